@@ -7,7 +7,7 @@ from click.testing import CliRunner
 from support.examples import findings_of
 from support.tools import ROOT
 
-from wavetank.api.check import all_rules
+from wavetank.api.policy import all_rules
 from wavetank.cli import main
 from wavetank.findings import reference, statuses
 

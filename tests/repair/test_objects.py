@@ -12,7 +12,7 @@ from support.tools import ROOT, need_file
 
 import wavetank
 from wavetank import objects
-from wavetank.api.check import chosen
+from wavetank.api.policy import chosen
 from wavetank.findings import RULES
 from wavetank.objects import CodeObject
 

@@ -1,26 +1,21 @@
 """`wavetank.check`: what keeps code from loading, or will go wrong in it, without running it."""
 
-import importlib
 import os
-import pkgutil
 import re
 from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import partial
 
-import wavetank
 from wavetank import devices, objects
-from wavetank.checks import Settings, cluster, driver, jobs
+from wavetank.api.policy import Texts, chosen
+from wavetank.checks import Settings, cluster, jobs
 from wavetank.checks.inputs import Plan, Request
-from wavetank.findings import RULES, Error, Finding, InputError, Rule, Unanalysed, UnsupportedError
+from wavetank.findings import Error, Finding, InputError, Unanalysed, UnsupportedError
 from wavetank.findings.report import Report, described, merged
-from wavetank.findings.selection import Selection, no_such_rule
+from wavetank.findings.selection import Selection
 from wavetank.isa import targets
 from wavetank.objects.names import not_found
-
-Texts = str | Iterable[str]
-_WITHOUT_RULES = ("cli", "debugger", "runtime", "isa", "objects", "toolchain", "triton")
 
 
 class Findings(list[Finding]):
@@ -63,24 +58,6 @@ def check(
     found = Findings(map(selection.raised, checked.report.findings))
     found.kernels, found.unanalysed = checked.report.kernels, checked.report.unanalysed
     return found
-
-
-def all_rules() -> dict[str, Rule]:
-    """Those of runs too, which costs importing the machine."""
-    for package in pkgutil.iter_modules(wavetank.__path__):
-        if package.ispkg and package.name not in _WITHOUT_RULES:
-            module = importlib.import_module(f"wavetank.{package.name}")
-            for found in pkgutil.walk_packages(module.__path__, f"{module.__name__}."):
-                importlib.import_module(found.name)
-    return RULES
-
-
-def chosen(select: Texts, ignore: Texts, deny: Texts) -> Selection:
-    driver.hooks("check_kernel")
-    selection = Selection.of(select, ignore, deny)
-    if selection.unknown() and all_rules() and (unknown := selection.unknown()):
-        raise no_such_rule(unknown[0], ("errors", "warnings", "notes", "all", "default"))
-    return selection
 
 
 def request(

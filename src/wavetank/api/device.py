@@ -8,8 +8,11 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 from wavetank import devices
 from wavetank.api.buffers import Allocation, buffer_of
 from wavetank.api.module import Module
+from wavetank.api.policy import Texts, policy_of
+from wavetank.api.stream_errors import StreamErrors
 from wavetank.api.streams import Stream
 from wavetank.findings import InputError
+from wavetank.findings.policy import Policy
 from wavetank.isa.targets import Target
 from wavetank.machine import abi
 from wavetank.machine.memory import Mapping, Memory, address_of
@@ -52,6 +55,12 @@ class Device:
         max_instructions: int | None = None,
         scratch_dispatches: int | None = None,
         on_output: Sink | None = None,
+        select: Texts = (),
+        ignore: Texts = (),
+        deny: Texts = (),
+        baseline: str | os.PathLike[str] | None = None,
+        stop_at_first_error: bool = False,
+        policy: Policy | None = None,  # the five above in one, for front ends that have read them already
         **figures: int,
     ) -> None:
         if checks not in get_args(Checks):
@@ -61,6 +70,7 @@ class Device:
             hw_queues = whole_number(int(setting) if setting.isdecimal() else setting, "GPU_MAX_HW_QUEUES", 1)
         self.model = devices.model(name, **figures)
         self.checks = checks
+        self.policy = policy or policy_of(select, ignore, deny, baseline, stop_at_first_error)
         self._checked: Callable[[str], bool] = lambda _kernel: True  # the others get only "bounds"
         self.seed = whole_number(seed, "seed", 0, (1 << 64) - 1)
         self.threads = _cores() if threads is None else whole_number(threads, "threads", 1, _MOST_THREADS)
@@ -81,6 +91,7 @@ class Device:
                 raise InputError(f"on_output must be a function of a stream and bytes, not {on_output!r}")
             scheduler.services.sink = on_output
         self._line = scheduler.line()  # for launches with no stream
+        self._errors = StreamErrors(scheduler)
         self._allocations = 0
         self._dispatches = 0
         queue = abi.queue()
@@ -126,14 +137,14 @@ class Device:
         return recorder
 
     def stream(self) -> Stream:
-        return Stream(self._scheduler)
+        return Stream(self._scheduler, self._errors)
 
     def synchronize(self) -> None:
-        """Waits for every stream, and raises the first error that any of them met."""
+        """Waits for every stream, and raises the errors that any of them met."""
         scheduler = self._scheduler
         scheduler.wait(lambda: scheduler.idle)
         scheduler.host_saw(None)
-        scheduler.raise_failure()
+        self._errors.raise_any()
 
     def _next_name(self, kind: str) -> str:
         self._allocations += 1

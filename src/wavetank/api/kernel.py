@@ -16,7 +16,7 @@ from wavetank.findings import Finding, InputError, KernelError
 from wavetank.findings.shared_rules import KERNARG_OVERRUN
 from wavetank.jit.instrumentation import Instrumentation
 from wavetank.jit.program import Program
-from wavetank.machine import abi, jostling, services
+from wavetank.machine import abi, bounds, jostling, services
 from wavetank.machine.cluster import ClusterState
 from wavetank.machine.geometry import Geometry, Layout
 from wavetank.machine.job import Arguments, Job, Plan
@@ -106,11 +106,12 @@ class Kernel:
         if sanitizer := self._device._sanitizer:
             code = self._executable.code
             instrumentation = sanitizer.instrument(code, self.info, instrumentation, finds_wraps=finds_wraps)
-        return self._executable.program(self.info, instrumentation, strict=self._checks != "bounds")
+        strict = self._checks != "bounds"
+        return self._executable.program(self.info, instrumentation, self._device.policy, strict=strict)
 
     def _refuse_if_faulty(self) -> None:
         if refusals := self._prepared.refusals:
-            raise KernelError(replace(finding, file=self._executable.file) for finding in refusals)
+            raise KernelError(refusals)
 
     @cached_property
     def _audit(self) -> kernargs.Audit:
@@ -119,7 +120,8 @@ class Kernel:
     @cached_property
     def _prepared(self) -> sanitizers.Prepared:
         code, defined = self._executable.code, self._executable.externals
-        return sanitizers.prepare(code, self.info, self._checks, self._device.model, defined)
+        device, file = self._device, self._executable.file
+        return sanitizers.prepare(code, self.info, self._checks, device.model, defined, device.policy, file)
 
     def __call__(
         self,
@@ -177,6 +179,7 @@ class Kernel:
         if stream is None:
             device._scheduler.run(device._line, job)
         else:
+            device._errors.expect(job, stream._line)
             device._scheduler.submit(stream._line, job, background=True)
         return job
 
@@ -269,10 +272,11 @@ class Kernel:
             self._executable,
             program,
             geometry,
-            warnings + [replace(finding, file=self._executable.file) for finding in self._prepared.warnings],
+            device.policy.review(warnings) + self._prepared.findings,
             device._queue,
             seed,
             device.threads,
             self._spare,
             services.slots_of(self.info, cooperative),
+            bounds.halting(device.policy, self.name),
         )

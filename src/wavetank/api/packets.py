@@ -128,5 +128,5 @@ def job_of(kernel: Kernel, data: bytes, queue: int) -> Job:
     )
     job = Job(plan, arguments, memory, device._dispatches)
     device._dispatches += 1
-    job.outcome.findings += warnings
+    job.report(warnings)
     return job

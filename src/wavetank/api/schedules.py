@@ -49,7 +49,10 @@ def compare(run: Callable[[int], Job], seeds: range, mappings: list[Mapping]) ->
             if (changed := data != after[mapping]).any():
                 differences.setdefault(mapping, {})[seed] = int(changed.argmax()), int(changed.sum())
     _restore(memory, after)
-    job.outcome.findings += [_finding(job, seeds, *pair) for pair in differences.items()]
+    job.report(_finding(job, seeds, *pair) for pair in differences.items())
+    job.conclude()
+    if job.failure:
+        raise job.failure
     return job
 
 

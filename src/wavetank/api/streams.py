@@ -1,7 +1,10 @@
 """Streams and events."""
 
 import weakref
+from collections.abc import Callable
+from functools import partial
 
+from wavetank.api.stream_errors import StreamErrors
 from wavetank.findings import InputError
 from wavetank.machine.queues import Marker, WaitFor
 from wavetank.machine.scheduler import Scheduler
@@ -10,8 +13,9 @@ from wavetank.machine.scheduler import Scheduler
 class Event:
     """A point in a stream."""
 
-    def __init__(self, scheduler: Scheduler, marker: Marker) -> None:
+    def __init__(self, scheduler: Scheduler, marker: Marker, raise_errors: Callable[[], None]) -> None:
         self._scheduler = scheduler
+        self._raise_errors = raise_errors
         self._marker = marker
 
     @property
@@ -22,15 +26,16 @@ class Event:
 
     def synchronize(self) -> None:
         self._scheduler.wait(lambda: self._marker.done)
-        if self.done and self._marker.failed:
-            raise self._marker.failed
+        self._scheduler.host_saw(self._marker)
+        self._raise_errors()
 
 
 class Stream:
     """Its launches run in order, and alongside those of streams on other hardware queues."""
 
-    def __init__(self, scheduler: Scheduler) -> None:
+    def __init__(self, scheduler: Scheduler, errors: StreamErrors) -> None:
         self._scheduler = scheduler
+        self._errors = errors
         self._line = scheduler.line()
         weakref.finalize(self, self._line.close).atexit = False
 
@@ -49,7 +54,9 @@ class Stream:
         """An event that is done when everything launched on this stream so far is."""
         marker = Marker()
         self._scheduler.submit(self._line, marker, background=True)
-        return Event(self._scheduler, marker)
+        return Event(
+            self._scheduler, marker, partial(self._errors.raise_any, self._line, self._errors.launches)
+        )
 
     def wait(self, event: Event) -> None:
         """Holds later launches on this stream until the event is done."""
@@ -60,4 +67,4 @@ class Stream:
     def synchronize(self) -> None:
         self._scheduler.wait(lambda: not self._line.unfinished)
         self._scheduler.host_saw(self._line)
-        self._scheduler.raise_failure(self._line)
+        self._errors.raise_any(self._line)

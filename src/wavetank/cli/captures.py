@@ -8,6 +8,7 @@ import numpy as np
 from click.core import ParameterSource
 
 from wavetank.api.capture import Replay, sparse
+from wavetank.cli import policy
 from wavetank.findings import InputError
 from wavetank.machine.memory import Mapping
 
@@ -26,7 +27,7 @@ def settings(context: click.Context, *others: str) -> dict[str, Any]:
         if context.get_parameter_source(name) is ParameterSource.COMMANDLINE and context.params[name] != ():
             if name in ("checks", "threads", "seed", "max_instructions"):
                 given[name] = context.params[name]
-            elif name not in ("file", *others):
+            elif name not in ("file", *policy.NAMES, *others):
                 what = "arguments" if isinstance(option, click.Argument) else option.opts[-1]
                 raise click.UsageError(f"a capture has its own kernel, device and launch; leave out {what}")
     return given

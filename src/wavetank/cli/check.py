@@ -4,67 +4,28 @@ import atexit
 import gc
 import os
 import sys
-import tomllib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 import click
-import msgspec
 
-from wavetank import objects, pool
+from wavetank import files, objects, pool
 from wavetank.api import check as api
+from wavetank.api.policy import Config, listed
 from wavetank.checks.inputs import Plan
 from wavetank.checks.jobs import POOL_FROM, Job
 from wavetank.cli import options
-from wavetank.cli.writing import write_whole
-from wavetank.findings import InputError, baseline, formats
+from wavetank.cli.policy import BASELINE, EPILOG, selection_options
+from wavetank.findings import formats
 from wavetank.findings import report as reports
+from wavetank.findings.baseline import encode
 from wavetank.findings.report import Report
 from wavetank.findings.selection import UNANALYSED
 from wavetank.findings.text import counted, printable
 
 Texts = tuple[str, ...]
-
-
-class Config(msgspec.Struct, forbid_unknown_fields=True):
-    """[tool.wavetank]. Paths are relative to the file."""
-
-    select: Texts | str = ()
-    ignore: Texts | str = ()
-    deny: Texts | str = ()
-    target: Texts | str = ()
-    exclude: Texts | str = ()
-    include: Texts | str = ()
-    define: Texts | str = ()
-    device: str | None = None
-    rocm: str | float | None = None
-    baseline: str | None = None
-
-
-def _texts(value: Texts | str) -> Texts:
-    return (value,) if isinstance(value, str) else value
-
-
-def _config(given: Path | None) -> tuple[Config, Path]:
-    """From the file given, or from the nearest pyproject.toml that has the table. Also its folder."""
-    nearby = (folder / "pyproject.toml" for folder in (Path.cwd(), *Path.cwd().parents))
-    for path in [given] if given else filter(Path.is_file, nearby):
-        try:
-            tools = tomllib.loads(path.read_text("utf-8-sig"), parse_float=str).get("tool")
-            if isinstance(tools, dict) and "wavetank" in tools:
-                return msgspec.convert(tools["wavetank"], Config), path.parent
-        except OSError as error:
-            raise InputError(f"cannot read {path}: {error.strerror}") from None
-        except msgspec.ValidationError as error:
-            keys = ", ".join(Config.__struct_fields__)
-            raise InputError(f"{path}: [tool.wavetank]: {error}; its keys are {keys}") from None
-        except (ValueError, RecursionError) as error:
-            raise InputError(f"{path} is not valid TOML in UTF-8: {error}") from None
-    if given:
-        raise InputError(f"{given} has no [tool.wavetank] table")
-    return Config(), Path()
 
 
 @contextmanager
@@ -101,14 +62,7 @@ def _print(report: Report, output_format: str, everything: bool, completed: bool
         click.echo("; ".join([reports.summary(report), *notes]))
 
 
-def _rules_option(name: str, help: str) -> Callable[[options.Command], options.Command]:
-    return click.option(name, multiple=True, metavar="RULES", help=help)
-
-
-@click.command(
-    epilog="RULES are separated by commas: ids, families (wait), severities (warnings), default or all. "
-    "Exit status: 0 no errors, 1 errors, 2 the check could not be done."
-)
+@click.command(epilog=f"{EPILOG} Exit status: 0 no errors, 1 errors, 2 the check could not be done.")
 @click.argument("paths", nargs=-1, required=True, metavar="PATH...")
 @click.option(
     "--target", multiple=True, metavar="ID", help="Check only these targets, and build source for them."
@@ -116,13 +70,7 @@ def _rules_option(name: str, help: str) -> Callable[[options.Command], options.C
 @options.kernel_option
 @click.option("--device", help="Check against this product or target id, such as mi300x or gfx90a:xnack-.")
 @click.option("--rocm", metavar="RELEASE", help="Check against this ROCm release's loader, such as 6.1.")
-@_rules_option("--select", "Report only these.  [default: all but opt-in rules]")
-@_rules_option("--ignore", "Do not report these.")
-@_rules_option("--deny", "Make errors of these. `unanalysed` fails on what could not be analysed.")
-@click.option(
-    "--baseline", "known", type=Path, metavar="FILE", help="Report only what this file does not list."
-)
-@click.option("--write-baseline", "to_write", type=Path, metavar="FILE", help="Accept today's findings.")
+@selection_options
 @click.option("--exclude", multiple=True, metavar="PATTERN", help="Pass over these names in folders.")
 @click.option("-D", "defines", multiple=True, metavar="NAME[=VALUE]", help="Define a macro for source files.")
 @click.option("-I", "includes", multiple=True, metavar="FOLDER", help="Look for headers here.")
@@ -130,7 +78,6 @@ def _rules_option(name: str, help: str) -> Callable[[options.Command], options.C
 @click.option("--all", "everything", is_flag=True, help="Show every finding, without folding repeats.")
 @click.option("-j", "--jobs", type=click.IntRange(1), metavar="N", help="Processes.  [default: one a core]")
 @click.option("--dask", metavar="ADDRESS", help="Hand the work to the Dask cluster with this scheduler.")
-@click.option("--config", type=Path, metavar="FILE", help="Settings.  [default: the nearest pyproject.toml]")
 def command(
     paths: Texts,
     target: Texts,
@@ -140,8 +87,8 @@ def command(
     select: Texts,
     ignore: Texts,
     deny: Texts,
-    known: Path | None,
-    to_write: Path | None,
+    baseline: Path | None,
+    write_baseline: Path | None,
     exclude: Texts,
     defines: Texts,
     includes: Texts,
@@ -152,32 +99,28 @@ def command(
     config: Path | None,
 ) -> None:
     """Say why code will not load, or will go wrong, without running it."""
-    saved, folder = _config(config)
-    selection = api.chosen(
-        select or saved.select,
-        (*ignore, *(each for each in _texts(saved.ignore) if each not in select)),
-        (*deny, *_texts(saved.deny)),
-    )
-    flags = [f"-D{define}" for define in (*_texts(saved.define), *defines)]
-    flags += [f"-I{path}" for path in (*includes, *(folder / each for each in _texts(saved.include)))]
+    settings = Config(config)
+    saved, folder = settings.table, settings.folder
+    selection = settings.selection(select, ignore, deny)
+    flags = [f"-D{define}" for define in (*listed(saved.define), *defines)]
+    flags += [f"-I{path}" for path in (*includes, *(folder / each for each in listed(saved.include)))]
     release = rocm or (None if saved.rocm is None else str(saved.rocm))
     request = api.request(selection, target or saved.target, kernel, device or saved.device, release, flags)
-    known = known or (folder / saved.baseline if saved.baseline else None)
-    accepted = baseline.Baseline(known) if known and not to_write else None
-    if to_write and to_write.is_file() and to_write.stat().st_size:
-        baseline.Baseline(to_write)  # any other file is not ours to replace
+    accepted = None if write_baseline else settings.baseline(baseline)
+    if write_baseline:
+        files.check(write_baseline, BASELINE)
 
     share = api.sharing(jobs, None, dask)
-    plan = Plan(list(dict.fromkeys(paths)), replace(request, exclude=(*exclude, *_texts(saved.exclude))))
+    plan = Plan(list(dict.fromkeys(paths)), replace(request, exclude=(*exclude, *listed(saved.exclude))))
     if sum(job.size for job in plan.jobs) > POOL_FROM:
         pool.collect_rarely()
         atexit.register(gc.freeze)  # or Python would search them all once more as it ends
     with _progress(plan) as on_done:
         checked = api.run(plan, selection, share, on_done)
     report, notes = checked.report, []
-    if to_write and not checked.failures:
-        write_whole(to_write, baseline.encode(report.findings, to_write))
-        notes.append(printable(f"{sum(report.totals.values()):,} accepted into {to_write}"))
+    if write_baseline and not checked.failures:
+        files.write(write_baseline, encode(report.findings, write_baseline), BASELINE)
+        notes.append(printable(f"{sum(report.totals.values()):,} accepted into {write_baseline}"))
         report.findings = []
     elif accepted:
         before = sum(report.totals.values())

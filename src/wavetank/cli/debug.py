@@ -13,11 +13,13 @@ from wavetank import toolchain
 from wavetank.api.capture import is_capture
 from wavetank.api.kernel import Dispatch
 from wavetank.cli import captures, run
+from wavetank.cli.policy import take_policy
 from wavetank.debugger import Captured, Debugger, Launch, Reason, Subject
 from wavetank.debugger.console import Console
 from wavetank.debugger.console.core import QuitError
 from wavetank.debugger.subjects import Attach
 from wavetank.findings import Error
+from wavetank.findings.policy import Policy
 
 _COMPILED = (".hip", ".cu", ".cl")
 _OWN = [
@@ -51,7 +53,7 @@ class _Kernel(Launch):
         if chosen["block"] is None:
             raise click.UsageError("Missing option '--block'. To debug a program, put -- before it.")
         self._texts, self._save, self._seed = args, save, chosen["seed"]
-        names = ("target", "product", "stack_size", "checks", "seed", "threads", "max_instructions")
+        names = ("target", "product", "stack_size", "checks", "seed", "threads", "max_instructions", "policy")
         gpu = run.device_for(file, **{name: chosen.pop(name) for name in names})
         compiled = file.suffix.lower() in _COMPILED
         module = gpu.load(toolchain.build(file, gpu.target, flags=["-g", f"-O{level}"]) if compiled else file)
@@ -75,9 +77,9 @@ class _Kernel(Launch):
 
 
 class _Capture(Captured):
-    def __init__(self, context: click.Context) -> None:
+    def __init__(self, context: click.Context, policy: Policy) -> None:
         settings = captures.settings(context, "save", "lines", "batch", "dap")
-        super().__init__(context.params["file"], **settings)
+        super().__init__(context.params["file"], policy=policy, **settings)
         self._save = context.params["save"]
 
     def launch(self) -> Dispatch:
@@ -113,12 +115,15 @@ class _Program(Subject):
 
 def _subject(context: click.Context) -> Subject | None:
     chosen = {name: value for name, value in context.params.items() if name not in ("lines", "batch", "dap")}
+    if chosen["write_baseline"]:
+        raise click.UsageError("write the baseline with `run` or `exec`, which go to the end")
+    chosen["policy"] = take_policy(chosen)
     if "program" in chosen:
         return _Program(chosen)
     run.refuse_unknown_options(chosen["args"])
     if chosen["file"] is None:
         return None
-    return _Capture(context) if is_capture(chosen["file"]) else _Kernel(**chosen)
+    return _Capture(context, chosen["policy"]) if is_capture(chosen["file"]) else _Kernel(**chosen)
 
 
 def open_subject(arguments: Sequence[str]) -> Subject | None:

@@ -12,6 +12,7 @@ import msgspec
 
 from wavetank import devices, objects
 from wavetank.cli import options
+from wavetank.cli.policy import EPILOG, policy_options
 from wavetank.findings import Error, InputError, formats
 from wavetank.isa.targets import Target
 from wavetank.runtime import forwarder
@@ -33,7 +34,7 @@ def _print_libraries(context: click.Context, _option: click.Parameter, wanted: b
         context.exit()
 
 
-@click.command(context_settings={"allow_interspersed_args": False})
+@click.command(epilog=EPILOG, context_settings={"allow_interspersed_args": False})
 @click.argument("program", nargs=-1, required=True, type=click.UNPROCESSED, metavar="-- PROGRAM ARG...")
 @options.target_option
 @click.option("--device", "product", metavar="NAME", help="A product, such as mi300x.")
@@ -72,6 +73,7 @@ def _print_libraries(context: click.Context, _option: click.Parameter, wanted: b
     callback=_print_libraries,
     help="Print the folder to link against, and exit.",
 )
+@policy_options
 def command(**chosen: Any) -> None:
     """Run an unmodified HIP or HSA program.
 

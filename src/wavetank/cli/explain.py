@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import click
 
-from wavetank.api.check import all_rules
+from wavetank.api.policy import all_rules
 from wavetank.checks import driver
 from wavetank.cli import options
 from wavetank.findings import RULES, Rule, reference, statuses

@@ -14,7 +14,9 @@ from wavetank.api.device import Checks, Device
 from wavetank.api.kernel import Dispatch, Kernel
 from wavetank.api.module import Module
 from wavetank.cli import captures, options, values
+from wavetank.cli.policy import EPILOG, policy_options
 from wavetank.findings import Finding, InputError, KernelError
+from wavetank.findings.policy import Policy
 from wavetank.findings.text import printable
 from wavetank.isa.targets import Target
 from wavetank.machine.services import as_text
@@ -30,7 +32,7 @@ def _size(_context: click.Context, option: click.Parameter, text: str | None) ->
 
 
 # Unknown options are let through so that negative numbers can be arguments.
-@click.command(context_settings={"ignore_unknown_options": True})
+@click.command(epilog=EPILOG, context_settings={"ignore_unknown_options": True})
 @options.file_argument
 @click.argument("args", nargs=-1, metavar="ARG...")
 @options.kernel_option
@@ -60,6 +62,7 @@ def _size(_context: click.Context, option: click.Parameter, text: str | None) ->
     "--save", type=click.Path(file_okay=False, path_type=Path), help="Write each array to DIRECTORY/argN.npy."
 )
 @options.format_option()
+@policy_options
 def command(
     file: Path,
     args: tuple[str, ...],
@@ -74,6 +77,7 @@ def command(
     stack_size: int | None,
     save: Path | None,
     output_format: str,
+    policy: Policy,
     grid: tuple[int, ...],
     block: tuple[int, ...] | None,
     **launch: Any,
@@ -86,14 +90,14 @@ def command(
     """
     refuse_unknown_options(args)
     if is_capture(file):
-        return _replay(file, save, output_format)
+        return _replay(file, save, output_format, policy)
     if block is None:
         raise click.MissingParameter(param_hint="'--block'", param_type="option")
     arguments = parse_arguments(args, seed)
     printed = bytearray()
     sink = (lambda _stream, data: printed.extend(data)) if output_format == "json" else None
     settings: dict[str, Any] = {"threads": threads, "checks": checks, "max_instructions": max_instructions}
-    gpu = device_for(file, target, product, stack_size, seed=seed, on_output=sink, **settings)
+    gpu = device_for(file, target, product, stack_size, seed=seed, on_output=sink, policy=policy, **settings)
     report: dict[str, Any] = {"target": gpu.target.id}
     with _failing_as(output_format, report, printed):
         module = gpu.load(file)
@@ -136,12 +140,12 @@ def choose(module: Module, file: Path, name: str | None, signature: str | None) 
     return chosen if signature is None else chosen.with_signature(signature)
 
 
-def _replay(file: Path, save: Path | None, output_format: str) -> None:
+def _replay(file: Path, save: Path | None, output_format: str, policy: Policy) -> None:
     settings = captures.settings(click.get_current_context(), "save", "output_format")
     printed = bytearray()
     if output_format == "json":
         settings["on_output"] = lambda _stream, data: printed.extend(data)
-    replay = Capture(file).restore(**settings)
+    replay = Capture(file).restore(policy=policy, **settings)
     report: dict[str, Any] = {"target": replay.device.target.id, "kernel": replay.kernel.name}
     try:
         with _failing_as(output_format, report, printed):

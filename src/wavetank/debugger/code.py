@@ -43,8 +43,14 @@ class _Exact(Program):
         watched = replace(
             instrumentation, observer=Recorder(instrumentation.observer, watches, self.capacity > 0)
         )
+        policy = replace(original.policy, stop_at_first_error=True)
         super().__init__(
-            original.kernel, image, original._code, strict=original.strict, instrumentation=watched
+            original.kernel,
+            image,
+            original._code,
+            strict=original.strict,
+            instrumentation=watched,
+            policy=policy,
         )
         self.faults, self.marks = original.faults, original.marks
         self.watches = watches

@@ -14,7 +14,7 @@ from wavetank.debugger.native import NEVER, Halt
 from wavetank.debugger.timeline import Position, Run, Timeline, Traps, Write
 from wavetank.findings import Error, KernelError
 from wavetank.jit.records import Failure, Status, Wave
-from wavetank.machine import faults, stuck
+from wavetank.machine import bounds, faults, stuck
 from wavetank.machine.cluster import ClusterState
 from wavetank.machine.deadlock import Cycle, Watch, _digest
 from wavetank.machine.job import Job
@@ -50,6 +50,9 @@ class Flight:
             job.session = Session(scheduler.services, job)
         if isinstance(scheduler.monitor, Sanitizer):
             scheduler.monitor.halts = job.plan.program.strict
+        job.dispatch.halts = bounds.halting(
+            replace(job.plan.program.policy, stop_at_first_error=True), self.kernel.name
+        )
         self.timeline = Timeline(job, scheduler.memory, ring)
         self._previews: dict[int, ClusterState] = {}
         self._slots: dict[int, int] | None = None
@@ -343,5 +346,6 @@ class Flight:
             if isinstance(error, KernelError) and error.findings[0] in monitor.reported(job):
                 job.error = None  # the sanitizer adds its own findings
         for record in self.timeline.records:
+            faults.collect(job, record, self.scheduler.memory)
             marks = record.header.marks
             job.outcome.approximate.update(name for name, n in job.plan.program.marks.items() if marks[n])

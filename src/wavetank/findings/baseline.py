@@ -4,6 +4,7 @@ An entry has no address, line or message, so it outlasts recompiling. It has a c
 """
 
 import os
+import re
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
@@ -49,10 +50,18 @@ def _counts(findings: Iterable[Finding], path: Path) -> Counter[Key]:
     return counts
 
 
+def _encoded(counts: Counter[Key]) -> bytes:
+    entries = [_Entry(*key, count) for key, count in sorted(counts.items())]
+    return msgspec.json.format(msgspec.json.encode(_Document(VERSION, entries))) + b"\n"
+
+
 def encode(findings: Iterable[Finding], path: Path) -> bytes:
     """The contents for a baseline at `path`. Files are named from its folder."""
-    entries = [_Entry(*key, count) for key, count in sorted(_counts(findings, path).items())]
-    return msgspec.json.format(msgspec.json.encode(_Document(VERSION, entries))) + b"\n"
+    return _encoded(_counts(findings, path))
+
+
+def is_baseline(head: bytes) -> bool:
+    return re.search(rb'"wavetank_baseline"\s*:', head) is not None
 
 
 class Baseline:
@@ -76,3 +85,24 @@ class Baseline:
         """Where a kernel has more of a rule's findings than it had, all are kept: any may be the new one."""
         excess = _counts(findings, self.path) - self.known
         return [finding for finding in findings if _key(finding, self.path) in excess]
+
+    def may_accept(self, rule: str, kernel: str) -> bool:
+        return any((kernel, rule) == (its_kernel, its_rule) for _, _, its_kernel, its_rule, _ in self.known)
+
+
+class Draft(Baseline):
+    """A baseline being written by a run. It accepts every finding, and keeps the most that one launch had."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.known = Counter()
+
+    def new(self, findings: list[Finding]) -> list[Finding]:
+        self.known |= _counts(findings, self.path)
+        return []
+
+    def may_accept(self, rule: str, kernel: str) -> bool:
+        return True
+
+    def encoded(self) -> bytes:
+        return _encoded(self.known)

@@ -6,6 +6,7 @@ from wavetank.findings.rule import Example, Rule
 ILLEGAL = Rule(
     id="isa-illegal-instruction",
     severity="error",
+    fatal=True,
     summary="A wave can reach something that is not an instruction",
     explanation="The word is no instruction on this target, or is one that exists only to be illegal. "
     "Usually the code was built for another target, or control ran into data or padding. Words that no path "
@@ -17,6 +18,7 @@ ILLEGAL = Rule(
 OUTSIDE_CODE = Rule(
     id="isa-jump-outside-code",
     severity="error",
+    fatal=True,
     summary="A wave can leave the code",
     explanation="A branch, call or return goes to an address that holds no code, or the wave runs past the "
     "last instruction. A null function pointer, an undefined function, a clobbered return address and a "

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from heapq import heappop, heappush
 
 from wavetank.findings import UnsupportedError
+from wavetank.findings.policy import Policy
 from wavetank.isa.decoder import decoder
 from wavetank.isa.instruction import Instruction
 from wavetank.jit import liveness, native
@@ -50,10 +51,12 @@ class Program:
         *,
         strict: bool,
         instrumentation: Instrumentation,
+        policy: Policy,
     ) -> None:
         self.kernel = kernel
         self.target = kernel.target
         self.strict = strict
+        self.policy = policy
         self.instrumentation = instrumentation
         self.table = EntryTable()
         self.faults: dict[int, Fault | str] = {}
@@ -73,6 +76,13 @@ class Program:
         number = max(zlib.crc32(text.encode()), len(Failure) + 1)
         self.faults[number] = fault
         return number
+
+    def stops_at(self, fault: Fault | str) -> bool:
+        if isinstance(fault, str) or fault.rule.fatal:
+            return True
+        if fault.finding:  # the policy has seen it already, and wants it
+            return self.policy.stop_at_first_error
+        return self.policy.stops_at(fault.rule, self.kernel.name)
 
     def mark_number(self, operation: str) -> int:
         return self.marks.setdefault(operation, len(self.marks))

@@ -15,6 +15,7 @@ from wavetank.lanes import POINTER, UNSIGNED, Number, Value, constant
 from wavetank.rounding import round_up
 
 CACHED_REGIONS = 64
+INCIDENTS = 512  # places with an error that a cluster can list in one turn
 MARKS = 256
 NAMED_BARRIERS = 16
 PLANES = 4  # the most copies of the register file that instrumentation may ask for
@@ -71,6 +72,16 @@ class GlobalSync(Structure):
     _fields_ = [("barrier", Barrier), *fields(c_uint32, "requests grants"), ("aligned", c_uint64 * 0)]
 
 
+class Incident(Structure):
+    """An error at one instruction, and the first lane that met it."""
+
+    _fields_ = [
+        *fields(c_uint64, "detail count"),  # the detail of a memory access is its address
+        *fields(c_uint32, "fault pc size writes"),
+        *fields(c_uint32, "group_x group_y group_z wave lane work_item"),
+    ]
+
+
 class Dispatch(Structure):
     _fields_ = [
         ("next", c_uint64),  # the first cluster that no thread has claimed
@@ -79,6 +90,7 @@ class Dispatch(Structure):
         *fields(c_void_p, "regions"),  # those that last for this dispatch only
         *fields(c_void_p, "watch"),
         *fields(c_uint32, "region_count mode pattern strict clustered"),
+        ("halts", c_uint32),  # a bit for each `Failure` that stops a wave although hardware would go on
         ("seed", c_uint32),  # 0 for the plain schedule
         ("shuffle", c_uint32),  # the bits of a cluster's index to scramble
         *fields(c_uint32, "grid_x grid_y grid_z"),  # in clusters
@@ -99,6 +111,8 @@ class Cluster(Structure):
         ("barrier", Barrier),
         ("cache", Region * CACHED_REGIONS),  # by instruction address
         ("marks", c_uint8 * MARKS),
+        ("incident_count", c_uint32),
+        ("incidents", Incident * INCIDENTS),
     ]
 
 

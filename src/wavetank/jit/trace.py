@@ -22,6 +22,7 @@ from wavetank.jit.block import (
     WriteLane,
     WriteState,
 )
+from wavetank.jit.routines.incidents import NO_LANE, Note
 from wavetank.jit.vectors import SLICE, splat
 from wavetank.lanes import BOOL, TRUE, U32, U64, Type, Value, constant, join, select
 from wavetank.lanes.value import BITWISE
@@ -41,6 +42,8 @@ class Context(Protocol):
     strict: bool
 
     def fault_number(self, fault: Fault | str) -> int: ...
+
+    def stops_at(self, fault: Fault | str) -> bool: ...
 
     def mark_number(self, operation: str) -> int: ...
 
@@ -322,14 +325,19 @@ class Tracer(Wave):
         self.block.steps.append(WriteState(name, value))
 
     def fail(self, fault: Fault | str, when: Value | None = None, detail: Value | None = None) -> None:
-        """A text in place of a fault says what is not supported."""
         failed = TRUE if when is None else when
-        if failed.known != 0:
-            detail = constant(0, U64) if detail is None else detail.to(U64)
+        if failed.known == 0:
+            return
+        number = self._context.fault_number(fault)
+        detail = constant(0, U64) if detail is None else detail.to(U64)
+        if self._context.stops_at(fault):
             self._reach(failed, detail)
-            self.block.steps.append(Check(failed, self.address, self._context.fault_number(fault), detail))
-        if failed.known:
-            self.end()
+            self.block.steps.append(Check(failed, self.address, number, detail))
+            if failed.known:
+                self.end()
+        else:
+            no_access = constant(0, U32), constant(NO_LANE, U32), constant(0, U32)
+            self.call_if(failed, Note(), constant(number, U32), detail, *no_access)
 
     def approximate(self, operation: str) -> None:
         self.block.marks.add(self._context.mark_number(operation))

@@ -1,14 +1,12 @@
 """Explains an access that went outside its memory."""
 
-import ctypes
 from typing import Any
 
 from wavetank.findings import Example, Finding, Rule
+from wavetank.findings.policy import Policy
 from wavetank.findings.shared_rules import KERNARG_OVERRUN
-from wavetank.jit import records
-from wavetank.jit.records import Failure
+from wavetank.jit.records import Failure, Incident
 from wavetank.machine import abi
-from wavetank.machine.cluster import ClusterState
 from wavetank.machine.job import Job
 from wavetank.machine.memory import Mapping, Memory
 
@@ -111,18 +109,25 @@ HIDDEN_MISSING = Rule(
     sound=Example(_READS_GROUP_SIZE, language="cl", run="x = gpu.alloc(4)\nk(1, 64, [x])"),
 )
 
+_SURVIVABLE = {Failure.LDS: LDS}
 
-def who(record: ClusterState, wave: records.Wave, lane: int | None = None) -> tuple[str, dict[str, object]]:
+
+def who(incident: Incident, *, with_lane: bool) -> tuple[str, dict[str, object]]:
     """Which wave or work-item, as text and for programs."""
-    group = record.group_of(wave)
-    details: dict[str, object] = {"workgroup": (group.x, group.y, group.z), "wave": wave.index}
-    text = f"workgroup ({group.x},{group.y},{group.z}), wave {wave.index}"
-    if lane is not None:
-        ids = ctypes.c_uint32.from_address(ctypes.addressof(wave) + records.WORK_ITEM_IDS + 4 * lane).value
+    group = incident.group_x, incident.group_y, incident.group_z
+    details: dict[str, object] = {"workgroup": group, "wave": incident.wave}
+    text = "workgroup ({},{},{}), wave {}".format(*group, incident.wave)
+    if with_lane:
+        ids = incident.work_item
         item = ids & 1023, ids >> 10 & 1023, ids >> 20
-        details |= {"lane": lane, "work_item": item}
-        text += ", lane {} (work-item ({},{},{}))".format(lane, *item)
+        details |= {"lane": incident.lane, "work_item": item}
+        text += ", lane {} (work-item ({},{},{}))".format(incident.lane, *item)
     return text, details
+
+
+def halting(policy: Policy, kernel: str) -> int:
+    """The value for a dispatch's `halts`."""
+    return sum(1 << failure for failure, rule in _SURVIVABLE.items() if policy.stops_at(rule, kernel))
 
 
 def nearest(job: Job, memory: Memory, address: int) -> Mapping:
@@ -136,20 +141,21 @@ def _bytes(count: int) -> str:
     return f"{count:,} byte{'s' * (count != 1)}"
 
 
-def explain(job: Job, record: ClusterState, memory: Memory, where: dict[str, Any]) -> Finding:
-    wave, kernel = record.current, record.program.kernel
-    address, size = wave.fault_detail, wave.fault_size
-    text, details = who(record, wave, wave.fault_lane if wave.fault_lane < kernel.wave_size else None)
-    details |= {"address": address, "size": size, "write": bool(wave.fault_writes)}
-    access = f"{'write' if wave.fault_writes else 'read'} of {_bytes(size)}"
-    match wave.fault:
+def explain(job: Job, incident: Incident, memory: Memory, where: dict[str, Any]) -> Finding:
+    kernel, layout = job.plan.program.kernel, job.plan.geometry.layout
+    address, size = incident.detail, incident.size
+    scalar = incident.lane >= kernel.wave_size
+    text, details = who(incident, with_lane=not scalar)
+    details |= {"address": address, "size": size, "write": bool(incident.writes)}
+    access = f"{'write' if incident.writes else 'read'} of {_bytes(size)}"
+    match incident.fault:
         case Failure.MISALIGNED:
             rule, message = MISALIGNED, f"atomic of {_bytes(size)} at the unaligned address {address:#x}"
             help = f"align the address to {size} bytes"
         case Failure.LDS:
             rule, message = (
                 LDS,
-                f"LDS {access} at offset {address:,}, but the workgroup has {_bytes(wave.lds_size)}",
+                f"LDS {access} at offset {address:,}, but the workgroup has {_bytes(layout.lds)}",
             )
             help = "check the index"
             if address < 1 << 20:
@@ -159,19 +165,18 @@ def explain(job: Job, record: ClusterState, memory: Memory, where: dict[str, Any
                     help = f"check the index, or raise the packet's group_segment_size to {address + size:,}"
         case Failure.PRIVATE:
             rule = STACK
-            message = f"private {access} at offset {address:,}, but the stack has {_bytes(wave.scratch_size)}"
+            message = f"private {access} at offset {address:,}, but the stack has {_bytes(layout.scratch)}"
             help = "check the index and the depth of recursion, or " + (
                 "give the Device a larger stack_size (--stack-size)"
                 if kernel.dynamic_stack
                 else "raise .amdhsa_private_segment_fixed_size; the kernel declares no dynamic stack"
             )
-            if job.arguments.written and (kernel.dynamic_stack or wave.scratch_size < kernel.scratch_size):
+            if job.arguments.written and (kernel.dynamic_stack or layout.scratch < kernel.scratch_size):
                 help = "raise private_segment_size in the dispatch packet"
-                if kernel.dynamic_stack and wave.scratch_size < kernel.scratch_size + 4:
+                if kernel.dynamic_stack and layout.scratch < kernel.scratch_size + 4:
                     message += " (the kernel asks for a dynamic stack, and the packet gives it none)"
         case _:
             rule, message, help = _global(job, memory, access, address, size, details)
-            scalar = wave.fault_lane >= kernel.wave_size
             if scalar and address in _APERTURE_ARGUMENTS and not kernel.target.has("aperture-regs"):
                 help = "LLVM looks for flat apertures here by mistake; build with -mcode-object-version=4"
     return rule.finding(f"{message}, in {text}", help, details=details, **where)

@@ -81,6 +81,36 @@ class ClusterState:
     def current(self) -> records.Wave:
         return self.waves[int(self.header.turn)]
 
+    def fault(self) -> records.Incident:
+        """What stopped the current wave."""
+        wave = self.current
+        group = self.group_of(wave)
+        lane = wave.fault_lane % self.program.kernel.wave_size
+        ids = ctypes.c_uint32.from_address(ctypes.addressof(wave) + records.WORK_ITEM_IDS + 4 * lane)
+        return records.Incident(
+            fault=wave.fault,
+            pc=wave.pc,
+            count=1,
+            detail=wave.fault_detail,
+            size=wave.fault_size,
+            writes=wave.fault_writes,
+            group_x=group.x,
+            group_y=group.y,
+            group_z=group.z,
+            wave=wave.index,
+            lane=wave.fault_lane,
+            work_item=ids.value,
+        )
+
+    def take_incidents(self) -> list[records.Incident]:
+        """The errors that its waves have gone on from since this was last asked."""
+        header = self.header
+        taken = [
+            records.Incident.from_buffer_copy(each) for each in header.incidents[: header.incident_count]
+        ]
+        header.incident_count = 0
+        return taken
+
     def group_of(self, wave: records.Wave) -> records.Group:
         return records.Group.from_address(wave.group)
 

@@ -133,8 +133,9 @@ class Watch:
             self._warned = True
             job = self._scheduler.waiting[0].job
             if not any(finding.rule == stuck.NO_PROGRESS.id for finding in job.outcome.findings):
-                job.outcome.findings.append(stuck.no_progress(self._scheduler))
-                logging.getLogger("wavetank").warning("%s", job.outcome.findings[-1])
+                for finding in job.plan.program.policy.review([stuck.no_progress(self._scheduler)]):
+                    job.outcome.findings.append(finding)
+                    logging.getLogger("wavetank").warning("%s", finding)
 
     def over_budget(self, task: "Task", budget: int) -> Finding:
         return stuck.over_budget(self._scheduler, task, budget)

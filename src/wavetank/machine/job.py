@@ -2,10 +2,12 @@
 
 import ctypes
 import heapq
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from wavetank.findings import Error, Finding
+from wavetank.findings import Error, Finding, KernelError
 from wavetank.jit import records
 from wavetank.jit.program import Program
 from wavetank.machine import abi, jostling
@@ -29,12 +31,13 @@ class Plan:
     executable: Executable
     program: Program
     geometry: Geometry
-    warnings: list[Finding]
+    findings: list[Finding]  # those that hold for every such launch, as the policy wants them
     queue: int
     seed: int
     threads: int
     spare: list[ClusterState]  # records left by earlier launches of the kernel
     service_slots: dict[str, int]  # see services.slots_of
+    halts: int  # see records.Dispatch
     pattern: int = field(init=False)
     hidden: bytes = field(init=False)
     template: records.Dispatch = field(init=False)
@@ -53,6 +56,7 @@ class Plan:
             template.shuffle = (1 << max(min(geometry.resident // 2, _SHUFFLED), 1).bit_length() - 1) - 1
         template.code_base, template.code_size = self.executable.base, len(self.executable.image.data)
         template.mode, template.strict = Mode.at_start(kernel.descriptor), self.program.strict
+        template.halts = self.halts
         sizes = {
             "grid": geometry.grid,
             "cluster": geometry.layout.cluster,
@@ -86,7 +90,7 @@ class Arguments:
 class Outcome:
     """What is kept of a dispatch. It holds none of the caller's memory."""
 
-    findings: list[Finding]
+    findings: list[Finding]  # once it has ended, only those that are not errors
     approximate: set[str] = field(default_factory=set)
     instructions: int = 0
     output: list[bytes] = field(default_factory=list)
@@ -100,8 +104,12 @@ class Job:
     def __init__(self, plan: Plan, arguments: Arguments, memory: Memory, number: int) -> None:
         self.plan = plan
         self.arguments = arguments
-        self.error: Error | None = None
-        self.outcome = Outcome(list(plan.warnings))
+        self.error: Error | None = None  # what stopped it, whether or not the user wants to be told
+        self.failure: Error | None = None  # once it has ended: all the errors that the user is told of
+        self.outcome = Outcome(list(plan.findings))
+        # By fault and address: the errors that its waves went on from, and how often.
+        self.incidents: dict[tuple[int, int], Finding] = {}
+        self.occurrences: Counter[tuple[int, int]] = Counter()
         self.done = False
         self.origin: object = None  # for the scheduler's observers: what launched it
         self.session: Session | None = None  # while it runs, if it uses the host's services
@@ -132,6 +140,41 @@ class Job:
             dispatch.kernarg, dispatch.kernarg_end = self.kernarg.start, self.kernarg.end + 64
             dispatch.queue = written.queue
 
+    def report(self, findings: Iterable[Finding]) -> None:
+        """Adds findings that do not stop it."""
+        self.outcome.findings += self.plan.program.policy.review(findings)
+
+    def conclude(self) -> None:
+        """Sorts all that it met into its `failure` and the findings of its outcome."""
+        outcome = self.outcome
+        if not (self.error or self.incidents or outcome.findings):
+            return
+        met = [replace(first, count=self.occurrences[place]) for place, first in self.incidents.items()]
+        if isinstance(self.error, KernelError):
+            met += self.error.findings
+        found = outcome.findings + self._reviewed(met)
+        errors = [finding for finding in found if finding.severity == "error"]
+        outcome.findings = [finding for finding in found if finding.severity != "error"]
+        if self.error and not isinstance(self.error, KernelError):
+            self.failure = self.error
+            outcome.findings += errors  # so that they are still shown
+        elif errors:
+            self.failure = KernelError(errors)
+            self.failure.output = outcome.text
+
+    def _reviewed(self, met: list[Finding]) -> list[Finding]:
+        """A static finding was reviewed before the launch. An instruction may find the same as it runs."""
+        faults = self.plan.program.faults.values()
+        static = {
+            (fault.finding.rule, fault.finding.address, fault.finding.message)
+            for fault in list(faults)
+            if not isinstance(fault, str) and fault.finding
+        }
+        known = [each for each in met if (each.rule, each.address, each.message) in static]
+        places = {(each.rule, each.address) for each in known}
+        others = [each for each in met if (each.rule, each.address) not in places]
+        return known + self.plan.program.policy.review(others)
+
     @property
     def unstarted(self) -> int:
         """Clusters that no record has claimed."""
@@ -158,6 +201,7 @@ class Job:
         header = record.header
         header.dispatch = ctypes.addressof(self.dispatch)
         header.next = header.last = header.alone = header.live = header.instructions = 0
+        header.incident_count = 0
         if self._handed_back:
             first, last = heapq.heappop(self._handed_back)
             header.next, header.last = first, first + 1

@@ -2,6 +2,7 @@
 
 import weakref
 
+from wavetank.findings.policy import Policy
 from wavetank.jit.instrumentation import Instrumentation
 from wavetank.jit.program import Program
 from wavetank.machine.memory import Mapping, Memory, address_of
@@ -35,7 +36,8 @@ class Executable:
                 memory.add(mapping)
                 weakref.finalize(self, memory.remove, mapping).atexit = False
 
-    def program(self, kernel: Kernel, instrumentation: Instrumentation, *, strict: bool) -> Program:
-        return Program(
-            kernel, self.image.data, self.code.code_ranges, strict=strict, instrumentation=instrumentation
-        )
+    def program(
+        self, kernel: Kernel, instrumentation: Instrumentation, policy: Policy, *, strict: bool
+    ) -> Program:
+        image, code = self.image.data, self.code.code_ranges
+        return Program(kernel, image, code, strict=strict, instrumentation=instrumentation, policy=policy)

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from wavetank.findings import Error
 from wavetank.machine.job import Job
 
 
@@ -14,7 +13,6 @@ class Marker:
     """Done once everything before it in its queue is."""
 
     done: bool = False
-    failed: Error | None = None
     # The host's part, such as a copy. At the head of the queue it is called, under the scheduler's lock,
     # until it returns True. It must not block or raise.
     step: Callable[[], bool] | None = None

@@ -102,9 +102,8 @@ class Scheduler:
     def run(self, line: Line, job: Job) -> None:
         self.wait(lambda: job.done, Packet(line, job))
         self.host_saw(line)
-        if job.error:
-            self._forget(job.error)
-            raise job.error
+        if job.failure:
+            raise job.failure
 
     def host_saw(self, finished: Line | Marker | None) -> None:
         """The host has learnt that a stream, an event or the whole device is done."""
@@ -112,16 +111,12 @@ class Scheduler:
             with self._changed:
                 self.monitor.host_saw(finished)
 
-    def raise_failure(self, line: Line | None = None) -> None:
-        """Raises the first error that has not been raised yet, of one stream or of any."""
-        errors = [error for owner, error in list(self.failures.items()) if line in (None, owner)]
-        for error in errors:
-            self._forget(error)
-        if len(set(errors)) > 1 and all(isinstance(error, KernelError) for error in errors):
-            found = (error.findings for error in dict.fromkeys(errors) if isinstance(error, KernelError))
-            raise KernelError(finding for findings in found for finding in findings)
-        if errors:
-            raise errors[0]
+    def resume(self, line: Line | None = None) -> None:
+        """The host has learnt what stopped a stream, or any, so its later launches run again."""
+        with self._changed:
+            self.failures = {
+                owner: error for owner, error in self.failures.items() if line not in (None, owner)
+            }
 
     def _forget(self, error: Error) -> None:
         with self._changed:
@@ -382,6 +377,7 @@ class Scheduler:
                 session.end()
             if self.monitor:
                 self.monitor.finished(job)
+            job.conclude()
             for observer in self.on_finish:
                 observer(job)
             job.done = True
@@ -408,13 +404,15 @@ class Scheduler:
                 self._held = True
                 return False
             work.step = None
-            work.done, work.failed = True, self.failures.get(line)
+            work.done = True
         elif work.done:
             if work.error and line.number:  # line 0 has no stream, so its caller is waiting for the error
                 self.failures.setdefault(line, work.error)
         elif work not in self.active:
             work.error = work.error or self.failures.get(line)
             work.done = bool(work.error)
+            if not line.number:  # a stream's error has been told with an earlier launch
+                work.failure = work.error
             if not work.done:
                 self.active.append(work)
                 for observer in self.on_start:

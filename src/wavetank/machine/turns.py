@@ -22,6 +22,8 @@ def take_turn(job: Job, record: ClusterState, memory: Memory, budget: int) -> Ev
             else record.run(memory.table, budget - header.instructions)
         ) is Event.UNTRANSLATED:
             record.program.translate(Key(record.current.pc, Mode(record.current.mode)))
+        if header.incident_count:
+            faults.collect(job, record, memory)
         if event is Event.PAUSED:
             for wave in record.live_waves():
                 record.program.improve(Key(wave.pc, Mode(wave.mode)))

@@ -116,6 +116,7 @@ class Session:
                 threads=settings.threads,
                 checks=settings.checks,
                 seed=settings.seed,
+                policy=settings.policy,
                 hw_queues=min(int(queues), 1024) if queues.isdecimal() and int(queues) else 4,
                 max_instructions=settings.max_instructions,
                 on_output=lambda stream, text: self.output.append((stream, text)),
@@ -154,13 +155,10 @@ class Session:
                 " were not fully checked",
                 unanalysed=True,
             )
-        if job.error and job.error not in (
-            _ENDED,
-            CANCELLED,
-            self._reported,
-        ):  # a deadlock fails several jobs at once
+        repeated = job.error is not None and job.error is self._reported  # a deadlock fails several jobs
+        if job.failure and job.error not in (_ENDED, CANCELLED) and not repeated:
             self._reported = job.error
-            self.report_error(job.error, site)
+            self.report_error(job.failure, site)
         if self.trace:
             self.trace.span(
                 self.process.pid,

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 from wavetank.api.device import Checks, Device
+from wavetank.findings.policy import Policy
 from wavetank.objects.names import demangle, matching
 
 
@@ -20,6 +21,7 @@ class Settings:
     kernels: tuple[str, ...] = ()  # names or patterns; if there are any, other kernels get only "bounds"
     memory: int | None = None  # GiB on each device
     trace: bool = False
+    policy: Policy = field(default_factory=Policy)
     # Called with each new Device. Its scheduler's `on_start` and `on_finish` then give every dispatch.
     on_device: list[Callable[[Device], None]] = field(default_factory=list)
 

@@ -9,7 +9,7 @@ from math import prod
 from weakref import WeakKeyDictionary
 
 from wavetank.analysis import graph
-from wavetank.findings import Finding, KernelError, UnsupportedError
+from wavetank.findings import Finding, UnsupportedError
 from wavetank.jit.instrumentation import Hook, Instrumentation
 from wavetank.jit.program import Program
 from wavetank.jit.records import aligned
@@ -45,6 +45,10 @@ def _merged(*parts: Known) -> Known:
 class Sanitized(Instrumentation):
     sites: Sites = field(kw_only=True)
     origins: Origins = field(kw_only=True)
+
+
+def _halts(job: Job) -> bool:
+    return job.plan.program.strict and job.plan.program.policy.stop_at_first_error
 
 
 def _sanitized(program: Program) -> Sanitized:
@@ -203,7 +207,7 @@ class Sanitizer:
         run.concurrent = ranges = (ctypes.c_uint32 * (2 * len(unordered)))()
         ranges[:] = list(itertools.chain.from_iterable((waves.start, waves.stop) for waves in unordered))
         run.watch = watch = state.DispatchWatch(self._pages.address, ctypes.addressof(ranges), len(unordered))
-        watch.first, watch.last, watch.halts = first, first + count, self.halts
+        watch.first, watch.last, watch.halts = first, first + count, self.halts or _halts(job)
         for name, setting in sites.model._asdict().items():
             setattr(watch, name, setting)
         job.dispatch.watch = ctypes.addressof(watch)
@@ -228,11 +232,7 @@ class Sanitizer:
             self._check_settled()
         if run is None or run.watch is None:
             return
-        if found:
-            errors = [finding for finding in found if finding.severity == "error"]
-            job.outcome.findings += [finding for finding in found if finding.severity != "error"]
-            if errors and (job.error is None or isinstance(job.error, KernelError)):
-                job.error = KernelError([*errors, *(job.error.findings if job.error else [])])
+        job.report(found)
         run.watch = None
         if self._device.copied and not self._runs:
             self._device.copied = False

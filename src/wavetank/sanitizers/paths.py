@@ -28,7 +28,7 @@ class PathWatch:
 
     def __init__(self, slots: Slots) -> None:
         self._slots = slots
-        self._places: dict[int, Finding] = {}
+        self._places: dict[int, list[Finding]] = {}
         self._checkpoints: dict[int, list[_Checkpoint]] = defaultdict(list)
         self.unwatched: list[Finding] = []  # for want of slots
 
@@ -36,7 +36,7 @@ class PathWatch:
         return bool(self._places or self._checkpoints)
 
     def add_place(self, address: int, finding: Finding) -> None:
-        self._places.setdefault(address, finding)
+        self._places.setdefault(address, []).append(finding)
 
     def add_path(
         self, checkpoints: Sequence[tuple[int, int]], finding: Finding, after: int | None = None
@@ -67,8 +67,8 @@ class PathWatch:
         effective = modes.effective(modes.tracked(wave.mode, wave.target) & VSKIP)[instruction]
         skipped = "skipped" in effective.opcode.traits
         if wave.address in self._places and not skipped:
-            wave.fail(fault_of(self._places[wave.address]))
-            return
+            for found in self._places[wave.address]:
+                wave.fail(fault_of(found))
         for slot, stage, distance, finding, armed in self._checkpoints.get(wave.address, ()):
             if skipped and (finding or not stage):
                 continue

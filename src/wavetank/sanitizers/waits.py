@@ -1,6 +1,7 @@
 """Counts a wave's memory operations, to fail it just when it runs into a conflict that analysis found."""
 
 from collections import defaultdict
+from collections.abc import Container
 
 from wavetank.analysis import modes
 from wavetank.checks.waits import Case, Review
@@ -18,12 +19,13 @@ class WaitWatch:
     A set of registers has one: the number of the last operation that involved them.
     """
 
-    def __init__(self, review: Review, slots: Slots) -> None:
+    def __init__(self, review: Review, slots: Slots, rules: Container[str]) -> None:
         self._review, self._slots = review, slots.names
         self._cases: dict[int, list[Case]] = defaultdict(list)
         self._watched: dict[Queue, dict[int, None]] = defaultdict(dict)
         self.unwatched: list[Finding] = []  # for want of slots
         cases = [case for case in review.cases(review.waits.conflicts()) if case.harmful]
+        cases = [case for case in cases if review.finding(case).rule in rules]
         first = {case.conflict.address for case in review.reported}
         for case in sorted(cases, key=lambda case: case.conflict.address not in first):
             queue, registers = case.conflict.queue, case.conflict.registers

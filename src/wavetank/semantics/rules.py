@@ -9,6 +9,7 @@ from wavetank.semantics.wave import Fault
 TRAP = Rule(
     id="trap-reached",
     severity="error",
+    fatal=True,
     summary="A wave ran a trap instruction",
     explanation="Compilers emit `s_trap 2` for `__builtin_trap`, `abort`, a failed `assert` and code that "
     "they proved unreachable. The runtime then stops the whole queue.",
@@ -19,6 +20,7 @@ TRAP = Rule(
 HALT = Rule(
     id="trap-wave-halted",
     severity="error",
+    fatal=True,
     summary="A wave halted itself",
     explanation="`s_sethalt` and `s_sendmsghalt` stop a wave until a debugger resumes it. Some targets use "
     "that in place of a trap.",

@@ -110,7 +110,11 @@ class Wave(ABC):
 
     @abstractmethod
     def fail(self, fault: Fault | str, when: Value | None = None, detail: Value | None = None) -> None:
-        """Stops the dispatch if the uniform condition holds, or always. A text says what is not supported."""
+        """Reports an error if the uniform condition holds, or always. A text says what is not supported.
+
+        That, and a rule that is `fatal`, stop the dispatch. After any other the instruction must go on to do
+        what hardware would.
+        """
 
     @abstractmethod
     def approximate(self, operation: str) -> None:

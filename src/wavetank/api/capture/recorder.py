@@ -86,7 +86,7 @@ class Recorder:
     def _finished(self, job: Job) -> None:
         with self._lock:
             before = self._before.pop(job, None)
-            if before and isinstance(job.error, KernelError | UnsupportedError) and not self.saved:
+            if before and isinstance(job.failure, KernelError | UnsupportedError) and not self.saved:
                 self._save(job, before)
 
     def _save(self, job: Job, contents: Contents | Error) -> None:

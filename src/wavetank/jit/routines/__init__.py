@@ -5,6 +5,7 @@ from wavetank.jit.routines import (  # noqa: F401  they register themselves
     buffers,
     formats,
     global_sync,
+    incidents,
     lanes,
     matrix,
     memory,

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from wavetank.jit.records import Failure
 from wavetank.jit.routines.library import Body, generates
 from wavetank.jit.routines.private import private_access
-from wavetank.jit.routines.regions import fail, region_at
+from wavetank.jit.routines.regions import fail, region_at, report
 from wavetank.jit.routines.transfer import Transfer, each_lane, slice_of
 from wavetank.jit.vectors import SLICE, concatenate, elements, every, mask_of, shuffle, splat, vector_of
 from wavetank.lanes import (
@@ -245,7 +245,7 @@ def _by_lane(f: Body, transfer: Transfer, window: Window, base: Value, mask: Val
                 place.set(region.host + inside)
             else:
                 with f.when(f.wave.follow("dispatch").strict != 0):
-                    fail(f, Failure.LDS, address, size, lane, writes=writes)
+                    report(f, Failure.LDS, address, size, lane, writes=writes)
                 # Bytes beyond the allocation are not written, and a dword with any of them reads as zero.
                 lds, room = f.wave.lds, f.wave.lds_size.to(I64) - address.view(I64)
                 if not writes:

@@ -4,6 +4,7 @@ import ctypes
 from dataclasses import dataclass
 
 from wavetank.jit.records import CACHED_REGIONS, Failure, Record, Region
+from wavetank.jit.routines.incidents import Note
 from wavetank.jit.routines.library import Body, generates
 from wavetank.lanes import U8, U32, U64, Value, constant, select
 from wavetank.semantics.access import Fence, ScalarLoad
@@ -55,6 +56,16 @@ def fail(f: Body, failure: Failure, address: Value, size: int, lane: Value | int
     wave.fault, wave.fault_detail, wave.fault_size = failure, address, size
     wave.fault_lane, wave.fault_writes = lane, writes
     f.leave(1)
+
+
+def report(f: Body, failure: Failure, address: Value, size: int, lane: Value | int, *, writes: bool) -> None:
+    """Like `fail`, for an access that hardware survives. The routine goes on, unless `halts` says not."""
+    with f.when(f.wave.follow("dispatch").halts.bit(constant(failure, U32))):
+        fail(f, failure, address, size, lane, writes=writes)
+    lane = lane.to(U32) if isinstance(lane, Value) else constant(lane, U32)
+    f.run_unobserved(
+        Note(), constant(failure, U32), address.to(U64), constant(size, U32), lane, constant(writes, U32)
+    )
 
 
 @generates(ScalarLoad)

@@ -166,8 +166,6 @@ class Session:
             self._print(self._printf)
         if isinstance(job.error, KernelError) and (failed := self._transcript.assertions):
             job.error = KernelError(assertions.explain(finding, failed) for finding in job.error.findings)
-        if isinstance(job.error, KernelError):
-            job.error.output += job.outcome.text
         if self._printf and self._printf.clear():
             services.spare_printf.append(self._printf)
         elif self._printf:

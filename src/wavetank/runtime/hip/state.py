@@ -165,8 +165,8 @@ class Context(Handle):
         """The next wait returns a kernel's error, once. Until then its stream's launches are dropped."""
         error, self.failure = self.failure, None
         if error:
-            self.scheduler.failures = {}
-            rule = error.findings[0].rule if isinstance(error, KernelError) else ""
+            self.scheduler.resume()
+            rule = error.findings[0].rule if isinstance(error, KernelError) and error.findings else ""
             code = (
                 Code.Assert if "assert" in rule else _FAULTS.get(rule.partition("-")[0], Code.LaunchFailure)
             )

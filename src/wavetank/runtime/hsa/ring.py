@@ -243,14 +243,13 @@ class Ring:
                 words = np.frombuffer(arena.view(buffer.address, buffer.size & ~3), np.uint32)
                 words[words == int.from_bytes(UNWRITTEN, "little")] = 0
             if self.agent not in buffer.agents:
-                job.outcome.findings.append(
-                    packets.NOT_ALLOWED.finding(
-                        f"the kernel is given {buffer.name}, which its agent has not been allowed to access",
-                        "call hsa_amd_agents_allow_access for it",
-                        target=kernel.info.target.id,
-                        kernel=kernel.name,
-                    )
+                finding = packets.NOT_ALLOWED.finding(
+                    f"the kernel is given {buffer.name}, which its agent has not been allowed to access",
+                    "call hsa_amd_agents_allow_access for it",
+                    target=kernel.info.target.id,
+                    kernel=kernel.name,
                 )
+                job.report([finding])
 
     def _fault_event(self, error: Error) -> bytes:
         """An hsa_amd_event_t, for a memory fault."""

@@ -54,7 +54,6 @@ def _access(
     barred = (limit < 1 << 16) & (address + (size - 1) >= limit)  # a larger limit is left to the allocation
     if wave.strict:
         wave.fail(_M0_SMALL, x.mask_of(barred) != 0, limit)
-        return access(wave, Space.LDS, size, address, data=data, update=update)
     values = access(wave, Space.LDS, size, address, mask=x.mask_of(~barred), data=data, update=update)
     return [select(barred, 0, value) for value in values]
 

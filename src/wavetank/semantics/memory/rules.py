@@ -5,6 +5,7 @@ from wavetank.findings import Example, Rule
 FLAT_SCRATCH_UNSET = Rule(
     id="stack-flat-scratch-not-set",
     severity="error",
+    fatal=True,
     summary="A flat or scratch instruction reached private memory before FLAT_SCRATCH was set up",
     explanation="Before gfx942 and gfx11, a kernel must add its wave's offset to the flat scratch init "
     "registers and put the sum in FLAT_SCRATCH. Without the offset, every wave shares one stack.",
@@ -65,6 +66,7 @@ LDS_MISALIGNED = Rule(
 MISUSE = Rule(
     id="memory-instruction-misused",
     severity="error",
+    fatal=True,
     summary="A memory instruction was used in a way that its manual rules out",
     explanation="Transposing loads need every lane, multicast masks must name the workgroup that asks, "
     "scalar buffer offsets cannot be negative, monitored loads must be aligned, and private memory has no "

@@ -1,0 +1,46 @@
+"""Records an error that hardware would survive, so that the wave can go on.
+
+Each cluster has a short list, with one entry for each fault and instruction. The entry describes the first
+occurrence and counts the rest. Python empties the list after each turn.
+"""
+
+from dataclasses import dataclass
+
+from wavetank.jit.records import INCIDENTS, WORK_ITEM_IDS
+from wavetank.jit.routines.library import Body, generates
+from wavetank.lanes import U32, Value
+from wavetank.semantics.wave import Routine
+
+NO_LANE = 0xFFFF_FFFF
+
+
+@dataclass(frozen=True)
+class Note(Routine):
+    """Takes the fault's number and detail, and the access's size, lane and whether it writes."""
+
+
+@generates(Note)
+def _note(f: Body, _: Note, fault: Value, detail: Value, size: Value, lane: Value, writes: Value) -> None:
+    wave = f.wave
+    cluster = wave.follow("cluster")
+    with f.count(cluster.incident_count) as index:
+        earlier = cluster.item("incidents", index)
+        with f.when((earlier.fault == fault) & (earlier.pc == wave.pc)):
+            earlier.count = earlier.count + 1
+            f.leave()
+    with f.when(cluster.incident_count < INCIDENTS):
+        incident = cluster.item("incidents", cluster.incident_count)
+        cluster.incident_count = cluster.incident_count + 1
+        incident.fault = fault
+        incident.pc = wave.pc
+        incident.count = 1
+        incident.detail = detail
+        incident.size = size
+        incident.writes = writes
+        group = wave.follow("group")
+        incident.group_x = group.x
+        incident.group_y = group.y
+        incident.group_z = group.z
+        incident.wave = wave.index
+        incident.lane = lane
+        incident.work_item = f.load(wave.place + WORK_ITEM_IDS + (lane & f.size - 1) * 4, U32)
