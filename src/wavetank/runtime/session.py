@@ -7,7 +7,7 @@ import re
 import threading
 import time
 from collections import defaultdict, deque
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -27,13 +27,13 @@ from wavetank.runtime.reporting import Reporter
 from wavetank.runtime.settings import Settings
 from wavetank.runtime.sites import Site, Sites
 from wavetank.runtime.trace import Trace
+from wavetank.runtime.waiting import Waiting
 
 if TYPE_CHECKING:
     from wavetank.runtime.call import Call
 
 State = TypeVar("State")
 
-_QUIET = 0.1  # seconds that every thread must be seen waiting; they cannot all be looked at in one instant
 _DEVICE_SPACING = 1 << 41  # so that an address of one device's code or variables is not another's too
 _ENDED = InputError("the program has ended")
 
@@ -75,7 +75,7 @@ class Session:
         self._live: dict[str, tuple[Site, int]] = {}
         self._started: dict[Job, float] = {}
         self._reported: Error | None = None
-        self._last_active = 0.0
+        self._waiting = Waiting(self.process, self.blocked, self.devices)
         self.invalidate()
 
     def state(self, kind: Callable[["Session"], State]) -> State:
@@ -124,7 +124,7 @@ class Session:
             device._memory._lasting += ordinal * _DEVICE_SPACING
             device._checked = settings.selects
             scheduler = device._scheduler
-            scheduler.host_may_act = partial(self._may_act, device)
+            self._waiting.attach(device)
             scheduler.on_finish.append(partial(self._finished, ordinal))
             if self.trace:
                 scheduler.on_start.append(lambda job: self._started.__setitem__(job, time.perf_counter()))
@@ -132,16 +132,6 @@ class Session:
                 hook(device)
             self.devices[ordinal] = device
         return self.devices[ordinal]
-
-    def _may_act(self, device: Device, _waiting: Collection[int]) -> bool:
-        others = [other._scheduler for other in list(self.devices.values()) if other is not device]
-        if (
-            not self.blocked
-            or any(other._working or (other.active and not other.waiting) for other in others)
-            or self.process.has_active_thread(self.blocked)
-        ):
-            self._last_active = time.monotonic()
-        return time.monotonic() - self._last_active < _QUIET
 
     def _finished(self, ordinal: int, job: Job) -> None:
         origin = job.origin if isinstance(job.origin, Origin) else None
