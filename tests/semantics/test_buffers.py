@@ -40,7 +40,9 @@ def is_outside(generation, b, stride, indexed, index, end, soffset):
             return index >= b.records or (indexed and end > stride)
         return index * stride + end > b.records - soffset
     if generation == 9:
-        return index >= b.records if indexed and stride else end > b.records and not b.add_lane
+        if b.add_lane and not indexed:
+            return False
+        return index >= b.records if indexed and stride else end + soffset > b.records
     if generation == 12.5:
         beyond = index * stride + end + soffset > b.records
         return not b.swizzle and (beyond or (b.rule == 1 and end + soffset > stride))

@@ -98,8 +98,10 @@ class Addressing:
                     only(checked & ~structured, remaining),
                 )
             case Dialect.VEGA:
+                # The manuals leave soffset out of the range. gfx950 counts it, and rocBLAS needs gfx90a to.
                 by_record = (stride != 0) & indexed
-                return only(by_record, records), only(~by_record & ~resource.adds_lane, records), _UNLIMITED
+                by_byte = ~by_record & (~resource.adds_lane | indexed)
+                return only(by_record, records), only(by_byte, remaining), _UNLIMITED
             case Dialect.CDNA5:
                 linear = ~resource.swizzled
                 within = only(linear & (rule == 1), saturating_sub(stride, self.soffset))
