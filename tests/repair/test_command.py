@@ -117,6 +117,18 @@ def test_the_input_changes_only_when_asked(faulty, tmp_path):
     assert path.stat().st_mode & 0o777 == 0o750
 
 
+def test_the_output_replaces_only_an_earlier_one(faulty, tmp_path):
+    (tmp_path / "k.s").write_text(f'.include "macros.s"\n{version("-")}')
+    kept = {"macros.s": ".set unused, 1\n", "notes.txt": "to do\n", "k.hip": "__global__ void k() {}\n"}
+    for name, text in kept.items():
+        (tmp_path / name).write_text(text)
+    for source, output in [("k.s", "macros.s"), ("k.s", "k.hip"), ("k.hsaco", "notes.txt")]:
+        assert run("fix", source, "-o", output).exit_code == 2
+        assert (tmp_path / output).read_text() == kept[output]
+    for source, output in [("k.s", "out.s"), ("k.hsaco", "out.hsaco")] * 2:
+        assert run("fix", source, "-o", output).exit_code == 0
+
+
 def test_what_remains_sets_the_status(tmp_path):
     text = assembly_text("s_load_dword s4, s[0:1], 64\nv_mov_b32 v1, s4", "gfx942")
     (tmp_path / "k.s").write_text(text)

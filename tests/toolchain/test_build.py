@@ -180,6 +180,29 @@ def test_assembly_sets_its_own_wave_size_and_settings_and_includes_its_neighbour
     assert (code.target.id, code.kernels["k"].wave_size) == ("gfx1010:xnack-", 64)
 
 
+def test_included_assembly_may_name_the_target_and_the_wave_size():
+    text = assembly_text("v_cmp_eq_u32 vcc, v0, v1", "gfx1010", wave_size=64)
+    code, section, rest = text.partition(".rodata")
+    save("far/descriptor.inc", section + rest)
+    save("k.s", code + '.include "descriptor.inc"')
+    assert cli("k.s", "-Ifar").exit_code == 0
+    kernel = objects.CodeObject(Path("k.hsaco").read_bytes()).kernels["k"]
+    assert (kernel.target.name, kernel.wave_size) == ("gfx1010", 64)
+
+
+@pytest.mark.parametrize("name", ["k.cu", "k.hip", "k.cl", "k.ll"])
+def test_suffixes_may_be_in_upper_case(name):
+    assert list(built(name.upper(), SOURCES[name]).kernels) == ["k"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("name", ["k.s", "k.hip"])
+def test_wide_encodings_are_named(name, encoding):
+    Path(name).write_text(SOURCES[name], encoding)
+    with pytest.raises(wavetank.InputError, match=r"UTF-16.*save it as UTF-8"):
+        toolchain.build(name, GFX942)
+
+
 def test_the_command_passes_on_its_options():
     save("include/name.h", "#define NAME JOIN(k, VERSION)")
     macros = (
@@ -205,21 +228,22 @@ def test_gfx8_gets_version_4_unless_it_needs_the_heap(chip, body, version):
 
 
 def test_a_failed_command_loses_nothing():
-    save("k.hsaco", "earlier")
+    earlier = toolchain.build(save("good.s", SOURCES["k.s"]), GFX942)
+    Path("k.hsaco").write_bytes(earlier)
     save("k.cl", "oops")
-    save("good.s", SOURCES["k.s"])
     for arguments, said in [
         (["k.cl", "--target", "gfx942"], "unknown type name"),
         (["k.cl"], "--target gfx942"),
         (["k.cl", "--target", "gfx942", "--wave-size", "32"], "waves of 64 lanes"),
         (["good.s", "-o", "./good.s"], "would replace the input"),
+        (["good.s", "-o", "k.cl"], "is not an AMD GPU code object"),
         (["good.s", "-o", "no/such/folder"], "cannot write"),
         (["k.cl", "--target", "gfx942", "--rocm", "."], "is not a ROCm"),
         (["k.cl", "--target", "gfx942", "--device-libs", "."], "neither ocml.bc"),
     ]:
         result = cli(*arguments)
         assert (result.exit_code, said in result.stderr) == (2, True), result.stderr
-    assert (Path("k.hsaco").read_text(), Path("good.s").read_text()) == ("earlier", SOURCES["k.s"])
+    assert (Path("k.hsaco").read_bytes(), Path("good.s").read_text()) == (earlier, SOURCES["k.s"])
     assert {path.name for path in Path().iterdir()} <= {"k.hsaco", "k.cl", "good.s", "cache"}
 
 

@@ -60,10 +60,11 @@ def fix(
         return _fix_binary(data, path or "the input", name, options, chosen, extract)
     if not toolchain.is_assembly(path):
         raise InputError(f"{path} is not assembly; build it with `wavetank build`, and fix the code object")
-    if (chosen := chosen or toolchain.declared_target(path)) is None:
+    flags = tuple(map(os.fspath, flags))
+    if (chosen := chosen or toolchain.declared_target(path, toolchain.include_folders(flags))) is None:
         raise InputError(f"{path} names no target; say what it is for, as in --target gfx942")
     with tempfile.TemporaryDirectory(prefix="wavetank-") as folder:
-        repair = source.Repair(Path(path), Path(folder), chosen, tuple(map(os.fspath, flags)))
+        repair = source.Repair(Path(path), Path(folder), chosen, flags)
         data, changes = repair.run(data, options)
         repair.draft.write_bytes(data)
         found = check(repair.draft, target=str(chosen), flags=repair.flags, jobs=1)

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from wavetank import toolchain
-from wavetank.cli.writing import refuse_overwrite, write_whole
+from wavetank import files, toolchain
+from wavetank.cli.outputs import CODE_OBJECT
 from wavetank.findings import InputError
 from wavetank.findings.text import printable
 from wavetank.isa.targets import target
@@ -49,11 +49,11 @@ def command(
     device_libs: str | None,
 ) -> None:
     """Build .hip, .cu, .cl, .ll or .s to a code object."""
-    chosen = target(target_id) if target_id else toolchain.declared_target(source)
+    chosen = target(target_id) if target_id else toolchain.declared_target(source, includes)
     if not chosen:
         raise InputError(f"say which chip to build {source} for, such as --target gfx942")
     output = output or Path(f"{source.stem}.hsaco")
-    refuse_overwrite(source, output)
+    files.check(output, CODE_OBJECT, [source])
     options = [f"-O{level}", *(f"-D{define}" for define in defines), *(f"-I{folder}" for folder in includes)]
     if debug:
         options.append("-g")
@@ -69,4 +69,4 @@ def command(
         device_libs=device_libs,
         on_warning=lambda said: click.echo(printable(said), err=True),
     )
-    write_whole(output, code)
+    files.write(output, code, CODE_OBJECT, [source])

@@ -21,7 +21,6 @@ from wavetank.debugger.subjects import Attach
 from wavetank.findings import Error
 from wavetank.findings.policy import Policy
 
-_COMPILED = (".hip", ".cu", ".cl")
 _OWN = [
     click.Option(["-ex", "--eval-command", "lines"], multiple=True, metavar="COMMAND", help="Run a command."),
     click.Option(
@@ -55,7 +54,7 @@ class _Kernel(Launch):
         self._texts, self._save, self._seed = args, save, chosen["seed"]
         names = ("target", "product", "stack_size", "checks", "seed", "threads", "max_instructions", "policy")
         gpu = run.device_for(file, **{name: chosen.pop(name) for name in names})
-        compiled = file.suffix.lower() in _COMPILED
+        compiled = toolchain.language_of(file) in ("hip", "cl")
         module = gpu.load(toolchain.build(file, gpu.target, flags=["-g", f"-O{level}"]) if compiled else file)
         kernel = run.choose(module, file, chosen.pop("kernel"), chosen.pop("signature"))
         kernel._executable.file = str(file)

@@ -9,10 +9,9 @@ from pathlib import Path
 
 import click
 
-from wavetank import objects, toolchain
+from wavetank import files, objects, toolchain
 from wavetank.api.fix import Fixed, fix
-from wavetank.cli import options
-from wavetank.cli.writing import write_whole
+from wavetank.cli import options, outputs
 from wavetank.findings import InputError, formats
 from wavetank.findings import report as reports
 from wavetank.findings.report import Report
@@ -22,6 +21,7 @@ from wavetank.repair import Change
 
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 _LISTED = 20
+_SAME_START = 1024  # bytes
 
 
 def _heading(change: Change) -> str:
@@ -69,6 +69,20 @@ def _summary(changes: list[Change]) -> Iterator[str]:
         yield f"fixed[{rule}]: changed the code in {counted(count, 'place')}"
 
 
+def _kind_and_inputs(
+    file: Path, output: Path | None, includes: tuple[str, ...]
+) -> tuple[files.Kind, list[Path]]:
+    """What the output may replace, and the files that it must not."""
+    if output == file:  # --in-place: whatever `fix` could repair is of the right kind
+        return files.Kind("the input", lambda _head: True), []
+    if not toolchain.is_assembly(file):
+        return outputs.CODE_OBJECT, [file]
+    # An earlier result starts as the input does, which may be with a long comment.
+    start = bytes(objects.files.contents(file)[:_SAME_START])
+    kind = files.Kind("assembly", lambda head: head.startswith(start) or outputs.is_assembly(head))
+    return kind, list(toolchain.with_includes(file, includes))
+
+
 @click.command(epilog="Exit status: 0 no errors remain, 1 some do, 2 the job could not be done.")
 @options.file_argument
 @click.option("-o", "--output", type=click.Path(path_type=Path), help="Where to write the result.")
@@ -109,6 +123,10 @@ def command(
         raise InputError(
             f"{output} must be of the same kind as {file}: assembly stays text, and objects binary"
         )
+    flags = [*(f"-D{define}" for define in defines), *(f"-I{folder}" for folder in includes)]
+    kind, inputs = _kind_and_inputs(file, output, includes)
+    if output and not in_place:
+        files.check(output, kind, inputs)
     fixed = fix(
         file,
         target=target,
@@ -116,11 +134,11 @@ def command(
         strict_waits=strict_waits,
         doubtful=doubtful,
         extract=extract,
-        flags=[*(f"-D{define}" for define in defines), *(f"-I{folder}" for folder in includes)],
+        flags=flags,
         name=str(output) if output else f"{file} (fixed)",
     )
     if output and (fixed.changes or not in_place):
-        write_whole(output, fixed.data)
+        files.write(output, fixed.data, kind, inputs)
     report = Report(fixed.findings.kernels, fixed.findings, fixed.findings.unanalysed)
     if output_format == "json":
         options.print_json({"changes": fixed.changes, "decisions": fixed.decisions, **formats.json(report)})

@@ -2,7 +2,15 @@
 
 from typing import TYPE_CHECKING
 
-from wavetank.toolchain.sources import declared_target, is_assembly, is_source, read_text
+from wavetank.toolchain.sources import (
+    declared_target,
+    include_folders,
+    is_assembly,
+    is_source,
+    language_of,
+    read_text,
+    with_includes,
+)
 
 if TYPE_CHECKING:
     from wavetank.toolchain.builder import build
@@ -17,4 +25,13 @@ else:
         return build
 
 
-__all__ = ["build", "declared_target", "is_assembly", "is_source", "read_text"]
+__all__ = [
+    "build",
+    "declared_target",
+    "include_folders",
+    "is_assembly",
+    "is_source",
+    "language_of",
+    "read_text",
+    "with_includes",
+]

@@ -37,14 +37,16 @@ def build(
     `device_libs` is a folder with ocml.bc or ockl.bc to link. `on_warning` gets what the compiler said.
     """
     source = Path(path)
-    language = sources.LANGUAGES.get(source.suffix)
+    language = sources.language_of(source)
     if not language:
         raise InputError(f"cannot build {source}: its name must end in {', '.join(sources.LANGUAGES)}")
     text = sources.read_text(source)
     assembly = sources.is_assembly(source)
+    flags = tuple(flags)
+    folders = sources.include_folders(flags)
     if language not in ("hip", "cl"):
-        target = _agreed_target(source, target)
-    if wave_size is None and assembly and sources.declares_wave64(text):
+        target = _agreed_target(source, target, folders)
+    if wave_size is None and assembly and sources.declares_wave64(source, folders):
         wave_size = 64
     installed = None if assembly else find_rocm(rocm, target)
     compiler = find_compiler(clang, installed)
@@ -78,9 +80,9 @@ def _built(job: Job, text: str) -> memo.Built:
     return memo.recall(job) or _compile(job, text)
 
 
-def _agreed_target(source: Path, target: Target) -> Target:
+def _agreed_target(source: Path, target: Target, folders: list[str]) -> Target:
     """The assembler wants the very target id that a file names, settings included."""
-    declared = sources.declared_target(source)
+    declared = sources.declared_target(source, folders)
     if declared and not declared.runs_on(target):
         raise InputError(f"{source} is written for {declared}, which does not run on {target}")
     return declared if declared and sources.is_assembly(source) else target

@@ -2,6 +2,8 @@
 
 import os
 import re
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from pathlib import Path
 
 from wavetank.findings import InputError
@@ -21,29 +23,68 @@ _TARGET = re.compile(
     r'^[ \t]*(?:\.amdgcn_target|amdhsa\.target:)[^\n]*?--([\w:+-]+)|"target-cpu"="([^"\n]+)"', re.M
 )
 _WAVE64 = re.compile(r"^[ \t]*\.amdhsa_wavefront_size32[ \t]+0\b", re.M)
+_INCLUDE = re.compile(r'^[ \t]*([.#])[ \t]*include[ \t]*["<]([^">\n]+)', re.M | re.I)
+# A byte order mark of UTF-16 or UTF-32, or two characters with a zero byte each.
+_WIDE = re.compile(rb"\xff\xfe|(\0\0)?\xfe\xff|([^\0]\0){2}|(\0[^\0]){2}")
 _HIP_HEADER = re.compile(r'^[ \t]*#[ \t]*include[ \t]*[<"]hip/', re.M)
 
 
+def language_of(path: str | os.PathLike[str]) -> str | None:
+    """Going by its suffix. Case matters only between .s and .S."""
+    suffix = Path(path).suffix
+    return LANGUAGES.get(suffix) or LANGUAGES.get(suffix.lower())
+
+
 def is_source(path: str | os.PathLike[str]) -> bool:
-    """Whether `build` takes this file, going by its suffix."""
-    return Path(path).suffix in LANGUAGES
+    """Whether `build` takes this file."""
+    return language_of(path) is not None
 
 
 def is_assembly(path: str | os.PathLike[str]) -> bool:
-    return LANGUAGES.get(Path(path).suffix, "").startswith("assembler")
+    return language_of(path) in ("assembler", "assembler-with-cpp")
 
 
 def read_text(path: str | os.PathLike[str]) -> str:
     """A source's text, without a byte order mark and with plain newlines."""
     try:
-        return Path(path).read_text("utf-8-sig", "surrogateescape")
+        text = Path(path).read_text("utf-8-sig", "surrogateescape")
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
+    if _WIDE.match(text[:8].encode("utf-8", "surrogateescape")):
+        raise InputError(f"{path} is in UTF-16 or UTF-32, which compilers do not read; save it as UTF-8")
+    return text
 
 
-def declared_target(path: str | os.PathLike[str]) -> Target | None:
+def with_includes(path: str | os.PathLike[str], folders: Iterable[str] = ()) -> dict[Path, str]:
+    """The text of a source, and for assembly that of each file that it includes by name.
+
+    `folders` are those given with -I. A file that is not found is left for the assembler to report.
+    """
+    source = Path(path)
+    texts = {source: read_text(source)}
+    seen = {source.resolve()}
+    search = [Path(), source.parent, *map(Path, folders)]
+    pending = [source] if is_assembly(source) else []
+    for including in pending:
+        for directive, name in _INCLUDE.findall(texts[including]):
+            # The preprocessor starts beside the including file, and the assembler in the working folder.
+            places = search if directive == "." else [including.parent, *search[1:]]
+            found = next((place / name for place in places if os.path.isfile(place / name)), None)  # noqa: PTH113
+            if found and found.resolve() not in seen:
+                seen.add(found.resolve())
+                texts[found] = read_text(found)
+                pending.append(found)
+    return texts
+
+
+def include_folders(flags: Sequence[str]) -> list[str]:
+    """Those that clang's flags give with -I."""
+    return [flag[2:] or following for flag, following in pairwise([*flags, ""]) if flag.startswith("-I")]
+
+
+def declared_target(path: str | os.PathLike[str], folders: Iterable[str] = ()) -> Target | None:
     """The target that a file of assembly or LLVM IR names, if it names one."""
-    match = _TARGET.search(read_text(path))
+    match = _TARGET.search("\n".join(with_includes(path, folders).values()))
     if not match:
         return None
     # Before code object v4, a setting that is on was written as a suffix such as +xnack.
@@ -51,10 +92,10 @@ def declared_target(path: str | os.PathLike[str]) -> Target | None:
     return target(name)
 
 
-def declares_wave64(text: str) -> bool:
-    return bool(_WAVE64.search(text))
+def declares_wave64(path: Path, folders: Iterable[str]) -> bool:
+    return any(map(_WAVE64.search, with_includes(path, folders).values()))
 
 
 def is_cuda(path: Path, text: str) -> bool:
     """Ported code often keeps its .cu name, and then includes HIP's headers."""
-    return path.suffix == ".cu" and not _HIP_HEADER.search(text)
+    return path.suffix.lower() == ".cu" and not _HIP_HEADER.search(text)
