@@ -3,14 +3,17 @@
 import contextlib
 import hashlib
 import os
-import tempfile
 from pathlib import Path
 
 import platformdirs
 
+from wavetank import files
+from wavetank.findings import InputError
+
 LIMIT = 1 << 30  # bytes; the entries used longest ago go first
 _SHARDS = 256
 _DIGEST = hashlib.sha256().digest_size
+_ENTRY = files.Kind("a cache entry", lambda _head: True, private=True)
 
 
 def folder() -> Path:
@@ -30,6 +33,8 @@ def _seal(path: Path, value: bytes) -> bytes:
 def get(key: bytes) -> bytes | None:
     path = _path(key)
     try:
+        if not path.is_file() or path.stat().st_size > LIMIT:  # reading a pipe would wait for ever
+            return None
         stored = path.read_bytes()
     except OSError:
         return None
@@ -43,20 +48,24 @@ def get(key: bytes) -> bytes | None:
 
 def put(key: bytes, value: bytes) -> None:
     path = _path(key)
-    with contextlib.suppress(OSError):
+    with contextlib.suppress(OSError, InputError):
         # Entries are native code, so other users must not be able to write them.
         folder().mkdir(mode=0o700, parents=True, exist_ok=True)
         path.parent.mkdir(mode=0o700, exist_ok=True)
         _trim(path.parent)
-        with tempfile.NamedTemporaryFile(dir=path.parent, suffix=".entry", delete=False) as file:
-            file.write(_seal(path, value) + value)
-        Path(file.name).replace(path)
+        path.unlink(missing_ok=True)  # a link or a pipe in its place must not be written through
+        files.write(path, [_seal(path, value), value], _ENTRY, durable=False)
 
 
 def _trim(shard: Path) -> None:
-    entries = [(path.stat(), path) for path in shard.glob("*.entry")]
+    """Drafts count too, since a process that is killed leaves its draft behind."""
+    entries = []
+    for path in [*shard.glob("*.entry"), *shard.glob(".wavetank-*")]:
+        with contextlib.suppress(OSError):  # another process may be trimming too
+            entries.append((path.lstat(), path))
     room = LIMIT // _SHARDS
     for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime):
         room -= status.st_size
         if room < 0:
-            path.unlink()
+            with contextlib.suppress(OSError):
+                path.unlink()

@@ -5,7 +5,9 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 from support.build import compile_text
+from support.disk import file_size_limit
 from support.tools import ROOT
 
 from wavetank import cache
@@ -34,6 +36,28 @@ def test_an_unusable_folder_is_no_error(tmp_path, monkeypatch):
     monkeypatch.setenv("WAVETANK_CACHE", str(tmp_path / "file"))
     cache.put(b"key", b"value")
     assert cache.get(b"key") is None
+
+
+@pytest.mark.parametrize("replace", [os.mkdir, os.mkfifo, lambda path: path.symlink_to("../precious")])
+def test_something_else_in_place_of_an_entry_is_a_miss(tmp_path, monkeypatch, replace):
+    monkeypatch.setenv("WAVETANK_CACHE", str(tmp_path))
+    (tmp_path / "precious").write_text("kept")
+    cache.put(b"key", b"value")
+    (entry,) = tmp_path.rglob("*.entry")
+    entry.unlink()
+    replace(entry)
+    assert cache.get(b"key") is None
+    cache.put(b"key", b"value")
+    assert cache.get(b"key") == (None if entry.is_dir() else b"value")
+    assert (tmp_path / "precious").read_text() == "kept"
+
+
+def test_an_entry_that_does_not_fit_leaves_nothing(tmp_path, monkeypatch):
+    monkeypatch.setenv("WAVETANK_CACHE", str(tmp_path))
+    with file_size_limit(1000):
+        cache.put(b"key", bytes(2000))
+    assert cache.get(b"key") is None
+    assert not any(path.is_file() for path in tmp_path.rglob("*"))
 
 
 def test_it_stays_within_its_limit(tmp_path, monkeypatch):

@@ -36,6 +36,7 @@ def build(
     `flags` go to clang after our own. `rocm` is a ROCm folder, True to use one if it is installed, or False.
     `device_libs` is a folder with ocml.bc or ockl.bc to link. `on_warning` gets what the compiler said.
     """
+    started_ns = time.time_ns()
     source = Path(path)
     language = sources.language_of(source)
     if not language:
@@ -62,22 +63,36 @@ def build(
         source, language, cuda, target, (*_wave_flags(target, wave_size), *flags), compiler, whole, libraries
     )
 
-    built = _built(job, text)
+    try:
+        built = _built(job, text, started_ns)
+    except OSError as error:  # such as a full disk
+        raise InputError(f"cannot build {source} in a temporary folder: {error.strerror}") from error
     if built.warnings and on_warning:
         on_warning(built.warnings)
     return built.code
 
 
-def _built(job: Job, text: str) -> memo.Built:
+def _built(job: Job, text: str, started_ns: int) -> memo.Built:
     if job.language in ("hip", "cl") and not job.target.has("aperture-regs") and not job.stated_version:
         # From version 5 on, LLVM 22 has called functions look for the apertures through a null pointer.
         older = replace(job, flags=("-mcode-object-version=4", *job.flags))
         try:
-            return memo.recall(older) or _compile(older, text)
+            return _recalled_or_compiled(older, text, started_ns)
         except InputError as error:
             if not _LACKS_HEAP.search(str(error)):
                 raise
-    return memo.recall(job) or _compile(job, text)
+    return _recalled_or_compiled(job, text, started_ns)
+
+
+def _recalled_or_compiled(job: Job, text: str, started_ns: int) -> memo.Built:
+    if sources.is_assembly(job.source):  # the assembler does not say which files it included
+        return _compile(job, text)[0]
+    earlier = memo.Memo(job, started_ns)
+    if built := earlier.recall():
+        return built
+    built, headers = _compile(job, text)
+    earlier.remember(built, headers)
+    return built
 
 
 def _agreed_target(source: Path, target: Target, folders: list[str]) -> Target:
@@ -102,8 +117,8 @@ def _libraries(folder: Path) -> tuple[Path, ...]:
     return found
 
 
-def _compile(job: Job, text: str) -> memo.Built:
-    started_ns = time.time_ns()
+def _compile(job: Job, text: str) -> tuple[memo.Built, list[Path]]:
+    """Also gives the headers that clang read."""
     failure = f"cannot build {job.source} for {job.target}"
     assembly = sources.is_assembly(job.source)
     with tempfile.TemporaryDirectory(prefix="wavetank-") as name:
@@ -135,9 +150,8 @@ def _compile(job: Job, text: str) -> memo.Built:
         except InputError as error:
             raise InputError(as_written(str(error))) from None
         built = memo.Built(linked.read_bytes(), as_written(warnings))
-        if not assembly:  # the assembler does not say which files it included
-            memo.remember(job, built, rule, started_ns)
-        return built
+        read = memo.prerequisites(rule) if job.language in ("hip", "cl") else []
+        return built, [path for path in read if path.parent != work]
 
 
 def _link_bitcode(job: Job, work: Path, failure: str) -> list[str]:
