@@ -181,7 +181,7 @@ def test_a_budget_stops_a_spinner_that_counts():
 
 
 def test_a_host_thread_may_end_the_wait(monkeypatch):
-    monkeypatch.setattr("wavetank.machine.deadlock._PATIENCE", 0.1)
+    monkeypatch.setattr("wavetank.machine.deadlock._PATIENCE_WITH_HOST", 0.1)
     _, module = load()
     flag = word()
     module["await"](1, 1, [np.ones(1, "i4")])
@@ -282,6 +282,7 @@ if not os.fork():
         print(flag[0], error, flush=True)
     os._exit(0)
 os.wait()
+os._exit(0)
 """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=50)
     assert result.stdout.startswith("2 the process forked")

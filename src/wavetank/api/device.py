@@ -17,6 +17,7 @@ from wavetank.isa.targets import Target
 from wavetank.machine import abi
 from wavetank.machine.memory import Mapping, Memory, address_of
 from wavetank.machine.pages import zeroed
+from wavetank.machine.safepoints import GUARD
 from wavetank.machine.scheduler import Scheduler
 from wavetank.machine.services import Sink
 from wavetank.objects import Input
@@ -153,6 +154,7 @@ class Device:
     def _map(
         self, host: int, size: int, writable: bool, owner: object, name: str, fresh: bool = False
     ) -> Allocation:
-        mapping = Mapping(self._memory.reserve(size), size, host, writable, name, owner, fresh)
-        self._memory.add(mapping)
+        with GUARD:
+            mapping = Mapping(self._memory.reserve(size), size, host, writable, name, owner, fresh)
+            self._memory.add(mapping)
         return Allocation(mapping, self._memory)

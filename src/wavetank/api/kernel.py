@@ -9,6 +9,7 @@ from wavetank import devices, objects, sanitizers
 from wavetank.api import arguments
 from wavetank.api.parameters import Parameter, Takes, from_signature, parameters, with_usage
 from wavetank.api.schedules import compare
+from wavetank.api.stream_errors import show_errors
 from wavetank.api.streams import Stream
 from wavetank.devices import Shape, Size
 from wavetank.devices.shapes import byte_count
@@ -21,6 +22,7 @@ from wavetank.machine.cluster import ClusterState
 from wavetank.machine.geometry import Geometry, Layout
 from wavetank.machine.job import Arguments, Job, Plan
 from wavetank.machine.loader import Executable
+from wavetank.machine.safepoints import guarded
 from wavetank.rounding import round_up
 from wavetank.sanitizers import kernargs
 
@@ -123,6 +125,7 @@ class Kernel:
         device, file = self._device, self._executable.file
         return sanitizers.prepare(code, self.info, self._checks, device.model, defined, device.policy, file)
 
+    @guarded
     def __call__(
         self,
         grid: Size,
@@ -177,7 +180,13 @@ class Kernel:
         job = Job(plan, packed, device._memory, device._dispatches)
         device._dispatches += 1
         if stream is None:
-            device._scheduler.run(device._line, job)
+            try:
+                device._scheduler.run(device._line, job)
+            except KernelError:
+                raise
+            except BaseException:
+                show_errors(job)
+                raise
         else:
             device._errors.expect(job, stream._line)
             device._scheduler.submit(stream._line, job, background=True)

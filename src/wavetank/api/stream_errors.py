@@ -1,14 +1,20 @@
 """Keeps the errors of launches on streams until the host waits, and shows them even if it never does."""
 
+import atexit
+import logging
 import os
 import sys
+import time
 import weakref
+from contextlib import suppress
 from typing import NamedTuple
 
 from wavetank.findings import Error, KernelError
 from wavetank.machine.job import Job
 from wavetank.machine.queues import Line
-from wavetank.machine.scheduler import Scheduler
+from wavetank.machine.scheduler import INTERRUPTED, Scheduler
+
+_LAST_SECONDS = 5.0
 
 
 class _Launch(NamedTuple):
@@ -21,16 +27,32 @@ class StreamErrors:
         self.launches = 0
         self._scheduler = scheduler
         self._unraised: dict[_Launch, Error] = {}
+        self._process = os.getpid()  # a forked child leaves the telling to its parent
         scheduler.on_finish.append(self._finished)
-        weakref.finalize(self, _show, self._unraised, os.getpid())
+        _ALL.add(self)
+        weakref.finalize(self, _show, self._unraised, self._process).atexit = False
 
     def expect(self, job: Job, stream: Line) -> None:
         self.launches += 1
         job.origin = _Launch(stream, self.launches)
 
     def _finished(self, job: Job) -> None:
-        if isinstance(job.origin, _Launch) and job.failure:
-            self._unraised[job.origin] = job.failure
+        if isinstance(job.origin, _Launch):
+            show_errors(job)
+            if job.failure and job.error is not INTERRUPTED:  # the KeyboardInterrupt has told of that
+                self._unraised[job.origin] = job.failure
+
+    def at_exit(self) -> None:
+        """Kernels that are still at work may yet go wrong, so they get a little time to finish."""
+        scheduler = self._scheduler
+        deadline = time.monotonic() + _LAST_SECONDS
+        if self.launches and not scheduler.idle:
+            with suppress(KeyboardInterrupt):
+                scheduler.wait(lambda: scheduler.idle or time.monotonic() > deadline)
+                if not scheduler.idle:
+                    print("wavetank: kernels were still running at exit, unchecked", file=sys.stderr)
+                scheduler.abort(INTERRUPTED)
+        _show(self._unraised, self._process)
 
     def raise_any(self, stream: Line | None = None, up_to: int = sys.maxsize) -> None:
         """Raises all that one stream or any has met, in the device's first `up_to` launches."""
@@ -41,6 +63,13 @@ class StreamErrors:
         self._scheduler.resume(stream)
         if errors:
             raise _combined(errors)
+
+
+def show_errors(job: Job) -> None:
+    """Of a launch that something else ended, such as Ctrl-C, so that no KernelError carries them."""
+    for finding in job.outcome.findings:
+        if finding.severity == "error":
+            logging.getLogger("wavetank").error("%s", finding)
 
 
 def _combined(errors: list[Error]) -> Error:
@@ -55,7 +84,15 @@ def _combined(errors: list[Error]) -> Error:
 
 def _show(unraised: dict[_Launch, Error], process: int) -> None:
     if unraised and os.getpid() == process:
-        print(
-            f"wavetank: nothing waited for a stream that failed\n{_combined([*unraised.values()])}",
-            file=sys.stderr,
-        )
+        error = _combined(list(unraised.values()))
+        unraised.clear()
+        print(f"wavetank: nothing waited for a stream that failed\n{error}", file=sys.stderr)
+
+
+_ALL: weakref.WeakSet[StreamErrors] = weakref.WeakSet()
+
+
+@atexit.register
+def _at_exit() -> None:
+    for errors in list(_ALL):
+        errors.at_exit()

@@ -301,7 +301,8 @@ class Debugger(Selection):
 
     def _finish(self, stop: Stop) -> Stop:
         self._interrupted.clear()
-        self.failed |= bool(stop.findings)
+        review = self.flight.job.plan.program.policy.review if self.flight else list
+        self.failed |= bool(review(stop.findings))
         for point in (stop.breakpoint, *(access.watchpoint for access in stop.accesses)):
             if point:
                 point.hits += 1

@@ -378,7 +378,7 @@ class Timeline:
         if self.sanitizing and slot not in self._latest:
             self._latest[slot] = record.memory.copy()
         if contents is None:
-            record.header.live = record.header.clock = record.header.next = record.header.last = 0
+            record.header.live = record.header.next = record.header.last = 0
             record.private[:] = self._unused_private
             self._used.discard(slot)
         else:

@@ -88,6 +88,7 @@ class Dispatch(Structure):
         ("apart", c_uint64 * 7),  # keeps that contended word off the cache line of the others
         *fields(c_uint64, "clusters batch id kernarg kernarg_end packet queue code_base code_size"),
         *fields(c_void_p, "regions"),  # those that last for this dispatch only
+        *fields(c_uint64, "time time_skipped"),  # what clocks count, and ticks of real time added to them
         *fields(c_void_p, "watch"),
         *fields(c_uint32, "region_count mode pattern strict clustered"),
         ("halts", c_uint32),  # a bit for each `Failure` that stops a wave although hardware would go on
@@ -104,7 +105,7 @@ class Cluster(Structure):
     _fields_ = [
         *fields(c_void_p, "dispatch groups waves entries regions"),
         *fields(c_uint64, "entry_mask next last"),  # it has claimed the clusters from `next` to before `last`
-        *fields(c_uint64, "index finished instructions clock random"),
+        *fields(c_uint64, "index finished instructions clock_readings random"),
         *fields(c_uint32, "region_count group_count group_waves wave_stride scratch_size"),
         *fields(c_uint32, "alone"),  # set when it must not go on to another cluster
         *fields(c_uint32, "live turn polls patience"),  # waves that have not ended; the one to run next
@@ -134,6 +135,7 @@ class Wave(Structure):
         *fields(c_void_p, "awaited"),
         # Everything above, with the registers, decides what the wave does next.
         *fields(c_uint64, "instructions limit"),  # it yields at a loop edge once past the limit
+        ("last_clock_reading", c_uint64),
         *fields(c_void_p, "group cluster dispatch lds scratch watch"),  # the last is a sanitizer's own record
         *fields(c_uint64, "lanes fault_detail"),  # EXEC at the start
         *fields(c_uint32, "index lds_size scratch_size fault fault_lane fault_size fault_writes"),

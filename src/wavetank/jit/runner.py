@@ -199,7 +199,7 @@ def start_cluster(f: Body, cluster: Record) -> None:
             wave.lanes = select(lanes >= f.size, (1 << f.size) - 1, (1 << lanes.to(U64)) - 1)
             wave.status = select(n < live, constant(Status.READY, U32), Status.ENDED)
             wave.pc, wave.mode, wave.dispatch = START, dispatch.mode, dispatch.place
-            wave.instructions = wave.joined = 0
+            wave.instructions = wave.last_clock_reading = wave.joined = 0
             f.store(wave.address_of("passed"), constant(0, U32), 3)
 
 
@@ -223,5 +223,4 @@ def end_wave(f: Body, cluster: Record, wave: Record) -> None:
         withdraw(f, cluster.follow("barrier"))
     with f.when(cluster.live == 0):
         cluster.finished = cluster.finished + 1
-        cluster.clock = cluster.clock + wave.instructions
         cluster.polls = 0

@@ -1,24 +1,42 @@
-"""Tells clusters that wait from clusters that work, and proves deadlock by a repeat of the whole state."""
+"""Tells clusters that wait from clusters that work, and decides what to do when all of them wait.
 
+They then take turns in rounds, on one thread and in one order. After each round:
+
+- If a wave read a clock, time may end the wait. The clocks skip ahead, and nothing can be proved.
+- If the host or another device is at work, that may end it.
+- Otherwise a return of all registers and memory to an earlier state proves a deadlock. Where other devices
+  wait too, each must go through its own cycle while all the others stay in theirs.
+"""
+
+import ctypes
 import hashlib
 import logging
 import time
 from collections import deque
 from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from wavetank.findings import Finding, KernelError
 from wavetank.jit.runner import Event
 from wavetank.machine import stuck
 from wavetank.machine.memory import Mapping, Table
+from wavetank.semantics.clocks import TICKS_PER_SECOND
 
 if TYPE_CHECKING:
     from wavetank.machine.scheduler import Scheduler, Task
 
 _PATIENCE = 3.0  # seconds of nothing but spinning before a warning; never before an error
+_PATIENCE_WITH_HOST = 60.0  # likewise while the host may yet end the wait, as it does in sound programs
+_TIGHT_LOOP = 64  # instructions for each poll; a loop with more is doing work
 _SUSPECT = 8  # long turns with no cluster finishing, before registers are compared
 _CHEAP = 1 << 16  # bytes
-_REST = 0.002  # seconds between rounds while only the host can change anything
+_SHORTEST_REST = 20e-6  # seconds between rounds while only others can change anything; it grows
+_LONGEST_REST = 0.002
+_FIRST_SKIP = 100  # ticks
+_SKIP_SHARE = 16  # each skip is this fraction of the wait so far, so no wait overshoots by more
+_LONGEST_SKIP = 1 << 32  # ticks, so that an endless wait does not wrap the clocks
+_SLOW_HOST = 4  # a time limit on the host's answer is this much longer, since its calls to us are slow
 
 
 def _digest(parts: Iterable[bytes | memoryview]) -> bytes:
@@ -28,25 +46,51 @@ def _digest(parts: Iterable[bytes | memoryview]) -> bytes:
     return digest.digest()
 
 
+def _accessed(tasks: "Iterable[Task]") -> set[tuple[int, bytes]]:
+    """Where each memory instruction went in the clusters' last turns, and what is there now."""
+    return {
+        (slot.seen_at, ctypes.string_at(slot.host + offset, min(slot.size - offset, 8)))
+        for task in tasks
+        for slot in task.record.header.cache
+        if 0 <= (offset := slot.seen_at - slot.start) < slot.size
+    }
+
+
 class Cycle:
     """Finds a repeat in a sequence, in constant space (Brent's method)."""
 
     def __init__(self) -> None:
+        self.laps = 0  # how often the sequence has come back to one state, without leaving the cycle
         self._saved: object = None
-        self._count = 0
+        self._steps = 0  # since the saved state
+        self._allowed = 1  # steps, before a later state is saved in its place
 
     def repeats(self, state: object) -> bool:
+        """Whether the sequence is in a cycle, with this as its next state."""
+        self._steps += 1
         if state == self._saved:
-            return True
-        self._count += 1
-        if not self._count & self._count - 1:
+            self.laps += 1
+            self._allowed = self._steps
+            self._steps = 0
+        elif self._steps >= self._allowed:
+            self.laps = 0
             self._saved = state
-        return False
+            self._allowed *= 2
+            self._steps = 0
+        return self.laps > 0
+
+
+@dataclass
+class _Round:
+    """What the clusters did in one turn each."""
+
+    registers: "hashlib._Hash" = field(default_factory=hashlib.sha256)  # their states after the turns
+    instructions: int = 0
+    polls: int = 0
+    clock_readings: int = 0
 
 
 class Watch:
-    """While every resident cluster waits, they take turns in rounds, on one thread, in one order."""
-
     def __init__(self, scheduler: "Scheduler") -> None:
         self.resumed: set[Task] = set()  # running now, but last seen waiting
         self._scheduler = scheduler
@@ -59,30 +103,41 @@ class Watch:
 
     def _start_afresh(self) -> None:
         self.rest = 0.0  # seconds before the next round is worth running
-        self._turns_left = 0
+        self.cycle = Cycle()  # of registers and memory together
+        self._registers = Cycle()
+        self._round = _Round()
         self._rounds = 0
-        self._polled: list[bytes] = []
-        self._round = hashlib.sha256()  # of each cluster's state after its turn
-        self._registers, self._everything = Cycle(), Cycle()
+        self._turns_left = 0
+        self._polled: list[tuple[int, bytes]] = []
+        self._quiet_rounds = 0  # since anything that the waves poll changed
+        self._quiet_since = 0.0
+        self._round_ended = 0.0
+        self._skipped = 0  # ticks
+        self._laps_seen: list[dict[Cycle, int]] = []
+        self._accessed: set[tuple[int, bytes]] | None = None
+        self._warned = False
 
-    def observe(self, task: "Task", event: Event) -> bool:
+    def observe(self, task: "Task", event: Event, *, printed: bool) -> bool:
         """Whether the cluster's turn shows that it is waiting for something."""
         self.resumed.discard(task)
-        waits, finished = event in (Event.SPINNING, Event.BLOCKED), task.record.header.finished
-        if event is not Event.PAUSED or finished or task.job.short_turns:
+        header = task.record.header
+        waits = event in (Event.SPINNING, Event.BLOCKED) and not printed
+        if event is not Event.PAUSED or header.finished or printed or task.job.short_turns:
             self._recent_states.pop(task, None)
         elif task in self._recent_states or task.job.stalled_turns >= _SUSPECT:
             # A loop of plain loads gives no sign of polling, but comes back to the same registers.
-            states, state = (
-                self._recent_states.setdefault(task, deque(maxlen=256)),
-                _digest(task.record.state()),
-            )
+            states = self._recent_states.setdefault(task, deque(maxlen=256))
+            state = _digest(task.record.state())
             waits = state in states
             states.append(state)
-        if finished or not waits:
+        if header.finished or not waits:
             self.progress()
         elif self._rounds:
-            self._round.update(_digest(task.record.state()))
+            self._round.instructions += header.instructions
+            self._round.polls += header.polls
+            self._round.clock_readings += header.clock_readings
+            if not self._round.clock_readings:
+                self._round.registers.update(_digest(task.record.state()))
         return waits
 
     def next_turn(self, hosts: Collection[int]) -> bool:
@@ -92,29 +147,77 @@ class Watch:
             self._turns_left = len(self._scheduler.waiting)
             self._rounds += 1
             if self._rounds == 1:
-                self._since, self._warned = time.monotonic(), False
-            elif self._scheduler.host_may_act(hosts):
-                self._everything, self._round, self.rest = Cycle(), hashlib.sha256(), _REST
-                self._warn_in_time(bool(hosts))
+                self._quiet_since = self._round_ended = time.monotonic()
+            elif not self._end_round(hosts):
                 return False
-            elif self._state_repeats():
-                self._scheduler.fail_all(KernelError([stuck.deadlock(self._scheduler)]))
-                return False
-            else:
-                self._warn_in_time()
         self._turns_left -= 1
         return True
 
-    def _state_repeats(self) -> bool:
-        registers, self._round = self._round.digest(), hashlib.sha256()
-        # Only memory that waves have touched can matter. Much of it is read only once the registers repeat.
+    def _end_round(self, hosts: Collection[int]) -> bool:
+        scheduler = self._scheduler
+        ended, self._round = self._round, _Round()
         touched = self._touched()
-        polled = [bytes(mapping.contents()[offset : offset + 8]) for mapping, offset in touched.items()]
-        if polled != self._polled:  # such as the count of a barrier that the grid keeps passing
-            self._polled, self._since = polled, time.monotonic()
-        if not self._registers.repeats(registers) and sum(mapping.size for mapping in touched) > _CHEAP:
+        self._note_changes(touched)
+        peers = scheduler.peers(touched)
+        peer_works = not all(peer.all_wait for peer in peers)
+        host_may_act = peer_works or scheduler.host_may_act(hosts)
+
+        if ended.clock_readings or host_may_act:
+            self.cycle = Cycle()
+        elif self._state_repeats(ended, touched) and self._all_are_in_cycles(peers):
+            scheduler.fail_all(KernelError([stuck.deadlock(scheduler)]))
             return False
-        return self._everything.repeats((registers, [_digest([mapping.contents()]) for mapping in touched]))
+
+        # Nothing but time can end a wait on the clock alone, so a host that waits need not sit it out.
+        skips = ended.clock_readings and ((hosts and not touched) or not (host_may_act or peers))
+        if skips:
+            self._skip_time(min(_FIRST_SKIP + self._skipped // _SKIP_SHARE, _LONGEST_SKIP))
+        elif ended.clock_readings and not (touched and peer_works):
+            ticks = int((time.monotonic() - self._round_ended) * TICKS_PER_SECOND)
+            self._skip_time(ticks // _SLOW_HOST if touched else ticks)
+        self._round_ended = time.monotonic()
+
+        if peer_works or ended.instructions > _TIGHT_LOOP * ended.polls > 0:
+            self._quiet_since = self._round_ended
+        elif hosts:
+            self._warn_after(_PATIENCE_WITH_HOST if host_may_act else _PATIENCE)
+        if (host_may_act or peers) and not skips:
+            self.rest = min(self._quiet_rounds * _SHORTEST_REST, _LONGEST_REST)
+        return bool(scheduler.waiting) and not self.rest
+
+    def _note_changes(self, touched: dict[Mapping, int]) -> None:
+        """Such as the count of a barrier that the grid keeps passing, or a loop that moves through memory."""
+        polled = [(offset, bytes(each.contents()[offset : offset + 8])) for each, offset in touched.items()]
+        self._quiet_rounds += 1
+        if polled != self._polled:
+            self._polled = polled
+            self._quiet_rounds = 0
+            self._quiet_since = time.monotonic()
+
+    def _skip_time(self, ticks: int) -> None:
+        self._skipped += ticks
+        for job in self._scheduler.active:
+            job.dispatch.time_skipped += ticks
+
+    def _state_repeats(self, ended: _Round, touched: Collection[Mapping]) -> bool:
+        # Only memory that waves have touched can matter. Much of it is read only once the registers repeat.
+        registers = ended.registers.digest()
+        if not self._registers.repeats(registers) and sum(mapping.size for mapping in touched) > _CHEAP:
+            self.cycle = Cycle()
+            return False
+        return self.cycle.repeats((registers, [_digest([mapping.contents()]) for mapping in touched]))
+
+    def _all_are_in_cycles(self, peers: "list[Scheduler]") -> bool:
+        """Whether each device has made a whole lap, and then shown that it was still in its cycle."""
+        if not peers:
+            return True
+        laps = {cycle: cycle.laps for cycle in (self.cycle, *(peer.watch.cycle for peer in peers))}
+        seen = self._laps_seen
+        if not all(laps.values()) or (seen and any(laps.get(cycle, 0) < n for cycle, n in seen[-1].items())):
+            seen.clear()
+        elif not seen or all(laps[cycle] >= n + 2 for cycle, n in seen[-1].items()):
+            seen.append(laps)
+        return len(seen) > 2
 
     def _tables(self) -> list[Table]:
         return [self._scheduler.memory.table, *(job.table for job in self._scheduler.active)]
@@ -124,18 +227,33 @@ class Watch:
         touched = {}
         for table in self._tables():
             for index, mapping in enumerate(table.mappings):
-                if mapping.writable and (region := table.region(index)).seen_at:
-                    touched[mapping], region.seen_at = region.seen_at - mapping.start, 0
+                if (region := table.region(index)).seen_at and mapping.writable:
+                    touched[mapping] = region.seen_at - mapping.start
+                    region.seen_at = 0
         return touched
 
-    def _warn_in_time(self, wanted: bool = True) -> None:
-        if wanted and not self._warned and time.monotonic() - self._since > _PATIENCE:
-            self._warned = True
-            job = self._scheduler.waiting[0].job
-            if not any(finding.rule == stuck.NO_PROGRESS.id for finding in job.outcome.findings):
-                for finding in job.plan.program.policy.review([stuck.no_progress(self._scheduler)]):
-                    job.outcome.findings.append(finding)
-                    logging.getLogger("wavetank").warning("%s", finding)
+    def _warn_after(self, patience: float) -> None:
+        quiet = time.monotonic() - self._quiet_since
+        if self._warned or quiet <= patience / 2:
+            self._accessed = None
+            return
+        scheduler = self._scheduler
+        if self._accessed is None:
+            self._accessed = _accessed(scheduler.waiting)
+        if quiet <= patience:
+            return
+        # A round looks at one place in each mapping. This closer look would cost too much to take as often.
+        if _accessed(scheduler.waiting) != self._accessed:
+            self._quiet_since = time.monotonic()
+            return
+        self._warned = True
+        job = scheduler.waiting[0].job
+        if not any(finding.rule == stuck.NO_PROGRESS.id for finding in job.outcome.findings):
+            for finding in job.plan.program.policy.review([stuck.no_progress(scheduler)]):
+                job.outcome.findings.append(finding)
+                logging.getLogger("wavetank").warning("%s", finding)
+        if job.has_errors():  # which would otherwise never be told
+            scheduler.fail(job, KernelError([]))
 
     def over_budget(self, task: "Task", budget: int) -> Finding:
         return stuck.over_budget(self._scheduler, task, budget)

@@ -116,6 +116,7 @@ class Job:
         self.resident = 0  # records in use
         self.running = 0  # those that a thread is in
         self.short_turns = jostling.short_turns(plan.seed)
+        self.output_seen = 0  # how many pieces of its output there were after its last turn
         self.stalled_turns = 0  # since a cluster last finished
         self._handed_back: list[tuple[int, int]] = []
 
@@ -143,6 +144,11 @@ class Job:
     def report(self, findings: Iterable[Finding]) -> None:
         """Adds findings that do not stop it."""
         self.outcome.findings += self.plan.program.policy.review(findings)
+
+    def has_errors(self) -> bool:
+        """Whether it has gone on from an error that the user wants to be told of."""
+        found = self.outcome.findings + self._reviewed(list(self.incidents.values()))
+        return any(finding.severity == "error" for finding in found)
 
     def conclude(self) -> None:
         """Sorts all that it met into its `failure` and the findings of its outcome."""

@@ -29,10 +29,13 @@ class Queue:
     number: int
     lines: list["Line"] = field(default_factory=list)
     packets: deque["Packet"] = field(default_factory=deque)
+    ended: int = 0  # of its lines, how many are closed and have no work
 
     def count_streams(self) -> int:
-        self.lines = [line for line in self.lines if line.unfinished or not line.closed]
-        return len(self.lines)
+        if 2 * self.ended > len(self.lines):
+            self.lines = [line for line in self.lines if line.unfinished or not line.closed]
+            self.ended = 0
+        return len(self.lines) - self.ended
 
 
 @dataclass(eq=False)
@@ -43,11 +46,32 @@ class Line:
     queue: Queue
     unfinished: int = 0
     closed: bool = False  # its stream is gone
+    last: "Packet | None" = None  # the latest of its unfinished packets
 
     def close(self) -> None:
+        if not (self.closed or self.unfinished):
+            self.queue.ended += 1
         self.closed = True
+
+    def add(self, work: Job | Marker | WaitFor) -> None:
+        if self.closed and not self.unfinished:
+            self.queue.ended -= 1
+        self.last = Packet(self, work, [])
+        self.queue.packets.append(self.last)
+        self.unfinished += 1
 
 
 class Packet(NamedTuple):
     line: Line
     work: Job | Marker | WaitFor
+    followers: list[Marker]  # done as soon as it is
+
+    def retire(self) -> None:
+        line = self.line
+        line.unfinished -= 1
+        for marker in self.followers:
+            marker.done = True
+        if not line.unfinished:
+            line.last = None
+            if line.closed:
+                line.queue.ended += 1

@@ -10,28 +10,32 @@ import time
 from bisect import bisect_right, insort
 from collections import deque
 from collections.abc import Callable, Collection
+from itertools import chain
 from typing import NamedTuple
 from weakref import WeakSet
 
 from wavetank.findings import Error, InputError, KernelError
 from wavetank.jit.runner import Event
-from wavetank.machine import host, jostling
+from wavetank.machine import host, jostling, stuck
 from wavetank.machine.admission import Admission
 from wavetank.machine.cluster import ClusterState
 from wavetank.machine.deadlock import Watch
 from wavetank.machine.job import Job
-from wavetank.machine.memory import Memory
-from wavetank.machine.queues import Line, Marker, Packet, Queue, WaitFor
+from wavetank.machine.memory import Mapping, Memory
+from wavetank.machine.queues import Line, Marker, Queue, WaitFor
+from wavetank.machine.safepoints import GUARD
 from wavetank.machine.services import Services, Session
 from wavetank.machine.turns import take_turn
 
 FIRST_BUDGET = 20_000  # instructions; a launch that needs no more wakes no other thread
 BUDGET = 500_000  # a few milliseconds, after which Ctrl-C is seen
 _STALL = 32  # turns for each record with no cluster finishing, before another is let in unasked
+_RUNAWAY = 1000  # turns with no cluster finishing, after which a job that has met errors is stopped
 _POLL = 0.001  # seconds between tries of a marker's step
 _LINGER = 1.0  # seconds that an idle helper thread stays
 _GRACE = 0.25  # seconds that a lone helper holds back, so that the host's timing cannot change the schedule
 
+INTERRUPTED = InputError("the launch was interrupted")
 CANCELLED = InputError("the dispatch was cancelled")
 
 
@@ -51,7 +55,9 @@ class Scheduler:
         self.services = Services(memory)
         self.threads = threads
         self.instruction_budget: int | None = None
-        self.host_may_act: Callable[[Collection[int]], bool] = host.may_act
+        self.host_may_act: Callable[[Collection[int]], bool] = _host_may_act
+        # The other devices that could end a wait on this memory.
+        self.peers: Callable[[Collection[Mapping]], list[Scheduler]] = self._sharing
         # Called under the lock, as a job reaches the head of its queue and as it ends. They must not raise.
         self.on_start: list[Callable[[Job], None]] = []
         self.on_finish: list[Callable[[Job], None]] = []
@@ -71,11 +77,12 @@ class Scheduler:
         self._changed = threading.Condition(threading.Lock())
         self._helpers: set[threading.Thread] = set()
         self._lines = 0
+        self._time = self._time_skipped = 0  # the clocks, as the last dispatch left them
         self._picks = 0
         self._freed = False
         self._last_waiter = (0, 0)
         self._last_submission = 0.0
-        self._watch = Watch(self)
+        self.watch = Watch(self)
         _SCHEDULERS.add(self)
 
     def _after_fork(self) -> None:
@@ -89,9 +96,32 @@ class Scheduler:
             with self._changed:
                 self.fail_all(InputError("the process forked during the launch; only the parent runs it"))
 
+    def _sharing(self, polled: Collection[Mapping]) -> "list[Scheduler]":
+        """Those that can write the same host memory, and those whose end would let a host thread go on."""
+        return [
+            other
+            for other in list(_SCHEDULERS)
+            if other is not self and other.active and (other._hosts or other._reaches(polled))
+        ]
+
+    def _reaches(self, polled: Collection[Mapping]) -> bool:
+        packets = [packet for queue in self._busy for packet in queue.packets.copy()]
+        passing = (packet.work.arguments.mappings for packet in packets if isinstance(packet.work, Job))
+        return any(
+            own.host < other.host + other.size and other.host < own.host + own.size
+            for own in chain(self.memory.table.mappings, *passing)
+            for other in polled
+        )
+
+    @property
+    def all_wait(self) -> bool:
+        """Whether its kernels do nothing but wait."""
+        running = self._running.copy().values()
+        return bool(self.waiting or running) and not self._working and self.watch.resumed.issuperset(running)
+
     def line(self, *, alone: bool = False) -> Line:
         """One that is `alone` gets a hardware queue of its own, beyond those that streams share."""
-        with self._changed:
+        with GUARD, self._changed:
             if alone:
                 self.queues.append(Queue(len(self.queues)))
             queue = self.queues[-1] if alone else min(self.queues[: self._shared], key=Queue.count_streams)
@@ -100,7 +130,7 @@ class Scheduler:
             return queue.lines[-1]
 
     def run(self, line: Line, job: Job) -> None:
-        self.wait(lambda: job.done, Packet(line, job))
+        self.wait(lambda: job.done, (line, job))
         self.host_saw(line)
         if job.failure:
             raise job.failure
@@ -108,12 +138,12 @@ class Scheduler:
     def host_saw(self, finished: Line | Marker | None) -> None:
         """The host has learnt that a stream, an event or the whole device is done."""
         if self.monitor:
-            with self._changed:
+            with GUARD, self._changed:
                 self.monitor.host_saw(finished)
 
     def resume(self, line: Line | None = None) -> None:
         """The host has learnt what stopped a stream, or any, so its later launches run again."""
-        with self._changed:
+        with GUARD, self._changed:
             self.failures = {
                 owner: error for owner, error in self.failures.items() if line not in (None, owner)
             }
@@ -123,31 +153,31 @@ class Scheduler:
             self.failures = {line: other for line, other in self.failures.items() if other is not error}
 
     def submit(self, line: Line, work: Job | Marker | WaitFor, *, background: bool) -> None:
-        with self._changed:
+        with GUARD, self._changed:
             if self.monitor:
                 self.monitor.submitted(line, work)
             if not line.queue.packets:
                 self._busy.append(line.queue)
-            line.queue.packets.append(Packet(line, work))
-            line.unfinished += 1
+            line.add(work)
             self._advance()
             if background:
                 self._last_submission = time.monotonic()
                 self._call_helpers(self.threads)
 
-    def wait(self, finished: Callable[[], bool], packet: Packet | None = None) -> None:
+    def wait(self, finished: Callable[[], bool], packet: tuple[Line, Job] | None = None) -> None:
         """Runs kernels on the calling thread too. An interruption abandons all of the device's work."""
         thread = threading.get_ident()
-        try:
-            self._hosts.add(thread)
-            if packet:
-                self.submit(*packet, background=False)
-            self._work(thread, finished)
-        except BaseException:
-            self._abandon(thread)
-            raise
-        finally:
-            self._hosts.discard(thread)
+        with GUARD:
+            try:
+                self._hosts.add(thread)
+                if packet:
+                    self.submit(*packet, background=False)
+                self._work(thread, finished)
+            except BaseException:
+                self._abandon(thread)
+                raise
+            finally:
+                self._hosts.discard(thread)
 
     def mark(self, line: Line) -> Marker:
         """Done when the stream's work so far is. A submitted marker would wait for its whole queue."""
@@ -155,12 +185,9 @@ class Scheduler:
         with self._changed:
             if self.monitor:
                 self.monitor.submitted(line, marker)
-            if line.unfinished:
-                packets = line.queue.packets
-                later = next(count for count, packet in enumerate(reversed(packets)) if packet.line is line)
-                packets.insert(len(packets) - later, Packet(line, marker))
+            if line.last:
+                line.last.followers.append(marker)
                 marker.done = False
-                line.unfinished += 1
         return marker
 
     def poke(self) -> None:
@@ -197,7 +224,7 @@ class Scheduler:
 
     def _poll(self) -> None:
         heads = (queue.packets[0] for queue in self._busy)
-        if [head for head in heads if isinstance(head.work, Marker) and self._retire(*head)]:
+        if [head for head in heads if isinstance(head.work, Marker) and self._retire(head.line, head.work)]:
             self._advance()
             self._changed.notify_all()
 
@@ -209,6 +236,8 @@ class Scheduler:
         budget = FIRST_BUDGET if self.threads > 1 else BUDGET
         with self._changed:
             while not finished():
+                if GUARD.wants_safepoint:
+                    self._safepoint()
                 if self._held:
                     self._poll()
                 if self.pilot and self.active and not self._piloted:
@@ -216,7 +245,7 @@ class Scheduler:
                     continue
                 if self.pilot or (task := self._pick(thread)) is None:
                     if not finished():
-                        self._changed.wait(self._watch.rest or (_POLL if self._held else 0.02))
+                        self._changed.wait(self.watch.rest or (_POLL if self._held else 0.02))
                     continue
                 self._running[thread] = task
                 task.job.running += 1
@@ -227,6 +256,13 @@ class Scheduler:
                     self._changed.acquire()
                 self._settle(self._running.pop(thread), event)
                 budget = BUDGET
+
+    def _safepoint(self) -> None:
+        self._changed.release()
+        try:
+            GUARD.safepoint()
+        finally:
+            self._changed.acquire()
 
     def _hand_over(self, pilot: Callable[[Job], None], job: Job) -> None:
         self._piloted = job
@@ -252,7 +288,8 @@ class Scheduler:
                 self._helpers.discard(threading.current_thread())
             return threading.current_thread() not in self._helpers
 
-        self._work(threading.get_ident(), finished)
+        with GUARD:
+            self._work(threading.get_ident(), finished)
 
     def _call_helpers(self, count: int) -> None:
         while len(self._helpers) < count:
@@ -284,8 +321,8 @@ class Scheduler:
         if not self.waiting:
             return None
         # When nothing but waiting is left, one thread takes the turns, so that a repeat of the state shows.
-        stalled = not self._working and all(task in self._watch.resumed for task in self._running.values())
-        if stalled and (self._running or not self._watch.next_turn(self._hosts)):
+        stalled = not self._working and all(task in self.watch.resumed for task in self._running.values())
+        if stalled and (self._running or not self.watch.next_turn(self._hosts)):
             return None
         if freed:
             task = self.waiting.pop(0)
@@ -294,12 +331,12 @@ class Scheduler:
                 bisect_right(self.waiting, self._last_waiter, key=_age) % len(self.waiting)
             )
             self._last_waiter = _age(task)
-        self._watch.resumed.add(task)
+        self.watch.resumed.add(task)
         return task
 
     def _admit(self, job: Job) -> Task | None:
         job.stalled_turns = 0
-        self._watch.progress()
+        self.watch.progress()
         try:
             if job.plan.service_slots and not (job.session or job.arguments.as_written):
                 job.session = Session(self.services, job)
@@ -327,12 +364,16 @@ class Scheduler:
         job, header = task.job, task.record.header
         job.running -= 1
         job.outcome.instructions += header.instructions
-        header.instructions = 0
         job.stalled_turns = 0 if header.finished else job.stalled_turns + (event is Event.PAUSED)
         over = self.instruction_budget is not None and job.outcome.instructions > self.instruction_budget
         if over and not job.error:
-            job.error = KernelError([self._watch.over_budget(task, self.instruction_budget or 0)])
-        waits = self._watch.observe(task, event)
+            job.error = KernelError([self.watch.over_budget(task, self.instruction_budget or 0)])
+        if job.stalled_turns == _RUNAWAY and not job.error and job.has_errors():
+            job.error = KernelError([stuck.runaway(task)])
+        printed = len(job.outcome.output) != job.output_seen
+        job.output_seen = len(job.outcome.output)
+        waits = self.watch.observe(task, event, printed=printed)
+        header.instructions = 0
         self._freed |= bool(header.finished)
         if job.error or event is Event.EXHAUSTED:
             job.release(task.record)
@@ -353,15 +394,15 @@ class Scheduler:
 
     def fail(self, job: Job, error: Error) -> None:
         job.error = job.error or error
-        self._watch.progress()
+        self.watch.progress()
         self._working = deque(task for task in self._working if task.job is not job)
         self.waiting = [task for task in self.waiting if task.job is not job]
         if not job.running:
             self._finish(job)
 
     def fail_all(self, error: Error) -> None:
-        for queue in self.queues:
-            for line, work in queue.packets:
+        for queue in self._busy:
+            for line, work, _ in queue.packets:
                 if isinstance(work, Job):
                     work.error = work.error or error
                     if line.number:
@@ -378,6 +419,8 @@ class Scheduler:
             if self.monitor:
                 self.monitor.finished(job)
             job.conclude()
+            self._time = max(self._time, job.dispatch.time)
+            self._time_skipped = max(self._time_skipped, job.dispatch.time_skipped)
             for observer in self.on_finish:
                 observer(job)
             job.done = True
@@ -386,13 +429,13 @@ class Scheduler:
 
     def _advance(self) -> None:
         """Retires what is done at the head of each queue, and starts what comes next."""
-        self._watch.progress()
+        self.watch.progress()
         moved = True
         while moved:
             moved = self._held = False
             for queue in self._busy:
-                while queue.packets and self._retire(*queue.packets[0]):
-                    queue.packets.popleft().line.unfinished -= 1
+                while queue.packets and self._retire(*queue.packets[0][:2]):
+                    queue.packets.popleft().retire()
                     moved = len(self._busy) > 1
         self._busy = [queue for queue in self._busy if queue.packets]
 
@@ -414,6 +457,8 @@ class Scheduler:
             if not line.number:  # a stream's error has been told with an earlier launch
                 work.failure = work.error
             if not work.done:
+                work.dispatch.time = self._time
+                work.dispatch.time_skipped = self._time_skipped
                 self.active.append(work)
                 for observer in self.on_start:
                     observer(work)
@@ -423,14 +468,18 @@ class Scheduler:
         with self._changed:
             if task := self._running.pop(thread, None):
                 task.job.running -= 1
-            error = InputError("the launch was interrupted")
-            self.fail_all(error)
+            self.fail_all(INTERRUPTED)
             while any(task.job.error for task in self._running.values()):
                 self._changed.wait(0.02)  # no kernel may go on writing the caller's arrays
-        self._forget(error)
+        self._forget(INTERRUPTED)
 
 
 _SCHEDULERS: WeakSet[Scheduler] = WeakSet()
+
+
+def _host_may_act(_blocked: Collection[int]) -> bool:
+    """A thread that waits for any device cannot."""
+    return host.may_act({thread for each in list(_SCHEDULERS) for thread in each._hosts.copy()})
 
 
 def _forked() -> None:

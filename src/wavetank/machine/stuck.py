@@ -110,8 +110,8 @@ NO_PROGRESS = Rule(
     severity="warning",
     summary="Every wave has been polling for seconds",
     explanation="This is not provably a deadlock: the waves count or read a clock, so their state never "
-    "repeats, or another host thread is running and may yet end the wait. `max_instructions` stops such a "
-    "kernel.",
+    "repeats, or another host thread is running and may yet end the wait. It comes after three seconds, or "
+    "a minute if the host may act. `max_instructions` stops such a kernel.",
 )
 OVER_BUDGET = Rule(
     id="deadlock-instruction-budget",
@@ -310,4 +310,16 @@ def over_budget(scheduler: "Scheduler", task: "Task", budget: int) -> Finding:
         "raise max_instructions, or find why the loop here does not end",
         details={"instructions": task.job.outcome.instructions, "budget": budget},
         **faults.location(task.job.plan, address),
+    )
+
+
+def runaway(task: "Task") -> Finding:
+    """For a dispatch that has met errors, which may be why it does not end."""
+    wave = next(task.record.live_waves(), None)
+    return NO_PROGRESS.finding(
+        f"the dispatch was stopped after {task.job.outcome.instructions:,} instructions, since it has met "
+        "errors and its workgroups have long ceased to finish",
+        "mend the errors first, or ignore their rules to let it run on",
+        severity="error",
+        **faults.location(task.job.plan, wave.pc if wave else task.record.program.kernel.start),
     )

@@ -7,13 +7,14 @@ from wavetank.machine import faults
 from wavetank.machine.cluster import ClusterState
 from wavetank.machine.job import Job
 from wavetank.machine.memory import Memory
+from wavetank.machine.safepoints import GUARD
 from wavetank.semantics.mode import Mode
 
 
 def take_turn(job: Job, record: ClusterState, memory: Memory, budget: int) -> Event:
-    """Never raises: a failure becomes the job's error."""
+    """Raises only what a signal's handler does: a failure becomes the job's error."""
     header = record.header
-    header.finished = 0
+    header.finished = header.clock_readings = 0
     try:
         # Translating on the way must not change the schedule, so it does not end the turn.
         while (
@@ -21,6 +22,7 @@ def take_turn(job: Job, record: ClusterState, memory: Memory, budget: int) -> Ev
             if job.session
             else record.run(memory.table, budget - header.instructions)
         ) is Event.UNTRANSLATED:
+            GUARD.safepoint()
             record.program.translate(Key(record.current.pc, Mode(record.current.mode)))
         if header.incident_count:
             faults.collect(job, record, memory)

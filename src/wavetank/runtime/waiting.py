@@ -4,6 +4,7 @@ import time
 from collections.abc import Collection, Mapping
 
 from wavetank.api.device import Device
+from wavetank.machine.scheduler import Scheduler
 from wavetank.runtime.process import Process
 
 _QUIET = 0.1  # seconds that every thread must be seen waiting; they cannot all be looked at in one instant
@@ -18,14 +19,16 @@ class Waiting:
         self._last_active = 0.0
 
     def attach(self, device: Device) -> None:
-        device._scheduler.host_may_act = lambda waiting: self._may_act(device, waiting)
+        scheduler = device._scheduler
+        scheduler.host_may_act = self._may_act
+        scheduler.peers = lambda _polled: self._busy_besides(scheduler)
 
-    def _may_act(self, device: Device, _waiting: Collection[int]) -> bool:
-        others = [other._scheduler for other in list(self._devices.values()) if other is not device]
-        if (
-            not self._blocked
-            or any(other._working or (other.active and not other.waiting) for other in others)
-            or self._process.has_active_thread(self._blocked)
-        ):
+    def _busy_besides(self, own: Scheduler) -> list[Scheduler]:
+        """Any of them can matter, since a stream of this device may wait for an event of theirs."""
+        schedulers = [device._scheduler for device in list(self._devices.values())]
+        return [scheduler for scheduler in schedulers if scheduler is not own and scheduler.active]
+
+    def _may_act(self, _waiting: Collection[int]) -> bool:
+        if not self._blocked or self._process.has_active_thread(self._blocked):
             self._last_active = time.monotonic()
         return time.monotonic() - self._last_active < _QUIET

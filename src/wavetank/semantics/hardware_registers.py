@@ -6,6 +6,7 @@ from functools import partial
 from wavetank.isa.instruction import FLAT_SCRATCH, M0, SCC, VCC
 from wavetank.lanes import U32, U64, Value, constant, select, split
 from wavetank.semantics.addresses import PRIVATE_BASE, SCRATCH_BASE, SHARED_BASE
+from wavetank.semantics.clocks import real_time, shader_cycles
 from wavetank.semantics.execution import Execution
 from wavetank.semantics.indexing import BANKS
 from wavetank.semantics.mode import GPR_INDEXING, VSKIP, Mode
@@ -20,11 +21,6 @@ _MODE = 1
 _FORKS_FIRST = 29
 _FLAT_SCRATCH_LOW, _FLAT_SCRATCH_HIGH = 20, 21
 _GET_REALTIME = 0x83
-
-
-def _clock(wave: Wave) -> Value:
-    """Every clock ticks once an instruction, so that runs repeat."""
-    return wave.state("instructions") + wave.state("cluster.clock")
 
 
 def _fields(*fields: tuple[int, Value | int]) -> Value:
@@ -103,9 +99,9 @@ _READABLE: tuple[tuple[int, str | None, str | None, Callable[[Wave], Value]], ..
     (23, "gfx10-insts", None, _rdna_id),
     (24, "gfx10-insts", None, lambda wave: _fields((8, 1))),  # the first compute engine
     (28, "clusters", None, _cluster_place),
-    (29, "gfx10-3-insts", "gfx12-insts", lambda wave: _clock(wave).to(U32).field(0, 20)),
-    (29, "gfx12-insts", None, lambda wave: split(_clock(wave))[0]),
-    (30, "gfx12-insts", None, lambda wave: split(_clock(wave))[1]),
+    (29, "gfx10-3-insts", "gfx12-insts", lambda wave: shader_cycles(wave).to(U32).field(0, 20)),
+    (29, "gfx12-insts", None, lambda wave: split(shader_cycles(wave))[0]),
+    (30, "gfx12-insts", None, lambda wave: split(shader_cycles(wave))[1]),
 )
 
 
@@ -215,15 +211,20 @@ def _(x: Execution) -> None:
     x.wave.mode = Mode(x.mode & ~GPR_INDEXING)
 
 
-@defines("s_memtime", "s_memrealtime", "s_get_shader_cycles_u64")
+@defines("s_memtime", "s_get_shader_cycles_u64")
 def _(x: Execution) -> None:
-    x.write("sdst", _clock(x.wave))
+    x.write("sdst", shader_cycles(x.wave))
+
+
+@defines("s_memrealtime")
+def _(x: Execution) -> None:
+    x.write("sdst", real_time(x.wave))
 
 
 @defines("s_sendmsg_rtn_b32", "s_sendmsg_rtn_b64")
 def _(x: Execution) -> None:
     """The other messages ask for a doorbell, a trap handler or a shader engine, and ours are all zero."""
-    answer = _clock(x.wave) if x.field("imm") == _GET_REALTIME else constant(0, U64)
+    answer = real_time(x.wave) if x.field("imm") == _GET_REALTIME else constant(0, U64)
     x.write_dwords("sdst", split(answer)[: x.operands["sdst"].dwords])
 
 

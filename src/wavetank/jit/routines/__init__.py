@@ -3,6 +3,7 @@
 from wavetank.jit.routines import (  # noqa: F401  they register themselves
     barriers,
     buffers,
+    clocks,
     formats,
     global_sync,
     incidents,
