@@ -1,30 +1,74 @@
 """A `gpu` fixture for pytest: a fresh emulated device for each test and each chosen target."""
 
-from collections.abc import Generator
+import warnings
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
 if TYPE_CHECKING:
-    from wavetank import Device
+    from wavetank import Device, Finding
+    from wavetank.findings.policy import Policy
+    from wavetank.machine.job import Job
 
 _SETTINGS = {
     "targets": ("gfx942", "Targets or products for the gpu fixture, separated by commas."),
     "checks": ("all", "What the gpu fixture looks for: bounds, default or all."),
     "seed": ("0", "The gpu fixture's seed, which varies the schedule."),
+    "select": ("", "The rules that the gpu fixture reports, as for `wavetank check --select`."),
+    "ignore": ("", "The rules that the gpu fixture does not report."),
+    "deny": ("", "The rules whose findings fail a test, such as `warnings`."),
+    "baseline": ("", "A baseline, whose findings the gpu fixture does not report."),
 }
+
+
+class KernelWarning(UserWarning):
+    """A kernel that a test launched had a finding that is a warning."""
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("wavetank")
     for name, (default, help) in _SETTINGS.items():
-        group.addoption(f"--gpu-{name}", action="append", help=f"{help} Default: {default}.")
+        group.addoption(
+            f"--gpu-{name}", action="append", help=f"{help} Default: {default}." if default else help
+        )
         parser.addini(f"gpu_{name}", help, default=default)
 
 
 def _setting(config: pytest.Config, name: str) -> list[str]:
     given = config.getoption(f"gpu_{name}") or [config.getini(f"gpu_{name}")]
     return " ".join(given).replace(",", " ").split() or [_SETTINGS[name][0]]
+
+
+def _selectors(config: pytest.Config, name: str, marked: dict[str, Any]) -> list[str]:
+    """Takes the marker's. For `select` the nearest setting wins, and the others add up."""
+    from_marker = marked.pop(name, None) or []
+    if isinstance(from_marker, str):
+        from_marker = [from_marker]
+    from_ini = config.getini(f"gpu_{name}").replace(",", " ").split()
+    from_options = " ".join(config.getoption(f"gpu_{name}") or ()).replace(",", " ").split()
+    if name == "select":
+        return list(from_marker or from_options or from_ini)
+    return [*from_marker, *from_options, *from_ini]
+
+
+def _policy(config: pytest.Config, marked: dict[str, Any]) -> "Policy":
+    """From the marker, the options, pytest's settings and [tool.wavetank]. Takes its keys out of `marked`."""
+    from wavetank.api.policy import Config
+    from wavetank.findings.policy import Policy
+
+    saved = Config(start=config.rootpath)
+    selection = saved.selection(*(_selectors(config, name, marked) for name in ("select", "ignore", "deny")))
+    baseline = None
+    if given := marked.pop("baseline", None):
+        baseline = Path(given)
+    elif given := config.getoption("gpu_baseline"):
+        baseline = config.invocation_params.dir / given[-1]
+    elif given := config.getini("gpu_baseline"):
+        baseline = (config.inipath.parent if config.inipath else config.rootpath) / given
+    return Policy(selection, saved.baseline(baseline), bool(marked.pop("stop_at_first_error", False)))
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -46,43 +90,83 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 
 
 @pytest.fixture
-def gpu(request: pytest.FixtureRequest) -> "Device":
+def gpu(request: pytest.FixtureRequest) -> "Iterator[Device]":
     """A wavetank.Device. An error finding fails the test, even on a stream that it never waits for."""
     import wavetank
 
-    config, marker = request.config, request.node.get_closest_marker("gpu")
+    try:
+        device = wavetank.Device(request.param, **_options(request))
+    except wavetank.Error as error:
+        raise pytest.fail.Exception(str(error), pytrace=False) from None
+    watch = request.node.stash[_WATCH] = _Watch(device, request.node)
+    yield device
+    del request.node.stash[_WATCH]
+    if watch.settled:  # otherwise a kernel that never ends may be why the test failed
+        with watch.reporting():
+            device.synchronize()  # for what other fixtures launched as they ended
+
+
+def _options(request: pytest.FixtureRequest) -> dict[str, Any]:
+    config = request.config
+    marker = request.node.get_closest_marker("gpu")
+    marked = dict(marker.kwargs) if marker else {}
     seed = _setting(config, "seed")[-1]
     options: dict[str, Any] = {
         "checks": _setting(config, "checks")[-1],
         "seed": int(seed) if seed.isdecimal() else seed,
+        "policy": _policy(config, marked),
     }
     if hasattr(config, "workerinput"):  # pytest-xdist already has a process on each core
         options["threads"] = 1
-    try:
-        device = wavetank.Device(request.param, **options | (marker.kwargs if marker else {}))
-    except wavetank.Error as error:
-        raise pytest.fail.Exception(str(error), pytrace=False) from None
-    request.node.stash[_DEVICE] = device
-    return device
+    return options | marked
 
 
-_DEVICE: "pytest.StashKey[Device]" = pytest.StashKey()
+class _Watch:
+    """Turns the findings of one test's device into pytest's failures and warnings."""
+
+    def __init__(self, device: "Device", item: pytest.Item) -> None:
+        self.device = device
+        self.settled = False  # the test has passed, and its launches have ended
+        self._item = item
+        self._seen: set[object] = set()
+        self._unreported: list[Finding] = []
+        device._scheduler.on_finish.append(self._finished)
+
+    def _finished(self, job: "Job") -> None:
+        for finding in job.outcome.findings:
+            place = finding.rule, finding.kernel, finding.address
+            if finding.severity != "note" and place not in self._seen:
+                self._seen.add(place)
+                self._unreported.append(finding)
+
+    @contextmanager
+    def reporting(self) -> Iterator[None]:
+        from wavetank import KernelError
+
+        path = self._item.path
+        try:
+            yield
+        except KernelError as error:
+            # The findings say it all, so only the test's own line is kept of the traceback.
+            frames = pytest.ExceptionInfo.from_exception(error).traceback
+            launches = [f"launched at {path}:{each.lineno + 1}" for each in frames if each.path == path]
+            raise pytest.fail.Exception("\n\n".join([str(error), *launches[-1:]]), pytrace=False) from None
+        finally:
+            line = (self._item.location[1] or 0) + 1
+            while self._unreported:
+                warnings.warn_explicit(str(self._unreported.pop(0)), KernelWarning, str(path), line)
+
+
+_WATCH: "pytest.StashKey[_Watch]" = pytest.StashKey()
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
-    if _DEVICE not in item.stash:
+    watch = item.stash.get(_WATCH, None)
+    if watch is None:
         return (yield)
-    from wavetank import KernelError
-
-    try:
+    with watch.reporting():
         yield
-        item.stash[_DEVICE].synchronize()
-    except KernelError as error:
-        # The findings say it all, so only the test's own line is kept of the traceback.
-        frames = pytest.ExceptionInfo.from_exception(error).traceback
-        launches = [f"launched at {each.path}:{each.lineno + 1}" for each in frames if each.path == item.path]
-        raise pytest.fail.Exception("\n\n".join([str(error), *launches[-1:]]), pytrace=False) from None
-    finally:
-        del item.stash[_DEVICE]
+        watch.device.synchronize()
+    watch.settled = True
     return None
