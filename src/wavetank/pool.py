@@ -5,12 +5,19 @@ import os
 import signal
 import sys
 import threading
-from typing import TYPE_CHECKING
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
-    from concurrent.futures import Executor
+    from concurrent.futures import Executor, Future
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 _FEW_CORES = 4
+_POLL_SECONDS = 0.05  # the longest that Ctrl-C is held while a result is awaited
 
 
 def size(useful: int, asked: int | None = None) -> int:
@@ -35,6 +42,53 @@ def _cores() -> int:
 
 def can_fork() -> bool:
     return sys.platform == "linux" and threading.active_count() == 1
+
+
+@contextmanager
+def interrupts_held() -> Iterator[None]:
+    """Ctrl-C takes effect at the end of the block. For code that does not survive being cut short."""
+    usual = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(usual):
+        yield
+        return
+    presses: list[int] = []
+    signal.signal(signal.SIGINT, lambda number, _frame: presses.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, usual)
+        if presses:
+            usual(signal.SIGINT, None)
+
+
+def results(
+    function: Callable[[Item], Result], items: Sequence[Item], workers: int
+) -> Generator[Result, None, None]:
+    """As `map`, in worker processes. Closing it drops the items that no worker has started.
+
+    Ctrl-C is held whenever the executor's code runs, which could otherwise be left with a lock taken.
+    A forked worker inherits the hold, until it ignores Ctrl-C for good.
+    """
+    from concurrent.futures import wait
+
+    waiting: deque[Future[Result]] = deque()
+    processes = None
+    try:
+        with interrupts_held():
+            processes = start(workers)
+            waiting.extend(processes.submit(function, item) for item in items)
+        while waiting:
+            with interrupts_held():
+                if not wait([waiting[0]], _POLL_SECONDS).done:
+                    continue
+                result = waiting.popleft().result()
+            yield result
+    finally:
+        with interrupts_held():
+            for future in waiting:
+                future.cancel()
+        if processes:
+            processes.shutdown()
 
 
 def start(workers: int) -> "Executor":

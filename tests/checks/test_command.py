@@ -57,7 +57,7 @@ def rules(*arguments):
 def test_exit_statuses():
     Path("notes.txt").write_text("hello")
     commands = ["good.hsaco", "odd.hsaco", "bad.hsaco", "missing", "notes.txt", "notes.txt good.hsaco", "."]
-    assert [check(*command.split()).exit_code for command in commands] == [0, 0, 1, 2, 2, 0, 1]
+    assert [check(*command.split()).exit_code for command in commands] == [0, 0, 1, 2, 2, 2, 1]
 
 
 def test_one_unreadable_file_does_not_hide_the_others_findings():
@@ -84,7 +84,8 @@ def test_a_damaged_bundle_entry_is_listed_and_the_rest_checked():
     Path("two").write_bytes(bundle({"gfx1100": build(FAULTY), "gfx942": b"nonsense" * 9}))
     document = report("two")
     assert (document["kernels"], len(document["unanalysed"]), check("two").exit_code) == (1, 1, 2)
-    assert len(wavetank.check("two").unanalysed) == 1
+    with pytest.warns(RuntimeWarning, match="not checked: two"):
+        assert len(wavetank.check("two").unanalysed) == 1
 
 
 def test_a_kernel_can_be_chosen():

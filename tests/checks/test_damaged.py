@@ -12,6 +12,8 @@ from support.damaged_checks import check_everything, samples
 import wavetank
 from wavetank.objects import CodeObject
 
+pytestmark = pytest.mark.filterwarnings("ignore:not checked")
+
 
 def test_damaged_files():
     files = samples()

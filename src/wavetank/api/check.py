@@ -2,27 +2,30 @@
 
 import os
 import re
+import warnings
 from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 from wavetank import devices, objects
 from wavetank.api.policy import Texts, chosen
-from wavetank.checks import Settings, cluster, jobs
+from wavetank.checks import Settings, cluster, driver, jobs
 from wavetank.checks.inputs import Plan, Request
 from wavetank.findings import Error, Finding, InputError, Unanalysed, UnsupportedError
 from wavetank.findings.report import Report, described, merged
-from wavetank.findings.selection import Selection
+from wavetank.findings.selection import UNANALYSED, Selection
+from wavetank.findings.text import encodable
 from wavetank.isa import targets
 from wavetank.objects.names import not_found
 
 
 class Findings(list[Finding]):
-    """A list that also says how many `kernels` were checked, and what is `unanalysed`."""
+    """A list that also says how many `kernels` were checked, what is `unanalysed`, and what failed."""
 
     kernels: int
     unanalysed: list[Unanalysed]
+    failures: list[Error]
 
 
 def check(
@@ -55,8 +58,15 @@ def check(
     checked = run(Plan([path_or_bytes], asked), selection, share)
     if checked.failures and not checked.usable:
         raise checked.failures[0]
+    if UNANALYSED in selection.deny and checked.report.unanalysed:
+        listed = "".join(f"\n  {described(entry)}" for entry in checked.report.unanalysed)
+        raise UnsupportedError(f"not everything could be analysed:{listed}")
+    for failure in checked.failures:  # or an empty list would pass for a clean result
+        warnings.warn(f"not checked: {failure}", RuntimeWarning, stacklevel=2)
     found = Findings(map(selection.raised, checked.report.findings))
-    found.kernels, found.unanalysed = checked.report.kernels, checked.report.unanalysed
+    found.kernels = checked.report.kernels
+    found.unanalysed = checked.report.unanalysed
+    found.failures = checked.failures
     return found
 
 
@@ -105,18 +115,32 @@ def run(
     share: jobs.Share = jobs.outcomes,
     on_done: Callable[[jobs.Job], object] = lambda job: None,
 ) -> Checked:
-    report, failures = replace(plan.report), list(plan.failures)
+    driver.hooks("check_kernel")  # defines the rules here too, for findings that come from other processes
+    report = Report()
+    failures = list(plan.failures)
+    report.add(plan.report)
     others: dict[str, None] = {}
-    for outcome in jobs.run_all(plan.jobs, share, on_done):
+    idle = dict.fromkeys(job.file for job in plan.jobs)  # the files of which nothing has been said so far
+    promising = set()  # those in which a user would expect kernels
+    for outcome, job in zip(jobs.run_all(plan.jobs, share, on_done), plan.jobs, strict=True):
         report.add(outcome.report)
         others |= dict.fromkeys(outcome.names)
         failures += filter(None, [outcome.failure])
+        if outcome.report.kernels or outcome.report.unanalysed:
+            idle.pop(job.file, None)
+        if job.built or outcome.has_functions:
+            promising.add(job.file)
     usable = bool(report.kernels or report.findings)
+    wanted = plan.request.kernel
+    if not usable and not failures and wanted is not None:
+        failures.append(not_found(wanted, others))
+    for file in idle:
+        if file in plan.named or (wanted is None and file in promising):
+            reason = "it has no kernels" if wanted is None else f"it has no kernel named {wanted!r}"
+            report.unanalysed.append(Unanalysed(reason, file and encodable(file)))
     if not usable and not failures:
-        if plan.request.kernel is not None:
-            failures.append(not_found(plan.request.kernel, others))
-        elif report.unanalysed:
-            failures.append(UnsupportedError(described(report.unanalysed[0])))
+        reason = described(report.unanalysed[0]) if report.unanalysed else "there are no kernels to check"
+        failures.append(UnsupportedError(reason))
     report.findings = merged(filter(selection.wants, report.findings))
     report.unanalysed = list(dict.fromkeys(report.unanalysed))
     return Checked(report, failures, usable)

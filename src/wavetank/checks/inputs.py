@@ -1,13 +1,14 @@
 """From paths to jobs: folders are walked, sources are built, and large objects are split."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from fnmatch import fnmatch
 from pathlib import Path
 
 from wavetank import objects, toolchain
-from wavetank.checks import elf_header
+from wavetank.checks import elf_header, survey
+from wavetank.checks.folders import Walk
 from wavetank.checks.jobs import Job, entries_of
 from wavetank.checks.subject import Settings
 from wavetank.findings import Error, InputError, Unanalysed
@@ -15,7 +16,7 @@ from wavetank.findings.report import Report
 from wavetank.findings.text import encodable
 from wavetank.isa.targets import Target
 from wavetank.objects import Entry, NoGpuCodeError, WrongTargetError
-from wavetank.objects.files import wrong_target
+from wavetank.objects.files import contents, wrong_target
 
 PART = 128 << 10  # bytes of a code object for each job: up to a quarter of a second's work
 MAX_PARTS = 128  # each process that gets one must read the object's tables
@@ -31,109 +32,167 @@ class Request:
 
 
 class Plan:
-    """What there is to check. Files that cannot be used are listed, and do not stop the others."""
+    """What there is to check. A file that cannot be used is listed, and does not stop the others.
+
+    Every path that is given must yield something, or it is a failure. Inside a folder, what may hide GPU code
+    is listed as not analysed.
+    """
 
     def __init__(self, sources: Sequence[objects.Input], request: Request) -> None:
         self.request = request
         self.jobs: list[Job] = []
         self.report = Report()
         self.failures: list[Error] = []
+        self.named: set[str | None] = set()  # the files that were given themselves; None for bytes
         self.unbuilt: list[str] = []  # sources in folders
-        self._passed_over: list[Error] = []
+        self._include_folders = toolchain.include_folders(request.flags)
+        self._other_targets: list[WrongTargetError] = []  # of the files in the current folder
         for source in sources:
-            if isinstance(source, str | os.PathLike) and Path(source).is_dir():
-                self._folder(os.fspath(source))
-            else:
-                self._add(source)
-        if not (self.jobs or self.failures or self.report.findings):
-            self.failures.append(self._nothing(sources))
+            file = os.fspath(source) if isinstance(source, str | os.PathLike) else None
+            with self._reading(file):
+                if file and Path(file).is_dir():
+                    self._folder(file)
+                else:
+                    self._named(source, file)
 
-    def _nothing(self, sources: Sequence[objects.Input]) -> Error:
-        wrong = [error for error in self._passed_over if isinstance(error, WrongTargetError)]
-        if wrong or (len(self._passed_over) == 1 and not self.unbuilt):
-            return (wrong or self._passed_over)[0]
-        hint = (
-            "; to build the source files there, give a target, as in --target gfx942" if self.unbuilt else ""
-        )
-        return NoGpuCodeError(f"there is no AMD GPU code in {', '.join(map(str, sources))}{hint}")
+    @contextmanager
+    def _reading(self, file: str | None) -> Iterator[None]:
+        try:
+            yield
+        except Error as error:
+            self._fail(file, error)
+        except OSError as error:
+            self._fail(file, InputError(f"cannot read {file}: {error.strerror}"))
+
+    def _named(self, source: objects.Input, file: str | None) -> None:
+        self.named.add(file)
+        regular = file is not None and Path(file).is_file()
+        if file and regular and (reason := survey.placeholder(file)):
+            raise NoGpuCodeError(f"cannot check {file}: {reason}")
+        try:
+            self._add(source, file)
+        except NoGpuCodeError:
+            if file and regular and (reason := survey.doubt(file)):
+                raise NoGpuCodeError(f"cannot check {file}: {reason}") from None
+            raise
 
     def _folder(self, folder: str) -> None:
-        """Sources beside compiled code seldom build without their project's flags, so they are left alone."""
-        before, sources = len(self.jobs), []
-        for file in self._walk(folder):
-            if not toolchain.is_source(file):
-                self._add(file)
-            elif self._is_gpu_source(file):
-                sources.append(file)
-        only_sources = len(self.jobs) == before and bool(self._build_targets())
-        for file in sources:
-            if only_sources or _declares_target(file):
-                self._add(file)
+        jobs_before, findings_before = len(self.jobs), len(self.report.findings)
+        failures_before, unbuilt_before = len(self.failures), len(self.unbuilt)
+        self._other_targets = []
+        sources, texts = self._take_binaries(folder)
+        # Sources beside compiled code seldom build without their project's flags, so they are left alone.
+        self._take_sources(sources, texts, build_all=len(self.jobs) == jobs_before)
+        before = jobs_before, findings_before, failures_before
+        if (len(self.jobs), len(self.report.findings), len(self.failures)) != before:
+            return
+        if self._other_targets:
+            raise self._other_targets[0]
+        hint = "; to build the source files there, give a target, as in --target gfx942"
+        if len(self.unbuilt) == unbuilt_before:
+            hint = ""
+        raise NoGpuCodeError(f"there is no AMD GPU code in {folder}{hint}")
+
+    def _take_binaries(self, folder: str) -> tuple[list[str], list[str]]:
+        """Gives what is left: the sources to build, and the other files of text that code may be in."""
+        sources, texts = [], []
+        taken = set()  # a library's links to itself are not checked again
+        walk = Walk(folder, self.request.exclude)
+        for file in walk:
+            real = os.path.realpath(file)
+            if real in taken:
+                continue
+            with self._reading(file):
+                if toolchain.is_source(file) and survey.is_for_gpu(file, self._include_folders):
+                    sources.append(file)
+                    taken.add(real)
+                elif survey.is_text(file):
+                    texts.append(file)
+                elif self._take_binary(file):
+                    taken.add(real)
+        for path, reason, unreadable in walk.obstacles:
+            if unreadable:
+                self._fail(path, InputError(reason))
             else:
-                self.unbuilt.append(file)
+                self._pass_over(path, reason)
+        return sources, texts
 
-    def _walk(self, folder: str) -> Iterator[str]:
-        def wanted(parent: str, name: str) -> bool:
-            relative = Path(parent, name).relative_to(folder).as_posix()
-            patterns = (pattern.rstrip("/") for pattern in self.request.exclude)
-            return not any(fnmatch(name, pattern) or fnmatch(relative, pattern) for pattern in patterns)
-
-        def unreadable(error: OSError) -> None:
-            self._fail(error.filename, InputError(f"cannot read {error.filename}: {error.strerror}"))
-
-        seen = set()
-        for parent, folders, names in os.walk(folder, onerror=unreadable):
-            folders[:] = sorted(name for name in folders if name != ".git" and wanted(parent, name))
-            paths = [Path(parent, name) for name in sorted(names) if wanted(parent, name)]
-            # A library's links to itself come last, and are not checked again.
-            for path in sorted(paths, key=Path.is_symlink):
-                if path.is_file() and (real := path.resolve()) not in seen:
-                    seen.add(real)
-                    yield str(path)
-
-    def _is_gpu_source(self, file: str) -> bool:
-        """Assembly and LLVM IR may be for the host."""
-        if not toolchain.is_assembly(file) and not file.endswith(".ll"):
-            return True
+    def _take_binary(self, file: str) -> bool:
+        """False if the file has no machine code for a GPU."""
         try:
-            text = toolchain.read_text(file)
-        except InputError as error:
-            self._fail(file, error)
+            self._objects(file, file)
+        except WrongTargetError as error:
+            self._other_targets.append(error)
+        except NoGpuCodeError:
+            reason = survey.doubt(file)
+            if survey.is_named_as_code_object(file):
+                raise NoGpuCodeError(f"cannot check {file}: {reason or 'it is not a code object'}") from None
+            if reason:
+                self._pass_over(file, reason)
             return False
-        return ".amdhsa_kernel" in text or "amdgpu_kernel" in text
+        return True
+
+    def _take_sources(self, sources: list[str], texts: list[str], *, build_all: bool) -> None:
+        # Assembly that another file includes is a part of that, and seldom builds alone.
+        assembly = [file for file in sources if toolchain.is_assembly(file)]
+        parts = survey.included_by(assembly, [*assembly, *texts])
+        built = []
+        for file in sources:
+            with self._reading(file):
+                if file not in parts and self._take_source(file, build_all):
+                    built.append(file)
+        covered = survey.included_by(built, [*parts, *texts])
+        for file in sorted({*parts, *texts} - covered):
+            with self._reading(file):
+                if reason := survey.doubt(file):
+                    self._pass_over(file, reason)
+
+    def _take_source(self, file: str, build_all: bool) -> bool:
+        """False if it is left alone."""
+        declared = toolchain.declared_target(file, self._include_folders)
+        if not declared and not (build_all and self._build_targets()):
+            self.unbuilt.append(file)
+            self._pass_over(file, "the source is not built; name it, with a target, to check it")
+            return False
+        try:
+            self._add(file, file)
+        except WrongTargetError as error:
+            self._other_targets.append(error)
+            self._pass_over(file, f"it is written for {declared}, which is not among the chosen targets")
+        return True
 
     def _build_targets(self) -> tuple[Target, ...]:
         device = self.request.settings.device
         return self.request.targets or ((device.target,) if device else ())
 
-    def _add(self, source: objects.Input) -> None:
-        file = os.fspath(source) if isinstance(source, str | os.PathLike) else None
-        try:
-            if file is not None and toolchain.is_source(file):
-                for data in self._built(file):
-                    self._objects(data, file, built=True)
-            elif file is not None and Path(file).is_fifo():  # it can be read only once, and only here
-                for entry in objects.find(file):
-                    self._objects(entry.open().data, file)
-            else:
-                self._objects(source if file is None else file, file)
-        except (NoGpuCodeError, WrongTargetError) as error:
-            self._passed_over.append(error)
-        except Error as error:
-            self._fail(file, error)
+    def _add(self, source: objects.Input, file: str | None) -> None:
+        if file is not None and toolchain.is_source(file):
+            self._build(file)
+        elif file is not None and Path(file).is_fifo():  # it can be read only once, and only here
+            self._objects(bytes(contents(file)), file)
+        else:
+            self._objects(source if file is None else file, file)
 
-    def _built(self, file: str) -> Iterator[bytes]:
-        declared = toolchain.declared_target(file)
-        if declared:
-            targets: Iterable[Target] = [declared]
-        elif not (targets := self._build_targets()):
+    def _build(self, file: str) -> None:
+        flags = self.request.flags
+        if declared := toolchain.declared_target(file, self._include_folders):
+            self._objects(toolchain.build(file, declared, flags=flags), file, built=True)
+            return
+        if not self._build_targets():
             raise InputError(f"{file} is source code; say what to build it for, as in --target gfx942")
-        return (toolchain.build(file, target, flags=self.request.flags) for target in targets)
+        for target in self._build_targets():
+            with self._reading(file):  # it may still build for the other targets
+                self._objects(toolchain.build(file, target, flags=flags), file, built=True)
 
     def _objects(self, source: objects.Input, file: str | None, *, built: bool = False) -> None:
         request = self.request
         data = source if isinstance(source, str) else _as_bytes(source)
-        found = entries_of(data)
+        bitcode: list[str] = []
+        try:
+            found = entries_of(data, bitcode)
+        finally:
+            for member in dict.fromkeys(bitcode):
+                self._pass_over(file, "it is LLVM bitcode; check the program that it is linked into", member)
         chosen = [entry for entry in found if _suits(entry, request.targets)]
         if not chosen:
             raise wrong_target(file or data, request.targets[0], found)
@@ -159,9 +218,12 @@ class Plan:
             self.report.findings.append(replace(finding, file=file and encodable(file)))
         return chosen
 
+    def _pass_over(self, file: str | None, reason: str, member: str | None = None) -> None:
+        self.report.unanalysed.append(Unanalysed(reason, file and encodable(file), member or None))
+
     def _fail(self, file: str | None, error: Error) -> None:
         self.failures.append(error)
-        self.report.unanalysed.append(Unanalysed(encodable(str(error)), file and encodable(file)))
+        self._pass_over(file, str(error))
 
 
 def _suits(entry: Entry, targets: Sequence[Target]) -> bool:
@@ -170,13 +232,6 @@ def _suits(entry: Entry, targets: Sequence[Target]) -> bool:
     if built is None:
         return not targets or entry.damaged or entry.bundle is None
     return not targets or any(built.runs_on(target) for target in targets)
-
-
-def _declares_target(file: str) -> bool:
-    try:
-        return toolchain.declared_target(file) is not None
-    except InputError:
-        return True  # building it will say what is wrong
 
 
 def _as_bytes(source: objects.Input) -> bytes:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from pathlib import Path
 
-from wavetank import objects, pool, toolchain
+from wavetank import files, objects, pool, toolchain
 from wavetank.checks import driver
 from wavetank.checks.elf_contents import DAMAGED, REBUILD
 from wavetank.checks.listing import Listing
@@ -23,6 +23,7 @@ from wavetank.objects import CodeObject, Entry, elf, identity
 POOL_FROM = 256 << 10  # bytes of code objects; for less, starting processes costs more than it saves
 FAILURES = (Error, OSError, MemoryError)  # these end one job, and not the others
 
+_COPY = files.Kind("a copy of the input", lambda head: False)  # it is always a new file
 _one_at_a_time = threading.Lock()  # the threads of an executor or a Dask worker share open objects
 
 
@@ -47,15 +48,16 @@ class Outcome:
     failure: Error | None = None
     names: list[str] = field(default_factory=list)  # of the kernels, if none was the one asked for
     member: str | None = None  # where the object is in its file
+    has_functions: bool = False  # set only for an object with no kernels
 
 
 Share = Callable[[Sequence[Job]], Generator[Outcome, None, None]]  # runs jobs, somewhere
 
 
-def entries_of(source: str | bytes) -> list[Entry]:
+def entries_of(source: str | bytes, bitcode: list[str] | None = None) -> list[Entry]:
     """As `objects.find`, but a code object that it gives up on is still one to explain."""
     try:
-        return list(objects.find(source))
+        return list(objects.find(source, bitcode))
     except InputError:
         if not _is_code_object(source):
             raise
@@ -135,6 +137,7 @@ def _check(job: Job, code: CodeObject, outcome: Outcome) -> None:
         _ = code.target
     except Error:  # the object's rules have said so
         return
+    outcome.has_functions = not code.kernels and bool(code.functions)
     if job.kernel is None:
         names = list(code.kernels)
         names = names[len(names) * job.part // job.parts : len(names) * (job.part + 1) // job.parts]
@@ -156,6 +159,8 @@ def run_all(jobs: Sequence[Job], share: Share, on_done: Callable[[Job], object])
                 yield outcome
     except BrokenExecutor:
         raise Error("a worker process died, perhaps for lack of memory; try fewer with --jobs") from None
+    except OSError as error:
+        raise Error(f"cannot share out the work: {error.strerror or error}; try --jobs 1") from error
     finally:
         _opened.cache_clear()
         _entries.cache_clear()
@@ -174,12 +179,7 @@ def outcomes(
         yield from map(run, jobs)
         return
     with tempfile.TemporaryDirectory(prefix="wavetank-") as folder:
-        processes = pool.start(workers)
-        try:
-            # Closing this closes the results, which cancels the jobs that have not started.
-            yield from processes.map(run, _on_disk(jobs, Path(folder)))
-        finally:
-            processes.shutdown()
+        yield from pool.results(run, list(_on_disk(jobs, Path(folder))), workers)
 
 
 def _on_disk(jobs: Sequence[Job], folder: Path) -> Iterator[Job]:
@@ -188,6 +188,6 @@ def _on_disk(jobs: Sequence[Job], folder: Path) -> Iterator[Job]:
         if isinstance(job.source, bytes):
             path = folder / str(id(job.source))
             if not path.exists():
-                path.write_bytes(job.source)
+                files.write(path, job.source, _COPY, durable=False)
             job = replace(job, source=os.fspath(path))
         yield job

@@ -23,7 +23,7 @@ from wavetank.findings import report as reports
 from wavetank.findings.baseline import encode
 from wavetank.findings.report import Report
 from wavetank.findings.selection import UNANALYSED
-from wavetank.findings.text import counted, printable
+from wavetank.findings.text import counted, one_line
 
 Texts = tuple[str, ...]
 
@@ -120,7 +120,7 @@ def command(
     report, notes = checked.report, []
     if write_baseline and not checked.failures:
         files.write(write_baseline, encode(report.findings, write_baseline), BASELINE)
-        notes.append(printable(f"{sum(report.totals.values()):,} accepted into {write_baseline}"))
+        notes.append(one_line(f"{sum(report.totals.values()):,} accepted into {write_baseline}"))
         report.findings = []
     elif accepted:
         before = sum(report.totals.values())
@@ -130,9 +130,9 @@ def command(
         notes.append(f"{counted(len(plan.unbuilt), 'source file')} not built (name one to check it)")
     report.findings = list(map(selection.raised, report.findings))
 
-    if checked.usable or not checked.failures:
+    if checked.usable or output_format != "text" or len(report.unanalysed) > len(checked.failures):
         _print(report, output_format, everything, not checked.failures, notes)
     for message in dict.fromkeys(map(str, checked.failures)):
-        click.echo(f"error: {printable(message)}", err=True)
+        click.echo(f"error: {message}", err=True)
     denied = UNANALYSED in selection.deny and report.unanalysed
     click.get_current_context().exit(2 if checked.failures else int(bool(report.totals["error"] or denied)))

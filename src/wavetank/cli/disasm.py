@@ -2,9 +2,9 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from concurrent.futures import BrokenExecutor
-from contextlib import suppress
+from contextlib import closing
 from functools import cache, lru_cache
 from itertools import chain, groupby
 from pathlib import Path
@@ -14,14 +14,14 @@ import click
 
 from wavetank import pool
 from wavetank.cli import options
-from wavetank.findings import Error
-from wavetank.findings.text import printable
+from wavetank.findings import Error, Source
+from wavetank.findings.sources import source_line
+from wavetank.findings.text import one_line
 from wavetank.isa.decoder import decoder
 from wavetank.isa.listing import Lister, data_lines
 from wavetank.isa.targets import Target
 from wavetank.objects import CodeObject, demangle
 
-MAX_SOURCE_SIZE = 16 << 20
 POOL_FROM = 512 << 10  # bytes of code in one object; for less, starting processes costs more than it saves
 BATCH = 32 << 10  # bytes of code that a worker lists at a time
 
@@ -52,21 +52,22 @@ def command(file: Path, target: Target | None, kernel: str | None, wave_size: in
         if kernel is not None:
             entries = {chosen.entry for chosen in kernels}
             pieces = [piece for piece in pieces if piece.start in entries]
-        for text in _texts(_Listing(code, wave_size), pieces):
-            # Everything here is already printable, and click would search it all for colour codes.
-            click.echo(text, color=True)
+        with closing(_texts(_Listing(code, wave_size), pieces)) as texts:
+            for text in texts:
+                # Everything here is already printable, and click would search it all for colour codes.
+                click.echo(text, color=True)
         click.echo()
     options.report(errors)
 
 
 def _comment(line: str) -> str:
-    return "; " + (line if line.isprintable() else printable(line).replace("\n", "\\n"))
+    return f"; {one_line(line)}"
 
 
 def _label(name: str) -> str:
     if re.fullmatch(r"[A-Za-z_.$][\w.$]*", name, re.ASCII):
         return name
-    return '"' + _comment(name)[2:].replace("\\", "\\\\").replace('"', '\\"') + '"'
+    return '"' + one_line(name).replace("\\", "\\\\").replace('"', '\\"') + '"'
 
 
 def _pieces(code: CodeObject) -> list[Piece]:
@@ -146,7 +147,7 @@ def _inherited_text(pieces: list[Piece]) -> str:
     return _inherited[0].text(pieces)
 
 
-def _texts(listing: _Listing, pieces: list[Piece]) -> Iterator[str]:
+def _texts(listing: _Listing, pieces: list[Piece]) -> Generator[str, None, None]:
     """In order. A large object is shared among the cores."""
     batches = [list(batch) for _, batch in groupby(pieces, lambda piece: piece.start // BATCH)]
     useful = min(sum(piece.end - piece.start for piece in pieces) * 2 // POOL_FROM, len(batches))
@@ -156,27 +157,15 @@ def _texts(listing: _Listing, pieces: list[Piece]) -> Iterator[str]:
         return
     listing.code.source(pieces[0].start)  # reads the line table once for all
     _inherited[:] = [listing]
-    processes = pool.start(workers)
     try:
-        yield from processes.map(_inherited_text, batches)
+        yield from pool.results(_inherited_text, batches, workers)
     except BrokenExecutor:
         raise Error("a worker process died, perhaps for lack of memory") from None
     finally:
-        processes.shutdown(cancel_futures=True)
         _inherited.clear()
 
 
 @lru_cache(maxsize=1 << 14)
 def _source_comment(file: str, line: int) -> str:
-    text = "".join(_source_file(file)[line - 1 : line]).strip()
-    return _comment(f"{file}:{line}  {text}".rstrip())
-
-
-@cache
-def _source_file(name: str) -> list[str]:
-    """The lines of a source file, or none if it is not here. DWARF can name anything, a device too."""
-    with suppress(OSError, ValueError):
-        path = Path(name)
-        if path.is_file() and 0 < path.stat().st_size <= MAX_SOURCE_SIZE:
-            return path.read_text(encoding="utf-8-sig", errors="replace").split("\n")
-    return []
+    text = source_line(Source(file, line)) or ""
+    return _comment(f"{file}:{line}  {text.strip()}".rstrip())

@@ -7,13 +7,11 @@ from pathlib import Path
 
 import click
 
-from wavetank import devices, objects
+from wavetank import devices, files, objects
 from wavetank.api.fit import read_assembly
 from wavetank.cli import options
-from wavetank.cli.writing import refuse_overwrite, write_whole
 from wavetank.devices import Model, Resources, Shape, c_header, report
 from wavetank.findings import Error, InputError
-from wavetank.findings.text import printable
 from wavetank.isa.targets import Target
 from wavetank.objects import CodeObject, Kernel
 from wavetank.objects.names import not_found
@@ -93,7 +91,9 @@ def command(
     if not re.fullmatch(r"[A-Za-z_]\w*", table_name, re.ASCII):
         raise InputError(f"{table_name!r} is not a C name")
     if html:
-        refuse_overwrite(file, html)
+        from wavetank.api import page
+
+        files.check(html, page.PAGE, [file])
     chosen = devices.model(device) if device else None
     if chosen and target and not target.runs_on(chosen.target):
         raise InputError(f"code for {target} does not run on {chosen}")
@@ -111,10 +111,8 @@ def command(
         options.report(errors)
         raise InputError(f"{file} has no kernels")
     if html:
-        from wavetank.api import page
-
         kernels = list(zip(reports, found.values(), strict=True))
-        write_whole(html, page.render(str(file), kernels, chosen).encode())
+        files.write(html, page.render(str(file), kernels, chosen).encode(), page.PAGE, [file])
     if output_format == "json":
         options.print_json(report.document(reports))
     elif output_format == "c":
@@ -122,7 +120,7 @@ def command(
         for finding in (finding for each in reports for finding in each.findings):
             click.echo(finding, err=True)
     else:
-        click.echo(printable("\n\n".join(each.text() for each in reports)))
+        click.echo("\n\n".join(each.text() for each in reports))
     options.report(errors)
     if any(each.findings for each in reports):
         click.get_current_context().exit(1)

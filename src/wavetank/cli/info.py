@@ -8,7 +8,7 @@ import msgspec
 
 from wavetank.cli import options
 from wavetank.findings import Error
-from wavetank.findings.text import counted, one_line
+from wavetank.findings.text import counted, own_line
 from wavetank.isa.targets import Target
 from wavetank.objects import Argument, CodeObject, Descriptor, Kernel, demangle, entry_registers
 
@@ -30,7 +30,7 @@ def command(file: Path, target: Target | None, kernel: str | None, output_format
         options.print_json_list("objects", (_object_json(*found, brief) for found in selection))
     else:
         for code, kernels in selection:
-            click.echo("\n".join(map(one_line, _object_lines(file, code, kernels, brief))) + "\n")
+            click.echo("\n".join(map(own_line, _object_lines(file, code, kernels, brief))) + "\n")
     options.report(errors)
 
 

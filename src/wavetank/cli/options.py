@@ -1,5 +1,7 @@
 """Options and output that several commands share."""
 
+import json
+import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
@@ -9,13 +11,14 @@ import msgspec
 
 from wavetank import objects
 from wavetank.findings import Error, InputError, UnsupportedError
-from wavetank.findings.text import printable
+from wavetank.findings.text import LOG_COMMAND
 from wavetank.isa import targets
 from wavetank.isa.targets import Target
 from wavetank.objects import CodeObject, Entry, Kernel
 from wavetank.objects.names import not_found
 
 Command = TypeVar("Command", bound=Callable[..., Any])
+_BEYOND_ASCII = re.compile(r"[^\0-~]+")
 
 file_argument = click.argument("file", type=click.Path(path_type=Path))
 target_option = click.option(
@@ -50,7 +53,13 @@ def print_json_list(key: str, items: Iterable[object]) -> None:
 
 
 def _json(value: object) -> bytes:
-    return msgspec.json.format(msgspec.json.encode(value, enc_hook=str))
+    """JSON lets strings hold some control codes, and commands to CI runners. Those are escaped as well."""
+    text = msgspec.json.format(msgspec.json.encode(value, enc_hook=str)).decode()
+    if not text.isascii() or "\x7f" in text:
+        text = _BEYOND_ASCII.sub(
+            lambda run: run[0] if run[0].isprintable() else json.dumps(run[0])[1:-1], text
+        )
+    return LOG_COMMAND.sub(lambda command: command[0].replace("[", "\\u005b"), text).encode()
 
 
 def entries(file: Path, target: Target | None) -> list[Entry]:
@@ -101,6 +110,6 @@ def report(errors: list[Error]) -> None:
     """Says what `kernels` passed over. Damage fails the command, but code for an unknown chip does not."""
     for error in errors:
         severity = "warning" if isinstance(error, UnsupportedError) else "error"
-        click.echo(f"{severity}: {printable(str(error))}", err=True)
+        click.echo(f"{severity}: {error}", err=True)
     if not all(isinstance(error, UnsupportedError) for error in errors):
         click.get_current_context().exit(2)

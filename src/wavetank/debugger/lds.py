@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from wavetank.debugger.symbols import VARIABLES, WRAPPED, Symbols
 from wavetank.debugger.types import Kind, Type, attribute, described, holder, name_of, type_of
 from wavetank.findings import Source
-from wavetank.findings.text import source_line
+from wavetank.findings.sources import source_line
 from wavetank.objects.elf import text
 
 UNPLACED = " (the compiler does not say where it is in LDS; try local#ADDRESS)"

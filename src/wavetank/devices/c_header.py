@@ -39,6 +39,6 @@ def _numbers(values: Iterable[int]) -> str:
 
 
 def _c_string(text: str) -> str:
-    """A question mark is escaped too, since two of them begin a trigraph."""
+    """A question mark is escaped too, since two begin a trigraph, and so is the # of CI commands."""
     data = text.encode(errors="surrogateescape")
-    return '"' + "".join(chr(c) if 32 <= c < 127 and c not in b'"\\?' else f"\\{c:03o}" for c in data) + '"'
+    return '"' + "".join(chr(c) if 32 <= c < 127 and c not in b'"\\?#' else f"\\{c:03o}" for c in data) + '"'

@@ -11,6 +11,7 @@ from wavetank.devices.resources import Resources
 from wavetank.devices.scratch import QueueScratch, queue_scratch
 from wavetank.devices.shapes import Shape, spelled
 from wavetank.findings import Finding
+from wavetank.findings.text import own_line
 from wavetank.objects import demangle
 from wavetank.rounding import divide_up
 
@@ -73,7 +74,7 @@ class Report:
         }
 
     def text(self) -> str:
-        heading = f"{demangle(self.fit.resources.name)} on {self.fit.device}"
+        heading = own_line(f"{demangle(self.fit.resources.name)} on {self.fit.device}")
         rows = [f"  {label:<15}{value}" for label, value in self.rows()]
         return "\n\n".join(["\n".join([heading, *rows]), *map(str, self.findings)])
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from wavetank.findings.finding import Finding
+from wavetank.findings.text import printable
 
 
 def installing(extra: str) -> str:
@@ -12,6 +13,10 @@ def installing(extra: str) -> str:
 
 class Error(Exception):
     """Base of everything that wavetank raises."""
+
+    def __str__(self) -> str:
+        """Messages quote names and compilers, and may end up in a traceback, so they are made safe here."""
+        return printable(Exception.__str__(self))
 
 
 class InputError(Error):

@@ -6,7 +6,8 @@ from itertools import groupby
 import click
 
 from wavetank.findings.finding import Finding, Place
-from wavetank.findings.text import LONGEST, near, one_line, printable, shortened, source_line
+from wavetank.findings.sources import source_line
+from wavetank.findings.text import LONGEST, near, one_line, shortened
 
 COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
 _CONTEXT = 8  # instructions shown beside those that play a part
@@ -138,4 +139,4 @@ class _Excerpt:
 
 
 def _expanded(text: str) -> str:
-    return printable(text.expandtabs(4))
+    return one_line(text.expandtabs(4))

@@ -9,7 +9,7 @@ import click
 
 from wavetank.findings.excerpt import COLOURS, render
 from wavetank.findings.finding import SEVERITIES, Finding, Unanalysed
-from wavetank.findings.text import counted, near, one_line, shortened
+from wavetank.findings.text import counted, near, one_line, shortened, unwrapped
 
 SHOWN = 5  # different findings of one rule, unless all are asked for
 
@@ -90,7 +90,7 @@ def described(entry: Unanalysed | Finding, name: Callable[[str], str] = str) -> 
         entry.member,
         None if entry.address is None else f"at {entry.address:#x}",
     ]
-    said = entry.reason if isinstance(entry, Unanalysed) else entry.message
+    said = unwrapped(entry.reason) if isinstance(entry, Unanalysed) else entry.message
     return one_line(f"{said} ({', '.join(filter(None, where))})" if any(where) else said)
 
 

@@ -1,31 +1,71 @@
-"""Names, paths, counts and source lines, made fit to show."""
+"""Names, paths and counts, made fit to show.
+
+Names, source lines, compilers' messages and printf output are other people's text. It must not control a
+terminal, or pass for one of our findings or for a command to a CI runner.
+
+| Text | Goes through |
+|---|---|
+| Part of a line of ours | `one_line` |
+| A whole line, which may begin with a name | `own_line` |
+| A message that may have several lines | `printable`, as every `Error` does |
+| A kernel's or a script's own lines | `inert` |
+"""
 
 import os
+import re
 import textwrap
-from functools import lru_cache
 from pathlib import Path
-
-from wavetank.findings.finding import Source
 
 WIDTH = 110
 LONGEST = 160  # characters of a source line or a name
-_LARGEST_SOURCE = 64 << 20
+
+# The head of a finding, though not printf's "error[3]", and GitHub's commands, which may be indented.
+_FORGED_START = re.compile(r"^[ \t]*(?:(?:error|warning|note)\[(?!\d)|::)", re.M)
+# GitHub's older commands, and Azure's, count anywhere in a line.
+LOG_COMMAND = re.compile(r"##(?:vso)?\[")
+_GUTTER = "  | "
+
+
+def escaped(text: str) -> str:
+    """Control codes and invisible characters are spelled as in Python. Newlines and tabs stay."""
+    if text.replace("\n", "").replace("\t", "").isprintable():
+        return text
+    return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
+
+
+def _defused(match: re.Match[str]) -> str:
+    return f"{match[0][:-1]}\\{match[0][-1]}"
+
+
+def inert(text: str) -> str:
+    """Escaped, and with a backslash put into whatever would pass for a finding or a command."""
+    return _FORGED_START.sub(_defused, LOG_COMMAND.sub(_defused, escaped(text)))
 
 
 def printable(text: str) -> str:
-    """Names and paths come from users' files, and must not reach a terminal as control codes."""
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
+    """Inert, and with the lines after the first marked as part of it. A second pass changes nothing."""
+    first, *others = inert(text).split("\n")
+    if not all(line.startswith("  ") for line in others if line):
+        others = [line and _GUTTER + line for line in others]
+    return "\n".join([first, *others])
+
+
+def unwrapped(message: str) -> str:
+    """The start of a `printable` message: its first line, and the next, where a compiler names the cause."""
+    return " ".join(line.removeprefix(_GUTTER) for line in message.split("\n")[:2])
+
+
+def one_line(text: str) -> str:
+    return LOG_COMMAND.sub(_defused, escaped(text)).replace("\n", "\\n")
+
+
+def own_line(text: str) -> str:
+    return _FORGED_START.sub(_defused, one_line(text))
 
 
 def encodable(text: str) -> str:
     """A file's name need not be UTF-8, but JSON must."""
     return text.encode(errors="backslashreplace").decode()
-
-
-def one_line(text: str) -> str:
-    return printable(text).replace("\n", "\\n")
 
 
 def counted(count: int, noun: str) -> str:
@@ -40,23 +80,6 @@ def near(file: str) -> str:
     """A path as one would type it here."""
     path, here = Path(os.path.normpath(file)), Path.cwd()
     return path.relative_to(here).as_posix() if path.is_relative_to(here) else str(path)
-
-
-def source_line(source: Source) -> str | None:
-    path = Path(source.file)
-    try:
-        # A line table can name anything, a pipe or a device included.
-        if not path.suffix or not path.is_file() or (status := path.stat()).st_size > _LARGEST_SOURCE:
-            return None
-        lines = _lines(path, status.st_mtime_ns)
-    except (OSError, ValueError):
-        return None
-    return lines[source.line - 1] if 0 < source.line <= len(lines) else None
-
-
-@lru_cache(maxsize=16)
-def _lines(path: Path, _modified: int) -> list[str]:
-    return path.read_text("utf-8-sig", "replace").split("\n")
 
 
 def paragraphs(text: str, indent: str = "") -> str:

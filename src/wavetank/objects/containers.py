@@ -1,5 +1,6 @@
 """The formats that code objects travel in: bundles, offload binaries, host binaries and archives."""
 
+import re
 import struct
 from collections.abc import Callable, Generator, Iterable, Iterator
 from functools import lru_cache, partial
@@ -26,6 +27,7 @@ OFFLOAD_HEADER = struct.Struct("<4xIQQQ")  # version, size, where the entries ar
 OFFLOAD_ENTRY = struct.Struct("<8xQQQQ")  # where its strings are, their count, where its image is, its size
 MEMBER = struct.Struct("16s32x10s2s")
 GPU_SECTIONS = (".hip_fatbin", ".llvm.offloading")
+GPU_TRIPLE = re.compile(rb"amdgcn-")  # bitcode has its triple as plain text, in its string table
 WINDOW = 1 << 18
 
 Found = Generator[Entry, None, int]  # returns how many bytes the container took
@@ -37,7 +39,7 @@ class Search:
     def __init__(self, size: int) -> None:
         self._limit = limits.decompressed(size)
         self._claimed = 0  # by all the compressed bundles so far, since many small bombs make a large one
-        self.bitcode = False  # GPU code was seen that is not yet machine code
+        self.bitcode: list[str] = []  # where there is GPU code that is not yet machine code
 
     def file(self, data: memoryview, name: str = "", depth: int = 0) -> Iterator[Entry]:
         """A whole file or archive member. What is in no format that we know yields nothing."""
@@ -54,6 +56,8 @@ class Search:
             yield from _guarded(name, self._host(data, name, depth))
         elif start.startswith((elf.MAGIC, WINDOWS)):
             yield from self._scan(data, 0, len(data), name, depth, expected=False)
+        elif is_bitcode(data) and GPU_TRIPLE.search(data):
+            self.bitcode.append(name)
 
     def _code(self, data: memoryview, name: str) -> Iterator[Entry]:
         yield Entry(name, identity.identify(Elf(data)), lambda: data)
@@ -69,7 +73,7 @@ class Search:
         for section in host.disjoint("section", host.sections):
             expected = section.name in GPU_SECTIONS
             if section.name.startswith(BUNDLE.decode()) and is_bitcode(host.contents(section)):
-                self.bitcode = True
+                self.bitcode.append(name)
             elif expected or not (section.flags & elf.SHF_EXECINSTR or section.name.startswith(".debug")):
                 yield from self._scan(
                     data, section.offset, section.offset + section.size, name, depth, expected
@@ -123,7 +127,7 @@ class Search:
         for label, offset, size in items:
             part = data[offset : offset + size]
             if is_bitcode(part):
-                self.bitcode = True
+                self.bitcode.append(_join(name, label))
             else:
                 yield Entry(
                     _join(name, label), identity.from_id(label), partial(_slice, data, offset, size), bundle
@@ -169,8 +173,10 @@ class Search:
                 raise InputError("the parts of the offload binary overlap")
             end = start + length
             image = _slice(data, start, length)
-            self.bitcode |= is_bitcode(image)
-            yield from self.file(image, name, depth)
+            if is_bitcode(image):
+                self.bitcode.append(name)
+            else:
+                yield from self.file(image, name, depth)
         return len(data)
 
     def _archive(self, data: memoryview, name: str, depth: int) -> Iterator[Entry]:

@@ -25,11 +25,11 @@ class WrongTargetError(InputError):
     """The file holds AMDGPU machine code, but none for the target."""
 
 
-def find(source: Input) -> Iterator[Entry]:
+def find(source: Input, bitcode: list[str] | None = None) -> Iterator[Entry]:
     """Every AMDGPU code object in a file, or in its bytes.
 
     A damaged container among sound ones is an entry that cannot be opened. If there is no sound one,
-    the damage is raised at once.
+    the damage is raised at once. `bitcode` gets the names of the parts that are not yet machine code.
     """
     data = contents(source)
     search = Search(len(data))
@@ -41,6 +41,8 @@ def find(source: Input) -> Iterator[Entry]:
         if sound:
             yield from waiting
             waiting.clear()
+    if bitcode is not None:
+        bitcode += search.bitcode
     if waiting:
         try:
             waiting[0].open()

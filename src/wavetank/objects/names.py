@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 
 from wavetank.findings import InputError
 from wavetank.findings.demangling import demangle as demangle
+from wavetank.findings.text import own_line
 
 SHOWN = 10
 ANONYMOUS = "(anonymous namespace)::"
@@ -67,7 +68,7 @@ def _listing(names: Iterable[str]) -> str:
         lines = names[:SHOWN]
     if len(names) > SHOWN:
         lines.append(f"and {len(names) - SHOWN} more")
-    return "".join(f"\n  {line}" for line in lines)
+    return "".join(f"\n  {own_line(line)}" for line in lines)
 
 
 def _squeezed(name: str) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from wavetank import files
 from wavetank.api.page import charts
 from wavetank.api.page.pressure import Pressure, pressure
 from wavetank.checks import driver
@@ -11,10 +12,11 @@ from wavetank.checks.subject import Settings, Subject
 from wavetank.devices import Model
 from wavetank.devices.report import Report
 from wavetank.findings import Finding, InputError, Unanalysed
-from wavetank.findings.text import counted, printable
+from wavetank.findings.text import counted, escaped
 from wavetank.objects import CodeObject, Kernel, demangle
 
 MOST_KERNELS = 200
+PAGE = files.Kind("a page from `wavetank fit`", lambda head: b": wavetank fit</title>" in head)
 
 Code = tuple[CodeObject, Kernel]
 
@@ -60,7 +62,7 @@ def render(file: str, kernels: Sequence[tuple[Report, Code | None]], device: Mod
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
-        finalize=lambda value: printable(value) if type(value) is str else value,
+        finalize=lambda value: escaped(value) if type(value) is str else value,
     )
     sections = [_section(report, code, file, Settings(device)) for report, code in kernels]
     return environment.get_template("page.html").render(file=file, sections=sections, counted=counted)

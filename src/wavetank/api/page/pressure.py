@@ -8,7 +8,8 @@ from wavetank.analysis import Graph, live_out
 from wavetank.analysis.liveness import live_before
 from wavetank.api.page.charts import Chart, Step
 from wavetank.findings import Source
-from wavetank.findings.text import near, shortened, source_line
+from wavetank.findings.sources import source_line
+from wavetank.findings.text import near, shortened
 from wavetank.isa.instruction import AGPR_BIT, VCC, VGPR_BIT
 from wavetank.rounding import divide_up, round_up
 

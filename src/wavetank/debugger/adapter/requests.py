@@ -19,6 +19,7 @@ from wavetank.debugger.session import Debugger
 from wavetank.debugger.stops import Reason, Stop
 from wavetank.debugger.subjects import Subject
 from wavetank.findings import Error, InputError
+from wavetank.findings.text import printable
 
 Opener = Callable[[Sequence[str]], Subject | None]  # takes the arguments of `wavetank debug`
 
@@ -182,7 +183,7 @@ class Adapter(Views):
     def _report(self, stop: Stop, usual: str = "step") -> None:
         debugger = self.debugger
         self._wire.flush()
-        for line in filter(None, (*stop.notes, stop.error)):
+        for line in filter(None, (*map(printable, stop.notes), stop.error)):
             self._print(f"{line}\n")
         if stop.reason is Reason.EXITED:
             self._wire.event("exited", exitCode=stop.status or 0)

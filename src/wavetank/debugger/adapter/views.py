@@ -15,6 +15,8 @@ from wavetank.debugger.threads import REGISTERS
 from wavetank.debugger.types import Kind
 from wavetank.debugger.values import Printer, Value
 from wavetank.findings import InputError, Source
+from wavetank.findings.sources import may_quote
+from wavetank.findings.text import one_line
 
 HOST = 1 << 30  # stands in for a thread when there is no wave: editors can do nothing without one
 _LONGEST = 1 << 20  # bytes or instructions in one answer
@@ -62,7 +64,10 @@ class Views:
         if source is None:
             return {"line": 0, "column": 0}
         line, column = source.line - 1 + self.first_line, max(source.column, 1) - 1 + self.first_column
-        return {key: {"name": Path(source.file).name, "path": source.file}, "line": line, "column": column}
+        file = {"name": one_line(Path(source.file).name)}
+        if may_quote(source.file):  # the editor opens whatever has a path
+            file["path"] = source.file
+        return {key: file, "line": line, "column": column}
 
     def on_threads(self, _: Message) -> Message:
         waves = [{"id": thread.id, "name": thread.target_id} for thread in self.debugger.threads()]

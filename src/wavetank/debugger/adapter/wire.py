@@ -11,6 +11,7 @@ from contextlib import suppress
 from typing import Any
 
 from wavetank.findings import InputError
+from wavetank.findings.text import escaped
 
 Message = dict[str, Any]
 _LARGEST = 1 << 26  # bytes in a message
@@ -36,7 +37,8 @@ class Wire:
         decoder = codecs.getincrementaldecoder("utf-8")("backslashreplace")
         while data := os.read(source, 1 << 20):
             if text := decoder.decode(data.replace(_FLUSH, b"")):
-                self.event("output", category=category, output=text)
+                # An editor's console obeys escape sequences, as a terminal does.
+                self.event("output", category=category, output=escaped(text))
             for _ in range(data.count(_FLUSH)):
                 self._flushed.release()
 

@@ -10,7 +10,7 @@ from wavetank.debugger.symbols import short
 from wavetank.debugger.threads import Address
 from wavetank.debugger.values import Printer
 from wavetank.findings import Error, InputError
-from wavetank.findings.text import printable
+from wavetank.findings.text import own_line
 
 Handler = Callable[["Console", str], None]
 Output = Callable[[str], object]
@@ -104,7 +104,8 @@ class Console:
         self._repeat, self._depth = "", 0
 
     def say(self, *lines: str) -> None:
-        self.output("".join(f"{printable(line)}\n" for line in lines))
+        """Each is one line, whatever the names in it hold."""
+        self.output("".join(f"{own_line(line)}\n" for line in lines))
 
     def printer(self, format: str = "") -> Printer:
         return Printer(format, self.elements, self.label)
@@ -150,7 +151,7 @@ class Console:
             self.failed = False
         except Error as error:
             self._repeat = ""
-            self.errors(f"{printable(str(error))}\n")
+            self.errors(f"{error}\n")
         except KeyboardInterrupt:
             self.errors("Quit\n")
 

@@ -11,6 +11,7 @@ from wavetank.debugger.threads import Address
 from wavetank.debugger.types import Kind, Type
 from wavetank.debugger.values import FORMATS, Value, quoted
 from wavetank.findings import InputError
+from wavetank.findings.text import own_line
 
 _SIZES = {"b": 1, "h": 2, "w": 4, "g": 8}
 _FLOATS = {2: types.HALF, 4: types.FLOAT, 8: types.DOUBLE}
@@ -54,7 +55,7 @@ def print_value(console: Console, text: str) -> None:
 def output(console: Console, text: str) -> None:
     """Like print, with no number and no new line."""
     _, letters, expression = _split_format(text)
-    console.output(console.printer(letters[-1:]).top(evaluate(console, expression)))
+    console.output(own_line(console.printer(letters[-1:]).top(evaluate(console, expression))))
 
 
 @command("set")

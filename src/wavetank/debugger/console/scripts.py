@@ -10,7 +10,7 @@ from wavetank.debugger.motion import Locking
 from wavetank.debugger.names import CONVENIENCE
 from wavetank.debugger.types import Kind
 from wavetank.findings import InputError
-from wavetank.findings.text import printable
+from wavetank.findings.text import inert
 
 # Scripts written for gdb set these, and here they would change nothing.
 _ACCEPTED = (
@@ -35,7 +35,9 @@ def show_help(console: Console, text: str) -> None:
     """
     node = find(text)[0] if text else ROOT
     if node.handler:
-        console.say(node.help, *[""] * bool(node.children))
+        console.say(*node.help.split("\n"))
+        if node.children:
+            console.say("")
     listed = (child for _, child in sorted(node.children.items()) if child.handler and child.handler.__doc__)
     console.say(*(f"{child.name} -- {child.help.splitlines()[0]}" for child in listed))
 
@@ -86,7 +88,7 @@ def branch(console: Console, text: str) -> None:
 @command("echo")
 def echo(console: Console, text: str) -> None:
     r"""Print text, in which \n ends a line."""
-    console.output(printable(re.sub(r"\\(.)", lambda m: {"n": "\n", "t": "\t"}.get(m[1], m[1]), text)))
+    console.output(inert(re.sub(r"\\(.)", lambda m: {"n": "\n", "t": "\t"}.get(m[1], m[1]), text)))
 
 
 @command("printf")
@@ -119,7 +121,7 @@ def printf(console: Console, text: str) -> None:
 
     format = constant(first).data[:-1].decode(errors="replace")
     console.output(
-        printable(re.sub(r"%([-+ #0]*\d{0,3}(?:\.\d{0,3})?)[hlzL]*([%diuxXoeEfgGcsp])", converted, format))
+        inert(re.sub(r"%([-+ #0]*\d{0,3}(?:\.\d{0,3})?)[hlzL]*([%diuxXoeEfgGcsp])", converted, format))
     )
 
 

@@ -7,7 +7,8 @@ from wavetank.debugger.stops import Access, Reason, Stop
 from wavetank.debugger.types import Kind
 from wavetank.debugger.values import Value
 from wavetank.findings import Error, KernelError, Source
-from wavetank.findings.text import near, source_line
+from wavetank.findings.sources import source_line
+from wavetank.findings.text import near, printable
 
 WATCH_NAMES = {"write": "Hardware watchpoint", "read": "Hardware read watchpoint"}
 WATCH_NAMES |= {"access": "Hardware access (read/write) watchpoint"}
@@ -86,9 +87,10 @@ def show_switch(console: Console, *, always: bool = True) -> None:
 
 def show_stop(console: Console, stop: Stop) -> None:
     debugger = console.debugger
-    console.say(*stop.notes)
+    for note in stop.notes:
+        console.output(f"{printable(note)}\n")
     if stop.error and stop.reason is Reason.EXITED:
-        console.say(str(stop.error))
+        console.output(f"{stop.error}\n")
     if heading := _plain_heading(console, stop):
         console.say(*heading)
     if not debugger.has_thread:
@@ -98,11 +100,13 @@ def show_stop(console: Console, stop: Stop) -> None:
     lanes = f"lanes [{spans(stop.lanes)}]" if len(stop.lanes) > 1 else f"lane {spans(stop.lanes)}"
     lanes = f", with {lanes}" * bool(stop.lanes)
     if point := stop.breakpoint:
-        prefix = f"\n{who} hit {breakpoint_name(point)}{lanes}, "
+        console.say("")
+        prefix = f"{who} hit {breakpoint_name(point)}{lanes}, "
     elif stop.reason is Reason.ERROR:
         family = stop.findings[0].rule.partition("-")[0] if stop.findings else "isa"
         console.say("", f"{who} received signal {_SIGNALS.get(family, 'SIGTRAP, Trace/breakpoint trap')}.")
-        console.say(f"{'error: ' * (not isinstance(stop.error, KernelError))}{stop.error}", "")
+        label = "" if isinstance(stop.error, KernelError) else "error: "
+        console.output(f"{label}{stop.error}\n\n")
     elif stop.reason is Reason.INTERRUPTED:
         console.say("", f"{who} received signal SIGINT, Interrupt.")
     for access in stop.accesses:

@@ -7,7 +7,8 @@ from wavetank.debugger.console.core import Console, command
 from wavetank.debugger.console.showing import instruction_line, numbered_line
 from wavetank.debugger.symbols import Symbols, short
 from wavetank.findings import InputError, Source
-from wavetank.findings.text import near, source_line
+from wavetank.findings.sources import source_line
+from wavetank.findings.text import near
 
 _LINES = 10
 

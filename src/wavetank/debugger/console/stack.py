@@ -8,6 +8,7 @@ from wavetank.debugger.console.showing import frame_line, show_frame, show_switc
 from wavetank.debugger.threads import FIRST_QUEUE, Thread, dispatch_id, queue_id
 from wavetank.debugger.values import Value
 from wavetank.findings import Error, InputError
+from wavetank.findings.text import own_line
 
 LANE_FLAGS = ("-all", "-active", "-inactive")
 
@@ -107,26 +108,32 @@ def _parse_apply(text: str, allowed: tuple[str, ...]) -> tuple[str, set[str], st
 
 
 def _apply(
-    console: Console, items: Iterable[int], select: Callable[[int], str], flags: set[str], line: str
+    console: Console,
+    items: Iterable[int],
+    select: Callable[[int], str],
+    flags: set[str],
+    line: str,
+    gap: str = "\n",
 ) -> None:
-    """`select` gives the heading."""
+    """`select` gives the heading, which comes after `gap`."""
     output = console.output
     with console.debugger.keeping_selection():
         for item in items:
             printed: list[str] = []
-            heading, console.output = select(item), printed.append
+            title = select(item)
+            heading = "" if "-q" in flags else f"{gap}{own_line(title)}\n"
+            console.output = printed.append
             try:
                 console.execute(line)
             except Error as error:
                 if not flags & {"-c", "-s"}:
-                    output(f"{heading}\n" * ("-q" not in flags))
+                    output(heading)
                     raise
                 printed = [] if "-s" in flags else [*printed, f"{error}\n"]
             finally:
                 console.output = output
             if any(printed) or "-s" not in flags:
-                console.say(*[heading] * ("-q" not in flags))
-                output("".join(printed))
+                output("".join([heading, *printed]))
 
 
 @command("thread apply")
@@ -144,7 +151,7 @@ def thread_apply(console: Console, text: str) -> None:
         raise InputError(f"Unknown thread {listed.strip()}.")
 
     def select(number: int) -> str:
-        return f"\nThread {number} ({debugger.select_thread(number).target_id}):"
+        return f"Thread {number} ({debugger.select_thread(number).target_id}):"
 
     _apply(console, chosen if listed or "-ascending" in flags else chosen[::-1], select, flags, line)
 
@@ -167,7 +174,7 @@ def lane_apply(console: Console, text: str) -> None:
 
     def select(number: int) -> str:
         debugger.select_lane(number)
-        return f"\nLane {number} ({debugger.thread.lane_id(number)}):"
+        return f"Lane {number} ({debugger.thread.lane_id(number)}):"
 
     _apply(console, lanes_of(debugger.thread, flags, listed), select, flags, line)
 
@@ -185,7 +192,7 @@ def frame_apply(console: Console, text: str) -> None:
         return f"#{level:<2} {frame_line(console, debugger.select_frame(level), debugger.lane)}"
 
     levels = range(len(debugger.frames()))
-    _apply(console, levels[: whole_number(console, count, len(levels))], select, flags, line)
+    _apply(console, levels[: whole_number(console, count, len(levels))], select, flags, line, gap="")
 
 
 def _shorthand(name: str, meaning: str) -> None:

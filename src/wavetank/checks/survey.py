@@ -1,0 +1,121 @@
+"""Tells which files hold GPU code, or were meant to, in a form that cannot be checked as it stands.
+
+A folder is full of files that have nothing to do with the GPU, and those are passed over quietly. Any other
+gets a reason here, going by its name and its text.
+"""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from wavetank import toolchain
+from wavetank.findings import InputError
+from wavetank.findings.sources import ASSEMBLY_AND_IR, C_FAMILY
+
+_CODE_OBJECTS = {".hsaco", ".co", ".hipfb"}
+_BINARIES = _CODE_OBJECTS | {".so", ".a", ".o", ".bc", ".elf", ".out", ".dll", ".exe", ".lib", ".obj"}
+_PACKAGES = {".zip", ".whl", ".tar", ".tgz", ".txz", ".tbz2", ".7z", ".rar", ".deb", ".rpm", ".conda"}
+_COMPRESSED = {".gz", ".xz", ".zst", ".bz2", ".lz4"}
+_TEXTS = C_FAMILY | ASSEMBLY_AND_IR
+
+_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
+_LARGEST_TEXT = 64 << 20  # bytes that are searched
+
+_KERNEL = re.compile(rb"\.amdhsa_kernel|\.amdgpu_hsa_kernel|amdgpu_kernel", re.I)
+_GPU_ASSEMBLY = re.compile(
+    rb"amdgcn|amdhsa|amdgpu_|\bs_(endpgm|setpc_b64|set_pc_i64|waitcnt|wait_\w+cnt|mov_b32)\b|\bv_\w+ +v[\d[]",
+    re.I,
+)
+_GPU_SOURCE = re.compile(rb"__global__\s|__kernel\s|kernel\s+void\s|pragma\s+(omp\s+target|acc)\s")
+_INCLUDE = re.compile(rb'[.#][ \t]*include[ \t]*["<]([^">\n]+)')
+
+
+def _text(file: str, size: int = _LARGEST_TEXT) -> bytes:
+    """Without zero bytes, so that the patterns match in UTF-16 and UTF-32 too."""
+    try:
+        with Path(file).open("rb") as stream:
+            return stream.read(size).replace(b"\0", b"")
+    except OSError as error:
+        raise InputError(f"cannot read {file}: {error.strerror}") from None
+
+
+def _suffix(path: Path) -> str:
+    """In lower case, and before any version, as in libm.so.6."""
+    return Path(re.sub(r"(?<=\.so)(\.\d+)+$", "", path.name)).suffix.lower()
+
+
+def is_named_as_code_object(file: str) -> bool:
+    return _suffix(Path(file)) in _CODE_OBJECTS
+
+
+def is_for_gpu(source: str, include_folders: Iterable[str]) -> bool:
+    """Whether a source is worth building. Assembly and LLVM IR may be for the host, or be only a part."""
+    if toolchain.language_of(source) in ("hip", "cl"):
+        return placeholder(source) is None
+    try:
+        parts = [str(path) for path in toolchain.with_includes(source, include_folders)]
+    except InputError:  # if this is for the GPU, building it will say what is wrong
+        parts = [source]
+    return any(_KERNEL.search(_text(part)) for part in parts)
+
+
+def included_by(sources: Iterable[str], candidates: Iterable[str]) -> set[str]:
+    """The candidates that the sources include, directly or not, going by how their paths end."""
+    by_name: dict[str, list[str]] = {}
+    for file in candidates:
+        by_name.setdefault(Path(file).name, []).append(file)
+    included: set[str] = set()
+    pending = list(sources)
+    while pending:
+        including = pending.pop()
+        try:
+            written = _INCLUDE.findall(_text(including))
+        except InputError:  # which is reported where the file itself is dealt with
+            continue
+        for path in (Path(name.decode(errors="surrogateescape")) for name in written):
+            ending = tuple(part for part in path.parts if part != "..")
+            for file in by_name.get(path.name, ()):
+                matches = Path(file).absolute().parts[-len(ending) :] == ending
+                if matches and file != including and file not in included:
+                    included.add(file)
+                    pending.append(file)
+    return included
+
+
+def is_text(file: str) -> bool:
+    return _suffix(Path(file)) in _TEXTS
+
+
+def placeholder(file: str) -> str | None:
+    """Why a file is not what its name promises, if it is a stand-in for its contents."""
+    if _text(file, len(_LFS_POINTER)) == _LFS_POINTER:
+        return "it is a Git LFS pointer; fetch its contents with `git lfs pull`"
+    return None if Path(file).stat().st_size else "it is empty"
+
+
+def doubt(file: str) -> str | None:
+    """Why a file in which no machine code for the GPU was found may still stand for some."""
+    path = Path(file)
+    suffix = _suffix(path)
+    inner = _suffix(Path(path.stem)) if suffix in _COMPRESSED else None
+    if suffix in _PACKAGES or inner in _PACKAGES | _BINARIES or (inner and toolchain.is_source(path.stem)):
+        return "it is packed or compressed; unpack it first"
+    if (suffix in _BINARIES or toolchain.is_source(file)) and (reason := placeholder(file)):
+        return reason
+    if suffix in ("", ".bin") and path.stat().st_size and (reason := placeholder(file)):
+        return reason
+    if suffix in _TEXTS:
+        return _doubt_about_text(file, suffix)
+    return None
+
+
+def _doubt_about_text(file: str, suffix: str) -> str | None:
+    text = _text(file)
+    if suffix in C_FAMILY:
+        if _GPU_SOURCE.search(text):
+            return "it has GPU source; check what it compiles to, or a .hip or .cl file that includes it"
+    elif _GPU_ASSEMBLY.search(text):
+        if toolchain.is_source(file):
+            return "it has GPU code, but no kernel was found in it or in what it includes"
+        return "it has GPU assembly or LLVM IR, which is built only if its name ends in .s or .ll"
+    return None
