@@ -1,11 +1,13 @@
 """Host arrays as device memory."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from wavetank.findings import InputError
 from wavetank.machine.memory import Mapping, Memory
+from wavetank.machine.views import Axis, Views
 
 
 class Buffer(NamedTuple):
@@ -15,6 +17,17 @@ class Buffer(NamedTuple):
     dtype: np.dtype | None
     owner: object
     first: int = 0  # how far into it the kernel's pointer points
+    axes: tuple[Axis, ...] = ()  # of a strided view that has gaps between its elements
+
+
+def views_of(buffers: Sequence[Buffer], memory: Memory) -> Views | None:
+    """For the mapping that overlapping buffers share. None if none of them has gaps."""
+    if not any(buffer.axes for buffer in buffers):
+        return None
+    start = min(buffer.host for buffer in buffers)
+    views = [(buffer.host - start, buffer.axes or (Axis(1, buffer.size),)) for buffer in buffers]
+    # Checking a view's loads is slow, and some kernels read their padding on purpose.
+    return Views(views, checks_loads=memory.monitor is not None)
 
 
 def buffer_of(value: Any, name: str) -> Buffer | None:

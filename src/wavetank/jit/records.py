@@ -40,6 +40,15 @@ class Failure(IntEnum):
     PRIVATE = 3
     MISALIGNED = 4
     REPORTED = 5  # a sanitizer has found an error, and was asked to stop at it
+    OVERRUN = 6  # outside an allocation, but in a page that it occupies
+    KERNARG_OVERRUN = 7  # likewise, for the kernarg block
+    STACK_OVERRUN = 8  # just beyond a stack of fixed size
+    GAP_STORE = 9  # between the elements of a strided view
+    GAP_LOAD = 10
+    # These three are errors or not, depending on the code around them. machine.idioms decides.
+    PARTIAL_DWORD = 11  # a load of an aligned dword that is only partly in its allocation
+    LDS_PARTIAL_DWORD = 12
+    LDS_FAR = 13  # an address that may be beyond all the LDS that the chip has
 
 
 def fields(type: Any, names: str) -> list[tuple[str, Any]]:
@@ -47,12 +56,15 @@ def fields(type: Any, names: str) -> list[tuple[str, Any]]:
 
 
 class Region(Structure):
-    """Device memory that a kernel may touch. Tables of them are sorted by `start`."""
+    """Device memory that a kernel may touch. A table is an array of pointers to these, sorted by `start`."""
 
     _fields_ = [
         *fields(c_uint64, "start size writable_size"),
         *fields(c_void_p, "host shadow"),  # the second is for a sanitizer, or null
         *fields(c_uint64, "seen_at seen_by"),  # the last address looked up in it, and by which instruction
+        # The two sizes again, or 0 where each load or store must be held against `views`.
+        *fields(c_uint64, "fast_size fast_writable_size"),
+        ("views", c_void_p),  # see machine.views; null if every byte is the kernel's to use
     ]
 
 
@@ -77,6 +89,7 @@ class Incident(Structure):
 
     _fields_ = [
         *fields(c_uint64, "detail count"),  # the detail of a memory access is its address
+        ("furthest", c_uint64),  # the greatest detail plus size
         *fields(c_uint32, "fault pc size writes"),
         *fields(c_uint32, "group_x group_y group_z wave lane work_item"),
     ]

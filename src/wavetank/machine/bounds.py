@@ -1,18 +1,22 @@
 """Explains an access that went outside its memory."""
 
+from collections.abc import Hashable
+from dataclasses import replace
 from typing import Any
 
-from wavetank.findings import Example, Finding, Rule
+from wavetank.findings import Example, Finding, Place, Rule
 from wavetank.findings.policy import Policy
 from wavetank.findings.shared_rules import KERNARG_OVERRUN
 from wavetank.jit.records import Failure, Incident
 from wavetank.machine import abi
 from wavetank.machine.job import Job
 from wavetank.machine.memory import Mapping, Memory
+from wavetank.semantics.access import lds_on_chip
 
 _PAGE_FAULT = '"Memory access fault by GPU node", or silently wrong data if the page happens to be mapped'
 _NEAR = 1 << 33  # bytes; further than this from everything, an address is not an overrun of anything
 _NULL_PAGES = 1 << 32
+_MOST_RELATED = 7  # other instructions that a finding shows
 _APERTURE_ARGUMENTS = (0xC0, 0xC4)  # the offsets of hidden_private_base and hidden_shared_base
 
 _FILL = """
@@ -32,7 +36,9 @@ OUT_OF_BOUNDS = Rule(
     severity="error",
     summary="A global access is outside every allocation",
     explanation="Exactly the bytes of each array are addressable. Hardware faults only at page boundaries, "
-    "so an allocator's slack can hide an overrun for years.",
+    "so an allocator's slack can hide an overrun for years. After an access that stays in a page of its "
+    "array, the wave goes on. Any other stops the launch. Of a strided view, only the elements may be "
+    "written.",
     hardware=_PAGE_FAULT,
     faulty=Example(_FILL, language="cl", run='k(1, 64, [np.zeros(16, "i4")])'),
     sound=Example(_FILL, language="cl", run='k(1, 64, [np.zeros(64, "i4")])'),
@@ -40,6 +46,7 @@ OUT_OF_BOUNDS = Rule(
 USE_AFTER_FREE = Rule(
     id="memory-use-after-free",
     severity="error",
+    fatal=True,
     summary="A kernel used memory that has been freed",
     explanation="Freed addresses are not handed out again for as long as possible, so a stale pointer "
     "faults.",
@@ -60,6 +67,7 @@ USE_AFTER_FREE = Rule(
 READ_ONLY = Rule(
     id="memory-read-only",
     severity="error",
+    fatal=True,
     summary="A kernel wrote to read-only memory",
     explanation="Read-only arrays, constants, code, the kernarg block and the dispatch packet cannot be "
     "written.",
@@ -70,6 +78,7 @@ READ_ONLY = Rule(
 MISALIGNED = Rule(
     id="memory-misaligned-atomic",
     severity="error",
+    fatal=True,
     summary="An atomic's address is not a multiple of its size",
     explanation="Plain loads and stores may be unaligned, but atomics may not.",
     hardware="a memory violation",
@@ -81,7 +90,8 @@ LDS = Rule(
     severity="error",
     summary="An LDS access is beyond the workgroup's LDS",
     explanation="A workgroup has the LDS that its descriptor states, plus what the launch adds as "
-    "`shared_mem`.",
+    "`shared_mem`. A constant address beyond all the LDS that the chip has is no error: kernels use one to "
+    "clear registers or to turn lanes off.",
     hardware="reads give zero and writes are dropped, with no error",
     faulty=Example("v_lshlrev_b32 v1, 2, v0\nds_write_b32 v1, v0", run="k(1, 64, [None])"),
     sound=Example("v_lshlrev_b32 v1, 2, v0\nds_write_b32 v1, v0", run="k(1, 64, [None], shared_mem=256)"),
@@ -109,7 +119,15 @@ HIDDEN_MISSING = Rule(
     sound=Example(_READS_GROUP_SIZE, language="cl", run="x = gpu.alloc(4)\nk(1, 64, [x])"),
 )
 
-_SURVIVABLE = {Failure.LDS: LDS}
+# The rules that each failure may break. Those that machine.idioms has to judge never halt a wave.
+_SURVIVABLE = {
+    Failure.LDS: [LDS],
+    Failure.OVERRUN: [OUT_OF_BOUNDS],
+    Failure.GAP_STORE: [OUT_OF_BOUNDS],
+    Failure.GAP_LOAD: [OUT_OF_BOUNDS],
+    Failure.KERNARG_OVERRUN: [KERNARG_OVERRUN, HIDDEN_MISSING],
+    Failure.STACK_OVERRUN: [STACK],
+}
 
 
 def who(incident: Incident, *, with_lane: bool) -> tuple[str, dict[str, object]]:
@@ -127,13 +145,17 @@ def who(incident: Incident, *, with_lane: bool) -> tuple[str, dict[str, object]]
 
 def halting(policy: Policy, kernel: str) -> int:
     """The value for a dispatch's `halts`."""
-    return sum(1 << failure for failure, rule in _SURVIVABLE.items() if policy.stops_at(rule, kernel))
+    return sum(
+        1 << failure
+        for failure, rules in _SURVIVABLE.items()
+        if all(policy.stops_at(rule, kernel) for rule in rules)
+    )
 
 
 def nearest(job: Job, memory: Memory, address: int) -> Mapping:
     """Arguments come first, so that one wins over the allocation that it is part of."""
     named = (Mapping(start, size, 0, False, name, None) for start, size, name in job.arguments.named)
-    mappings = [*named, *job.table.mappings, *memory.table.mappings, *memory.freed]
+    mappings = [*named, *job.table.around(address), *memory.table.around(address), *memory.freed]
     return min(mappings, key=lambda mapping: mapping.distance(address))
 
 
@@ -142,44 +164,72 @@ def _bytes(count: int) -> str:
 
 
 def explain(job: Job, incident: Incident, memory: Memory, where: dict[str, Any]) -> Finding:
-    kernel, layout = job.plan.program.kernel, job.plan.geometry.layout
+    kernel = job.plan.program.kernel
     address, size = incident.detail, incident.size
     scalar = incident.lane >= kernel.wave_size
     text, details = who(incident, with_lane=not scalar)
     details |= {"address": address, "size": size, "write": bool(incident.writes)}
     access = f"{'write' if incident.writes else 'read'} of {_bytes(size)}"
+    end = max(incident.furthest, address + size)
     match incident.fault:
         case Failure.MISALIGNED:
             rule, message = MISALIGNED, f"atomic of {_bytes(size)} at the unaligned address {address:#x}"
             help = f"align the address to {size} bytes"
-        case Failure.LDS:
-            rule, message = (
-                LDS,
-                f"LDS {access} at offset {address:,}, but the workgroup has {_bytes(layout.lds)}",
-            )
-            help = "check the index"
-            if address < 1 << 20:
-                needed = address + size - kernel.lds_size
-                help += f"; if this is dynamic LDS, launch with shared_mem of at least {needed:,}"
-                if job.arguments.written:
-                    help = f"check the index, or raise the packet's group_segment_size to {address + size:,}"
-        case Failure.PRIVATE:
-            rule = STACK
-            message = f"private {access} at offset {address:,}, but the stack has {_bytes(layout.scratch)}"
-            help = "check the index and the depth of recursion, or " + (
-                "give the Device a larger stack_size (--stack-size)"
-                if kernel.dynamic_stack
-                else "raise .amdhsa_private_segment_fixed_size; the kernel declares no dynamic stack"
-            )
-            if job.arguments.written and (kernel.dynamic_stack or layout.scratch < kernel.scratch_size):
-                help = "raise private_segment_size in the dispatch packet"
-                if kernel.dynamic_stack and layout.scratch < kernel.scratch_size + 4:
-                    message += " (the kernel asks for a dynamic stack, and the packet gives it none)"
+        case Failure.LDS | Failure.LDS_PARTIAL_DWORD | Failure.LDS_FAR:
+            rule, message, help = _past_lds(job, access, address, end, details)
+        case Failure.PRIVATE | Failure.STACK_OVERRUN:
+            rule, message, help = _past_stack(job, access, address)
+        case Failure.GAP_STORE | Failure.GAP_LOAD:
+            rule, message, help = _in_gap(job, memory, access, address, details)
         case _:
             rule, message, help = _global(job, memory, access, address, size, details)
             if scalar and address in _APERTURE_ARGUMENTS and not kernel.target.has("aperture-regs"):
                 help = "LLVM looks for flat apertures here by mistake; build with -mcode-object-version=4"
     return rule.finding(f"{message}, in {text}", help, details=details, **where)
+
+
+def _past_lds(
+    job: Job, access: str, address: int, end: int, details: dict[str, object]
+) -> tuple[Rule, str, str]:
+    """`end` is how far the instruction has reached."""
+    kernel = job.plan.program.kernel
+    message = (
+        f"LDS {access} at offset {address:,}, but the workgroup has {_bytes(job.plan.geometry.layout.lds)}"
+    )
+    if end > lds_on_chip(kernel.target):
+        return LDS, message, "check the index"
+    details["lds_needed"] = end
+    if job.arguments.written:
+        return LDS, message, f"check the index, or raise the packet's group_segment_size to {end:,}"
+    cure = f"launch with shared_mem of at least {end - kernel.lds_size:,}"
+    return LDS, message, f"check the index; if this is dynamic LDS, {cure}"
+
+
+def _past_stack(job: Job, access: str, address: int) -> tuple[Rule, str, str]:
+    kernel, given = job.plan.program.kernel, job.plan.geometry.layout.scratch
+    message = f"private {access} at offset {address:,}, but the stack has {_bytes(given)}"
+    if job.arguments.written and (kernel.dynamic_stack or given < kernel.scratch_size):
+        if kernel.dynamic_stack and given < kernel.scratch_size + 4:
+            message += " (the kernel asks for a dynamic stack, and the packet gives it none)"
+        return STACK, message, "raise private_segment_size in the dispatch packet"
+    help = "check the index and the depth of recursion, or "
+    if not kernel.dynamic_stack:
+        help += "raise .amdhsa_private_segment_fixed_size; the kernel declares no dynamic stack"
+        return STACK, message, help
+    help += "give the Device a larger stack_size (--stack-size)"
+    if not kernel.target.has("architected-flat-scratch"):
+        help += ". If this is an alloca of a run-time size, the fault is LLVM 22's: give it a fixed size"
+    return STACK, message, help
+
+
+def _in_gap(
+    job: Job, memory: Memory, access: str, address: int, details: dict[str, object]
+) -> tuple[Rule, str, str]:
+    near = nearest(job, memory, address)
+    offset = address - near.start
+    details |= {"nearest": near.name, "offset": offset}
+    message = f"{access} at offset {offset:,} is between the elements of {near.name}, a strided view"
+    return OUT_OF_BOUNDS, message, "check the mask and the strides, or pass a contiguous array"
 
 
 def _global(
@@ -240,3 +290,26 @@ def _past_kernarg(job: Job, offset: int, size: int) -> tuple[Rule, str, str]:
         message,
         "compare the offsets that the code loads with those that `wavetank info` lists",
     )
+
+
+def cause(finding: Finding) -> Hashable | None:
+    """Equal for findings that one change would cure. None for a finding that stands alone."""
+    if "lds_needed" in finding.details or finding.rule in (STACK.id, HIDDEN_MISSING.id):
+        return finding.rule
+    if finding.rule == OUT_OF_BOUNDS.id:
+        # One line of source is often many instructions.
+        line = finding.source and (finding.source.file, finding.source.line)
+        return finding.details.get("nearest"), line
+    return None
+
+
+def merged(first: Finding, later: Finding) -> Finding:
+    """One finding for two of the same cause. Its advice cures both."""
+    needed = [each.details.get("lds_needed") for each in (first, later)]
+    if isinstance(needed[0], int) and isinstance(needed[1], int) and needed[1] > needed[0]:
+        first = replace(first, help=later.help, details=first.details | {"lds_needed": needed[1]})
+    shown = [first.address, *(place.address for place in first.related)]
+    if later.address is None or later.address in shown or len(first.related) == _MOST_RELATED:
+        return first
+    place = Place("also out of bounds", later.address, later.instruction, later.source)
+    return replace(first, related=(*first.related, place))

@@ -1,16 +1,19 @@
 """Turns a stopped wave into a finding that names the cause, the place and the cure."""
 
+import threading
 from dataclasses import replace
 from typing import Any
 
-from wavetank.findings import Error, Finding, KernelError, Place, UnsupportedError
+from wavetank.findings import RULES, Error, Finding, KernelError, Place, UnsupportedError
 from wavetank.isa import printer
 from wavetank.jit.records import Failure, Incident
-from wavetank.machine import bounds
+from wavetank.machine import bounds, idioms
 from wavetank.machine.cluster import ClusterState
 from wavetank.machine.job import Job, Plan
 from wavetank.machine.memory import Memory
 from wavetank.semantics.wave import Fault
+
+_MERGING = threading.Lock()  # several threads may be collecting for one job
 
 
 def instruction_at(plan: Plan, address: int) -> str | None:
@@ -48,16 +51,61 @@ def explain(job: Job, record: ClusterState, memory: Memory) -> Error:
             f"cannot run `{where['instruction']}` at {incident.pc:#x} in {where['kernel']} "
             f"for {where['target']}: {fault}"
         )
-    return KernelError([_finding(job, incident, memory)])
+    finding = _finding(job, incident, memory)
+    with _MERGING:
+        if not job.error and (earlier := _with_same_cause(job, finding)):
+            # The overrun began where hardware would go on, and has now reached where it would not.
+            first = bounds.merged(job.incidents.pop(earlier), finding)
+            note = f"the launch stopped at a later access: {finding.message}"
+            finding = replace(first, notes=(*first.notes, note), count=job.occurrences.pop(earlier) + 1)
+    return KernelError([finding])
 
 
 def collect(job: Job, record: ClusterState, memory: Memory) -> None:
-    """Gives the job the errors that the cluster's waves went on from."""
+    """Gives the job the errors that the cluster's waves went on from, one for each cause."""
+    program = job.plan.program
     for incident in record.take_incidents():
-        place = incident.fault, incident.pc
-        if place not in job.incidents:
-            job.incidents.setdefault(place, _finding(job, incident, memory))
-        job.occurrences[place] += incident.count
+        key = incident.fault, incident.pc
+        if key in job.incidents and incident.fault in program.faults:  # a repeat of it tells nothing new
+            job.occurrences[key] += incident.count
+            continue
+        in_doubt = incident.fault in idioms.IN_DOUBT
+        if in_doubt and idioms.is_intended(job.plan, incident):
+            continue
+        finding = _finding(job, incident, memory)
+        with _MERGING:
+            if in_doubt and program.policy.stops_at(RULES[finding.rule], program.kernel.name):
+                job.error = job.error or KernelError([finding])
+            if not _stopped_for(job, finding):
+                _add(job, incident, finding)
+
+
+def _add(job: Job, incident: Incident, finding: Finding) -> None:
+    key = _with_same_cause(job, finding)
+    if key:
+        job.incidents[key] = bounds.merged(job.incidents[key], finding)
+    else:
+        key = incident.fault, incident.pc
+        job.incidents.setdefault(key, finding)
+    job.occurrences[key] += incident.count
+
+
+def _with_same_cause(job: Job, finding: Finding) -> tuple[int, int] | None:
+    """The key of such a finding among the job's incidents."""
+    cause = bounds.cause(finding)
+    if cause is None:
+        return None
+    return next((key for key, earlier in job.incidents.items() if bounds.cause(earlier) == cause), None)
+
+
+def _stopped_for(job: Job, finding: Finding) -> bool:
+    """Whether the error that stopped the job, perhaps on another thread, already tells of this."""
+    if not isinstance(job.error, KernelError):
+        return False
+    cause = bounds.cause(finding)
+    return any(
+        each is finding or (cause is not None and bounds.cause(each) == cause) for each in job.error.findings
+    )
 
 
 def _finding(job: Job, incident: Incident, memory: Memory) -> Finding:

@@ -3,18 +3,22 @@
 import ctypes
 import struct
 import threading
+import weakref
+from array import array
 from bisect import bisect_right
 from collections import deque
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 from operator import attrgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from wavetank.findings import InputError
 from wavetank.jit.records import Region
 from wavetank.machine.monitor import Monitor, Shadow
+from wavetank.machine.views import Views
 
-_REGION = struct.Struct("=7Q")
+_REGION = struct.Struct("=10Q")
 assert _REGION.size == ctypes.sizeof(Region)
 
 # Mappings are far apart, so that no overrun lands in a neighbour, and are not reused for as long as
@@ -24,6 +28,7 @@ _PASSING = range(1 << 45, 1 << 46)
 _SPACING = 1 << 34
 _ROOMY = 1024  # later lasting mappings are closer together, to leave room for millions
 _REMEMBERED = 4096  # freed mappings, to explain a use after free
+_SPARE_LISTINGS = 2
 
 
 @dataclass(eq=False, slots=True)
@@ -37,6 +42,8 @@ class Mapping:
     fresh: bool = False  # device memory that nothing has written yet
     shadow: Shadow | None = None
     internal: bool = False  # the host services' own, which sanitizers do not watch
+    views: Views | None = None  # if it has gaps that are not the kernel's to use
+    region: bytearray | None = None  # a lasting one's record for native code
 
     @property
     def end(self) -> int:
@@ -52,31 +59,85 @@ class Mapping:
         return memoryview((ctypes.c_uint8 * self.size).from_address(self.host)).cast("B")
 
 
-class Table(NamedTuple):
-    """Mappings in address order, and the same for native code. Holding one keeps its memory alive."""
+_start = attrgetter("start")
+
+
+def _packed(mapping: Mapping) -> bytes:
+    size, views = mapping.size, mapping.views
+    writable_size = size if mapping.writable else 0
+    shadow = mapping.shadow.address if mapping.shadow else 0
+    fast = (0 if views.checks_loads else size, 0, views.address) if views else (size, writable_size, 0)
+    return _REGION.pack(mapping.start, size, writable_size, mapping.host, shadow, 0, 0, *fast)
+
+
+class _Change(NamedTuple):
+    position: int
+    added: Mapping | None = None  # without one, the mapping at that position goes
+
+
+@dataclass(eq=False, slots=True)
+class _Listing:
+    """Mappings in address order, and a pointer to each one's `Region`."""
 
     mappings: list[Mapping]
-    regions: bytearray
-    address: int  # of the regions
+    pointers: "array[int]"
+    regions: bytearray | None = None  # unless the mappings hold their own
+    missed: list[_Change] = field(default_factory=list)  # while a table has it
+
+    def copy(self) -> "_Listing":
+        return _Listing(self.mappings.copy(), self.pointers[:])
+
+    def apply(self, change: _Change) -> None:
+        if change.added:
+            self.mappings.insert(change.position, change.added)
+            self.pointers.insert(change.position, address_of(change.added.region))
+        else:
+            del self.mappings[change.position], self.pointers[change.position]
+
+
+class Table(Sequence[Mapping]):
+    """Mappings in address order, and the same for native code.
+
+    It never changes, and holding it keeps its memory alive.
+    """
+
+    def __init__(self, listing: _Listing, release: Callable[[_Listing], None] | None = None) -> None:
+        self._listing = listing
+        self._release = release
+        self.address = listing.pointers.buffer_info()[0]
 
     @classmethod
     def of(cls, mappings: Iterable[Mapping]) -> "Table":
         ordered = sorted(mappings, key=_start)
         regions = bytearray().join(map(_packed, ordered))
-        return cls(ordered, regions, address_of(regions))
+        first = address_of(regions)
+        pointers = array("Q", range(first, first + len(regions), _REGION.size))
+        return cls(_Listing(ordered, pointers, regions))
+
+    def __del__(self) -> None:
+        if self._release:
+            self._release(self._listing)
+
+    def __len__(self) -> int:
+        return len(self._listing.mappings)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._listing.mappings[index]
+
+    def __iter__(self) -> Iterator[Mapping]:
+        yield from self._listing.mappings  # as a generator, it holds the table until the end
+
+    @property
+    def mappings(self) -> Sequence[Mapping]:
+        return self
+
+    def around(self, address: int) -> list[Mapping]:
+        """The last mapping that starts at or below an address, and the first above it."""
+        index = bisect_right(self._listing.mappings, address, key=_start)
+        return self._listing.mappings[max(index - 1, 0) : index + 1]
 
     def region(self, index: int) -> Region:
-        return Region.from_buffer(self.regions, index * _REGION.size)
-
-
-_start = attrgetter("start")
-
-
-def _packed(mapping: Mapping) -> bytes:
-    shadow = mapping.shadow.address if mapping.shadow else 0
-    return _REGION.pack(
-        mapping.start, mapping.size, mapping.size * mapping.writable, mapping.host, shadow, 0, 0
-    )
+        return Region.from_address(self._listing.pointers[index])
 
 
 def _skewed(slot: int, spacing: int) -> int:
@@ -88,13 +149,22 @@ _PASSING_STARTS = [_skewed(slot, _SPACING) for slot in _PASSING[::_SPACING]]
 
 
 class Memory:
+    """Kernels run on a `Table` while the mappings change, and a copy for each would take quadratic time.
+
+    So a table borrows a listing. When it is dropped, the listing catches up and is lent again.
+    """
+
     def __init__(self, monitor: Monitor | None = None) -> None:
         self.monitor = monitor
         self.largest = 0  # of all lasting mappings so far
         self.freed: deque[Mapping] = deque(maxlen=_REMEMBERED)
         self._lock = threading.RLock()  # finalisers unmap, and may run at any time
-        self._mappings: list[Mapping] = []
-        self._regions = bytearray()
+        self._current = _Listing([], array("Q"))  # never lent
+        self._mappings = self._current.mappings
+        self._spare: list[_Listing] = []
+        self._lent: list[_Listing] = []
+        self._steps: deque[Callable[[], None]] = deque()
+        self._stepping = False
         self._table: Table | None = None
         self._lasting = _LASTING.start
         self._passing = 0
@@ -137,12 +207,9 @@ class Memory:
     def add(self, mapping: Mapping) -> None:
         if self.monitor and not mapping.internal:
             mapping.shadow = self.monitor.shadow(mapping)
-        with self._lock:
-            index = bisect_right(self._mappings, mapping.start, key=_start)
-            self._mappings.insert(index, mapping)
-            self.largest = max(self.largest, mapping.size)
-            self._regions[index * _REGION.size : index * _REGION.size] = _packed(mapping)
-            self._table = None
+        mapping.region = mapping.region or bytearray(_REGION.size)
+        mapping.region[:] = _packed(mapping)
+        self._in_turn(partial(self._insert, mapping))
 
     def define(self, address: int, size: int) -> None:
         """Records that the host has written these bytes of a lasting mapping."""
@@ -153,23 +220,75 @@ class Memory:
                 )
 
     def remove(self, mapping: Mapping) -> None:
-        with self._lock:
-            index = bisect_right(self._mappings, mapping.start, key=_start) - 1
-            if index >= 0 and self._mappings[index] is mapping:
-                del self._mappings[index], self._regions[index * _REGION.size : (index + 1) * _REGION.size]
-                self.freed.append(mapping.without_memory())
-                self._table = None
+        self._in_turn(partial(self._delete, mapping))
 
     @property
     def table(self) -> Table:
         """The lasting mappings as they are now."""
-        table = self._table
-        if table is None:
-            with self._lock:
-                regions = self._regions.copy()
-                table = self._table = Table(self._mappings.copy(), regions, address_of(regions))
+        while (table := self._table) is None:
+            self._in_turn(self._lend)
         return table
 
+    def _in_turn(self, step: Callable[[], None]) -> None:
+        """Runs a step that changes the listings. A finaliser's step waits for the one that it interrupts."""
+        with self._lock:
+            self._steps.append(step)
+            if self._stepping:
+                return
+            try:
+                self._stepping = True
+                while self._steps:
+                    self._steps.popleft()()
+            except BaseException:  # Ctrl-C may have come half way through a change
+                self._current.pointers = array("Q", [address_of(each.region) for each in self._mappings])
+                self._spare.clear()
+                self._lent.clear()
+                self._table = None
+                raise
+            finally:
+                self._stepping = False
 
-def address_of(buffer: bytearray) -> int:
+    def _insert(self, mapping: Mapping) -> None:
+        self.largest = max(self.largest, mapping.size)
+        self._change(_Change(bisect_right(self._mappings, mapping.start, key=_start), mapping))
+
+    def _delete(self, mapping: Mapping) -> None:
+        index = bisect_right(self._mappings, mapping.start, key=_start) - 1
+        if index >= 0 and self._mappings[index] is mapping:
+            self._change(_Change(index))
+            self.freed.append(mapping.without_memory())
+
+    def _change(self, change: _Change) -> None:
+        for listing in (self._current, *self._spare):
+            listing.apply(change)
+        for listing in self._lent.copy():
+            listing.missed.append(change)
+            if len(listing.missed) > len(self._mappings):  # by now a new copy is cheaper
+                self._lent.remove(listing)
+                listing.missed.clear()
+        self._table = None
+
+    def _lend(self) -> None:
+        if self._table is None:
+            listing = self._spare.pop() if self._spare else self._current.copy()
+            self._lent.append(listing)
+            self._table = Table(listing, partial(_give_back, weakref.ref(self)))
+
+    def _take_back(self, listing: _Listing) -> None:
+        if listing in self._lent:
+            self._lent.remove(listing)
+            if len(self._spare) < _SPARE_LISTINGS:
+                for change in listing.missed:
+                    listing.apply(change)
+                listing.missed.clear()
+                self._spare.append(listing)
+
+
+def _give_back(lender: "weakref.ref[Memory]", listing: _Listing) -> None:
+    """The reference is weak so that a device's memory goes as soon as the device does."""
+    if memory := lender():
+        memory._in_turn(partial(memory._take_back, listing))
+
+
+def address_of(buffer: bytearray | None) -> int:
     return ctypes.addressof(ctypes.c_char.from_buffer(buffer)) if buffer else 0

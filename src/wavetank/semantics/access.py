@@ -4,8 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum
 
+from wavetank.isa.targets import Target
 from wavetank.lanes import U32, U64, Value, constant, split
 from wavetank.semantics.wave import Routine, Wave
+
+_LDS_SIZES = (65536, 163840, 327680)
 
 
 class Space(Enum):
@@ -30,6 +33,10 @@ class Access(Routine):
     # For an atomic: the new contents, from the old ones and each operand, all as wide as `size`.
     update: Callable[..., Value] | None = None
     whole: bool = False  # a load that is partly beyond the LDS gives zero in every dword
+    dynamic_stack: bool = False  # it may reach private memory, in a kernel that has such a stack
+    # For a sanitizer that moves its marks with a copy of an LDS or private access: the dword that memory out
+    # of bounds holds. Such a copy reports nothing.
+    shadow: int | None = None
 
     @property
     def dwords(self) -> int:
@@ -54,6 +61,11 @@ class Fence(Routine):
     polls: bool = False
 
 
+def lds_on_chip(target: Target) -> int:
+    """The most bytes of LDS that any workgroup can address."""
+    return next(size for size in _LDS_SIZES if target.has(f"addressablelocalmemorysize{size}"))
+
+
 def access(
     wave: Wave,
     space: Space,
@@ -73,7 +85,8 @@ def access(
     target = wave.kernel.target
     may_straddle = not (wave.strict or data) and size > 4 and space in (Space.LDS, Space.FLAT)
     whole = may_straddle and target.has("gfx11-insts") and not target.has("gfx12-insts")
-    routine = Access(space, size, wide, len(data), update, whole)
+    dynamic_stack = space in (Space.PRIVATE, Space.FLAT) and wave.kernel.dynamic_stack
+    routine = Access(space, size, wide, len(data), update, whole, dynamic_stack)
     base = base.to(U64) if isinstance(base, Value) else constant(base, U64)
     lanes = [*(split(address) if wide else [address.view(U32)]), *data]
     mask = wave.exec if mask is None else mask

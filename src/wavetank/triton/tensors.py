@@ -7,6 +7,7 @@ import numpy as np
 
 from wavetank.api.buffers import Buffer
 from wavetank.findings import InputError
+from wavetank.machine.views import axes_of
 
 
 class DType:
@@ -102,7 +103,7 @@ def adapted(value: Any) -> Any:
 
 
 def extent(value: Any, name: str) -> Buffer:
-    """Every byte from a view's lowest element to its highest."""
+    """The bytes from a view's lowest element to its highest, and which of them are its own."""
     if isinstance(value, Tensor):
         value = value.array
     elif not hasattr(value, "strides") and hasattr(value, "base"):  # from triton.reinterpret
@@ -125,4 +126,10 @@ def extent(value: Any, name: str) -> Buffer:
         return Buffer(start, 0, writable, None, value)
     reaches = [(length - 1) * stride for length, stride in zip(value.shape, strides, strict=True)]
     below = -sum(reach for reach in reaches if reach < 0)
-    return Buffer(start - below, sum(map(abs, reaches)) + size, writable, None, value, below)
+    axes = () if _is_contiguous(value) else axes_of(value.shape, strides, size)
+    with_gaps = axes if len(axes) > 1 else ()
+    return Buffer(start - below, sum(map(abs, reaches)) + size, writable, None, value, below, with_gaps)
+
+
+def _is_contiguous(value: Any) -> bool:
+    return bool(value.flags.forc if isinstance(value, np.ndarray) else value.is_contiguous())

@@ -70,7 +70,8 @@ def _buffer_access(f: Body, routine: BufferAccess, *args: Value) -> None:
         with f.when(~(rules.resource.swizzled | rules.resource.adds_lane)):
             _raw(f, access, rules, mask, offsets, rows)
         if routine.dialect <= Dialect.RDNA1:  # later chips are given no scratch descriptor
-            _stack(f, access, rules, mask, offsets, rows)
+            private = replace(access, space=Space.PRIVATE, dynamic_stack=routine.dynamic_stack)
+            _stack(f, private, rules, mask, offsets, rows)
 
     clear(f, rows[-1], access.results)
     locate = Locate(routine.dialect, routine.indexed)
@@ -120,7 +121,7 @@ def _stack(
     with f.when(layout & (distance >> 32 == 0) & (distance & 4 * f.size - 1 == 0)):
         frame = (distance.to(U32).view(I32) >> shift).bits - wave.index * wave.scratch_size
         base = (frame + rules.immediate).to(U64)
-        f.leave(f.run(replace(access, space=Space.PRIVATE), base, mask, offsets, *rows))
+        f.leave(f.run(access, base, mask, offsets, *rows))
 
 
 @generates(BoundedLoad)

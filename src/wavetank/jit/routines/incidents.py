@@ -6,9 +6,9 @@ occurrence and counts the rest. Python empties the list after each turn.
 
 from dataclasses import dataclass
 
-from wavetank.jit.records import INCIDENTS, WORK_ITEM_IDS
+from wavetank.jit.records import INCIDENTS, WORK_ITEM_IDS, Failure
 from wavetank.jit.routines.library import Body, generates
-from wavetank.lanes import U32, Value
+from wavetank.lanes import U32, U64, Value, maximum
 from wavetank.semantics.wave import Routine
 
 NO_LANE = 0xFFFF_FFFF
@@ -23,10 +23,14 @@ class Note(Routine):
 def _note(f: Body, _: Note, fault: Value, detail: Value, size: Value, lane: Value, writes: Value) -> None:
     wave = f.wave
     cluster = wave.follow("cluster")
+    end = detail + size.to(U64)
     with f.count(cluster.incident_count) as index:
         earlier = cluster.item("incidents", index)
-        with f.when((earlier.fault == fault) & (earlier.pc == wave.pc)):
+        # A kernel may clear hundreds of registers from one far LDS address. That must not fill the list.
+        same_far_address = (fault == Failure.LDS_FAR) & (earlier.detail == detail)
+        with f.when((earlier.fault == fault) & ((earlier.pc == wave.pc) | same_far_address)):
             earlier.count = earlier.count + 1
+            earlier.furthest = maximum(earlier.furthest, end)
             f.leave()
     with f.when(cluster.incident_count < INCIDENTS):
         incident = cluster.item("incidents", cluster.incident_count)
@@ -35,6 +39,7 @@ def _note(f: Body, _: Note, fault: Value, detail: Value, size: Value, lane: Valu
         incident.pc = wave.pc
         incident.count = 1
         incident.detail = detail
+        incident.furthest = end
         incident.size = size
         incident.writes = writes
         group = wave.follow("group")

@@ -1,7 +1,7 @@
 """Loads, stores and atomics on global memory and LDS.
 
 Each tries the whole wave as one contiguous block, then slice by slice, and leaves what remains to a loop over
-single lanes, which is the only place that faults.
+single lanes. That hands the lanes which are not plainly in bounds to `strays`.
 """
 
 from collections.abc import Sequence
@@ -10,7 +10,8 @@ from dataclasses import dataclass, replace
 from wavetank.jit.records import Failure
 from wavetank.jit.routines.library import Body, generates
 from wavetank.jit.routines.private import private_access
-from wavetank.jit.routines.regions import fail, region_at, report
+from wavetank.jit.routines.regions import fail, region_at
+from wavetank.jit.routines.strays import serve_scalar, serve_strays
 from wavetank.jit.routines.transfer import Transfer, each_lane, slice_of
 from wavetank.jit.vectors import SLICE, concatenate, elements, every, mask_of, shuffle, splat, vector_of
 from wavetank.lanes import (
@@ -19,7 +20,6 @@ from wavetank.lanes import (
     U32,
     U64,
     Value,
-    clip,
     constant,
     count_ones,
     maximum,
@@ -27,7 +27,7 @@ from wavetank.lanes import (
     select,
     trailing_zeros,
 )
-from wavetank.semantics.access import Access, Space
+from wavetank.semantics.access import Access, ScalarLoad, Space
 from wavetank.semantics.addresses import PRIVATE_BASE, SHARED_BASE, is_private
 
 _NOWHERE = 0x7FFF_FFFF  # Triton turns a lane's LDS store off with this address. That is no overrun.
@@ -110,7 +110,7 @@ def _by_upper_half(
                     with f.when(upper == start >> 32):
                         f.run_or_fail(replace(access, space=space, wide=False), base, same, offsets, *rest)
                         served.leave()
-            narrow = replace(access, space=Space.GLOBAL, wide=False)
+            narrow = replace(access, space=Space.GLOBAL, wide=False, dynamic_stack=False)
             f.run_or_fail(narrow, base + (upper.to(U64) << 32), same, offsets, *rest)
         f.go_if(left == same, loop.end)
         remaining.set(left ^ same)
@@ -118,7 +118,7 @@ def _by_upper_half(
 
 def global_window(f: Body, access: Access, base: Value, first: Value) -> Window:
     region = region_at(f, base + first.to(U64))
-    size = region.writable_size if access.data else region.size
+    size = region.fast_writable_size if access.data else region.fast_size
     start = (region.start - base).view(I64)
     lowest = maximum(start, 0)
     beyond = minimum(start + size.view(I64) - (access.size - 1), 0xFFFF_FFFF)
@@ -228,28 +228,40 @@ def _gather(f: Body, transfer: Transfer, window: Window, row: Value) -> Value:
 
 def _by_lane(f: Body, transfer: Transfer, window: Window, base: Value, mask: Value, offsets: Value) -> None:
     access = transfer.access
-    size, writes = access.size, bool(access.data)
+    size, strays = access.size, f.variable(constant(0, U64))
     with each_lane(f, mask) as lane, f.block() as done:
         offset = f.load(offsets + lane * 4, U32)
-        address = base + offset.to(U64) if access.space is Space.GLOBAL else (base.to(U32) + offset).to(U64)
+        address = transfer.address(base, offset)
         if access.update:
             with f.when(address & size - 1 != 0, rare=True):
                 fail(f, Failure.MISALIGNED, address, size, lane, writes=True)
         place = f.variable(window.place(offset))
-        with f.when(~window.holds(offset), rare=True):
+        with f.when(~window.holds(offset), rare=True), f.block() as elsewhere:
             if access.space is Space.GLOBAL:
                 region = region_at(f, address)
-                limit, inside = region.writable_size if writes else region.size, address - region.start
-                with f.when((inside >= limit) | (inside + size > limit)):
-                    fail(f, Failure.GLOBAL, address, size, lane, writes=writes)
+                limit = region.fast_writable_size if access.data else region.fast_size
+                inside = address - region.start
                 place.set(region.host + inside)
-            else:
-                with f.when(f.wave.follow("dispatch").strict != 0):
-                    report(f, Failure.LDS, address, size, lane, writes=writes)
-                # Bytes beyond the allocation are not written, and a dword with any of them reads as zero.
-                lds, room = f.wave.lds, f.wave.lds_size.to(I64) - address.view(I64)
-                if not writes:
-                    room &= 0 if access.whole else -4
-                transfer.by_bytes(lane, lambda byte: lds + address + byte, clip(room, 0, size).to(U32))
-                done.leave()
+                f.go_if((inside < limit) & (inside + size <= limit), elsewhere.end)
+            strays.set(strays.get() | 1 << lane.to(U64))
+            done.leave()
         transfer.lane(lane, place.get())
+    with f.when(strays.get() != 0, rare=True):
+        serve_strays(f, transfer, base, strays.get(), offsets)
+
+
+@generates(ScalarLoad)
+def _scalar_load(f: Body, load: ScalarLoad, address: Value, out: Value) -> None:
+    region = region_at(f, address)
+    offset, size = address - region.start, region.size
+    if load.size < 4:
+        f.store(out, constant(0, U32))
+    with f.when((offset >= size) | (offset + load.size > size), rare=True):
+        # Compilers widen a scalar load to its natural alignment, and a kernarg load further still.
+        dispatch = f.wave.follow("dispatch")
+        alignment = 1 << (load.size - 1).bit_length()
+        padded = (region.start + size + alignment - 1) & -alignment
+        end = select(region.start == dispatch.kernarg, dispatch.kernarg_end, padded)
+        serve_scalar(f, address, load.size, out, widened=(offset < size) & (address + load.size <= end))
+        f.leave()
+    f.store(out, f.load(region.host + offset, U8, load.size))

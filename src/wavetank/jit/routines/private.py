@@ -2,10 +2,15 @@
 
 from wavetank.jit.records import Failure
 from wavetank.jit.routines.library import Body
-from wavetank.jit.routines.regions import fail
+from wavetank.jit.routines.regions import fail, report
 from wavetank.jit.routines.transfer import Transfer, each_lane, slice_of
 from wavetank.jit.vectors import SLICE, mask_of
-from wavetank.lanes import U32, U64, Value, constant, trailing_zeros
+from wavetank.lanes import U32, U64, Value, constant, minimum, saturating_sub, trailing_zeros
+from wavetank.semantics.access import Access
+
+# The stacks of a device's waves lie one after another, so an overrun lands in a neighbour's. How many follow
+# is not known. An access that ends within this many bytes of the stack is assumed not to fault.
+_NEIGHBOURS = 4096
 
 
 def private_access(f: Body, transfer: Transfer, base: Value, mask: Value, offsets: Value) -> None:
@@ -25,17 +30,30 @@ def private_access(f: Body, transfer: Transfer, base: Value, mask: Value, offset
 
     with each_lane(f, mask) as lane:
         offset = f.load(offsets + lane * 4, U32) + base.to(U32)
-        with f.when(~fits(offset), rare=True):
-            fail(f, Failure.PRIVATE, offset, access.size, lane, writes=bool(access.data))
 
         def locate(byte: Value) -> Value:
             return scratch + (((offset + byte) & ~3) * f.size + lane * 4 + ((offset + byte) & 3))
 
         with f.block() as done:
-            with f.when(offset & step - 1 != 0, rare=True):
-                transfer.by_bytes(lane, locate, access.size)
+            with f.when(~fits(offset) | (offset & step - 1 != 0), rare=True):
+                if access.shadow is None:
+                    with f.when(~fits(offset)):
+                        _beyond_stack(f, access, offset, lane)
+                    filler = f.wave.follow("dispatch").pattern
+                else:
+                    filler = constant(access.shadow, U32)
+                transfer.by_bytes(lane, locate, minimum(saturating_sub(limit, offset), access.size), filler)
                 done.leave()
-            transfer.by_bytes(lane, locate, access.size, step)
+            transfer.by_bytes(lane, locate, access.size, constant(0, U32), step)
+
+
+def _beyond_stack(f: Body, access: Access, offset: Value, lane: Value) -> None:
+    """A dynamic stack that overflows would lose its return addresses here, so that wave cannot go on."""
+    limit, writes = f.wave.scratch_size.to(U64), bool(access.data)
+    far = offset.to(U64) + access.size > limit + _NEIGHBOURS
+    with f.when(far | (limit == 0) | access.dynamic_stack):
+        fail(f, Failure.PRIVATE, offset, access.size, lane, writes=writes)
+    report(f, Failure.STACK_OVERRUN, offset, access.size, lane, writes=writes)
 
 
 def _rows(f: Body, transfer: Transfer, start: Value, shift: Value, mask: Value) -> None:

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from wavetank.jit.routines.library import Body
 from wavetank.jit.vectors import SLICE, concatenate, elements, shuffle
-from wavetank.lanes import U8, U32, UNSIGNED, Value, constant, join, select, split, trailing_zeros
+from wavetank.lanes import U32, U64, UNSIGNED, Value, join, select, split, trailing_zeros
 from wavetank.semantics.access import Access, Space
 
 
@@ -32,6 +32,12 @@ class Transfer:
         self.unit = UNSIGNED[8 * min(access.size, 4)]
         self.data = rows[: access.data]
         self.results = [rows[-1] + 4 * f.size * n for n in range(access.results)]
+
+    def address(self, base: Value, offset: Value) -> Value:
+        """A lane's address, as a U64. LDS and private addresses wrap at 32 bits."""
+        if self.access.space is Space.GLOBAL:
+            return base + offset.to(U64)
+        return (base.to(U32) + offset).to(U64)
 
     def slice_to_store(self, lane: Value) -> Value:
         rows = concatenate([self.f.load(row + lane * 4, U32, SLICE) for row in self.data]).to(self.unit)
@@ -80,12 +86,15 @@ class Transfer:
         return list(split(seen.get())) if wide else [seen.get()]
 
     def by_bytes(
-        self, lane: Value, locate: Callable[[Value], Value], count: Value | int, step: int = 1
+        self, lane: Value, locate: Callable[[Value], Value], count: Value | int, filler: Value, step: int = 1
     ) -> None:
-        """Makes one lane's access to bytes that lie apart, `step` at a time. Those past `count` are zero."""
+        """Makes one lane's access to bytes that lie apart, `step` at a time.
+
+        Those past `count` are not written, and read as the U32 `filler`, repeated.
+        """
         f, unit = self.f, UNSIGNED[8 * step]
-        copy = f.allocate(self.access.size)
-        f.store(copy, constant(0, U8), self.access.size)
+        copy = f.allocate(4 * self.access.dwords)
+        f.store(copy, filler, self.access.dwords)
         if self.results:
             with f.count(count, step) as byte:
                 f.store(copy + byte, f.load(locate(byte), unit))

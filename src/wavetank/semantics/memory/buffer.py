@@ -36,6 +36,7 @@ class BufferAccess(Routine):
     access: Access
     dialect: Dialect
     indexed: bool
+    dynamic_stack: bool = False  # the kernel has one, which the scratch descriptor reaches
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ def _access(
 ) -> list[Value]:
     order(x)
     access = Access(Space.GLOBAL, size, data=len(data), update=update)
-    routine = BufferAccess(access, Dialect.of(x.target), bool(x.field("idxen")))
+    routine = BufferAccess(access, Dialect.of(x.target), bool(x.field("idxen")), x.wave.kernel.dynamic_stack)
     return x.wave.call(routine, *_addressing(x, mask), *map(x.wave.per_lane, data), vectors=access.results)
 
 

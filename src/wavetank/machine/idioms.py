@@ -1,0 +1,170 @@
+"""Tells the accesses that go out of bounds by design from those that do so by mistake.
+
+The address alone cannot say, so native code notes such an access and goes on. The code around the instruction
+then decides. Kernels that stay in bounds are never looked at.
+"""
+
+from collections.abc import Iterator
+from functools import cache
+from operator import or_
+from weakref import WeakKeyDictionary
+
+from wavetank.analysis import Block, Graph, graph, solve
+from wavetank.isa.instruction import EXEC, VGPR_BIT, Instruction, Kind
+from wavetank.jit.program import Program
+from wavetank.jit.records import Failure, Incident
+from wavetank.machine.job import Plan
+from wavetank.semantics.access import lds_on_chip
+
+IN_DOUBT = frozenset({Failure.PARTIAL_DWORD, Failure.LDS_PARTIAL_DWORD, Failure.LDS_FAR})
+
+# For each 32-bit compare-and-swap: the operand with the value to compare, and its dword there.
+_COMPARED = {
+    "flat_atomic_cmpswap": ("data", 1),
+    "global_atomic_cmpswap": ("data", 1),
+    "buffer_atomic_cmpswap": ("data", 1),
+    "s_atomic_cmpswap": ("data", 1),
+    "s_buffer_atomic_cmpswap": ("data", 1),
+    "ds_cmpst_b32": ("data", 0),
+    "ds_cmpst_rtn_b32": ("data", 0),
+    "ds_cmpstore_b32": ("data1", 0),
+    "ds_cmpstore_rtn_b32": ("data1", 0),
+}
+# Each of these gives one of its first two sources, unchanged.
+_COPIES = frozenset(
+    {
+        "s_mov_b32",
+        "s_cselect_b32",
+        "v_mov_b32",
+        "v_cndmask_b32",
+        "v_readfirstlane_b32",
+        "v_accvgpr_read_b32",
+        "v_accvgpr_write_b32",
+    }
+)
+_MEMORY = frozenset({"vmem", "smem", "ds"})
+_EXEC = 3 << EXEC
+_VECTORS = -1 << VGPR_BIT
+_STACK = 1 << VGPR_BIT + 2048  # stands for all of private memory, in a set of registers
+
+_known: WeakKeyDictionary[Program, "_Idioms"] = WeakKeyDictionary()
+
+
+def is_intended(plan: Plan, incident: Incident) -> bool:
+    """For a failure that is `IN_DOUBT`."""
+    program = plan.program
+    if program not in _known:
+        _known[program] = _Idioms(graph(plan.executable.code, program.kernel))
+    idioms = _known[program]
+    if incident.fault != Failure.LDS_FAR:
+        return idioms.seeds_swap(incident.pc)
+    chip = lds_on_chip(program.target)
+    return incident.detail >= chip and any(
+        address <= incident.detail and incident.furthest <= address + chip
+        for address in idioms.constant_addresses(incident.pc)
+        if address >= chip
+    )
+
+
+class _Idioms:
+    def __init__(self, code: Graph) -> None:
+        self._graph = code
+        self._blocks = code.blocks + [block for callee in code.possible_callees for block in callee.blocks]
+        self._has_stack = bool(code.kernel.scratch_size or code.kernel.dynamic_stack)
+        self.seeds_swap = cache(self._seeds_swap)
+        self.constant_addresses = cache(self._constant_addresses)
+
+    def _holding(self, address: int) -> dict[Block, int]:
+        """The blocks that have an instruction, each with no registers yet."""
+        return {block: 0 for block in self._blocks if address in block.addresses}
+
+    def _seeds_swap(self, load: int) -> bool:
+        """Whether what a load gives goes on to be the value that a compare-and-swap expects.
+
+        Compilers build an atomic on a byte or a short from such a loop over the whole dword around it.
+        """
+        swaps = []
+
+        def flow(block: Block, derived: int) -> Iterator[tuple[Block, int]]:
+            for address, instruction in block:
+                if derived & _compared(instruction):
+                    swaps.append(address)
+                derived = self._derive(instruction, derived)
+                if address == load:
+                    derived |= instruction.writes
+            for following in self._graph.successors(block):
+                yield following, derived
+
+        solve(self._holding(load), flow, or_)
+        return bool(swaps)
+
+    def _derive(self, instruction: Instruction, derived: int) -> int:
+        """The registers whose values come from a load's, after one more instruction."""
+        traits = instruction.opcode.traits
+        if traits.isdisjoint(_MEMORY):
+            follows = instruction.reads & derived
+        else:
+            # Unoptimised code keeps its variables on the stack.
+            on_stack = self._has_stack and traits.isdisjoint(("global", "ds", "smem", "atomic"))
+            stored = instruction.operands.get("data")
+            if on_stack and stored and stored.registers & derived:
+                derived |= _STACK
+            follows = derived & _STACK if on_stack else 0
+        # Every vector instruction reads EXEC, but none takes its value from there.
+        return derived | instruction.writes & ~_EXEC if follows else derived & ~instruction.writes
+
+    def _constant_addresses(self, access: int) -> set[int]:
+        """The constants in the code that an access's address register may have been set to.
+
+        A constant in place of an address turns a lane off. One that is added to an index does not count.
+        """
+        constants: set[int] = set()
+
+        def flow(block: Block, wanted: int) -> Iterator[tuple[Block, int]]:
+            for address, instruction in reversed(list(block)):
+                wanted = _trace_back(instruction, wanted, constants)
+                if address == access and (operand := instruction.operands.get("addr")):
+                    wanted |= _lowest(operand.registers)
+            if wanted & ~_EXEC:
+                for earlier in self._graph.predecessors(block):
+                    yield earlier, wanted
+
+        solve(self._holding(access), flow, or_, backwards=True)
+        return constants
+
+
+def _lowest(registers: int) -> int:
+    return registers & -registers
+
+
+def _compared(instruction: Instruction) -> int:
+    if instruction.opcode.operation not in _COMPARED:
+        return 0
+    role, dword = _COMPARED[instruction.opcode.operation]
+    return _lowest(instruction.operands[role].registers) << dword
+
+
+def _trace_back(instruction: Instruction, wanted: int, constants: set[int]) -> int:
+    """The registers that may hold the address before an instruction. Adds the constants that it supplies.
+
+    EXEC in the set says that EXEC changes later on, so that a write may leave some lanes as they were.
+    """
+    if not wanted:
+        return 0
+    overwritten = instruction.writes & wanted & ~_EXEC
+    sources = 0
+    for half in filter(None, (instruction, instruction.partner)):
+        result = half.operands.get("vdst") or half.operands.get("sdst")
+        if not (result and result.registers & overwritten):
+            continue
+        operands = [operand for role, operand in half.operands.items() if role in ("src0", "src1")]
+        if half.opcode.operation in _COPIES:
+            for operand in operands:
+                sources |= operand.registers
+                if operand.kind in (Kind.LITERAL, Kind.CONSTANT):
+                    constants.add(operand.value & 0xFFFF_FFFF)
+        elif operands and half.reads & _VECTORS == result.registers:  # such as a step to the next buffer
+            sources |= result.registers
+    if wanted & _EXEC:
+        overwritten &= ~_VECTORS
+    return wanted & ~overwritten | sources & ~_EXEC | instruction.writes & _EXEC
