@@ -54,3 +54,21 @@ def copy_block(source, target, CORNER: tl.constexpr):
 def addresses(a, b, out):
     tl.store(out, a.to(tl.uint64))
     tl.store(out + 1, b.to(tl.uint64))
+
+
+@triton.jit
+def typed(out: tl.pointer_type(tl.int32), n: tl.int32, scale: tl.float32):
+    tl.store(out, (n * scale).to(tl.int32))
+
+
+@triton.jit
+def count(totals, n):
+    i = tl.arange(0, 8)
+    tl.atomic_add(totals + i, 1.0, mask=i < n)
+
+
+@triton.jit
+def fill(out, columns, row_stride, column_stride):
+    """One row in each program."""
+    column = tl.arange(0, 8)
+    tl.store(out + tl.program_id(0) * row_stride + column * column_stride, 1, mask=column < columns)

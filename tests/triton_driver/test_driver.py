@@ -2,6 +2,7 @@
 
 import gc
 import os
+import runpy
 import sys
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import pytest
 from support.tools import need_module
 
 import wavetank
+from wavetank.findings import baseline
 
 
 @pytest.fixture
@@ -159,3 +161,74 @@ def test_a_warning_is_given_once_for_a_line(kernels):
     with pytest.warns(RuntimeWarning, match="race-same-value") as caught:
         kernels.unmasked[(2,)](np.ones(64, "f4"), np.zeros(64, "f4"))
     assert len(caught) == 1
+
+
+def test_findings_can_be_chosen(kernels, tmp_path):
+    def overrun(**options):
+        out = np.zeros(64, "f4")
+        with wavetank.triton.activate("gfx942", **options):
+            kernels.unmasked[(1,)](np.ones(60, "f4"), out)
+        return out
+
+    with pytest.raises(wavetank.KernelError) as caught:
+        overrun(select="memory")
+    known = tmp_path / "known.json"
+    known.write_bytes(baseline.encode(caught.value.findings, known))
+    for options in ({"ignore": "memory-out-of-bounds"}, {"select": ["wait"]}, {"baseline": known}):
+        assert (overrun(**options)[:60] == 1).all()
+    wavetank.triton.activate("gfx942", checks="all", deny="warnings")
+    with pytest.raises(wavetank.KernelError, match="race-same-value"):
+        kernels.unmasked[(2,)](np.ones(64, "f4"), np.zeros(64, "f4"))
+
+
+def test_no_argument_is_taken_for_another_type(kernels):
+    out = np.zeros(1, "i4")
+    compiled = kernels.typed[(1,)](out, -5, 2)
+    assert out[0] == -10
+    wrong = [
+        ((out.view("f4"), -5, 2), "an array of float32"),
+        ((out, 2**31, 2), "cannot take 2147483648"),
+        ((out, 1.5, 2), "cannot take a float"),
+        ((out, -5, "2"), "cannot take a str"),
+        ((out, -5, np.ones(1)), "cannot take a ndarray"),
+    ]
+    for args, message in wrong:
+        with pytest.raises(wavetank.InputError, match=message):
+            compiled[(1, 1, 1)](*args)
+    with pytest.raises(wavetank.InputError, match=r"triton\.reinterpret"):
+        kernels.typed[(1,)](out.view("f4"), -5, 2)
+
+
+def test_a_compiled_kernel_refuses_what_it_was_not_built_for(kernels):
+    out = np.zeros((4, 4), "f4")
+    launch = kernels.gather[(1,)](GRID, out, 1, 16, 4)[(1, 1, 1)]
+    launch(GRID, out, 1, 32, 4)
+    np.testing.assert_array_equal(out, GRID[:8:2, :4])
+    stale = [
+        ((GRID, out, 2, 16, 4), "the value 1"),
+        ((GRID, out, 1, 17, 4), "a multiple of 16"),
+        ((GRID, out, 1, 16, 2), "the value 4"),
+        ((GRID[::-1], out, 1, -16, 4), "no negative stride"),
+    ]
+    for args, message in stale:
+        with pytest.raises(wavetank.InputError, match=message):
+            launch(*args)
+
+
+def test_a_copy_of_a_kernel_is_reported_in_its_own_file(kernels, tmp_path):
+    for name in ("first.py", "second.py"):
+        (tmp_path / name).write_text(Path(kernels.__file__).read_text())
+        with pytest.raises(wavetank.KernelError) as caught:
+            runpy.run_path(str(tmp_path / name))["unmasked"][(1,)](np.zeros(60, "f4"), np.zeros(64, "f4"))
+        assert Path(caught.value.findings[0].source.file).name == name
+
+
+@pytest.mark.parametrize("target", ["gfx942", "gfx1201"])
+def test_an_atomic_on_the_last_half_of_an_array(kernels, target):
+    pool = np.full(8, 7, "f2")
+    wavetank.triton.activate(target)
+    kernels.count[(4,)](pool[2:5], 3)
+    assert pool.tolist() == [7, 7, 11, 11, 11, 7, 7, 7]
+    with pytest.raises(wavetank.KernelError, match="memory-out-of-bounds"):
+        kernels.count[(4,)](pool[2:5], 4)
+    assert pool[5] == 7

@@ -2,18 +2,19 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import ml_dtypes
 import numpy as np
+from triton._utils import type_canonicalisation_dict
 from triton.backends.driver import decompose_descriptor, expand_signature
 
-from wavetank.api.buffers import Allocation
+from wavetank.api.buffers import Allocation, Buffer
 from wavetank.api.device import Device
 from wavetank.findings import InputError
 from wavetank.triton import descriptors
-from wavetank.triton.tensors import extent
+from wavetank.triton.tensors import adapted, extent
 
 _FLOATS = {
     "fp16": np.float16,
@@ -21,6 +22,11 @@ _FLOATS = {
     "fp32": np.float32,
     "f32": np.float32,
     "fp64": np.float64,
+}
+_BOOLEANS = ("i1", "u1")
+_INTEGERS = {
+    **dict.fromkeys(_BOOLEANS, np.dtype("u1")),
+    **{f"{kind}{8 * size}": np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)},
 }
 _DESCRIPTOR = "descriptor"
 
@@ -50,17 +56,43 @@ class Flattener:
             bits = descriptors.encode(value, address, next(self._unused_layouts), self._waves)
             yield name, bits.to_bytes(48 if len(value.shape) <= 2 else 80, "little")
         elif type[0] == "*":
-            yield name, value if isinstance(value, Integral | Allocation | None) else extent(value, name)
+            yield (
+                name,
+                value if isinstance(value, Integral | Allocation | None) else _array(name, type, value),
+            )
         elif type != "constexpr":
             yield name, _scalar(name, type, value)
 
 
+def _array(name: str, type: str, value: Any) -> Buffer:
+    """An annotation or a compiled kernel fixes the type, and then Triton does not look at the array's."""
+    buffer = extent(value, name)
+    wanted = type_canonicalisation_dict.get(type.removeprefix("*").removeprefix("k"))  # k is for const
+    given = str(value.dtype).rpartition(".")[2]
+    if wanted not in (None, "void", type_canonicalisation_dict.get(given)):
+        cure = "convert it, or use triton.reinterpret if the kernel wants its bits"
+        raise InputError(f"{name} is of Triton's type {type}, but got an array of {given}; {cure}")
+    return buffer
+
+
 def _scalar(name: str, type: str, value: Any) -> bytes:
-    try:
-        if type in _FLOATS:
+    if isinstance(value, np.generic):
+        value = adapted(value)
+    refusal = f"{name} is of Triton's type {type}, which cannot take"
+    if type in _FLOATS:
+        if not isinstance(value, Real):
+            raise InputError(f"{refusal} a {value.__class__.__name__}; pass a number")
+        try:
             with np.errstate(over="ignore"):
                 return bytes(_FLOATS[type](float(value)).tobytes())
-        bits = int(type[1:])
-        return (value.__index__() % (1 << bits)).to_bytes(-(-bits // 8), "little")  # type: ignore[no-any-return]
-    except (AttributeError, OverflowError, TypeError, ValueError):
-        raise InputError(f"{name} is of Triton's type {type}, which cannot take {value!r}") from None
+        except OverflowError:
+            raise InputError(f"{refusal} so large a number") from None
+    if type not in _INTEGERS:
+        raise InputError(f"{refusal} any value here; annotate it with another type")
+    cure = "annotate the parameter with the type that you mean, such as tl.int64 or tl.float32"
+    if not isinstance(value, Integral):
+        raise InputError(f"{refusal} a {value.__class__.__name__}; pass an int, or {cure}")
+    limits = np.iinfo(_INTEGERS[type])
+    if not limits.min <= int(value) <= (1 if type in _BOOLEANS else limits.max):
+        raise InputError(f"{refusal} {value}; {cure}")
+    return int(value).to_bytes(limits.bits // 8, "little", signed=limits.min < 0)

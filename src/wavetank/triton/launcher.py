@@ -14,6 +14,7 @@ from wavetank.api.device import Device
 from wavetank.api.kernel import Kernel
 from wavetank.findings import InputError, UnsupportedError
 from wavetank.triton.arguments import Flattener
+from wavetank.triton.assumptions import Assumptions
 
 if TYPE_CHECKING:
     from wavetank.triton.driver import Driver
@@ -42,6 +43,7 @@ class Launcher:
     def __init__(self, source: Any, metadata: Any) -> None:
         self._signature = source.signature
         self._metadata = metadata
+        self._assumptions = Assumptions(source)
 
     def __call__(
         self,
@@ -61,6 +63,7 @@ class Launcher:
             raise InputError(f"{binary.name} was loaded by wavetank; call wavetank.triton.activate again")
         if len(args) != len(self._signature):
             raise InputError(f"{binary.name} takes {len(self._signature)} arguments, but got {len(args)}")
+        self._assumptions.check(args)
         if before:
             before(details)
         if x and y and z:

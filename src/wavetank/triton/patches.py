@@ -1,10 +1,12 @@
 """What Triton has no hook for. Each patch stands aside while another driver is active."""
 
+import hashlib
+import os
 from collections.abc import Callable
 from functools import cache, wraps
 from typing import Any
 
-from triton.compiler import CompiledKernel
+from triton.compiler import ASTSource, CompiledKernel
 from triton.runtime import Autotuner, JITFunction
 
 from wavetank.triton.driver import Driver, active
@@ -55,8 +57,23 @@ def _keep_handles_from_other_drivers() -> None:
     CompiledKernel.__del__ = finalise
 
 
+def _key_builds_by_file() -> None:
+    """Triton's key has only a kernel's text and line, so findings could name another file with a copy."""
+    original = ASTSource.hash
+
+    @wraps(original)
+    def hash(source: Any) -> Any:
+        key = original(source)
+        if active() is None:
+            return key
+        return hashlib.sha256(key.encode() + os.fsencode(source.fn.fn.__code__.co_filename)).hexdigest()
+
+    ASTSource.hash = hash
+
+
 @cache
 def install() -> None:
     _take_arrays(JITFunction, _plainly)
     _take_arrays(Autotuner, _tuning_apart)
     _keep_handles_from_other_drivers()
+    _key_builds_by_file()

@@ -65,6 +65,10 @@ class Tensor:
         return 1 << 63 if buffer.first else buffer.size
 
     def stride(self, axis: int | None = None) -> Any:
+        if any(stride % self.array.itemsize for stride in self.array.strides):
+            raise InputError(
+                "the array's strides are not whole elements; pass np.ascontiguousarray(...) of it"
+            )
         strides = tuple(stride // self.array.itemsize for stride in self.array.strides)
         return strides if axis is None else strides[axis]
 
@@ -95,7 +99,7 @@ def adapted(value: Any) -> Any:
     """An argument as Triton can take it."""
     if isinstance(value, np.ndarray):
         return Tensor(value)
-    if isinstance(value, np.generic):
+    if isinstance(value, np.generic) and not isinstance(value, np.datetime64 | np.timedelta64):
         return value.item()
     if isinstance(value, tuple):
         return getattr(value, "_make", tuple)(map(adapted, value))

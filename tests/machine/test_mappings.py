@@ -1,0 +1,62 @@
+"""The table of a device's mappings, as they come and go."""
+
+import random
+import time
+import weakref
+
+from wavetank.machine.memory import Mapping, Memory
+
+
+class Owner:
+    pass
+
+
+def add(memory, owner=None):
+    mapping = Mapping(memory.reserve(16), 16, 0, True, "a block", owner)
+    memory.add(mapping)
+    return mapping
+
+
+def test_a_table_stays_as_it_was_taken():
+    rng, memory, live, held = random.Random(1), Memory(), [], []
+    for _ in range(3000):
+        choice = rng.random()
+        if choice < 0.4 or not live:
+            live.append(add(memory))
+        elif choice < 0.75:
+            memory.remove(live.pop(rng.randrange(len(live))))
+        elif choice < 0.87:
+            held.append((memory.table, live.copy()))
+        elif held:
+            table, expected = held.pop(rng.randrange(len(held)))
+            assert list(table.mappings) == expected
+            assert [table.region(n).start for n in range(len(table))] == [each.start for each in expected]
+
+
+def test_freed_memory_goes_with_the_last_table_that_has_it():
+    memory, owner = Memory(), Owner()
+    others = [add(memory) for _ in range(8)]
+    mapping, alive, table = add(memory, owner), weakref.ref(owner), memory.table
+    memory.remove(mapping)
+    del mapping, owner
+    assert alive()
+    del table
+    assert not alive()
+    assert list(memory.table) == others
+
+
+def test_time_is_linear_in_allocations():
+    memory = Memory()
+
+    def cost_of_more():
+        start, running = time.process_time(), memory.table
+        for _ in range(1000):
+            add(memory)
+            running = memory.table  # as a launch does, while the one before still runs
+        assert running
+        return time.process_time() - start
+
+    few = cost_of_more()
+    for _ in range(30_000):
+        add(memory)
+    assert cost_of_more() < 5 * few
