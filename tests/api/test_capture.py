@@ -3,6 +3,7 @@
 import json
 import random
 import struct
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -22,6 +23,7 @@ KERNEL add(int **rows, int *out, int n) { out[threadIdx.x] += rows[0][n + thread
 KERNEL count() { calls++; }
 KERNEL keep() { kept = (int *)malloc(4); *kept = 77; printf("kept\\n"); }
 KERNEL give(int *out) { *out = *kept; free(kept); printf("gave %d\\n", *out); }
+KERNEL chase(int ***tables, int *out) { out[threadIdx.x] = ++tables[0][0][0]; }
 KERNEL copy(const int *from, int *to) { to[threadIdx.x] = from[threadIdx.x] * 3; }
 """
 
@@ -71,6 +73,33 @@ def test_the_first_failure_is_saved_and_fails_alike(path):
     assert first[0][0] == "memory-use-after-free"
     assert errors(wavetank.Capture(path).restore().run) == first
     assert [each.name for each in path.parent.iterdir()] == [path.name]
+
+
+def test_among_many_allocations_only_those_in_reach_are_copied_for_each_dispatch(path):
+    gpu, module = loaded()
+    others = [gpu.alloc(4) for _ in range(300)]
+    others[-1].view("i4")[0] = 9
+    tables, table, counter = (gpu.alloc(8) for _ in range(3))
+    tables.view("u8")[0] = table.address
+    table.view("u8")[0] = counter.address
+    surveyed = []
+    with gpu.capture(path) as recorder:
+        module["chase"](1, 1, [tables, np.zeros(1, "i4")])
+        recorder.survey = surveyed.append
+        for _ in range(20):
+            module["chase"](1, 1, [tables, np.zeros(1, "i4")])
+        assert len(surveyed) < 20 * 10
+        errors(lambda: module["chase"](1, 64, [tables, np.zeros(1, "i4")]))
+    assert counter.view("i4")[0] == 22
+    memory = wavetank.Capture(path).restore().memory
+    assert [memory[each.address].view("i4")[0] for each in (counter, others[-1])] == [21, 9]
+
+
+def test_a_capture_from_release_0_1_0_replays():
+    """It does `out[i] += rows[0][i] + calls`, where those are i, 10 * (i + 1) and 6."""
+    replay = wavetank.Capture(Path(__file__).with_name("release-0.1.0.capture")).restore()
+    assert replay.run().findings == []
+    assert replay.arrays[1].view("i4").tolist() == [16, 27, 38, 49]
 
 
 def test_the_heap_is_kept_and_printf_is_served_afresh(path):
@@ -139,6 +168,15 @@ def test_version_1_opens_and_run_saves_its_memory(path):
     assert np.load(path.parent / "out/0x10000000000.npy")[8] == 42
     refused = CliRunner().invoke(main, ["run", str(path), "--block", "64"])
     assert (refused.exit_code, "leave out --block" in refused.output) == (2, True)
+
+
+def test_saving_a_replay_replaces_no_other_kind_of_file(path):
+    path.write_bytes(version_1())
+    (path.parent / "0x10000000000.npy").write_text("notes")
+    done = CliRunner().invoke(main, ["run", str(path), "--save", str(path.parent)])
+    assert (done.exit_code, "is not a NumPy array" in done.output) == (2, True)
+    assert (path.parent / "0x10000000000.npy").read_text() == "notes"
+    assert not (path.parent / "arg0.npy").exists()
 
 
 def region(address=1 << 40, size=16, data=((8, 4),), **more):

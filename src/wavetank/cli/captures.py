@@ -1,5 +1,7 @@
 """A capture on the command line: the options that apply to it, and what is shown and saved."""
 
+import io
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -7,11 +9,14 @@ import click
 import numpy as np
 from click.core import ParameterSource
 
+from wavetank import files
 from wavetank.api.capture import Replay, sparse
 from wavetank.cli import policy
 from wavetank.findings import InputError
 from wavetank.machine.memory import Mapping
 
+_ARRAY = files.Kind("a NumPy array", lambda head: head.startswith(np.lib.format.MAGIC_PREFIX))
+_ZEROS = bytes(1 << 20)
 _TYPES = {"half": "f2", "float": "f4", "double": "f8"} | {
     sign + name: f"{sign or 'i'}{size}"
     for name, size in (("char", 1), ("short", 2), ("int", 4), ("long", 8))
@@ -43,20 +48,31 @@ def arrays(replay: Replay) -> dict[int, np.ndarray]:
 
 
 def save(replay: Replay, folder: Path) -> None:
-    """Untouched pages stay holes in the files."""
-    named = {f"arg{position}": array for position, array in arrays(replay).items()}
-    named |= {f"{address:#x}": each._array() for address, each in replay.memory.items()}
+    named = {folder / f"arg{position}.npy": array for position, array in arrays(replay).items()}
+    named |= {folder / f"{address:#x}.npy": each._array() for address, each in replay.memory.items()}
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        for name, array in named.items():
-            with (folder / f"{name}.npy").open("wb") as file:
-                np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(array))
-                start = file.tell()
-                for offset, piece in sparse.runs(
-                    Mapping(0, array.nbytes, array.ctypes.data, False, name, array)
-                ):
-                    file.seek(start + offset)
-                    file.write(piece.data)
-                file.truncate(start + array.nbytes)
     except OSError as error:
         raise InputError(f"cannot save to {folder}: {error.strerror}") from None
+    for path in named:  # so that none is replaced unless all can be
+        files.check(path, _ARRAY)
+    for path, array in named.items():
+        files.write(path, _parts(array), _ARRAY)
+
+
+def _parts(array: np.ndarray) -> Iterator[bytes | memoryview]:
+    """Untouched pages are not read."""
+    header = io.BytesIO()
+    np.lib.format.write_array_header_1_0(header, np.lib.format.header_data_from_array_1_0(array))
+    yield header.getvalue()
+    written = 0
+    for offset, piece in sparse.runs(Mapping(0, array.nbytes, array.ctypes.data, False, "", array)):
+        yield from _zeros(offset - written)
+        yield piece.data
+        written = offset + len(piece)
+    yield from _zeros(array.nbytes - written)
+
+
+def _zeros(size: int) -> Iterator[bytes]:
+    for start in range(0, size, len(_ZEROS)):
+        yield _ZEROS[: size - start]

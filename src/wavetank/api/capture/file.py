@@ -2,7 +2,6 @@
 
 import os
 import struct
-import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import pairwise
@@ -12,17 +11,20 @@ from typing import IO, Annotated, Literal, NamedTuple
 import msgspec
 import zstandard
 
+from wavetank import files
 from wavetank.findings import InputError, UnsupportedError
 
 MAGIC = b"wavetank capture"
 VERSION = 1
 MOST_STORED = 8 << 30  # bytes of code, arguments and memory that is not zero
 MOST_HEADER = 64 << 20
+KIND = files.Kind("a capture", lambda head: head.startswith(MAGIC), private=True)  # it holds a program's data
 _WORD = struct.Struct("<I")
 
 Address = Annotated[int, msgspec.Meta(ge=0, le=1 << 48)]
 Count = Annotated[int, msgspec.Meta(ge=0, lt=1 << 32)]
 Sizes = tuple[Count, Count, Count]
+RegionKind = Literal["lasting", "argument", "variables", "heap"]
 
 
 class Span(msgspec.Struct, frozen=True):
@@ -34,7 +36,7 @@ class Span(msgspec.Struct, frozen=True):
 class Region(Span, frozen=True, omit_defaults=True):
     """A mapping. `data` has the offset and size of each stored run; the rest is zero."""
 
-    kind: Literal["lasting", "argument", "variables", "heap"] = "lasting"
+    kind: RegionKind = "lasting"
     writable: bool = True
     data: list[tuple[Address, Address]] = []
     defined: list[tuple[Address, Address]] | None = None  # the same of a byte for each byte, if any is unset
@@ -88,34 +90,17 @@ def is_capture(path: str | os.PathLike[str]) -> bool:
     return False
 
 
-def check_destination(path: Path) -> None:
-    if path.is_dir() or not os.access(path.parent, os.W_OK):
-        raise InputError(f"cannot write {path}")
-    if path.exists() and not (path.is_file() and (is_capture(path) or not path.stat().st_size)):
-        raise InputError(f"{path} exists and is not a capture; choose another name")
-
-
 def write(path: Path, contents: Contents) -> None:
-    """Only its owner can read the file, which holds a program's data."""
     text = msgspec.json.encode(contents.header)
     _check_sizes(len(text), contents.header)
-    draft = None
-    try:
-        with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".wavetank-", delete=False) as file:
-            draft = Path(file.name)
-            file.write(MAGIC + _WORD.pack(VERSION))
-            packer = zstandard.ZstdCompressor(write_checksum=True).compressobj()
-            for part in (_WORD.pack(len(text)), text, *contents.parts):
-                file.write(packer.compress(part))
-            file.write(packer.flush())
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from None
-    finally:
-        if draft:
-            draft.unlink(missing_ok=True)
+    files.write(path, _packed([_WORD.pack(len(text)), text, *contents.parts]), KIND)
+
+
+def _packed(parts: list[bytes]) -> Iterator[bytes]:
+    yield MAGIC + _WORD.pack(VERSION)
+    packer = zstandard.ZstdCompressor(write_checksum=True).compressobj()
+    yield from map(packer.compress, parts)
+    yield packer.flush()
 
 
 def _check_sizes(text: int, header: Header | None = None) -> None:

@@ -13,7 +13,7 @@ from wavetank.api import packets
 from wavetank.api.buffers import Allocation
 from wavetank.api.capture import file
 from wavetank.api.capture.file import Region
-from wavetank.api.capture.recorder import marks_of
+from wavetank.api.capture.snapshot import marks_of
 from wavetank.api.device import Device
 from wavetank.api.kernel import Dispatch, Kernel
 from wavetank.api.parameters import Takes
