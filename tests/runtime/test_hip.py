@@ -96,8 +96,6 @@ def test_a_graph_is_drawn(tmp_path):
 def test_error_conventions():
     done = run(sound(), "errors")
     assert done.status == 0, done.out
-    assert "no kernel or device variable is registered at that address" in done.err
-    assert "32 bytes at offset 0 overrun the source, allocation 2 (16 bytes)" in done.err
     assert "hipFreeArray is not supported" in done.err
 
 
@@ -129,6 +127,12 @@ def test_mistakes_are_reported(scenario, rule, checks):
     done = faulty(scenario, "--checks", checks)
     assert done.status == 1, done.out + done.err
     assert done.rules[0].startswith(rule)
+
+
+def test_the_program_goes_on_where_hardware_would():
+    done = faulty("survivable")
+    assert (done.status, done.out) == (1, "")
+    assert {"wait-missing", "memory-lds-out-of-bounds"} <= set(done.rules)
 
 
 def test_a_host_pointer_is_called_one():

@@ -1,4 +1,4 @@
-"""Rules that both `check` and a run report, so that a fault has one id however it is found."""
+"""Rules that more than one part reports, so that a fault has one id however it is found."""
 
 from wavetank.findings import statuses
 from wavetank.findings.rule import Example, Rule
@@ -57,4 +57,52 @@ LEAK = Rule(
     explanation="`wavetank exec` lists these at exit, by the call that allocated them. The driver takes the "
     "memory back when the process ends, so a leak matters only if it grows.",
     hardware="nothing, until the device runs out of memory",
+)
+COPY_OUT_OF_BOUNDS = Rule(
+    id="memory-copy-out-of-bounds",
+    severity="error",
+    summary="A copy or fill goes outside its memory",
+    explanation="The host asked to copy or fill more than an allocation or a variable holds, or named memory "
+    "that does not exist. Sizes are in bytes, and the pitch counts for each row of a 2D or 3D copy.",
+    hardware="HIP refuses the whole call, so the data is not there; HSA overwrites a neighbour, or faults",
+)
+COPY_AFTER_FREE = Rule(
+    id="memory-copy-after-free",
+    severity="error",
+    summary="A copy or fill uses memory that has been freed",
+    explanation="The memory was freed or unmapped before the call, or before its stream or graph came to the "
+    "copy.",
+    hardware="an error status, a crash, or the bytes of whatever has the address by then",
+)
+COPY_PROTECTED = Rule(
+    id="memory-copy-protected",
+    severity="error",
+    summary="A copy or fill writes read-only memory, or uses memory that no device may access",
+    explanation="Memory from `hipMemMap` cannot be used until `hipMemSetAccess` allows it, and that may "
+    "allow only reads. Host memory that was registered as read-only cannot be written either.",
+    hardware='"Memory access fault by GPU node"',
+)
+DOUBLE_FREE = Rule(
+    id="memory-double-free",
+    severity="error",
+    summary="The host frees memory twice",
+    explanation="This covers every call that frees, releases, unmaps or unregisters memory. Resetting a "
+    "device frees all of its memory.",
+    hardware="an error status, or the loss of a later allocation that has the same address",
+)
+BAD_FREE = Rule(
+    id="memory-bad-free",
+    severity="error",
+    summary="The host frees something that the matching call did not allocate",
+    explanation="A free takes exactly the pointer that was returned, and each kind of memory has its own "
+    "call: `hipHostUnregister` for registered memory, `hipMemUnmap` for mapped memory, and so on.",
+    hardware="an error status and a leak, or the loss of the whole allocation around the pointer",
+)
+LAUNCH_REFUSED = Rule(
+    id="launch-refused",
+    severity="error",
+    summary="HIP refuses a launch, and the program never looks at the status",
+    explanation="The kernel did not run, because its function, stream or arguments are not valid. "
+    "`<<<...>>>` returns nothing, so only `hipGetLastError` tells of that.",
+    hardware="the program goes on without the kernel's results",
 )

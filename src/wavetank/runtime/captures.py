@@ -8,7 +8,7 @@ from pathlib import Path
 from wavetank.api.capture import Recorder, sparse
 from wavetank.findings.text import counted
 from wavetank.objects.names import demangle
-from wavetank.runtime import arena
+from wavetank.runtime import aliases, arena
 from wavetank.runtime.server import Server
 
 
@@ -16,11 +16,23 @@ def _survey(span: range) -> list[range] | None:
     """Even reading an untouched page of shared memory would allocate it."""
     if not arena.START <= span.start < arena.START + arena.SIZE:
         return sparse.touched(span)
+    if not aliases.live.find(span.start):
+        return _written(span)
+    found, at = [], span.start
+    while at < span.stop and (alias := aliases.live.find(at)):
+        shift = alias.start - alias.source.address
+        source = range(at - shift, alias.source.address + alias.size)
+        found += [range(each.start + shift, each.stop + shift) for each in _written(source)]
+        at = alias.start + alias.size
+    return found
+
+
+def _written(span: range) -> list[range]:
     file, at, found = arena.shared().descriptor, span.start - arena.START, []
     with suppress(OSError):  # nothing but holes is left
         while (start := os.lseek(file, at, os.SEEK_DATA)) + arena.START < span.stop:
             at = os.lseek(file, start, os.SEEK_HOLE)
-            found.append(range(start + arena.START, at + arena.START))
+            found.append(range(start + arena.START, min(at + arena.START, span.stop)))
     return found
 
 

@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
@@ -44,7 +45,7 @@ def test_a_sound_launcher_passes(launch, options):
     done = launch("sound", options=options)
     assert (done.status, done.findings) == (0, []), done.out + done.err
     assert done.out == f"amdgcn-amd-amdhsa--{TARGET}\n"
-    assert "hsa_amd_ipc_memory_detach is not supported" in done.err
+    assert done.err == "wavetank: hsa_amd_ipc_memory_detach is not supported\n"
 
 
 @pytest.fixture(scope="module")
@@ -70,11 +71,14 @@ def faulty(launch):
         ("on_stack", "launch-packet-invalid", "kernarg_address"),
         ("reverse", "memory-lds-out-of-bounds", "the workgroup has 0 bytes"),
         ("recurse", "stack-overflow", "asks for a dynamic stack, and the packet gives it none"),
-        ("raise", "memory-out-of-bounds", "0 bytes past the end of allocation"),
+        ("raise", "memory-out-of-bounds", "3,840 bytes past the end of allocation"),
+        ("not_allowed", "memory-out-of-bounds", "read of 4 bytes"),
     ],
 )
 def test_a_faulty_dispatch_is_named(faulty, kernel, rule, words):
-    [finding] = [each for each in faulty.findings if each["kernel"] == kernel and each["severity"] == "error"]
+    finding = next(
+        each for each in faulty.findings if (each["kernel"], each["severity"]) == (kernel, "error")
+    )
     assert finding["rule"] == rule
     assert re.search(words, finding["message"])
     assert finding["details"]["launched_by"]["function"] == "submit"
@@ -84,7 +88,14 @@ def test_the_program_goes_on_until_it_would_hang(faulty):
     warned = {(each["kernel"], each["rule"]) for each in faulty.findings if each["severity"] == "warning"}
     assert warned == {("not_allowed", "memory-access-not-allowed"), ("recurse", "stack-dynamic-not-given")}
     assert (faulty.status, faulty.out) == (1, "event 0\ncallback 0x2b\n")
-    copy, packet, hang = [each for each in faulty.findings if each["severity"] == "error"][-3:]
+    copy, *others, packet, hang = [each for each in faulty.findings if each["severity"] == "error"][-7:]
+    assert [each["rule"] for each in (copy, *others)] == [
+        "memory-copy-out-of-bounds",
+        "memory-copy-out-of-bounds",
+        "memory-bad-free",
+        "memory-double-free",
+        "memory-copy-after-free",
+    ]
     assert "write of 20 bytes at offset 240" in copy["message"]
     assert "kernel_object, 0x1234" in packet["message"]
     assert hang["rule"] == "deadlock-signal-never-set"
@@ -102,7 +113,7 @@ def test_the_loader_refuses_with_rocrs_statuses(launch, tmp_path):
     cases = [
         (b"not a code object", "0x1010", "elf-damaged"),
         (examples.build(Example(target=TARGET, header={"e_phnum": 0})), "0x1010", "elf-no-program-headers"),
-        (assemble_kernel("", "gfx942"), "0x100d", "elf-target-mismatch"),
+        (assemble_kernel("", "gfx942"), "0x100d", None),  # a probe, since other code loads
         (examples.without_section(sound, ".symtab"), "0x1013", "elf-symbols-stripped"),
         (sound, "0", None),
         ((tmp_path / "external").read_bytes(), "0x1015", "elf-symbol-undefined"),
@@ -113,7 +124,11 @@ def test_the_loader_refuses_with_rocrs_statuses(launch, tmp_path):
     assert done.out.split() == [status for _, status, _ in cases], done.err
     errors = [each["rule"] for each in done.findings if each["severity"] == "error"]
     assert errors == [rule for _, _, rule in cases if rule]
-    assert "as in k.kd" in done.err
+
+
+def test_code_for_another_chip_is_an_error_if_nothing_else_loads(launch):
+    done = launch("sound", options=["--target", "gfx942"])
+    assert (done.status, done.rules) == (1, ["elf-target-mismatch"])
 
 
 def test_dispatches_with_no_barrier_bit_can_race(launch):
@@ -125,14 +140,13 @@ def test_dispatches_with_no_barrier_bit_can_race(launch):
 def test_the_failing_dispatch_is_captured_and_replays(launch, tmp_path):
     path = tmp_path / "failed.capture"
     done = launch("overrun", options=["--capture", path])
-    [original] = [each for each in done.findings if each["severity"] == "error"]
+    original = [each for each in done.findings if each["severity"] == "error"]
     assert path.stat().st_size < 100_000
     replayed = CliRunner().invoke(main, ["run", str(path), "--format", "json"])
-    [again] = json.loads(replayed.stdout)["findings"]
+    again = json.loads(replayed.stdout)["findings"]
     assert replayed.exit_code == 1
-    assert [again[key] for key in ("rule", "message", "address")] == [
-        original[key] for key in ("rule", "message", "address")
-    ]
+    essence = itemgetter("rule", "message", "address")
+    assert list(map(essence, again)) == list(map(essence, original))
     replay = wavetank.Capture(path).restore()
     np.testing.assert_array_equal(replay.arrays[2].view("f4"), 1 + 2 * np.arange(1000))
     [sparse] = [each for each in replay.memory.values() if each.nbytes == 8 << 30]

@@ -12,6 +12,11 @@ __global__ void reverse(int *x) {
   tile[threadIdx.x] = threadIdx.x;
   x[threadIdx.x] = tile[127 - threadIdx.x];
 }
+__global__ void no_wait(int *x) {
+  int loaded;
+  asm volatile("global_load_dword %0, %1, off" : "=&v"(loaded) : "v"(x));
+  x[1] = loaded + 1;
+}
 __global__ void meet(int *count, int total) {
   atomicAdd(count, 1);
   while (__hip_atomic_load(count, __ATOMIC_ACQUIRE, __HIP_MEMORY_SCOPE_AGENT) < total) {}
@@ -21,8 +26,17 @@ SCENARIO(overrun) {
   int *x;
   hipMalloc(&x, 16 * sizeof *x);  // allocates
   fill<<<1, 16>>>(x);
-  fill<<<1, 64>>>(x);  // launches
+  fill<<<1, 64>>>(x + 1024);  // launches
   GIVES(hipErrorIllegalAddress, hipDeviceSynchronize());
+}
+
+SCENARIO(survivable) {  // hardware goes on from each, so every kernel runs and every call succeeds
+  int *x = zeros(256);
+  no_wait<<<1, 1>>>(x);
+  OK(hipDeviceSynchronize());
+  reverse<<<1, 256>>>(x);
+  fill<<<1, 64>>>(x);
+  EXPECT(fetched(x + 63) == 63);
 }
 
 SCENARIO(stale) {
@@ -36,7 +50,7 @@ SCENARIO(host_pointer) { fill<<<1, 64>>>((int *)malloc(256)); }
 
 SCENARIO(too_large) {
   fill<<<1, 2048>>>(zeros(2048));
-  GIVES(hipErrorInvalidConfiguration, hipGetLastError());
+  OK(hipDeviceSynchronize());
 }
 
 SCENARIO(assertion) {

@@ -20,7 +20,7 @@ api = Api(
     failed=Code.Unknown,
     context=Hip,
     before="static uint64_t remember(uint64_t);\n#define RESULT remember",
-    after=(_HERE / "native.c").read_text(),
+    after="".join((_HERE / name).read_text() for name in ("native.c", "virtual.c")),
     texts=("hipApiName", "hipGetCmdName", "hiprtcGetErrorString"),
     native=(
         "__hipPopCallConfiguration",
@@ -35,6 +35,7 @@ api = Api(
         "hipLaunchByPtr",
         "hipLaunchKernel",
         "hipLaunchKernel_spt",
+        "hipMemMap",
         "hipModuleLaunchKernel",
         "hipPeekAtLastError",
         "hipSetupArgument",

@@ -15,6 +15,7 @@ class Code(IntEnum):
     InvalidDevicePointer = 17
     InvalidMemcpyDirection = 21
     InvalidDeviceFunction = 98
+    NoDevice = 100
     InvalidDevice = 101
     InvalidImage = 200
     InvalidContext = 201
@@ -54,7 +55,7 @@ class Code(IntEnum):
 # We never return these, but a program may ask for their names.
 _OTHERS = """
 3 NotInitialized 4 Deinitialized 5 ProfilerDisabled 6 ProfilerNotInitialized 7 ProfilerAlreadyStarted 8
-ProfilerAlreadyStopped 35 InsufficientDriver 52 MissingConfiguration 53 PriorLaunchFailure 100 NoDevice 202
+ProfilerAlreadyStopped 35 InsufficientDriver 52 MissingConfiguration 53 PriorLaunchFailure 202
 ContextAlreadyCurrent 205 MapFailed 206 UnmapFailed 207 ArrayIsMapped 208 AlreadyMapped 210 AlreadyAcquired
 211 NotMapped 212 NotMappedAsArray 213 NotMappedAsPointer 214 ECCNotCorrectable 216 ContextAlreadyInUse 217
 PeerAccessUnsupported 218 InvalidKernelFile 219 InvalidGraphicsContext 300 InvalidSource 302
@@ -70,6 +71,7 @@ _TEXTS = {
     Code.InvalidValue: "invalid argument",
     Code.InvalidConfiguration: "invalid configuration argument",
     Code.InvalidSymbol: "invalid device symbol",
+    Code.NoDevice: "no ROCm-capable device is detected",
     Code.InvalidDevice: "invalid device ordinal",
     Code.InvalidHandle: "invalid resource handle",
     Code.NotFound: "named symbol not found",

@@ -1,26 +1,36 @@
-"""Copies and fills, in one, two and three dimensions."""
+"""Copies and fills, in one, two and three dimensions.
+
+Their memory is checked twice: for the call's status, and again when the stream comes to them, since another
+stream may have freed it by then, and a graph may be launched long after it was built.
+"""
 
 import ctypes
 import mmap
 import struct
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import partial
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from math import prod
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
 from wavetank.findings import Error
-from wavetank.runtime import arena
-from wavetank.runtime.hip.allocations import Span
+from wavetank.findings.shared_rules import COPY_OUT_OF_BOUNDS
+from wavetank.runtime import arena, misuse
 from wavetank.runtime.hip.base import api
 from wavetank.runtime.hip.codes import Code, require
 from wavetank.runtime.hip.memory import Extent
 from wavetank.runtime.hip.modules import variable
+from wavetank.runtime.hip.refusals import refuse, refusing, unless_handled
+from wavetank.runtime.hip.spans import Span, locate, locate_for_call
 from wavetank.runtime.hip.state import Hip, Operation, Stream
-from wavetank.runtime.process import BadAddress, Process
-from wavetank.runtime.table import Byte, Int, Ptr, Short, Size, UInt, by_value
+from wavetank.runtime.misuse import Access, Frees, Misuse
+from wavetank.runtime.probes import Probe
+from wavetank.runtime.process import BadAddress
+from wavetank.runtime.sites import Site
+from wavetank.runtime.table import Byte, Int, Ptr, Short, Size, Status, UInt, by_value
 from wavetank.runtime.wire import Gone
 
 Box = tuple[int, int, int]  # bytes, rows and slices
@@ -45,14 +55,29 @@ class Side(NamedTuple):
     def moved(self, x: int, y: int, z: int = 0) -> "Side":
         return self._replace(address=self.address and self.address + (z * self.height + y) * self.pitch + x)
 
-    def span(self, hip: Hip, box: Box, role: str) -> Span:
-        if not prod(box):
-            return Span(self.address)
-        require(box[0] <= self.pitch or box[1:] == (1, 1), Code.InvalidPitchValue)
-        require(box[1] <= self.height or box[2] == 1)
-        return hip.allocations.span(
-            self.address, self.moved(box[0], box[1] - 1, box[2] - 1).address - self.address, role
-        )
+    def access(self, box: Box, *, writes: bool) -> Access:
+        """From the first byte of a box to its last."""
+        width, height, depth = box
+        return Access(self.address, self.moved(width, height - 1, depth - 1).address - self.address, writes)
+
+    def check_shape(self, hip: Hip, box: Box) -> None:
+        width, height, depth = box
+        require(self.address)
+        if (height, depth) != (1, 1):
+            _check_pitch(hip, width, self.pitch)
+        if depth > 1 and height > self.height:
+            message = f"each slice takes {height:,} rows, but slices are {self.height:,} rows apart"
+            raise _misshapen(hip, message, Code.InvalidValue)
+
+
+def _check_pitch(hip: Hip, width: int, pitch: int) -> None:
+    if width > pitch:
+        message = f"each row takes {width:,} bytes, but the pitch is {pitch:,}"
+        raise _misshapen(hip, message, Code.InvalidPitchValue)
+
+
+def _misshapen(hip: Hip, message: str, code: Code) -> Status:
+    return unless_handled(hip, [COPY_OUT_OF_BOUNDS.finding(message, "check the order of the sizes")], code)
 
 
 @dataclass(eq=False)
@@ -61,35 +86,54 @@ class Transfer(Operation):
 
     box: Box
     to: Side
-    target: Span
+    spans: list[Span] = field(default_factory=list, init=False)  # for each of `sides`, as `check` found it
+    site: Site | None = field(default=None, init=False)  # of the call, or of the one that made its node
     failed = False
 
-    def perform(self, process: Process) -> None:
+    @property
+    def sides(self) -> list[tuple[Side, bool]]:
+        """With whether each is written."""
+        return [(self.to, True)]
+
+    @cached_property
+    def accesses(self) -> list[Access]:
+        return [side.access(self.box, writes=writes) for side, writes in self.sides]
+
+    def check(self, hip: Hip, *, in_graph: bool) -> None:
+        self.site = hip.call.site
+        if prod(self.box):
+            for side, _ in self.sides:
+                side.check_shape(hip, self.box)
+            with refusing(hip):
+                self.spans = [locate_for_call(hip, each, in_graph=in_graph) for each in self.accesses]
+
+    def perform(self, hip: Hip, spans: list[Span]) -> None:
         raise NotImplementedError
 
     def start(self, hip: Hip, stream: Stream) -> None:
-        session, name = hip.session, self.label
-
         def step() -> bool:
-            with session.traced(
-                f"device {stream.context.ordinal} {stream.track}", name, bytes=prod(self.box)
-            ):
-                try:
-                    self.perform(hip.process)
-                except (BadAddress, Error) as error:
-                    self.failed = True
-                    session.reporter.say(f"a {name} failed: {error}")
-                except Gone:
-                    pass
+            track = f"device {stream.context.ordinal} {stream.track}"
+            with hip.session.traced(track, self.label, bytes=prod(self.box)), suppress(Gone):
+                self.failed = not self._attempt(hip)
             return True
 
-        self._watch(hip, stream)
-        stream.then(step)
+        if prod(self.box):
+            self._watch(hip, stream)
+            stream.then(step)
 
-    @property
-    def sides(self) -> list[tuple[Span, bool]]:
-        """With whether each is written."""
-        return [(self.target, True)]
+    def _attempt(self, hip: Hip) -> bool:
+        assert self.site
+        try:
+            self.perform(hip, [locate(hip, access) for access in self.accesses])
+        except Misuse as mistake:
+            misuse.report(hip.session, mistake.finding, self.site)
+        except BadAddress as error:
+            misuse.report(hip.session, misuse.unreachable(error).finding, self.site)
+        except Error as error:
+            hip.session.report_error(error, self.site)
+        else:
+            return True
+        return False
 
     def _watch(self, hip: Hip, stream: Stream) -> None:
         scheduler, session = stream.context.scheduler, hip.session
@@ -99,9 +143,9 @@ class Transfer(Operation):
 
         assert isinstance(scheduler.monitor, monitor.Sanitizer)
         stream.then()  # puts it behind the streams that it waits for implicitly
-        for span, writes in self.sides:
-            if mapping := scheduler.memory.at(span.address):
-                offset = span.address - mapping.start
+        for address, _, writes in self.accesses:
+            if mapping := scheduler.memory.at(address):
+                offset = address - mapping.start
                 size = min(self.box[0], mapping.size - offset)
                 side = copies.Copy(
                     mapping, offset, size, writes, hip.call.site, lambda f: session.report([f])
@@ -109,29 +153,40 @@ class Transfer(Operation):
                 with scheduler._changed:
                     scheduler.monitor.copying(stream.line, side)
 
-    def defined(self, offset: int, size: int) -> None:
-        for memory in self.target.memories:
+    def defined(self, hip: Hip, offset: int, size: int) -> None:
+        for memory in list(hip.allocations.memories.values()):
             if memory.monitor:
-                memory.define(self.target.address + offset, size)
+                memory.define(self.to.address + offset, size)
 
 
 @dataclass(eq=False)
 class Copy(Transfer):
     node_type = 1
     origin: Side
-    source: Span
     kind: int
 
     @property
-    def sides(self) -> list[tuple[Span, bool]]:
-        return [*super().sides, (self.source, False)]
+    def sides(self) -> list[tuple[Side, bool]]:
+        return [*super().sides, (self.origin, False)]
 
-    def perform(self, process: Process) -> None:
-        target, source, (size, height, depth) = self.target, self.source, self.box
+    def check(self, hip: Hip, *, in_graph: bool) -> None:
+        """As in HIP, the pointers decide the direction, whatever `kind` says, unless both are the host's."""
+        super().check(hip, in_graph=in_graph)
+        if self.spans and self.kind not in (_ON_HOST, DEFAULT) and not any(span.host for span in self.spans):
+            message = "the copy's direction names the device, but both pointers are to ordinary host memory"
+            finding = COPY_OUT_OF_BOUNDS.finding(
+                message, "pass memory from hipMalloc, or use hipMemcpyDefault"
+            )
+            raise unless_handled(hip, [finding], Code.InvalidValue)
+
+    def perform(self, hip: Hip, spans: list[Span]) -> None:
+        target, source = spans
+        size, height, depth = self.box
+        process = hip.process
         box = self.box
         if depth == 1 and self.to.pitch == self.origin.pitch == size:
             size, box = size * height, (0, 1, 1)
-        for to, origin in zip(self.to.rows(box), self.origin.rows(box), strict=True) if size else ():
+        for to, origin in zip(self.to.rows(box), self.origin.rows(box), strict=True):
             if target.host and source.host:
                 ctypes.memmove(target.host + to, source.host + origin, size)
             elif target.host:
@@ -142,7 +197,7 @@ class Copy(Transfer):
                 for at in range(0, size, _CHUNK):
                     data = process.read(source.address + origin + at, min(_CHUNK, size - at))
                     process.write(target.address + to + at, data)
-            self.defined(to, size)
+            self.defined(hip, to, size)
 
     def parameters(self, hip: Hip) -> bytes:
         origin, to = (
@@ -158,13 +213,26 @@ class Fill(Transfer):
     value: int
     unit: int
 
-    def perform(self, process: Process) -> None:
-        for offset in self.to.rows(self.box) if self.box[0] else ():
-            self._fill(self.target.host + offset, self.box[0])
-            self.defined(offset, self.box[0])
+    def check(self, hip: Hip, *, in_graph: bool) -> None:
+        super().check(hip, in_graph=in_graph)
+        with refusing(hip):
+            for span in self.spans:
+                self._require_reachable(hip, span)
 
-    def _fill(self, start: int, size: int) -> None:
-        if not self.value and size >= _SPARSE and isinstance(self.target.owner, arena.Block):
+    def _require_reachable(self, hip: Hip, span: Span) -> None:
+        if not span.host:
+            raise misuse.stray(self.accesses[0], hip.session.state(Frees), ())
+
+    def perform(self, hip: Hip, spans: list[Span]) -> None:
+        [target] = spans
+        self._require_reachable(hip, target)
+        for offset in self.to.rows(self.box):
+            self._fill(target, offset, self.box[0])
+            self.defined(hip, offset, self.box[0])
+
+    def _fill(self, target: Span, offset: int, size: int) -> None:
+        start = target.host + offset
+        if not self.value and size >= _SPARSE and isinstance(target.owner, arena.Block):
             head = -start % arena.PAGE
             pages = (size - head) // arena.PAGE * arena.PAGE
             arena.libc.madvise(start + head, pages, mmap.MADV_REMOVE)
@@ -182,23 +250,13 @@ class Fill(Transfer):
 # Each of these makes an operation from a call's arguments, for the calls below and for graphs' nodes.
 
 
-def _copy(hip: Hip, to: Side, origin: Side, box: Box, kind: int) -> Copy:
-    """As in HIP, the pointers decide the direction, whatever `kind` says."""
+def _copy(to: Side, origin: Side, box: Box, kind: int) -> Copy:
     require(kind in _KINDS, Code.InvalidMemcpyDirection)
-    return Copy(box, to, to.span(hip, box, "destination"), origin, origin.span(hip, box, "source"), kind)
+    return Copy(box, to, origin, kind)
 
 
 def copy_1d(hip: Hip, to: Ptr, origin: Ptr, size: Size, kind: Int) -> Copy:
-    copy = _copy(hip, Side(to), Side(origin), (size, 1, 1), kind)
-    require(
-        kind in (_ON_HOST, DEFAULT)
-        or not size
-        or copy.target.host
-        or copy.source.host
-        or any(map(hip.allocations.find, (to, origin))),
-        reason="the copy's direction names the device, but both pointers are to ordinary host memory",
-    )
-    return copy
+    return _copy(Side(to), Side(origin), (size, 1, 1), kind)
 
 
 def _copy_directed(hip: Hip, to: Ptr, origin: Ptr, size: Size) -> Copy:
@@ -214,8 +272,8 @@ def _copy_peer(hip: Hip, to: Ptr, to_device: Int, origin: Ptr, origin_device: In
 def _copy_2d(
     hip: Hip, to: Ptr, to_pitch: Size, origin: Ptr, pitch: Size, width: Size, height: Size, kind: Int
 ) -> Copy:
-    require(width <= min(to_pitch, pitch), Code.InvalidPitchValue)
-    return _copy(hip, Side(to, to_pitch), Side(origin, pitch), (width, height, 1), kind)
+    _check_pitch(hip, width, min(to_pitch, pitch))
+    return _copy(Side(to, to_pitch), Side(origin, pitch), (width, height, 1), kind)
 
 
 def _no_arrays(used: object) -> None:
@@ -229,14 +287,14 @@ def _side_3d(array: int, x: int, y: int, z: int, address: int, pitch: int, _widt
 
 def copy_3d(hip: Hip, parameters: Ptr) -> Copy:
     *words, width, height, depth, kind = hip.process.get(parameters, _COPY_3D.format)
-    return _copy(hip, _side_3d(*words[8:]), _side_3d(*words[:8]), (width, height, depth), kind)
+    return _copy(_side_3d(*words[8:]), _side_3d(*words[:8]), (width, height, depth), kind)
 
 
 def _copy_3d_peer(hip: Hip, parameters: Ptr) -> Copy:
     *words, width, height, depth = hip.process.get(parameters, "8Qi8Qi3Q")
     hip.runtime.context(words[8])
     hip.runtime.context(words[17])
-    return _copy(hip, _side_3d(*words[9:17]), _side_3d(*words[:8]), (width, height, depth), DEFAULT)
+    return _copy(_side_3d(*words[9:17]), _side_3d(*words[:8]), (width, height, depth), DEFAULT)
 
 
 def _driver_side(kind: int, host: int, device: int, pitch: int, rows: int = 0) -> Side:
@@ -251,7 +309,7 @@ def _driver_2d(hip: Hip, parameters: Ptr) -> Copy:
         _driver_side(kind, host, device, pitch or width).moved(x, y)
         for x, y, kind, host, device, _, pitch in (words[7:], words[:7])
     )
-    return _copy(hip, to, origin, (width, height, 1), DEFAULT)
+    return _copy(to, origin, (width, height, 1), DEFAULT)
 
 
 def driver_3d(hip: Hip, parameters: Ptr) -> Copy:
@@ -260,57 +318,60 @@ def driver_3d(hip: Hip, parameters: Ptr) -> Copy:
         _driver_side(kind, host, device, pitch or width, rows or height).moved(x, y, z)
         for x, y, z, _, kind, host, device, _, pitch, rows in (words[10:], words[:10])
     )
-    return _copy(hip, to, origin, (width, height, depth), DEFAULT)
+    return _copy(to, origin, (width, height, depth), DEFAULT)
 
 
-def _within(hip: Hip, symbol: int, size: int, offset: int) -> int:
-    address, room = variable(hip, symbol)
-    require(
-        offset + size <= room, reason=f"{size:,} bytes at offset {offset:,} overrun a variable of {room:,}"
-    )
-    return address + offset
+def _within(hip: Hip, symbol: int, size: int, offset: int, *, writes: bool) -> int:
+    try:
+        found = variable(hip, symbol, needed=True)
+    except Probe as refusal:
+        finding = COPY_OUT_OF_BOUNDS.finding(
+            refusal.hint, "pass the variable itself, not its name or address"
+        )
+        raise unless_handled(hip, [finding], refusal.code) from None
+    if offset + size > found.size:
+        raise refuse(hip, misuse.overrun(Access(found.start + offset, size, writes), found))
+    return found.start + offset
 
 
 def to_symbol(hip: Hip, symbol: Ptr, origin: Ptr, size: Size, offset: Size, kind: Int) -> Copy:
     require(kind not in (0, 2), Code.InvalidMemcpyDirection)
-    return copy_1d(hip, _within(hip, symbol, size, offset), origin, size, kind)
+    return copy_1d(hip, _within(hip, symbol, size, offset, writes=True), origin, size, kind)
 
 
 def from_symbol(hip: Hip, to: Ptr, symbol: Ptr, size: Size, offset: Size, kind: Int) -> Copy:
     require(kind not in (0, 1), Code.InvalidMemcpyDirection)
-    return copy_1d(hip, to, _within(hip, symbol, size, offset), size, kind)
+    return copy_1d(hip, to, _within(hip, symbol, size, offset, writes=False), size, kind)
 
 
-def fill(hip: Hip, to: Side, value: int, unit: int, width: int, height: int = 1, depth: int = 1) -> Fill:
-    box = width * unit, height, depth
-    target = to.span(hip, box, "destination")
-    require(target.host or not prod(box), reason="the destination is not memory that the device can reach")
-    return Fill(box, to, target, value % (1 << 8 * unit), unit)
+def fill(to: Side, value: int, unit: int, width: int, height: int = 1, depth: int = 1) -> Fill:
+    return Fill((width * unit, height, depth), to, value % (1 << 8 * unit), unit)
 
 
 def fill_node(hip: Hip, parameters: Ptr) -> Fill:
     address, unit, height, pitch, value, width = hip.process.get(parameters, _FILL.format)
     require(unit in (1, 2, 4) and width and height)
-    return fill(hip, Side(address, pitch), value, unit, width, height)
+    return fill(Side(address, pitch), value, unit, width, height)
 
 
 def _fill_1d(unit: int, hip: Hip, to: int, value: int, count: int) -> Fill:
-    return fill(hip, Side(to), value, unit, count)
+    return fill(Side(to), value, unit, count)
 
 
 def _fill_2d(unit: int, hip: Hip, to: int, pitch: int, value: int, width: int, height: int) -> Fill:
-    return fill(hip, Side(to, pitch), value, unit, width, height)
+    return fill(Side(to, pitch), value, unit, width, height)
 
 
 def _fill_3d(hip: Hip, pointer: Annotated[bytes, by_value(32)], value: Int, extent: Extent) -> Fill:
     address, pitch, _, rows = struct.unpack("4Q", pointer)
-    return fill(hip, Side(address, pitch, rows), value, 1, *struct.unpack("3Q", extent))
+    return fill(Side(address, pitch, rows), value, 1, *struct.unpack("3Q", extent))
 
 
 def _run(hip: Hip, transfer: Transfer, handle: int, *, synchronous: bool) -> None:
     """HIP waits for any copy of unpinned memory or within the host, and for none within one device."""
     stream = hip.stream(handle)
-    spans = [transfer.target, *([transfer.source] if isinstance(transfer, Copy) else [])]
+    transfer.check(hip, in_graph=bool(stream.capture))
+    spans = transfer.spans
     if synchronous:
         hip.refuse_unsafe()
     if not prod(transfer.box):

@@ -10,6 +10,7 @@ from pathlib import Path
 from wavetank.findings import Error
 from wavetank.objects import elf
 from wavetank.runtime.hip import codes, properties
+from wavetank.runtime.hip.allocations import Kind
 from wavetank.runtime.hip.base import api
 from wavetank.runtime.hip.codes import Code, require
 from wavetank.runtime.hip.memory import release
@@ -38,6 +39,7 @@ def wants_5(hip: Hip) -> bool:
 @api.function()
 def hipInit(hip: Hip, flags: UInt) -> None:
     require(not flags)
+    hip.runtime.require_device()
 
 
 @api.function("hipDriverGetVersion", sited=True)
@@ -75,7 +77,8 @@ def hipCreateChannelDesc(hip: Hip, result: Ptr, x: Int, y: Int, z: Int, w: Int, 
 
 @api.function()
 def hipGetDeviceCount(hip: Hip, out: Ptr) -> None:
-    hip.put(out, "i", hip.session.settings.devices)
+    hip.put(out, "i", len(hip.runtime.visible))
+    hip.runtime.require_device()
 
 
 @api.function("hipCtxGetDevice")
@@ -139,9 +142,9 @@ def hipDeviceGetPCIBusId(hip: Hip, out: Ptr, room: Int, ordinal: Int) -> None:
 @api.function()
 def hipDeviceGetByPCIBusId(hip: Hip, out: Ptr, text: Ptr) -> None:
     found = re.fullmatch(r"0+:0*([1-8]):0+\.0", hip.process.string(text))
-    ordinal = int(found[1]) - 1 if found else -1
-    require(0 <= ordinal < hip.session.settings.devices)
-    hip.put(out, "i", ordinal)
+    number = int(found[1]) - 1 if found else -1
+    require(number in hip.runtime.visible)
+    hip.put(out, "i", hip.runtime.visible.index(number))
 
 
 @api.function()
@@ -163,18 +166,19 @@ def hipDeviceSynchronize(hip: Hip) -> None:
     hip.synchronize(hip.context)
 
 
-@api.function()
+@api.function(sited=True)
 def hipDeviceReset(hip: Hip) -> None:
     hipDevicePrimaryCtxReset(hip, hip.ordinal)
 
 
-@api.function()
+@api.function(sited=True)
 def hipDevicePrimaryCtxReset(hip: Hip, ordinal: Int) -> None:
     context = hip.runtime.context(ordinal)
     with suppress(Status):
         hip.synchronize(context)
     for allocation in list(hip.allocations.all):
-        if allocation.ordinal == ordinal and hip.session.is_live(allocation.name):
+        own = allocation.ordinal == ordinal and allocation.kind is not Kind.MAPPED
+        if own and hip.session.is_live(allocation.name):
             release(hip, allocation)
     for thing in list(hip.runtime.objects.values()):
         if getattr(thing, "context", None) is context:

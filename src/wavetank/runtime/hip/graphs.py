@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 from typing import NoReturn
 
+from wavetank import files
+from wavetank.findings import InputError
 from wavetank.machine.queues import Line, Marker, WaitFor
 from wavetank.runtime.arena import Block
 from wavetank.runtime.hip.base import api
@@ -13,6 +15,7 @@ from wavetank.runtime.hip.state import NON_BLOCKING, RELAXED, Handle, Hip, Opera
 from wavetank.runtime.table import Ptr, Size, Status, UInt
 
 _TOPOLOGY_CHANGED, _TYPE_CHANGED = 2, 3  # hipGraphExecUpdateResult
+_DRAWING = files.Kind("a drawing of a graph", lambda head: head.lstrip().startswith(b"digraph"))
 
 
 @dataclass(eq=False)
@@ -28,6 +31,7 @@ class Node(Handle):
 class Graph(Handle):
     nodes: list[Node] = field(default_factory=list)
     flags: int = 0
+    twins: dict[Node, Node] = field(default_factory=dict)  # its nodes, by their originals
 
     def add(self, hip: Hip, operation: Operation, before: list[Node]) -> Node:
         require(all(node.graph is self for node in before) and len(set(before)) == len(before))
@@ -41,6 +45,7 @@ class Graph(Handle):
             if isinstance(node.operation, Child):
                 twin.operation = Child.of(node.operation.graph)
         other.nodes = list(twins.values())
+        other.twins = twins
 
     def publish(self, hip: Hip) -> int:
         for thing in (self, *self.nodes):
@@ -49,10 +54,8 @@ class Graph(Handle):
         return self.handle
 
     def twin_of(self, node: Node) -> Node:
-        found = next((each for each in self.nodes if each.original is node), None)
-        if found is None:
-            raise Status(Code.InvalidValue)
-        return found
+        require(node in self.twins)
+        return self.twins[node]
 
     def ordered(self) -> list[Node]:
         try:
@@ -61,7 +64,7 @@ class Graph(Handle):
             raise Status(Code.InvalidValue, "the graph has a cycle") from None
 
     def run(self, hip: Hip, stream: Stream) -> None:
-        """Each branch is a stream of its own to the race checks, on the launching stream's hardware queue."""
+        """The first branch is on the launching stream, and each other on a stream of its own."""
         context = stream.context
         start = stream.then()
         ends: dict[Node, Marker] = {}
@@ -87,9 +90,9 @@ class Graph(Handle):
 def _branch(stream: Stream, number: int) -> Stream:
     """Kept for the next launch, since the race checks' cost grows with the number of streams."""
     if number not in stream.branches:
-        stream.branches[number] = Stream(
-            stream.context, Line(stream.line.number, stream.line.queue), NON_BLOCKING
-        )
+        context, lane = stream.context, stream.lane + number
+        line = Line(stream.line.number, context.branch_queue(lane))
+        stream.branches[number] = Stream(context, line, NON_BLOCKING, lane=lane)
     return stream.branches[number]
 
 
@@ -189,6 +192,8 @@ def hipGraphNodeFindInClone(hip: Hip, out: Ptr, node: Ptr, clone: Ptr) -> None:
 def hipGraphDestroyNode(hip: Hip, handle: Ptr) -> None:
     node = hip.destroy(Node, handle)
     node.graph.nodes.remove(node)
+    if node.original:
+        del node.graph.twins[node.original]
     for other in node.graph.nodes:
         other.before = [each for each in other.before if each is not node]
 
@@ -245,9 +250,9 @@ def hipGraphDebugDotPrint(hip: Hip, handle: Ptr, name: Ptr, flags: UInt) -> None
         lines += (f"  {numbers[each]} -> {number};\n" for each in node.before)
     path = hip.process.path(hip.process.string(name))
     try:
-        path.write_text(f"digraph dot {{\n{''.join(lines)}}}\n")
-    except OSError as error:
-        raise Status(Code.OperatingSystem, f"cannot write {path}: {error.strerror}") from None
+        files.write(path, f"digraph dot {{\n{''.join(lines)}}}\n".encode(), _DRAWING)
+    except InputError as error:
+        raise Status(Code.OperatingSystem, str(error)) from None
 
 
 @api.function(sited=True)

@@ -1,6 +1,8 @@
 """Launches, and what a kernel allows of them."""
 
 import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import chain
 from math import prod
@@ -9,15 +11,18 @@ from typing import Annotated, NamedTuple
 from wavetank import devices
 from wavetank.devices import Shape
 from wavetank.findings import KernelError
+from wavetank.findings.shared_rules import LAUNCH_REFUSED
 from wavetank.machine.job import Arguments, Job, Plan
 from wavetank.rounding import divide_up
 from wavetank.runtime.arena import Block
-from wavetank.runtime.hip import modules, properties
+from wavetank.runtime.hip import codes, modules, properties
 from wavetank.runtime.hip.base import api
 from wavetank.runtime.hip.codes import Code, require
 from wavetank.runtime.hip.modules import Function
+from wavetank.runtime.hip.refusals import unless_handled
 from wavetank.runtime.hip.state import Hip, Operation, Stream
 from wavetank.runtime.hip.streams import hipEventRecordWithFlags
+from wavetank.runtime.probes import Probe
 from wavetank.runtime.session import Origin
 from wavetank.runtime.sites import Site
 from wavetank.runtime.table import Int, Ptr, Size, Status, UInt, by_value
@@ -30,15 +35,17 @@ _BUFFER, _BUFFER_SIZE, _END = 1, 2, 3  # the keys of `extra`
 _COOPERATIVE, _CLUSTER = 2, 4  # hipLaunchAttributeID
 _NODE = struct.Struct("3I2Q3IQI")  # hipKernelNodeParams
 _dim3 = struct.Struct("3I").unpack
+# What HIP itself refuses, so that a program can go on to try something else.
 _REFUSALS = {
     "launch-block-invalid": Code.InvalidConfiguration,
+    "launch-block-over-bound": Code.LaunchFailure,
     "launch-grid-invalid": Code.InvalidConfiguration,
     "launch-cluster-invalid": Code.InvalidConfiguration,
     "launch-lds-exceeded": Code.InvalidValue,
-    "launch-registers-exceeded": Code.LaunchOutOfResources,
-    "launch-scratch-exceeded": Code.LaunchOutOfResources,
     "launch-cooperative-too-large": Code.CooperativeLaunchTooLarge,
 }
+# HIP lets these through, and the queue aborts.
+_OUT_OF_RESOURCES = ("launch-registers-exceeded", "launch-scratch-exceeded")
 
 
 class Config(NamedTuple):
@@ -112,33 +119,53 @@ def _prepare(
     if function.model is not device.model:  # its stack limit has changed
         function.model = device.model
         kernel._plan.cache_clear()
+    large = bool(device._sanitizer and device._sanitizer.has_large([]))
+    plan = kernel._plan(*config, False, device.seed, large)
+    return Launch(address, function, config, plan, _values(hip, function, arguments, extra), hip.call.site)
+
+
+@contextmanager
+def _launching(hip: Hip) -> Iterator[None]:
+    """Turns whatever keeps a kernel from running into HIP's status, and a finding if that is due."""
     try:
-        large = bool(device._sanitizer and device._sanitizer.has_large([]))
-        plan = kernel._plan(*config, False, device.seed, large)
-        return Launch(
-            address, function, config, plan, _values(hip, function, arguments, extra), hip.call.site
-        )
+        yield
     except KernelError as error:
+        rules = [finding.rule for finding in error.findings]
+        if refused := [rule for rule in rules if rule in _REFUSALS]:
+            raise unless_handled(hip, error.findings, _REFUSALS[refused[0]]) from None
         hip.session.report_error(error, hip.call.site)
-        raise Status(_REFUSALS.get(error.findings[0].rule, Code.LaunchFailure)) from None
+        code = Code.LaunchOutOfResources if rules[0] in _OUT_OF_RESOURCES else Code.LaunchFailure
+        raise Status(code) from None
+    except Status as status:
+        if status.code == Code.NoBinaryForGpu:  # it is wavetank's --target that is wrong, as has been said
+            raise
+        reason = status.hint if isinstance(status, Probe) else status.reason
+        message = (
+            f"the launch was refused with {codes.NAMES[status.code]}: {reason or codes.text(status.code)}"
+        )
+        finding = LAUNCH_REFUSED.finding(message, "check the status of each launch, as with hipGetLastError")
+        raise unless_handled(hip, [finding], status.code) from None
 
 
 def _launch(
     hip: Hip, address: int, config: Config, handle: int, arguments: int, extra: int = 0
 ) -> tuple[Stream, Launch]:
-    stream = hip.stream(handle)
-    launch = _prepare(hip, address, modules.function(hip, address, stream.context), config, arguments, extra)
-    if stream.line.unfinished >= _BACKLOG:
-        hip.call.wait(stream.context.device, lambda: stream.line.unfinished < _BACKLOG // 2)
-    hip.enqueue(stream, launch)
+    with _launching(hip):
+        stream = hip.stream(handle)
+        function = modules.function(hip, address, stream.context, needed=True)
+        launch = _prepare(hip, address, function, config, arguments, extra)
+        if stream.line.unfinished >= _BACKLOG:
+            hip.call.wait(stream.context.device, lambda: stream.line.unfinished < _BACKLOG // 2)
+        hip.enqueue(stream, launch)
     return stream, launch
 
 
 def kernel_node(hip: Hip, parameters: Ptr) -> Launch:
     fields = hip.process.get(parameters, _NODE.format)
     (extra, address), (arguments, shared) = fields[3:5], fields[8:]
-    function = modules.function(hip, address, hip.context)
-    return _prepare(hip, address, function, Config(fields[5:8], fields[:3], shared), arguments, extra)
+    with _launching(hip):
+        function = modules.function(hip, address, hip.context, needed=True)
+        return _prepare(hip, address, function, Config(fields[5:8], fields[:3], shared), arguments, extra)
 
 
 @api.function(sited=True, exported=False)
@@ -157,12 +184,14 @@ def launch_first(
 ) -> None:
     name = hip.call.name = "hipModuleLaunchKernel" if in_module else "hipLaunchKernel"
     if in_module:
-        hip.get(Function, address)
+        with _launching(hip):
+            hip.get(Function, address)
     stream, launch = _launch(
         hip, address, Config(_dim3(grid), _dim3(block), shared), handle, arguments, extra
     )
     layout, size = launch.function.layout, launch.function.size
-    if len(layout) <= _MOST_ARGUMENTS and size <= _MOST_BYTES and not hip.runtime.captures:
+    needs_answer = hip.runtime.captures or hip.runtime.launches_block
+    if len(layout) <= _MOST_ARGUMENTS and size <= _MOST_BYTES and not needs_answer:
         hip.permits[slot] = name, stream, launch
         hip.put(permit, f"Q2I{2 * len(layout)}H", hip.session.epoch, size, len(layout), *chain(*layout))
 
@@ -215,7 +244,8 @@ def hipExtLaunchKernel(
 
 def _module_in_work_items(hip: Hip, address: int, x: int, y: int, z: int, *values: int) -> None:
     hip.call.name = "hipExtModuleLaunchKernel"
-    require(all(values[:3]) and x and y and z, Code.InvalidConfiguration)
+    with _launching(hip):
+        require(all(values[:3]) and x and y and z, Code.InvalidConfiguration)
     block = min(x, values[0]), min(y, values[1]), min(z, values[2])
     grid = divide_up(x, block[0]), divide_up(y, block[1]), divide_up(z, block[2])
     _timed(hip, address, Config(grid, block, values[3], size=(x, y, z)), *values[4:])

@@ -1,16 +1,24 @@
 """Allocating, registering and freeing."""
 
 import struct
+from dataclasses import dataclass
 from typing import Annotated
 
+from wavetank.runtime import misuse
 from wavetank.runtime.arena import Block
 from wavetank.runtime.hip.allocations import Allocation, Kind
 from wavetank.runtime.hip.base import api
 from wavetank.runtime.hip.codes import Code, require
+from wavetank.runtime.hip.refusals import refuse, unless_handled
+from wavetank.runtime.hip.spans import allocation_for_call
 from wavetank.runtime.hip.state import Hip, drain
+from wavetank.runtime.misuse import Frees
+from wavetank.runtime.probes import Probe
 from wavetank.runtime.table import Ptr, Size, Status, UInt, by_value
 
 Extent = Annotated[bytes, by_value(24)]
+
+FREEABLE = Kind.DEVICE, Kind.HOST, Kind.MANAGED  # by hipFree
 
 _PITCH = 256
 _LARGE = 1 << 30  # an allocation this big may change how kernels are checked
@@ -21,6 +29,11 @@ _IPC_MARK = b"wavetank"
 _exported: dict[int, Allocation] = {}  # by address, for every process of the run
 
 
+@dataclass(eq=False)
+class _Imported(Allocation):
+    opened: int = 0  # it is closed as often as it was opened
+
+
 def allocate(
     hip: Hip, kind: Kind, size: int, flags: int = 0, *, ordinal: int | None = None, may_leak: bool = True
 ) -> Allocation:
@@ -28,7 +41,9 @@ def allocate(
     ordinal = hip.context.ordinal if ordinal is None else ordinal
     capacity = session.settings.capacity
     free = capacity - hip.allocations.used.get(ordinal, 0) * (kind is Kind.DEVICE)
-    require(size <= free, Code.OutOfMemory, f"the device has {capacity >> 30} GiB, which --memory can change")
+    if size > free:
+        limit = f"the device has {capacity >> 30} GiB, which --memory can change"
+        raise Probe(Code.OutOfMemory, f"there is no room for {size:,} bytes; {limit}")
     # Only the device and our copies are seen to write, so the host's first touch must be reported to us.
     fresh = kind is Kind.DEVICE and not flags and session.settings.checks == "all"
     try:
@@ -52,20 +67,27 @@ def _give(hip: Hip, out: int, kind: Kind, size: int, flags: int = 0) -> None:
         hip.put(out, "Q", allocate(hip, kind, size, flags).start)
 
 
-def owned(hip: Hip, address: int, *kinds: Kind) -> Allocation:
-    """The allocation that starts there."""
-    allocation = hip.allocations.find(address)
-    if allocation is None:
-        raise Status(Code.InvalidValue, "the pointer is in no live allocation; has it been freed already?")
-    offset = address - allocation.start
-    require(not offset, reason=f"the pointer is {offset:,} bytes into {allocation.name}")
-    require(allocation.kind in kinds, reason=f"{allocation.name} is {allocation.kind.value}")
+def owned(hip: Hip, address: int, *kinds: Kind, in_graph: bool = False) -> Allocation:
+    """The allocation that a call may free with this pointer."""
+    allocation, frees = allocation_for_call(hip, address), hip.session.state(Frees)
+    if allocation is None or allocation.start != address:
+        raise refuse(hip, misuse.bad_free(address, allocation, frees))
+    if allocation.kind not in kinds:
+        raise refuse(hip, misuse.wrong_kind(allocation, allocation.kind.value))
+    freed = frees.of(allocation)
+    if freed and not (in_graph and allocation in hip.runtime.graph_memory):
+        raise refuse(hip, misuse.double_free(freed))
     return allocation
+
+
+def note_freed(hip: Hip, allocation: Allocation) -> None:
+    hip.session.freed(allocation.name)
+    hip.session.state(Frees).add(allocation, hip.call.site)
 
 
 def release(hip: Hip, allocation: Allocation) -> None:
     hip.allocations.remove(allocation)
-    hip.session.freed(allocation.name)
+    note_freed(hip, allocation)
     if _exported.get(allocation.start) is allocation:
         del _exported[allocation.start]
     if allocation.kind is Kind.REGISTERED:
@@ -74,6 +96,7 @@ def release(hip: Hip, allocation: Allocation) -> None:
 
 def _wait_and_release(hip: Hip, allocation: Allocation) -> None:
     hip.refuse_unsafe()
+    note_freed(hip, allocation)  # before the wait, in which another thread may free it too
     for context in list(hip.runtime.contexts.values()):
         if context.device._memory in allocation.mappings:
             drain(hip.call, context)
@@ -126,7 +149,7 @@ def hipMalloc3D(hip: Hip, out: Ptr, extent: Extent) -> None:
 @api.function("hipHostFree", "hipFreeHost", sited=True)
 def hipFree(hip: Hip, address: Ptr) -> None:
     if address:
-        _wait_and_release(hip, owned(hip, address, Kind.DEVICE, Kind.HOST, Kind.MANAGED))
+        _wait_and_release(hip, owned(hip, address, *FREEABLE))
 
 
 @api.function(sited=True)
@@ -144,7 +167,13 @@ def hipHostRegister(hip: Hip, address: Ptr, size: Size, flags: UInt) -> None:
 @api.function(sited=True)
 def hipHostUnregister(hip: Hip, address: Ptr) -> None:
     require(address)
-    require(hip.allocations.find(address), Code.HostMemoryNotRegistered)
+    if not hip.allocations.find(address):
+        frees = hip.session.state(Frees)
+        mistake = misuse.bad_free(address, None, frees)
+        if frees.around(address):
+            raise refuse(hip, mistake, Code.HostMemoryNotRegistered)
+        # Libraries unregister what they may or may not have been able to register.
+        raise unless_handled(hip, [mistake.finding], Code.HostMemoryNotRegistered)
     _wait_and_release(hip, owned(hip, address, Kind.REGISTERED))
 
 
@@ -157,7 +186,10 @@ def hipMemGetInfo(hip: Hip, free: Ptr, total: Ptr) -> None:
 
 @api.function(sited=True)
 def hipIpcGetMemHandle(hip: Hip, out: Ptr, address: Ptr) -> None:
-    allocation = _exported[address] = owned(hip, address, Kind.DEVICE)
+    allocation = hip.allocations.find(address)
+    if allocation is None or allocation.start != address or allocation.kind is not Kind.DEVICE:
+        raise Probe(Code.InvalidValue, "the pointer is not the start of an allocation on a device")
+    _exported[address] = allocation
     hip.session.on_end.append(lambda: _exported.pop(address, None))
     allocation.define()
     hip.process.write(out, _IPC.pack(_IPC_MARK, address, hip.process.pid))
@@ -169,14 +201,20 @@ def hipIpcOpenMemHandle(hip: Hip, out: Ptr, handle: Annotated[bytes, by_value(64
     require(mark == _IPC_MARK and address in _exported, reason="the handle's memory is gone")
     require(pid != hip.process.pid, Code.InvalidContext)
     hip.put(out, "Q", address)
-    if not hip.allocations.find(address):
+    imported = hip.allocations.find(address)
+    if not isinstance(imported, _Imported):
         block: Block = _exported[address].owner
         name = hip.session.allocated(hip.call.site, block.size, may_leak=False)
-        hip.allocations.add(
-            Allocation(Kind.IMPORTED, address, block.size, address, block, name, hip.context.ordinal)
-        )
+        imported = _Imported(Kind.IMPORTED, address, block.size, address, block, name, hip.context.ordinal)
+        hip.allocations.add(imported)
+    imported.opened += 1
 
 
 @api.function(sited=True)
 def hipIpcCloseMemHandle(hip: Hip, address: Ptr) -> None:
-    _wait_and_release(hip, owned(hip, address, Kind.IMPORTED))
+    require(address)
+    imported = owned(hip, address, Kind.IMPORTED)
+    assert isinstance(imported, _Imported)
+    imported.opened -= 1
+    if not imported.opened:
+        _wait_and_release(hip, imported)

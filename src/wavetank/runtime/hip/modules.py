@@ -12,11 +12,14 @@ from wavetank.api.kernel import Kernel
 from wavetank.findings import InputError
 from wavetank.objects import containers, elf
 from wavetank.objects.files import WrongTargetError
+from wavetank.objects.names import demangle
 from wavetank.runtime.hip.allocations import Allocation, Kind
 from wavetank.runtime.hip.base import api
 from wavetank.runtime.hip.codes import Code, require
 from wavetank.runtime.hip.memory import allocate
+from wavetank.runtime.hip.spans import Variable, Variables
 from wavetank.runtime.hip.state import Context, Handle, Hip, Runtime, drain, new_handle
+from wavetank.runtime.probes import Probe
 from wavetank.runtime.process import BadAddress
 from wavetank.runtime.session import Session
 from wavetank.runtime.table import Ptr, Size, Status
@@ -62,16 +65,20 @@ class Module(Handle):
             try:
                 kernel = self.code[name]
             except objects.NameNotFoundError as error:
-                raise Status(Code.NotFound, str(error)) from None
-            # HIP takes only the exact symbol.
-            require(kernel.name == name, Code.NotFound, f"the symbol of the kernel {name} is {kernel.name}")
+                raise Probe(Code.NotFound, str(error)) from None
+            if kernel.name != name:  # HIP takes only the exact symbol
+                raise Probe(Code.NotFound, f"the symbol of the kernel {name} is {kernel.name}")
             self.functions[name] = hip.runtime.register(Function(self.context, kernel))
         return self.functions[name]
 
-    def variable(self, name: str) -> tuple[int, int]:
-        require(name in set(self.code.globals), Code.NotFound)
-        found = self.code.globals[name]
-        return found.address, found.nbytes
+    def variable(self, hip: Hip, name: str) -> Variable:
+        if name not in set(self.code.globals):
+            raise Probe(Code.NotFound, f"the code has no variable {name}")
+        found, known = self.code.globals[name], hip.session.state(Variables)
+        variable = Variable(found.address, found.nbytes, f"the variable {demangle(name)}")
+        if variable.size and not known.find(variable.start, variable.size):
+            known.add(variable)
+        return variable
 
     def unload(self, hip: Hip) -> None:
         drain(hip.call, self.context)
@@ -149,7 +156,8 @@ def _extent(hip: Hip, address: int) -> int:
         if version == 1 and (region := hip.session.sites.region(address)):  # it does not state its size
             return region.end - address
         return int(get(address + 8, "I" if version == 2 else "Q")[0])
-    require(magic == containers.OFFLOAD, Code.InvalidImage, "the image is not a code object or a bundle")
+    if magic != containers.OFFLOAD:
+        raise Probe(Code.InvalidImage, "the image is not a code object or a bundle")
     return int(get(address + 8, "Q")[0])
 
 
@@ -160,7 +168,7 @@ def _image(hip: Hip, address: int) -> bytes:
             (address,) = hip.process.get(address + 8, "Q")
         return hip.process.read(address, _extent(hip, address))
     except BadAddress:
-        raise Status(Code.InvalidImage, "the image's headers point outside it") from None
+        raise Probe(Code.InvalidImage, "the image's headers point outside it") from None
 
 
 def _load(hip: Hip, context: Context, image: bytes, file: str | None) -> Module:
@@ -168,24 +176,29 @@ def _load(hip: Hip, context: Context, image: bytes, file: str | None) -> Module:
         code = api_module.Module(context.device, image, file)
     except WrongTargetError as error:
         reason = str(error).replace("the input", file or "the image", 1)
-        raise Status(Code.NoBinaryForGpu, f"{reason}; choose one of those with --target") from None
+        raise Probe(Code.NoBinaryForGpu, f"{reason}; choose one of those with --target") from None
     except InputError as error:
-        raise Status(Code.InvalidImage, str(error)) from None
+        raise Probe(Code.InvalidImage, str(error)) from None
     atexit.unregister(code._destroy)  # destructors are for the client's exit, not for ours
     return Module(context, code)
 
 
-def _registered(hip: Hip, symbol: int, context: Context, missing: Code) -> tuple[Module, str]:
+def _registered(
+    hip: Hip, symbol: int, context: Context, missing: Code, *, needed: bool
+) -> tuple[Module, str]:
+    """Code that is `needed` is about to be used. Otherwise the program may be asking whether it has any."""
     symbols, modules = hip.session.state(Registry).symbols, hip.session.state(Loaded).modules
-    require(symbol in symbols, missing, _UNREGISTERED if symbol else "")
+    if symbol not in symbols:
+        raise Probe(missing, _UNREGISTERED)
     binary, name = symbols[symbol]
     if (binary, context) not in modules:
         region = hip.session.sites.region(binary.address)
         try:
             module = _load(hip, context, _image(hip, binary.address), region and region.path)
-        except Status as status:  # <<<...>>> returns nothing, so the program could pass without its kernels
-            hip.session.reporter.give_up(status.reason)
-            raise Status(status.code) from None
+        except Probe as refusal:
+            if needed:  # the program could otherwise pass without its kernels
+                hip.session.reporter.give_up(refusal.hint)
+            raise
         modules[binary, context] = module
         for managed, allocation in binary.managed:
             with suppress(objects.NameNotFoundError):
@@ -193,26 +206,25 @@ def _registered(hip: Hip, symbol: int, context: Context, missing: Code) -> tuple
     return modules[binary, context], hip.process.string(name)
 
 
-def function(hip: Hip, address: int, context: Context) -> Function:
+def function(hip: Hip, address: int, context: Context, *, needed: bool = False) -> Function:
     """From the address of a kernel's stub, or from a function's handle."""
     if isinstance(found := hip.runtime.objects.get(address), Function):
         return found
     known = hip.session.state(Loaded).functions
     if (address, context) not in known:
-        module, name = _registered(hip, address, context, Code.InvalidDeviceFunction)
+        module, name = _registered(hip, address, context, Code.InvalidDeviceFunction, needed=needed)
         try:
             known[address, context] = module.function(hip, name)
-        except Status as status:
-            raise Status(Code.InvalidDeviceFunction, status.reason) from None
+        except Probe as refusal:
+            raise Probe(Code.InvalidDeviceFunction, refusal.hint) from None
     return known[address, context]
 
 
-def variable(hip: Hip, symbol: int) -> tuple[int, int]:
-    """Its address and size."""
+def variable(hip: Hip, symbol: int, *, needed: bool = False) -> Variable:
     if (found := hip.allocations.find(symbol)) and found.kind is Kind.MANAGED and found.start == symbol:
-        return found.start, found.size
-    module, name = _registered(hip, symbol, hip.context, Code.InvalidSymbol)
-    return module.variable(name)
+        return Variable(found.start, found.size, found.name)
+    module, name = _registered(hip, symbol, hip.context, Code.InvalidSymbol, needed=needed)
+    return module.variable(hip, name)
 
 
 @api.function()
@@ -258,11 +270,12 @@ def hipModuleLoadData(hip: Hip, out: Ptr, image: Ptr) -> None:
 def hipModuleLoad(hip: Hip, out: Ptr, name: Ptr) -> None:
     require(out)
     path = hip.process.path(hip.process.string(name))
-    require(path.is_file(), Code.FileNotFound, f"{path} is not a file")
+    if not path.is_file():
+        raise Probe(Code.FileNotFound, f"{path} is not a file")
     try:
         image = path.read_bytes()
     except OSError as error:
-        raise Status(Code.FileNotFound, f"cannot read {path}: {error.strerror}") from None
+        raise Probe(Code.FileNotFound, f"cannot read {path}: {error.strerror}") from None
     hip.create(out, _load(hip, hip.context, image, str(path)))
 
 
@@ -284,19 +297,19 @@ def hipModuleGetFunctionCount(hip: Hip, out: Ptr, handle: Ptr) -> None:
 
 @api.function(sited=True)
 def hipModuleGetGlobal(hip: Hip, out: Ptr, out_size: Ptr, handle: Ptr, name: Ptr) -> None:
-    address, size = hip.get(Module, handle).variable(hip.process.string(name))
+    address, size, _ = hip.get(Module, handle).variable(hip, hip.process.string(name))
     hip.put_any(out, "Q", address)
     hip.put_any(out_size, "Q", size)
 
 
 @api.function(sited=True)
 def hipGetSymbolAddress(hip: Hip, out: Ptr, symbol: Ptr) -> None:
-    hip.put(out, "Q", variable(hip, symbol)[0])
+    hip.put(out, "Q", variable(hip, symbol).start)
 
 
 @api.function(sited=True)
 def hipGetSymbolSize(hip: Hip, out: Ptr, symbol: Ptr) -> None:
-    hip.put(out, "Q", variable(hip, symbol)[1])
+    hip.put(out, "Q", variable(hip, symbol).size)
 
 
 @api.function(sited=True)

@@ -45,10 +45,15 @@ def _define(
 ) -> None:
     """Those of the four functions that HIP has for this kind of node."""
 
+    def checked(hip: Hip, *values: Any) -> Operation:
+        operation = make(hip, *values)
+        operation.check(hip, in_graph=True)
+        return operation
+
     def add(hip: Hip, out: int, handle: int, before: int, count: int, *values: Any) -> None:
         graph, nodes = hip.get(Graph, handle), nodes_at(hip, before, count)
         require(out)
-        hip.put(out, "Q", graph.add(hip, make(hip, *values), nodes).handle)
+        hip.put(out, "Q", graph.add(hip, checked(hip, *values), nodes).handle)
 
     def node_of(hip: Hip, handle: int) -> Node:
         node = hip.get(Node, handle)
@@ -59,10 +64,10 @@ def _define(
         hip.process.write(out, node_of(hip, handle).operation.parameters(hip))
 
     def change(hip: Hip, handle: int, *values: Any) -> None:
-        node_of(hip, handle).operation = make(hip, *values)
+        node_of(hip, handle).operation = checked(hip, *values)
 
     def change_executable(hip: Hip, executable: int, handle: int, *values: Any) -> None:
-        hip.get(Executable, executable).twin_of(node_of(hip, handle)).operation = make(hip, *values)
+        hip.get(Executable, executable).twin_of(node_of(hip, handle)).operation = checked(hip, *values)
 
     types = copies.types_of(make)
     family: dict[str, tuple[Any, ...]] = {
@@ -90,7 +95,7 @@ _define("Empty", 5, _empty)
 _define("EventWait", 6, _wait, what="Event")
 _define("EventRecord", 7, _record, what="Event")
 _define("MemAlloc", 10, pools.allocation_node)
-_define("MemFree", 11, pools.free)
+_define("MemFree", 11, pools.free_node)
 
 
 def _any(hip: Hip, parameters: Ptr) -> Operation:
@@ -100,7 +105,7 @@ def _any(hip: Hip, parameters: Ptr) -> Operation:
     handled: dict[int, Callable[[Hip, int], Operation]]
     pointed = {0: (kernel_node, 16), 1: (copies.copy_3d, 32), 2: (copies.fill_node, 16), 3: (_host, 16)}
     pointed[10] = pools.allocation_node, 16
-    handled = {4: _child, 5: lambda hip, _: _empty(hip), 6: _wait, 7: _record, 11: pools.free}
+    handled = {4: _child, 5: lambda hip, _: _empty(hip), 6: _wait, 7: _record, 11: pools.free_node}
     require(kind in pointed or kind in handled, Code.NotSupported, f"nodes of type {kind} are not supported")
     if kind in handled:
         return handled[kind](hip, first)

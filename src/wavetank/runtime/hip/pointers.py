@@ -10,6 +10,7 @@ from wavetank.runtime.hip.base import api
 from wavetank.runtime.hip.codes import Code, require
 from wavetank.runtime.hip.devices import wants_5
 from wavetank.runtime.hip.state import Hip, Operation
+from wavetank.runtime.probes import Probe
 from wavetank.runtime.table import Int, Ptr, Size, Status, UInt, by_value
 
 Location = Annotated[bytes, by_value(8)]
@@ -69,7 +70,8 @@ def hipPointerGetAttribute(hip: Hip, out: Ptr, attribute: Int, address: Ptr) -> 
         17: ("Q", found.pool.handle if found.pool else 0),
     }
     require(1 <= attribute <= max(answers) and not (attribute == 4 and found.on_device))
-    require(attribute in answers, Code.NotSupported, f"pointer attribute {attribute} is not supported")
+    if attribute not in answers:
+        raise Probe(Code.NotSupported, f"pointer attribute {attribute} is not supported")
     hip.put(out, *answers[attribute])
 
 

@@ -3,16 +3,19 @@
 import struct
 from dataclasses import dataclass, field
 
+from wavetank.runtime import misuse
 from wavetank.runtime.hip.allocations import Allocation, Kind
 from wavetank.runtime.hip.base import api
 from wavetank.runtime.hip.codes import require
-from wavetank.runtime.hip.memory import allocate, owned
+from wavetank.runtime.hip.memory import FREEABLE, allocate, note_freed, owned
+from wavetank.runtime.hip.refusals import refuse
+from wavetank.runtime.hip.spans import NO_ACCESS, READ, READ_WRITE
 from wavetank.runtime.hip.state import Context, Handle, Hip, Operation, Stream
+from wavetank.runtime.misuse import Frees
 from wavetank.runtime.table import Int, Ptr, Size
 
 _PROPERTIES = struct.Struct("4i72x")  # the kind, the handle types, and the location's kind and device
 _THRESHOLD, _RESERVED, _RESERVED_PEAK, _USED, _USED_PEAK = range(4, 9)  # hipMemPoolAttr
-_READ_WRITE = 3
 
 
 @dataclass(eq=False)
@@ -42,6 +45,7 @@ class Allocate(Operation):
     allocation: Allocation
 
     def start(self, hip: Hip, stream: Stream) -> None:
+        hip.session.state(Frees).forget(self.allocation)
         hip.allocations.add(self.allocation)  # for the host's calls, which come before the stream gets here
         stream.then(lambda: self.apply(hip))
 
@@ -60,7 +64,9 @@ class Free(Allocate):
     node_type = 11
 
     def start(self, hip: Hip, stream: Stream) -> None:
-        hip.session.freed(self.allocation.name)
+        if freed := hip.session.state(Frees).of(self.allocation):  # as when its graph is launched again
+            refuse(hip, misuse.double_free(freed))
+        note_freed(hip, self.allocation)
         stream.then(lambda: self.apply(hip))
 
     def apply(self, hip: Hip) -> bool:
@@ -78,11 +84,13 @@ def allocation_node(hip: Hip, parameters: Ptr) -> Operation:
         hip, Kind.DEVICE, size, ordinal=hip.runtime.context(ordinal).ordinal, may_leak=False
     )
     hip.put(parameters + _PROPERTIES.size + 24, "Q", allocation.start)
+    hip.runtime.graph_memory.add(allocation)
     return Allocate(allocation)
 
 
-def free(hip: Hip, address: Ptr) -> Operation:
-    return Free(owned(hip, address, Kind.DEVICE))
+def free_node(hip: Hip, address: Ptr) -> Operation:
+    require(address)
+    return Free(owned(hip, address, Kind.DEVICE, in_graph=True))
 
 
 @api.function(sited=True)
@@ -96,6 +104,7 @@ def hipMallocFromPoolAsync(hip: Hip, out: Ptr, size: Size, handle: Ptr, stream_h
         hip.allocations.add(allocation)
         hip.put(out, "Q", allocation.start)
         if stream.capture:
+            hip.runtime.graph_memory.add(allocation)
             hip.enqueue(stream, Allocate(allocation))
 
 
@@ -105,9 +114,12 @@ def hipMallocAsync(hip: Hip, out: Ptr, size: Size, stream: Ptr) -> None:
 
 
 @api.function(sited=True)
-def hipFreeAsync(hip: Hip, address: Ptr, stream: Ptr) -> None:
+def hipFreeAsync(hip: Hip, address: Ptr, handle: Ptr) -> None:
+    """HIP takes whatever hipFree does."""
     if address:
-        hip.enqueue(hip.stream(stream), free(hip, address))
+        stream = hip.stream(handle)
+        allocation = owned(hip, address, *FREEABLE, in_graph=bool(stream.capture))
+        hip.enqueue(stream, Free(allocation))
 
 
 @api.function()
@@ -162,21 +174,29 @@ def hipMemPoolSetAttribute(hip: Hip, handle: Ptr, attribute: Int, place: Ptr) ->
     (attributes[attribute],) = hip.process.get(place, "i" if attribute < _THRESHOLD else "Q")
 
 
-def set_access(hip: Hip, guests: set[int], descriptions: int, count: int) -> None:
+def access_descriptions(hip: Hip, descriptions: int, count: int) -> list[tuple[Context, int]]:
     """From an array of hipMemAccessDesc."""
     require(count)
+    found = []
     for index in range(count):
         _, ordinal, access = hip.process.get(descriptions + 12 * index, "3i")
-        (guests.add if access else guests.discard)(hip.runtime.context(ordinal).ordinal)
+        require(access in (NO_ACCESS, READ, READ_WRITE))
+        found.append((hip.runtime.context(ordinal), access))
+    return found
 
 
 @api.function()
 def hipMemPoolSetAccess(hip: Hip, handle: Ptr, descriptions: Ptr, count: Size) -> None:
-    set_access(hip, hip.get(Pool, handle).guests, descriptions, count)
+    guests = hip.get(Pool, handle).guests
+    for context, access in access_descriptions(hip, descriptions, count):
+        if access == NO_ACCESS:
+            guests.discard(context.ordinal)
+        else:
+            guests.add(context.ordinal)
     hip.allocations.refresh()
 
 
 @api.function()
 def hipMemPoolGetAccess(hip: Hip, out: Ptr, handle: Ptr, location: Ptr) -> None:
     pool, (_, ordinal) = hip.get(Pool, handle), hip.process.get(location, "2i")
-    hip.put(out, "i", _READ_WRITE * (ordinal == pool.ordinal or ordinal in pool.guests))
+    hip.put(out, "i", READ_WRITE if ordinal == pool.ordinal or ordinal in pool.guests else NO_ACCESS)

@@ -4,6 +4,7 @@ import struct
 from typing import Any
 
 from wavetank.devices import PRODUCTS, Model
+from wavetank.runtime.hip import environment
 from wavetank.runtime.hip.state import Runtime
 
 # Fields are ints unless a code for the struct module follows. A field that `properties` lacks is zero.
@@ -80,13 +81,13 @@ def properties(runtime: Runtime, ordinal: int) -> dict[str, Any]:
     slots = span * model.simds * model.wave_slots
     return dict.fromkeys(_SUPPORTED.split(), 1) | {
         "name": f"wavetank {model.name}".encode(),
-        "uuid": f"wavetank{ordinal:08}".encode(),
+        "uuid": environment.uuid(runtime.visible[ordinal]).encode(),
         "gcnArchName": model.target.id.encode(),
         "gcnArch": 100 * major + 10 * minor + int(model.target.name[-1], 16),
         "major": major,
         "minor": minor,
         "arch": _ARCH,
-        "pciBusID": ordinal + 1,
+        "pciBusID": runtime.visible[ordinal] + 1,
         "totalGlobalMem": runtime.session.settings.capacity,
         "totalConstMem": _LARGEST_INT,
         "memPitch": _LARGEST_INT,

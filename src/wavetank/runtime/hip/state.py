@@ -7,13 +7,16 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from wavetank import devices
+from wavetank.api.device import Device
 from wavetank.findings import Error, KernelError
 from wavetank.machine.job import Job
 from wavetank.machine.queues import Line, Marker, Queue, WaitFor
 from wavetank.runtime.arena import Block
 from wavetank.runtime.call import Call
-from wavetank.runtime.hip.allocations import Allocations
+from wavetank.runtime.hip import environment
+from wavetank.runtime.hip.allocations import Allocation, Allocations
 from wavetank.runtime.hip.codes import Code, require
+from wavetank.runtime.probes import Probe
 from wavetank.runtime.session import Session
 from wavetank.runtime.table import Status
 
@@ -49,6 +52,9 @@ class Operation:
     def label(self) -> str:
         return "empty" if type(self) is Operation else type(self).__name__.lower()
 
+    def check(self, hip: "Hip", *, in_graph: bool) -> None:
+        """Refuses it if the memory that it names will not do."""
+
     def start(self, hip: "Hip", stream: "Stream") -> None:
         pass
 
@@ -67,6 +73,7 @@ class Stream(Handle):
     capture: "Capture | None" = None
     tail: list["Node"] = field(default_factory=list)  # what the next captured node depends on
     branches: dict[int, "Stream"] = field(default_factory=dict)  # for the graphs that it launches
+    lane: int = 0  # for a graph's branch: see `Context.branch_queue`
     seen: int = 0  # how much of the null stream's work it has been put behind
 
     @property
@@ -83,7 +90,7 @@ class Stream(Handle):
         elif not self.flags & NON_BLOCKING:
             if self.seen != context.null.seen:
                 self.seen = context.null.seen
-                context.submit(self.line, WaitFor(context.mark(context.null.line)))
+                context.submit(self.line, WaitFor(context.end_of_null()))
             context.unjoined.add(self.line)
         context.submit(self.line, work)
 
@@ -112,9 +119,9 @@ class Context(Handle):
 
     missing = Code.InvalidContext
 
-    def __init__(self, session: Session, ordinal: int) -> None:
+    def __init__(self, device: Device, ordinal: int) -> None:
         self.ordinal = ordinal
-        self.device = device = session.device(ordinal)
+        self.device = device
         self.scheduler = device._scheduler
         self.wake = self.scheduler.wake
         # Only constructors and destructors use the device's own line. They must not wait behind a stream.
@@ -122,6 +129,9 @@ class Context(Handle):
         device._line = Line(0, Queue(len(self.scheduler.queues)))
         self.null = Stream(self, self.scheduler.line())
         self.unjoined: set[Line] = set()  # blocking streams with work that the null stream is not yet behind
+        # Streams with work that no `drain` has seen end, each with the number of its latest submission.
+        self.unseen: dict[Line, int] = {}
+        self._submissions = itertools.count()
         self.failure: Error | None = None
         self.flags = 0
         self.limits = {1: 1 << 20, 2: 8 << 20}  # printf's buffer and the heap, neither of which is bounded
@@ -129,6 +139,8 @@ class Context(Handle):
         # Their race checks hear of our events and waits, through which their own streams may be in order.
         self.others: list[Context] = []
         self._queues: dict[int, list[Queue]] = {}  # for each priority but the usual one
+        self._branch_queues: dict[int, Queue] = {}
+        self._end_of_null = 0, Marker(done=True)  # after this much of its work
         self.scheduler.on_finish.append(self._finished)
 
     def line(self, priority: int) -> Line:
@@ -136,18 +148,34 @@ class Context(Handle):
         if not priority:
             return self.scheduler.line()
         queues = self._queues.setdefault(priority, [])
-        line = self.scheduler.line(alone=len(queues) < self.scheduler._shared)
-        if len(queues) < self.scheduler._shared:
+        line = self.scheduler.line(alone=len(queues) < self.device.hw_queues)
+        if len(queues) < self.device.hw_queues:
             queues.append(line.queue)
         else:
-            line.queue.lines.remove(line)
+            line.queue.lines.pop()
             line.queue = min(queues, key=Queue.count_streams)
             line.queue.lines.append(line)
         return line
 
+    def branch_queue(self, lane: int) -> Queue:
+        """Graphs' branches share hardware queues with each other, and so never hold up a stream."""
+        number = lane % self.device.hw_queues
+        if number not in self._branch_queues:
+            line = self.scheduler.line(alone=True)
+            line.close()
+            self._branch_queues[number] = line.queue
+        return self._branch_queues[number]
+
+    def end_of_null(self) -> Marker:
+        """Every blocking stream waits for the same one."""
+        if self._end_of_null[0] != self.null.seen:
+            self._end_of_null = self.null.seen, self.mark(self.null.line)
+        return self._end_of_null[1]
+
     def submit(self, line: Line, work: Job | Marker | WaitFor) -> None:
         if not isinstance(work, Job):
             _tell(self.others, line, work)
+        self.unseen[line] = next(self._submissions)
         self.scheduler.submit(line, work, background=False)
 
     def mark(self, line: Line) -> Marker:
@@ -180,7 +208,10 @@ class Runtime:
         self.objects: dict[int, Handle] = {}
         self.contexts: dict[int, Context] = {}
         self.allocations = Allocations()
+        self.graph_memory: weakref.WeakSet[Allocation] = weakref.WeakSet()  # what graphs' nodes allocate
         self.captures: list[Capture] = []
+        self.visible = environment.visible_devices(session.environment, session.settings.devices)
+        self.launches_block = environment.launches_block(session.environment)
         session.on_exit.append(self._drain)
         session.on_end.append(self._release)
         session.on_touch.append(self._touched)
@@ -190,10 +221,16 @@ class Runtime:
         self.objects[thing.handle] = thing
         return thing
 
+    def require_device(self) -> None:
+        if not self.visible:
+            raise Probe(Code.NoDevice, "HIP_VISIBLE_DEVICES or CUDA_VISIBLE_DEVICES hides every device")
+
     def context(self, ordinal: int) -> Context:
         if ordinal not in self.contexts:
-            require(0 <= ordinal < self.session.settings.devices, Code.InvalidDevice)
-            context = self.contexts[ordinal] = self.register(Context(self.session, ordinal))
+            self.require_device()
+            require(0 <= ordinal < len(self.visible), Code.InvalidDevice)
+            device = self.session.device(self.visible[ordinal])
+            context = self.contexts[ordinal] = self.register(Context(device, ordinal))
             for other in self.contexts.values():
                 other.others = [each for each in self.contexts.values() if each is not other]
             self.allocations.memories[ordinal] = context.device._memory
@@ -217,15 +254,23 @@ class Runtime:
 
 
 def drain(call: Call, context: Context) -> None:
-    scheduler = context.scheduler
-    # Only what is there now: another thread may never stop adding more.
-    lines = [line for queue in scheduler.queues for line in queue.lines]
+    """Waits only for the work that is there now, since another thread may never stop adding more."""
+    scheduler, lines = context.scheduler, context.unseen.copy()
     markers = [context.mark(line) for line in lines if line.unfinished or scheduler.monitor]
-    call.wait(context.device, lambda: all(marker.done for marker in markers))
+    waiting = markers[::-1]
+
+    def finished() -> bool:
+        while waiting and waiting[-1].done:
+            waiting.pop()
+        return not waiting
+
+    call.wait(context.device, finished)
     if scheduler.idle:
         scheduler.host_saw(None)
     for marker in markers if context.others or not scheduler.idle else ():
         context.host_saw(marker)
+    context.unseen = {line: latest for line, latest in context.unseen.items() if latest != lines.get(line)}
+    context.unjoined = {line for line in context.unjoined if line in context.unseen}
 
 
 class Hip:
@@ -290,6 +335,8 @@ class Hip:
             self.refuse_implicit(stream)
             operation.start(self, stream)
             self.call.on_idle.add(stream.context.wake)
+            if self.runtime.launches_block:
+                self._wait_for(stream.context, self.end_of(stream))
 
     def refuse_implicit(self, stream: Stream) -> None:
         for capture in self.runtime.captures if stream is stream.context.null else ():
@@ -304,11 +351,14 @@ class Hip:
                 capture.spoil(Code.StreamCaptureUnsupported, "this cannot be called during a stream capture")
 
     def wait(self, context: Context, marker: Marker) -> None:
+        self._wait_for(context, marker)
+        context.raise_failure()
+
+    def _wait_for(self, context: Context, marker: Marker) -> None:
         for other in context.others:
             other.wake()
         self.call.wait(context.device, lambda: marker.done)
         context.host_saw(marker)
-        context.raise_failure()
 
     def end_of(self, stream: Stream) -> Marker:
         """Done when a wait for the stream would be over."""

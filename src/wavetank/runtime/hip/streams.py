@@ -12,10 +12,12 @@ from typing import TYPE_CHECKING
 from wavetank.machine.queues import Marker
 from wavetank.runtime.call import Call
 from wavetank.runtime.hip import copies
-from wavetank.runtime.hip.allocations import Span
 from wavetank.runtime.hip.base import api
 from wavetank.runtime.hip.codes import Code, require
+from wavetank.runtime.hip.refusals import refusing
+from wavetank.runtime.hip.spans import Span, locate_for_call
 from wavetank.runtime.hip.state import NON_BLOCKING, PER_THREAD, Context, Handle, Hip, Operation, Stream
+from wavetank.runtime.misuse import Access
 from wavetank.runtime.table import Int, Ptr, Size, Status, UInt
 
 if TYPE_CHECKING:
@@ -63,12 +65,16 @@ def hipStreamSynchronize(hip: Hip, handle: Ptr) -> None:
 def hipStreamQuery(hip: Hip, handle: Ptr) -> None:
     stream = hip.stream(handle)
     context = stream.context
-    lines = [stream.line, *(context.unjoined if stream is context.null else ())]
-    require(stream.capture or not any(line.unfinished for line in lines), Code.NotReady)
     if stream.capture:
-        hip.end_of(stream)
-    for line in lines:
+        hip.end_of(stream)  # which refuses
+    require(not stream.line.unfinished, Code.NotReady)
+    while stream is context.null and context.unjoined:
+        line = context.unjoined.pop()
+        if line.unfinished:
+            context.unjoined.add(line)
+            raise Status(Code.NotReady)
         context.host_saw(line)
+    context.host_saw(stream.line)
     context.raise_failure()
 
 
@@ -269,7 +275,9 @@ class _WaitForValue(Operation):
 
 
 def _wait_value(unit: int, hip: Hip, stream: int, address: int, value: int, flags: int, mask: int) -> None:
-    place = hip.allocations.span(address, unit, "value")
+    require(address)
+    with refusing(hip):
+        place = locate_for_call(hip, Access(address, unit, writes=False))
     require(place.host and flags <= len(_CONDITIONS))
     word = (ctypes.c_uint32 if unit == 4 else ctypes.c_uint64).from_address(place.host)
 
@@ -281,10 +289,13 @@ def _wait_value(unit: int, hip: Hip, stream: int, address: int, value: int, flag
     hip.enqueue(hip.stream(stream), _WaitForValue(place, holds))
 
 
-def _write_value(unit: int, hip: Hip, stream: int, address: int, value: int) -> None:
-    hip.enqueue(hip.stream(stream), copies.fill(hip, copies.Side(address), value, unit, 1))
+def _write_value(unit: int, hip: Hip, handle: int, address: int, value: int) -> None:
+    stream, fill = hip.stream(handle), copies.fill(copies.Side(address), value, unit, 1)
+    fill.check(hip, in_graph=bool(stream.capture))
+    hip.enqueue(stream, fill)
 
 
 for _unit, _type in ((4, UInt), (8, Size)):
-    api.define(f"hipStreamWaitValue{8 * _unit}", partial(_wait_value, _unit), Ptr, Ptr, _type, UInt, _type)
-    api.define(f"hipStreamWriteValue{8 * _unit}", partial(_write_value, _unit), Ptr, Ptr, _type)
+    _waits, _writes = partial(_wait_value, _unit), partial(_write_value, _unit)
+    api.define(f"hipStreamWaitValue{8 * _unit}", _waits, Ptr, Ptr, _type, UInt, _type, sited=True)
+    api.define(f"hipStreamWriteValue{8 * _unit}", _writes, Ptr, Ptr, _type, sited=True)

@@ -1,38 +1,34 @@
 """Addresses and memory managed apart: hipMemAddressReserve, hipMemCreate and hipMemMap.
 
-A reservation holds the bytes of whatever is mapped in it, so that neighbours are contiguous for kernels and
-for copies. They move to the handle only if it outlives its mapping.
+A handle owns the bytes, and each hipMemMap is an alias of them inside a reservation. So neighbours are
+contiguous, and one handle can be at several addresses. A device sees each run of neighbours to which it has
+the same access as one mapping, so that a load may straddle two of them.
 """
 
-import ctypes
-import mmap
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from wavetank.runtime.arena import PAGE, Block, libc
-from wavetank.runtime.hip.allocations import Allocation, Kind
+from wavetank.machine.memory import Mapping, Memory
+from wavetank.runtime import misuse
+from wavetank.runtime.aliases import Alias
+from wavetank.runtime.arena import PAGE, Block
+from wavetank.runtime.extents import Extents
+from wavetank.runtime.hip.allocations import Kind
 from wavetank.runtime.hip.base import api
 from wavetank.runtime.hip.codes import Code, require
-from wavetank.runtime.hip.pools import set_access
-from wavetank.runtime.hip.state import Handle, Hip, drain
+from wavetank.runtime.hip.pools import access_descriptions
+from wavetank.runtime.hip.refusals import refuse
+from wavetank.runtime.hip.spans import NO_ACCESS, READ_WRITE, Piece
+from wavetank.runtime.hip.state import Context, Handle, Hip, drain
+from wavetank.runtime.misuse import Freed, Frees
 from wavetank.runtime.session import Session
 from wavetank.runtime.table import Ptr, Size, Status
 
 
 @dataclass(eq=False)
 class Physical(Handle):
-    size: int
+    block: Block
     ordinal: int
     name: str
-    saved: Block | None = None
-    mapped: bool = False
-
-
-@dataclass(eq=False)
-class _Piece:
-    start: int
-    size: int
-    physical: Physical
-    guests: set[int] = field(default_factory=set)
 
 
 @dataclass(eq=False)
@@ -40,51 +36,92 @@ class _Reservation:
     block: Block
     start: int
     size: int
-    pieces: list[_Piece] = field(default_factory=list)
-    allocations: list[Allocation] = field(default_factory=list)
-
-    def covering(self, address: int, size: int) -> list[_Piece]:
-        found = [piece for piece in self.pieces if address <= piece.start <= address + size - piece.size]
-        require(size and sum(piece.size for piece in found) == size, reason="the range is not whole mappings")
-        return found
-
-    def publish(self, hip: Hip) -> None:
-        """One allocation for each run of neighbours that the same devices can reach."""
-        runs: list[Allocation] = []
-        for piece in sorted(self.pieces, key=lambda piece: piece.start):
-            if runs and runs[-1].start + runs[-1].size == piece.start and runs[-1].guests == piece.guests:
-                runs[-1].size += piece.size
-            else:
-                place, physical = (piece.start, piece.size, piece.start), piece.physical
-                runs.append(
-                    Allocation(
-                        Kind.MAPPED,
-                        *place,
-                        self.block,
-                        physical.name,
-                        physical.ordinal,
-                        guests=set(piece.guests),
-                    )
-                )
-        for context in list(hip.runtime.contexts.values()):
-            drain(hip.call, context)
-        for allocation in self.allocations:
-            hip.allocations.remove(allocation)
-        for allocation in runs:
-            hip.allocations.add(allocation)
-        self.allocations = runs
+    name: str
+    aliases: dict[int, Alias] = field(default_factory=dict)  # by address
 
 
-class _Reservations(list[_Reservation]):
+class _Virtual:
     def __init__(self, session: Session) -> None:
-        super().__init__()
+        self.reservations: Extents[_Reservation] = Extents()
+        self.freed_reservations = Frees(session)
+        self.released: dict[int, Freed] = {}  # by handle
+        session.on_end.append(self._close)
+
+    def _close(self) -> None:
+        for reservation in self.reservations:
+            while reservation.aliases:
+                reservation.aliases.popitem()[1].close(None)
+
+
+def _block(hip: Hip, size: int) -> Block:
+    try:
+        return hip.session.arena.allocate(size)
+    except MemoryError:
+        raise Status(Code.OutOfMemory) from None
 
 
 def _reservation(hip: Hip, address: int, size: int) -> _Reservation:
-    for each in hip.session.state(_Reservations):
-        if each.start <= address <= each.start + each.size - size:
-            return each
-    raise Status(Code.InvalidValue, "the range is not inside a reservation")
+    found = hip.session.state(_Virtual).reservations.find(address)
+    if found is None or address + size > found.start + found.size:
+        raise Status(Code.InvalidValue, "the range is not inside a reservation")
+    return found
+
+
+def _pieces(hip: Hip, address: int, size: int) -> list[Piece]:
+    """Those that make up exactly this range, or none."""
+    pieces, end = [], address + size
+    while address < end:
+        piece = hip.allocations.find(address)
+        if not isinstance(piece, Piece) or piece.start != address:
+            return []
+        pieces.append(piece)
+        address += piece.size
+    return pieces if address == end else []
+
+
+def _allow(hip: Hip, context: Context, pieces: list[Piece], access: int) -> None:
+    """Sets one device's access to some neighbours."""
+    if all(piece.access.get(context.ordinal, NO_ACCESS) == access for piece in pieces):
+        return
+    drain(hip.call, context)  # a kernel must not see the mappings half changed
+    memory = hip.allocations.memories[context.ordinal]
+    first, end = pieces[0], pieces[-1].start + pieces[-1].size
+    before, after = _take_out(memory, [first.start - 1, *(piece.start for piece in pieces), end])
+    runs = []
+    if before:
+        runs.append(_part(before, before.start, first.start))
+    if access != NO_ACCESS:
+        writable = access == READ_WRITE
+        runs.append(Mapping(first.start, end - first.start, first.host, writable, first.name, first.owner))
+    if after:
+        runs.append(_part(after, end, after.end))
+    for mapping in _joined(runs):
+        memory.add(mapping)
+    for piece in pieces:
+        piece.access[context.ordinal] = access
+
+
+def _take_out(memory: Memory, addresses: list[int]) -> tuple[Mapping | None, Mapping | None]:
+    """Removes the mappings at these addresses, and gives those that were at the first and the last."""
+    found = [memory.at(address) for address in addresses]
+    for mapping in dict.fromkeys(filter(None, found)):
+        memory.remove(mapping)
+    return found[0], found[-1]
+
+
+def _part(mapping: Mapping, start: int, end: int) -> Mapping:
+    host = mapping.host + start - mapping.start
+    return Mapping(start, end - start, host, mapping.writable, mapping.name, mapping.owner)
+
+
+def _joined(runs: list[Mapping]) -> list[Mapping]:
+    joined: list[Mapping] = []
+    for run in runs:
+        if joined and joined[-1].end == run.start and joined[-1].writable == run.writable:
+            joined[-1] = replace(joined[-1], size=joined[-1].size + run.size)
+        else:
+            joined.append(run)
+    return joined
 
 
 @api.function()
@@ -93,23 +130,28 @@ def hipMemGetAllocationGranularity(hip: Hip, out: Ptr, properties: Ptr) -> None:
     hip.put(out, "Q", PAGE)
 
 
-@api.function()
+@api.function(sited=True)
 def hipMemAddressReserve(hip: Hip, out: Ptr, size: Size, alignment: Size) -> None:
     require(out and size and not size % PAGE and not alignment & alignment - 1)
-    try:
-        block = hip.session.arena.allocate(size + alignment)
-    except MemoryError:
-        raise Status(Code.OutOfMemory) from None
+    block = _block(hip, size + alignment)
     start = block.address + -block.address % (alignment or 1)
-    hip.session.state(_Reservations).append(_Reservation(block, start, size))
+    name = hip.session.allocated(hip.call.site, size, may_leak=False)
+    hip.session.state(_Virtual).reservations.add(_Reservation(block, start, size, name))
     hip.put(out, "Q", start)
 
 
 @api.function(sited=True)
 def hipMemAddressFree(hip: Hip, address: Ptr, size: Size) -> None:
-    reservation = _reservation(hip, address, size)
-    require(size == reservation.size and not reservation.pieces)
-    hip.session.state(_Reservations).remove(reservation)
+    require(address and size)
+    state = hip.session.state(_Virtual)
+    reservation = state.reservations.find(address)
+    if reservation is None or reservation.start != address:
+        raise refuse(hip, misuse.bad_free(address, reservation, state.freed_reservations))
+    if size != reservation.size:
+        raise refuse(hip, misuse.wrong_size(reservation, size))
+    require(not reservation.aliases, reason="memory is still mapped in the range")
+    state.reservations.remove(reservation)
+    state.freed_reservations.add(reservation, hip.call.site)
 
 
 @api.function(sited=True)
@@ -117,54 +159,70 @@ def hipMemCreate(hip: Hip, out: Ptr, size: Size, properties: Ptr) -> None:
     require(out and size and not size % PAGE)
     require(size <= hip.session.settings.capacity, Code.OutOfMemory)
     context = hip.runtime.context(hip.process.get(properties, "4i")[3])
-    hip.create(out, Physical(size, context.ordinal, hip.session.allocated(hip.call.site, size)))
+    hip.create(out, Physical(_block(hip, size), context.ordinal, hip.session.allocated(hip.call.site, size)))
 
 
 @api.function(sited=True)
 def hipMemRelease(hip: Hip, handle: Ptr) -> None:
-    hip.session.freed(hip.destroy(Physical, handle).name)
+    require(handle)
+    released = hip.session.state(_Virtual).released
+    if handle in released:
+        raise refuse(hip, misuse.double_free(released[handle]))
+    if not isinstance(hip.runtime.objects.get(handle), Physical):
+        raise refuse(hip, misuse.bad_handle(handle))
+    physical = hip.destroy(Physical, handle)
+    hip.session.freed(physical.name)
+    released[handle] = Freed(0, physical.block.size, physical.name, hip.call.site)
 
 
 @api.function(sited=True)
-def hipMemMap(hip: Hip, address: Ptr, size: Size, offset: Size, handle: Ptr) -> None:
+def hipMemMap(hip: Hip, address: Ptr, size: Size, offset: Size, handle: Ptr, clients_mremap: Ptr) -> None:
     physical, reservation = hip.get(Physical, handle), _reservation(hip, address, size)
-    require(0 < size <= physical.size and not (offset or size % PAGE or address % PAGE))
+    require(0 < size <= physical.block.size and not (offset or size % PAGE or address % PAGE))
     require(not hip.allocations.find(address, size), reason="part of the range is mapped already")
-    require(
-        not physical.mapped, Code.NotSupported, "mapping memory at two addresses at once is not supported"
-    )
-    if physical.saved:
-        ctypes.memmove(address, physical.saved.address, size)
-    physical.mapped = True
-    reservation.pieces.append(_Piece(address, size, physical))
-    reservation.publish(hip)
+    piece = Piece(Kind.MAPPED, address, size, address, reservation.block, physical.name, physical.ordinal)
+    hip.allocations.add(piece)
+    hip.session.state(Frees).forget(piece)
+    reservation.aliases[address] = Alias(hip.call, clients_mremap, physical.block, address, size)
 
 
 @api.function(sited=True)
 def hipMemUnmap(hip: Hip, address: Ptr, size: Size) -> None:
-    reservation = _reservation(hip, address, size)
-    pieces = reservation.covering(address, size)
-    reservation.pieces = [piece for piece in reservation.pieces if piece not in pieces]
-    reservation.publish(hip)
+    require(address and size)
+    frees, pieces = hip.session.state(Frees), _pieces(hip, address, size)
+    if not pieces:
+        raise refuse(hip, _why_not_mapped(hip, address, size))
+    for context in list(hip.runtime.contexts.values()):
+        drain(hip.call, context)
+        _allow(hip, context, pieces, NO_ACCESS)
+    aliases = _reservation(hip, address, size).aliases
     for piece in pieces:
-        physical = piece.physical
-        physical.mapped = False
-        if physical.handle in hip.runtime.objects:
-            physical.saved = physical.saved or hip.session.arena.allocate(physical.size)
-            ctypes.memmove(physical.saved.address, piece.start, piece.size)
-    libc.madvise(address, size, mmap.MADV_REMOVE)
+        hip.allocations.remove(piece)
+        frees.add(piece, hip.call.site)
+        aliases.pop(piece.start).close(hip.call)
+
+
+def _why_not_mapped(hip: Hip, address: int, size: int) -> misuse.Misuse:
+    first = hip.allocations.find(address)
+    if first is None or first.start != address:
+        return misuse.bad_free(address, first, hip.session.state(Frees))
+    if first.kind is not Kind.MAPPED:
+        return misuse.wrong_kind(first, first.kind.value)
+    return misuse.wrong_size(first, size)
 
 
 @api.function(sited=True)
 def hipMemSetAccess(hip: Hip, address: Ptr, size: Size, descriptions: Ptr, count: Size) -> None:
-    reservation = _reservation(hip, address, size)
-    for piece in reservation.covering(address, size):
-        set_access(hip, piece.guests, descriptions, count)
-    reservation.publish(hip)
+    pieces = _pieces(hip, address, size)
+    require(pieces, reason="the range is not whole mappings")
+    for context, access in access_descriptions(hip, descriptions, count):
+        _allow(hip, context, pieces, access)
 
 
 @api.function(sited=True)
 def hipMemGetAccess(hip: Hip, out: Ptr, location: Ptr, address: Ptr) -> None:
-    allocation = hip.allocations.find(address)
-    require(allocation and allocation.kind is Kind.MAPPED)
-    hip.put(out, "Q", 3 * bool(allocation and hip.process.get(location, "2i")[1] in allocation.guests))
+    piece = hip.allocations.find(address)
+    if not isinstance(piece, Piece):
+        raise Status(Code.InvalidValue)
+    _, ordinal = hip.process.get(location, "2i")
+    hip.put(out, "Q", piece.access.get(ordinal, NO_ACCESS))

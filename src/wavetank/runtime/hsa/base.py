@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from wavetank.runtime.call import Call
 from wavetank.runtime.hsa import native
+from wavetank.runtime.probes import Probe
 from wavetank.runtime.table import Api, Status
 
 Item = TypeVar("Item")
@@ -95,7 +96,7 @@ Answers = Mapping[int, tuple[Any, ...]]
 def answer(call: Call, answers: Answers, attribute: int, out: int) -> None:
     require(out)
     if attribute not in answers:
-        raise Status(Code.INVALID_ARGUMENT, f"the attribute {attribute:#x} is not supported")
+        raise Probe(Code.INVALID_ARGUMENT, f"the attribute {attribute:#x} is not supported")
     call.process.write(out, struct.pack(*answers[attribute]))
 
 

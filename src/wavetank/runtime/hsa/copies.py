@@ -5,54 +5,63 @@ import time
 
 import numpy as np
 
-from wavetank.findings import Error, KernelError
-from wavetank.machine.bounds import OUT_OF_BOUNDS, USE_AFTER_FREE
-from wavetank.runtime import arena
+from wavetank.findings import Error
+from wavetank.runtime import arena, misuse
 from wavetank.runtime.call import Call
 from wavetank.runtime.hsa.base import Code, api, require
 from wavetank.runtime.hsa.processor import Step
 from wavetank.runtime.hsa.state import Runtime, runtime
+from wavetank.runtime.misuse import Access, Frees, Misuse
+from wavetank.runtime.pinning import Window
 from wavetank.runtime.process import BadAddress
+from wavetank.runtime.sites import Site
 from wavetank.runtime.table import Byte, Ptr, Size, Status, UInt
 
 
-def _locate(state: Runtime, address: int, size: int, access: str) -> int | None:
+def _locate(state: Runtime, access: Access) -> int | None:
     """Where this process sees it, or None for the program's own memory."""
-    mapping = state.mapping(address)
-    if (
-        mapping and mapping.host != mapping.start and mapping.start in state.buffers
-    ):  # locked, so still its own
+    address = access.address
+    found = state.buffers.find(address) or state.mapping(address)
+    if found is None:
+        if arena.START <= address < arena.START + arena.SIZE:
+            raise misuse.stray(access, state.session.state(Frees), state.buffers)
         return None
-    if mapping is None:
-        freed = (each for device in state.devices.values() for each in list(device._memory.freed))
-        stale = arena.START <= address < arena.START + arena.SIZE and next(
-            (each for each in freed if not each.distance(address)), None
-        )
-        if stale:
-            raise KernelError(
-                [USE_AFTER_FREE.finding(f"{access} of {stale.name}, which was freed", "free it later")]
-            )
-        return None
-    place = f"{access} of {size:,} bytes at offset {address - mapping.start:,} of {mapping.name}"
-    if address + size > mapping.end:
-        message = f"{place}, which has {mapping.size:,}"
-        raise KernelError([OUT_OF_BOUNDS.finding(message, "copy fewer bytes, or allocate more")])
-    return mapping.host + address - mapping.start
+    if address + access.size > found.start + found.size:
+        raise misuse.overrun(access, found)
+    return found.host + address - found.start
 
 
-def _copy(state: Runtime, to: int, source: int, size: int) -> None:
-    process = state.session.process
-    into, out_of = _locate(state, to, size, "write"), _locate(state, source, size, "read")
-    with state.session.traced("copies", "copy", bytes=size):
-        if into and out_of:
-            ctypes.memmove(into, out_of, size)
-        elif into:
-            process.read_into(into, source, size)
-        elif out_of:
-            process.write_from(out_of, to, size)
-        else:
-            process.write(to, process.read(source, size))
-    state.define(to, size)
+def _locate_for_host(state: Runtime, access: Access) -> int | None:
+    """The host does some copies itself, and to it locked memory is ordinary memory."""
+    buffer = state.buffers.find(access.address)
+    return None if buffer and isinstance(buffer.owner, Window) else _locate(state, access)
+
+
+def _copy(state: Runtime, to: int, source: int, size: int, site: Site, *, by_host: bool) -> bool:
+    """Says whether it could be done, and reports why not."""
+    process, locate = state.session.process, _locate_for_host if by_host else _locate
+    try:
+        into = locate(state, Access(to, size, writes=True))
+        out_of = locate(state, Access(source, size, writes=False))
+        with state.session.traced("copies", "copy", bytes=size):
+            if into and out_of:
+                ctypes.memmove(into, out_of, size)
+            elif into:
+                process.read_into(into, source, size)
+            elif out_of:
+                process.write_from(out_of, to, size)
+            else:
+                process.write(to, process.read(source, size))
+    except Misuse as mistake:
+        misuse.report(state.session, mistake.finding, site)
+    except BadAddress as error:
+        misuse.report(state.session, misuse.unreachable(error).finding, site)
+    except Error as error:
+        state.session.report_error(error, site)
+    else:
+        state.define(to, size)
+        return True
+    return False
 
 
 @api.function(sited=True)
@@ -60,23 +69,24 @@ def hsa_memory_copy(call: Call, to: Ptr, source: Ptr, size: Size) -> None:
     state = runtime(call)
     require(to, source)
     if size:
-        _copy(state, to, source, size)
+        require(_copy(state, to, source, size, call.site, by_host=True), otherwise=Code.ERROR)
 
 
 @api.function(sited=True)
 def hsa_amd_memory_fill(call: Call, address: Ptr, value: UInt, count: Size) -> None:
-    state = runtime(call)
+    state, access = runtime(call), Access(address, 4 * count, writes=True)
     require(address, not address % 4)
     if not count:
         return
-    if state.mapping(address) is None:
-        raise Status(Code.INVALID_ALLOCATION, f"{address:#x} is not in an allocation")
-    if host := _locate(state, address, 4 * count, "write"):
-        np.frombuffer(arena.view(host, 4 * count), np.uint32)[:] = value
-    else:
-        call.process.read(address + 4 * count - 1 & (1 << 64) - 1, 1)
-        call.process.write(address, value.to_bytes(4, "little") * count)
-    state.define(address, 4 * count)
+    try:
+        host = _locate(state, access)
+        if host is None:
+            raise misuse.stray(access, call.session.state(Frees), ())
+    except Misuse as mistake:
+        misuse.report(call.session, mistake.finding, call.site)
+        raise Status(Code.INVALID_ALLOCATION) from None
+    np.frombuffer(arena.view(host, access.size), np.uint32)[:] = value
+    state.define(address, access.size)
 
 
 @api.function(sited=True)
@@ -101,14 +111,7 @@ def hsa_amd_memory_async_copy(
 
     def copy() -> None:
         start = time.monotonic_ns()
-        try:
-            _copy(state, to, source, size)
-        except Error as error:
-            state.session.report_error(error, site)
-        except BadAddress as error:
-            state.session.report(
-                [OUT_OF_BOUNDS.finding(str(error), "check the copy's pointers and size")], site
-            )
+        _copy(state, to, source, size, site, by_host=False)
         done.complete(start)
 
     if size:  # with nothing to copy, ROCr leaves the signal alone too

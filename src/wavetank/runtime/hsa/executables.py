@@ -15,9 +15,13 @@ from wavetank.objects import CodeObject
 from wavetank.runtime.call import Call
 from wavetank.runtime.hsa.base import NEAREST, Code, answer, api, look_up, require, visit
 from wavetank.runtime.hsa.state import runtime
+from wavetank.runtime.probes import Probe
+from wavetank.runtime.session import Session
+from wavetank.runtime.sites import Site
 from wavetank.runtime.table import Int, Ptr, Size, Status, UInt
 
 _LARGEST = 1 << 32
+_WRONG_TARGET = "elf-target-mismatch"
 _HIDING = ("elf-symbols-stripped", "elf-no-kernels", "elf-kernel-not-exported")
 
 
@@ -188,10 +192,29 @@ def hsa_executable_agent_global_variable_define(
     _define(call, _unfrozen(call, handle), [Symbol(call.process.string(name), agent, address)])
 
 
+class _Tries:
+    """A program may try code for one chip after another. That is an error only if none of it loads."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self.loaded = False
+        self.refused: list[tuple[list[Finding], Site]] = []
+        session.on_end.append(self._report)
+
+    def _report(self) -> None:
+        for findings, site in [] if self.loaded else self.refused:
+            self._session.report(findings, site)
+
+
 def _refuse(call: Call, reader: Reader, findings: list[Finding]) -> Status:
-    call.session.report((replace(each, file=reader.file, severity="error") for each in findings), call.site)
+    errors = [replace(each, file=reader.file, severity="error") for each in findings]
     statuses = RULES[findings[0].rule].statuses
-    return Status(Code.named(statuses[0] if statuses else "") or Code.INVALID_CODE_OBJECT)
+    code = Code.named(statuses[0] if statuses else "") or Code.INVALID_CODE_OBJECT
+    if findings[0].rule == _WRONG_TARGET:
+        call.session.state(_Tries).refused.append((errors, call.site))
+        return Probe(code, findings[0].message)
+    call.session.report(errors, call.site)
+    return Status(code)
 
 
 def _open(call: Call, reader: Reader, device: Device) -> tuple[CodeObject, list[Finding]]:
@@ -214,7 +237,7 @@ def _open(call: Call, reader: Reader, device: Device) -> tuple[CodeObject, list[
 def _load(call: Call, handle: int, agent: int, reader: Reader) -> int:
     state, program = runtime(call), _unfrozen(call, handle)
     if (device := state.agent(agent)) is None:
-        raise Status(Code.INCOMPATIBLE_ARGUMENTS, "the agent is the CPU, which runs no code objects")
+        raise Probe(Code.INCOMPATIBLE_ARGUMENTS, "the agent is the CPU, which runs no code objects")
     code, findings = _open(call, reader, device)
     needed = {symbol.name for symbol in code.symbols if not symbol.defined}
     externals = {
@@ -239,6 +262,7 @@ def _load(call: Call, handle: int, agent: int, reader: Reader) -> int:
             address = each.address + executable.base * (not each.absolute)
             symbols[each.name] = Symbol(each.name, agent, address, each.size, constant, kernel)
     _define(call, program, list(symbols.values()))
+    call.session.state(_Tries).loaded = True
     program.hiding += hiding
     program.kernels |= {
         executable.base + at: Kernel(device, executable, each) for at, each in kernels.items()

@@ -4,10 +4,12 @@ import struct
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from wavetank.runtime import misuse
 from wavetank.runtime.arena import PAGE, Block
 from wavetank.runtime.call import Call
 from wavetank.runtime.hsa.base import CPU, Answers, Code, answer, api, look_up, require, visit
 from wavetank.runtime.hsa.state import Runtime, runtime
+from wavetank.runtime.misuse import Frees
 from wavetank.runtime.pinning import Window
 from wavetank.runtime.table import Int, Ptr, Size, Status, UInt
 from wavetank.sanitizers.kernargs import UNWRITTEN
@@ -30,12 +32,14 @@ class Pool(NamedTuple):
 
 @dataclass(eq=False)
 class Buffer:
-    address: int
+    start: int
     size: int
+    host: int  # where this process sees it
     name: str
     pool: Pool
     owner: Block | Window
     agents: set[int] = field(default_factory=set)  # that may access it
+    fresh: bool = False  # nothing has written it yet
     patterned: bool = False
     locks: int = 1
     user_data: int = 0
@@ -114,15 +118,17 @@ def _allocate(call: Call, pool: Pool, size: int, out: int, agents: set[int]) -> 
     except MemoryError:
         raise Status(Code.OUT_OF_RESOURCES) from None
     call.process.put(out, "Q", block.address)
-    buffer = Buffer(block.address, size, session.allocated(call.site, size), pool, block, agents)
+    buffer = Buffer(
+        block.address, size, block.address, session.allocated(call.site, size), pool, block, fresh=fresh
+    )
     state.used[pool.agent] += size
     # A kernel that is not checked would run on the pattern, with nothing to say why it went wrong.
     all_checked = session.settings.checks != "bounds" and not session.settings.kernels
     if pool.flags & _KERNARG and size <= _PATTERNED and all_checked:
         block.view()[:] = (UNWRITTEN * (size // 4 + 1))[:size]
         buffer.patterned = True
-    state.buffers[block.address] = buffer
-    state.map(block.address, size, block.address, buffer.name, block, fresh)
+    state.buffers.add(buffer)
+    state.allow(buffer, agents)
 
 
 @api.function(sited=True)
@@ -142,8 +148,9 @@ def hsa_amd_memory_pool_allocate(call: Call, handle: Ptr, size: Size, _flags: UI
 
 def release(call: Call, buffer: Buffer) -> None:
     state = runtime(call)
-    del state.buffers[buffer.address]
-    state.unmap(buffer.address)
+    state.buffers.remove(buffer)
+    state.unmap(buffer.start)
+    call.session.state(Frees).add(buffer, call.site)
     call.session.freed(buffer.name)
     if isinstance(buffer.owner, Window):
         call.session.pins.unpin(call, buffer.owner)
@@ -153,11 +160,18 @@ def release(call: Call, buffer: Buffer) -> None:
 
 @api.function("hsa_amd_memory_pool_free", sited=True)
 def hsa_memory_free(call: Call, address: Ptr) -> None:
-    buffer = runtime(call).buffers.get(address)
-    if buffer and isinstance(buffer.owner, Block):
+    buffer = runtime(call).buffers.find(address)
+    if not address:
+        return
+    if buffer is None or buffer.start != address:
+        mistake = misuse.bad_free(address, buffer, call.session.state(Frees))
+    elif isinstance(buffer.owner, Window):
+        mistake = misuse.wrong_kind(buffer, "locked host memory")
+    else:
         release(call, buffer)
-    elif address:
-        raise Status(Code.INVALID_ALLOCATION, f"{address:#x} was not allocated, or has been freed already")
+        return
+    misuse.report(call.session, mistake.finding, call.site)
+    raise Status(Code.INVALID_ALLOCATION)
 
 
 @api.function()
@@ -167,9 +181,9 @@ def hsa_amd_agents_allow_access(call: Call, count: UInt, agents: Ptr, flags: Ptr
     handles = call.process.get(agents, f"{count}Q")
     for handle in handles:
         state.agent(handle)
-    if (buffer := state.buffer(address)) is None:
+    if (buffer := state.buffers.find(address)) is None:
         raise Status(Code.ERROR, f"{address:#x} is not in an allocation")
-    buffer.agents = {buffer.pool.agent, *handles}
+    state.allow(buffer, handles)
 
 
 @api.function()
@@ -193,17 +207,17 @@ def hsa_amd_memory_lock(call: Call, address: Ptr, size: Size, agents: Ptr, count
     allowed = {CPU, *(call.process.get(agents, f"{count}Q") if agents else state.devices)}
     for handle in allowed:
         state.agent(handle)
-    met = [b for b in state.buffers.values() if b.address < address + size and address < b.address + b.size]
-    if not met:
+    buffer = state.buffers.find(address, size)
+    if buffer is None:
         window = session.pins.pin(call, address, size)
         name = session.allocated(call.site, size, may_leak=False)
-        state.buffers[address] = Buffer(address, size, name, Pool(CPU, _COARSE), window, allowed)
-        state.map(address, size, window.host, name, window)
-    elif met[0].address <= address and address + size <= met[0].address + met[0].size:
-        met[0].locks += 1
-        met[0].agents |= allowed
+        buffer = Buffer(address, size, window.host, name, Pool(CPU, _COARSE), window)
+        state.buffers.add(buffer)
+    elif buffer.start <= address and address + size <= buffer.start + buffer.size:
+        buffer.locks += 1
     else:
         raise Status(Code.NOT_SUPPORTED, "locking a range that partly overlaps a locked one is not supported")
+    state.allow(buffer, allowed)
     call.process.put(out, "Q", address)
 
 
@@ -215,9 +229,9 @@ def hsa_amd_memory_lock_to_pool(
     hsa_amd_memory_lock(call, address, size, agents, count, out)
 
 
-@api.function()
+@api.function(sited=True)
 def hsa_amd_memory_unlock(call: Call, address: Ptr) -> None:
-    if (buffer := runtime(call).buffer(address)) and isinstance(buffer.owner, Window):
+    if (buffer := runtime(call).buffers.find(address)) and isinstance(buffer.owner, Window):
         buffer.locks -= 1
         if not buffer.locks:
             release(call, buffer)
@@ -225,13 +239,13 @@ def hsa_amd_memory_unlock(call: Call, address: Ptr) -> None:
 
 @api.function()
 def hsa_amd_pointer_info(call: Call, address: Ptr, out: Ptr, allocate: Ptr, count: Ptr, agents: Ptr) -> None:
-    buffer, process = runtime(call).buffer(address), call.process
+    buffer, process = runtime(call).buffers.find(address), call.process
     require(address, out)
     [room] = process.get(out, "I")
     require(room)
     info = bytes(_POINTER_INFO.size)
     if buffer:
-        kind, start, pool = 1 + isinstance(buffer.owner, Window), buffer.address, buffer.pool
+        kind, start, pool = 1 + isinstance(buffer.owner, Window), buffer.start, buffer.pool
         host = start * (CPU in buffer.agents)
         info = _POINTER_INFO.pack(
             0, kind, start, host, buffer.size, buffer.user_data, pool.agent, pool.flags, True
@@ -249,4 +263,7 @@ def hsa_amd_pointer_info(call: Call, address: Ptr, out: Ptr, allocate: Ptr, coun
 
 @api.function()
 def hsa_amd_pointer_info_set_userdata(call: Call, address: Ptr, data: Ptr) -> None:
-    look_up(runtime(call).buffers, address, Code.INVALID_ARGUMENT).user_data = data
+    buffer = runtime(call).buffers.find(address)
+    if buffer is None or buffer.start != address:
+        raise Status(Code.INVALID_ARGUMENT)
+    buffer.user_data = data

@@ -4,7 +4,8 @@ from wavetank.runtime.call import Call
 from wavetank.runtime.hsa.base import Code, answer, api, look_up, require
 from wavetank.runtime.hsa.ring import Ring
 from wavetank.runtime.hsa.state import runtime
-from wavetank.runtime.table import Int, Long, Ptr, Status, UInt
+from wavetank.runtime.probes import Probe
+from wavetank.runtime.table import Int, Long, Ptr, UInt
 
 MOST_QUEUES = 128
 SIZES = 64, 1 << 17  # the fewest and the most packets
@@ -37,7 +38,7 @@ def hsa_queue_create(
     count = sum(queue.agent == agent for queue in state.processor.queues.values())
     require(size <= SIZES[1], count < MOST_QUEUES, otherwise=Code.OUT_OF_RESOURCES)
     if size < SIZES[0]:
-        raise Status(Code.INVALID_ARGUMENT, f"a queue needs at least {SIZES[0]} packets, not {size}")
+        raise Probe(Code.INVALID_ARGUMENT, f"a queue needs at least {SIZES[0]} packets, not {size}")
     if callback:
         call.start_errands()
     queue = Ring(state, agent, size, kind, (callback, data))

@@ -77,8 +77,8 @@ class Ring:
         _HEAD.pack_into(contents, 0, kind, 1, slots.address, self.doorbell.handle, size, 0, self.number)
         page.view()[: len(contents)] = contents
         self._slots[::_PACKET] = bytes([_INVALID]) * size
-        state.map(page.address, page.size, page.address, "the queue", page)
-        state.map(slots.address, slots.size, slots.address, "the queue's packets", slots)
+        state.map(page, "the queue")
+        state.map(slots, "the queue's packets")
         self._next = self._end = self._turn = 0
         self._sites: deque[tuple[int, Site]] = deque(maxlen=size)
         self._failed = False
@@ -234,13 +234,13 @@ class Ring:
 
     def _review_pointers(self, kernel: "Kernel", job: Job) -> None:
         state, block = self._state, job.arguments.block
-        own = state.buffer(job.kernarg.start)
+        own = state.buffers.find(job.kernarg.start)
         slots = (a.offset for a in kernel.info.arguments if a.kind == "global_buffer")
-        given = (state.buffer(int.from_bytes(block[at : at + 8], "little")) for at in slots)
+        given = (state.buffers.find(int.from_bytes(block[at : at + 8], "little")) for at in slots)
         for buffer in dict.fromkeys(filter(None, (own, *given))):
             if buffer.patterned and buffer is not own:  # it is data after all, so it gets hardware's zeros
                 buffer.patterned = False
-                words = np.frombuffer(arena.view(buffer.address, buffer.size & ~3), np.uint32)
+                words = np.frombuffer(arena.view(buffer.host, buffer.size & ~3), np.uint32)
                 words[words == int.from_bytes(UNWRITTEN, "little")] = 0
             if self.agent not in buffer.agents:
                 finding = packets.NOT_ALLOWED.finding(

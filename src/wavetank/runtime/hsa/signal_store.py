@@ -76,7 +76,7 @@ class Signals:
     def create(self, value: int, kind: int = USER) -> Signal:
         if not self._free:
             slab = self._state.session.arena.allocate(_SLAB)
-            self._state.map(slab.address, _SLAB, slab.address, "the signals", slab)
+            self._state.map(slab, "the signals")
             self._free.extend(range(slab.address, slab.address + _SLAB, _SIZE))
         handle = self._free.popleft()
         ctypes.memset(handle, 0, _SIZE)

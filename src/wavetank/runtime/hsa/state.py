@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from wavetank.api.device import Device
@@ -10,6 +10,7 @@ from wavetank.api.kernel import Kernel
 from wavetank.machine.memory import Mapping
 from wavetank.runtime.arena import PAGE, Block
 from wavetank.runtime.call import Call
+from wavetank.runtime.extents import Extents
 from wavetank.runtime.hsa.base import CPU, Code, require
 from wavetank.runtime.hsa.processor import Processor
 from wavetank.runtime.session import Session
@@ -26,7 +27,7 @@ class Runtime:
         self.give_up = 0  # a function of the client's that ends it
         self.devices = {CPU + 1 + n: session.device(n) for n in range(session.settings.devices)}
         self.handles: Iterator[int] = itertools.count(0x10_0000, 0x10)
-        self.buffers: dict[int, Buffer] = {}
+        self.buffers: Extents[Buffer] = Extents()
         self.used: Counter[int] = Counter()  # bytes, by agent
         self.readers: dict[int, Reader] = {}
         self.programs: dict[int, Program] = {}
@@ -42,18 +43,18 @@ class Runtime:
         require(handle == CPU or handle in self.devices, otherwise=Code.INVALID_AGENT)
         return self.devices.get(handle)
 
-    def map(
-        self,
-        start: int,
-        size: int,
-        host: int,
-        name: str,
-        owner: object,
-        fresh: bool = False,
-        internal: bool = False,
-    ) -> None:
+    def map(self, block: Block, name: str) -> None:
+        """For every device."""
         for device in self.devices.values():
-            device._memory.add(Mapping(start, size, host, True, name, owner, fresh, internal=internal))
+            device._memory.add(Mapping(block.address, block.size, block.address, True, name, block))
+
+    def allow(self, buffer: "Buffer", agents: Iterable[int]) -> None:
+        """Only these agents' kernels can reach it, besides those that could already."""
+        for agent in set(agents) - buffer.agents:
+            buffer.agents.add(agent)
+            if device := self.devices.get(agent):
+                place = buffer.start, buffer.size, buffer.host
+                device._memory.add(Mapping(*place, True, buffer.name, buffer.owner, buffer.fresh))
 
     def unmap(self, start: int) -> None:
         for device in self.devices.values():
@@ -63,18 +64,14 @@ class Runtime:
     def mapping(self, address: int) -> Mapping | None:
         return next(filter(None, (device._memory.at(address) for device in self.devices.values())), None)
 
-    def buffer(self, address: int) -> "Buffer | None":
-        mapping = self.mapping(address)
-        return self.buffers.get(mapping.start) if mapping else None
-
     def define(self, address: int, size: int) -> None:
         for device in self.devices.values():
             device._memory.define(address, size)
 
     def _touched(self, address: int) -> Block | None:
         """The host may now write any of it unseen."""
-        if buffer := self.buffer(address - address % PAGE):
-            self.define(buffer.address, buffer.size)
+        if buffer := self.buffers.find(address - address % PAGE):
+            self.define(buffer.start, buffer.size)
         return buffer.owner if buffer and isinstance(buffer.owner, Block) else None
 
 

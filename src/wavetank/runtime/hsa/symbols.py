@@ -8,24 +8,24 @@ from wavetank.runtime.call import Call
 from wavetank.runtime.hsa.base import Answers, Code, answer, api, look_up, require, visit
 from wavetank.runtime.hsa.executables import Loaded, Program, program_of
 from wavetank.runtime.hsa.state import runtime
+from wavetank.runtime.probes import Probe
 from wavetank.runtime.table import Int, Ptr, Status
 
 
 def _missing(call: Call, program: Program, name: str, agent: int) -> Status:
-    """Programs probe for optional variables, so only a likely mistake is explained."""
     names = {known for known, _ in program.symbols}
-    reason = ""
+    reason = f"there is no symbol {name}"
     if name in names:
         reason = (
             f"{name} belongs to {'another' if agent else 'an'} agent; pass the one that it was loaded for"
         )
     elif f"{name}.kd" in names:
         reason = f"there is no symbol {name}; a kernel's is its name and .kd, as in {name}.kd"
-    elif program.hiding:
+    elif program.hiding and name.endswith(".kd"):
         call.session.report((replace(each, severity="error") for each in program.hiding), call.site)
     elif name.endswith(".kd"):
         reason = f"there is no kernel {name}; `wavetank info` lists the mangled names"
-    return Status(Code.INVALID_SYMBOL_NAME, reason)
+    return Probe(Code.INVALID_SYMBOL_NAME, reason)
 
 
 def _find(call: Call, program: Program, name: str, agent: int, out: int) -> None:

@@ -6,7 +6,8 @@ from wavetank.runtime.call import Call
 from wavetank.runtime.hsa import executables, memory, native
 from wavetank.runtime.hsa.base import FREQUENCY, Answers, Code, answer, api, look_up, require
 from wavetank.runtime.hsa.state import Runtime, runtime
-from wavetank.runtime.table import Int, Ptr, Short, Size, Status
+from wavetank.runtime.probes import Probe
+from wavetank.runtime.table import Int, Ptr, Short, Size
 
 _LOADER = 0x201
 _EXTENSIONS = {
@@ -27,7 +28,7 @@ def hsa_init(call: Call, give_up: Ptr) -> None:
     state.users, state.give_up = state.users + 1, give_up
 
 
-@api.function()
+@api.function(sited=True)
 def hsa_shut_down(call: Call) -> None:
     state = runtime(call)
     if state.users == 1:
@@ -36,7 +37,7 @@ def hsa_shut_down(call: Call) -> None:
         state.processor.clear()
         for program in list(state.programs):
             executables.hsa_executable_destroy(call, program)
-        for buffer in list(state.buffers.values()):
+        for buffer in state.buffers:
             memory.release(call, buffer)
         state.readers.clear()
         state.groups.clear()
@@ -126,5 +127,5 @@ def hsa_extension_table(call: Call, extension: Short, major: Short, size: Size, 
     require(size, out)
     if (extension, major) != (_LOADER, 1):
         name = _EXTENSIONS.get(extension, f"extension {extension:#x}")
-        raise Status(Code.NOT_SUPPORTED, f"version {major} of {name} is not supported")
+        raise Probe(Code.NOT_SUPPORTED, f"version {major} of {name} is not supported")
     call.process.write(out, call.process.read(table, min(size, 8 * len(native.LOADER))))

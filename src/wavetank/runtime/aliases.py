@@ -1,0 +1,52 @@
+"""Shows shared memory at a second address too, both here and in the client.
+
+Asked to move 0 bytes of a shared mapping, mremap leaves it in place and maps the same pages again.
+"""
+
+import ctypes
+from collections.abc import Callable
+from functools import partial
+
+from wavetank.findings import UnsupportedError
+from wavetank.runtime.arena import Block, libc
+from wavetank.runtime.call import Call
+from wavetank.runtime.extents import Extents
+
+_ANYWHERE, _THERE = 1, 3  # MREMAP_MAYMOVE, and that with MREMAP_FIXED
+_FAILED = (1 << 64) - 1
+
+libc.mremap.restype = ctypes.c_size_t
+libc.mremap.argtypes = [ctypes.c_size_t] * 5
+
+Remap = Callable[..., int]  # one process's mremap
+
+
+class Alias:
+    """`start` is inside another block, which this hides until it is closed."""
+
+    def __init__(self, call: Call, clients_mremap: int, source: Block, start: int, size: int) -> None:
+        self.start, self.size, self.name = start, size, "an alias"
+        self.source = source
+        self._clients_mremap = clients_mremap
+        self._hidden_in_client = self._cover(partial(call.invoke, clients_mremap))
+        self._hidden_here = self._cover(libc.mremap)
+        live.add(self)
+
+    def _cover(self, remap: Remap) -> int:
+        """Gives the address at which the hidden pages are kept."""
+        kept = remap(self.start, 0, self.size, _ANYWHERE, 0)
+        if _FAILED in (kept, remap(self.source.address, 0, self.size, _THERE, self.start)):
+            raise UnsupportedError("the system allows no more mappings; raise vm.max_map_count")
+        return kept
+
+    def close(self, call: Call | None) -> None:
+        """With no call if the client has gone."""
+        live.remove(self)
+        libc.mremap(self._hidden_here, self.size, self.size, _THERE, self.start)
+        if call:
+            call.invoke(
+                self._clients_mremap, self._hidden_in_client, self.size, self.size, _THERE, self.start
+            )
+
+
+live: Extents[Alias] = Extents()  # of every process of the run

@@ -1,0 +1,42 @@
+"""Stretches of addresses that do not overlap, and the search for the one around an address."""
+
+from bisect import bisect_left, bisect_right, insort
+from collections.abc import Iterator
+from operator import attrgetter
+from typing import Generic, Protocol, TypeVar
+
+_start = attrgetter("start")
+
+
+class Extent(Protocol):
+    """An allocation, a mapping or a variable."""
+
+    @property
+    def start(self) -> int: ...
+    @property
+    def size(self) -> int: ...
+    @property
+    def name(self) -> str: ...
+
+
+Item = TypeVar("Item", bound=Extent)
+
+
+class Extents(Generic[Item]):
+    def __init__(self) -> None:
+        self._ordered: list[Item] = []
+
+    def __iter__(self) -> Iterator[Item]:
+        return iter(self._ordered.copy())
+
+    def add(self, item: Item) -> None:
+        insort(self._ordered, item, key=_start)
+
+    def remove(self, item: Item) -> None:
+        del self._ordered[bisect_left(self._ordered, item.start, key=_start)]
+
+    def find(self, address: int, size: int = 1) -> Item | None:
+        """The last that overlaps these bytes."""
+        index = bisect_right(self._ordered, address + size - 1, key=_start) - 1
+        found = self._ordered[index] if index >= 0 else None
+        return found if found and address < found.start + found.size else None

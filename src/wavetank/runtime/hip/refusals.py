@@ -1,0 +1,66 @@
+"""Calls that HIP refuses, and which of them are findings.
+
+A misuse of memory always is. A refused launch is one only if the program never looks at the status, as
+the call's result or through hipGetLastError, since programs try launches to see what fits.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from wavetank.findings import Finding
+from wavetank.runtime import callers, misuse
+from wavetank.runtime.hip.base import api
+from wavetank.runtime.hip.codes import Code
+from wavetank.runtime.hip.state import Hip
+from wavetank.runtime.misuse import Misuse
+from wavetank.runtime.probes import Probe
+from wavetank.runtime.session import Session
+from wavetank.runtime.sites import Site
+from wavetank.runtime.table import Status
+
+
+def refuse(hip: Hip, mistake: Misuse, code: int = Code.InvalidValue) -> Status:
+    """Reports it, and gives the status to raise."""
+    misuse.report(hip.session, mistake.finding, hip.call.site)
+    return Status(code)
+
+
+@contextmanager
+def refusing(hip: Hip) -> Iterator[None]:
+    try:
+        yield
+    except Misuse as mistake:
+        raise refuse(hip, mistake) from None
+
+
+class _Unread:
+    """By thread, the findings of calls whose status the program has yet to look at."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self.findings: defaultdict[Hip, dict[tuple[Site, str], Finding]] = defaultdict(dict)
+        session.on_end.append(self._report)
+
+    def _report(self) -> None:
+        for findings in self.findings.values():
+            for (site, _), finding in findings.items():
+                misuse.report(self._session, finding, site)
+
+
+def unless_handled(hip: Hip, findings: Iterable[Finding], code: int) -> Status:
+    """Gives the status to raise. The findings are reported at the end if nothing has looked at it."""
+    findings = list(findings)
+    if not callers.reads_status(hip.call):
+        unread = hip.session.state(_Unread).findings[hip]
+        for finding in findings:
+            unread.setdefault((hip.call.site, finding.rule), finding)
+    return Probe(code, "; ".join(finding.message for finding in findings))
+
+
+@api.function(sited=True, exported=False)
+def last_error_given(hip: Hip) -> None:
+    """hipGetLastError or its like is about to return an error. Programs also call that just to clear one."""
+    unread = hip.session.state(_Unread).findings
+    if hip in unread and callers.reads_status(hip.call):
+        del unread[hip]
