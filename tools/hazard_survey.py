@@ -1,4 +1,4 @@
-"""Counts the hazards in binaries by rule and severity, shows samples, and times the search."""
+"""Counts the kernels that have hazards, by rule and severity, shows samples, and times the search."""
 
 import argparse
 import random
@@ -21,6 +21,7 @@ def main():
     options = parser.parse_args()
     rng = random.Random(options.seed)
     counts, sizes, seconds = Counter(), Counter(), Counter()
+    surveyed, reported = Counter(), Counter()
     for file in options.files:
         for entry in objects.find(file):
             chip = entry.target
@@ -35,8 +36,13 @@ def main():
                 found = hazards.violations(graph)
                 seconds[chip.name] += time.process_time() - start
                 sizes[chip.name] += sum(len(block.instructions) for block in graph.blocks)
-                for each in found:
-                    key = each.severity, chip.name, each.row.name, each.doubt or ""
+                surveyed[chip.name] += 1
+                reported[chip.name] += bool(found)
+                kinds = {
+                    (each.severity, chip.name, each.row.name, each.doubt.reason if each.doubt else ""): each
+                    for each in found
+                }
+                for key, each in kinds.items():
                     counts[key] += 1
                     if counts[key] <= options.show and (each.severity == "error" or options.warnings):
                         print(*key, f"{each.elapsed} of {each.needed}", file, entry.name, kernel.name[:60])
@@ -45,6 +51,7 @@ def main():
     for key, count in sorted(counts.items()):
         print(f"{count:9,}", *key)
     for name, size in sizes.items():
+        print(f"{name}: findings in {reported[name]:,} of {surveyed[name]:,} kernels")
         print(f"{name}: {size:,} instructions, {seconds[name] / size * 1e6:.2f} µs of CPU each")
     return any(severity == "error" for severity, *_ in counts)
 

@@ -11,6 +11,7 @@ from wavetank.checks import Subject, hazards
 from wavetank.objects import CodeObject
 
 FIRST_LINE = 7
+MARKS = {"error": "", "warning": "?", "note": "~"}
 
 
 def built(lines, target, wave_size=None):
@@ -26,13 +27,13 @@ def verdicts(programs, target, wave_size=None):
     """What each of several programs violates. They are built as separate paths of one kernel."""
     lines, owners = [], []
     for n, text in enumerate(programs):
-        own = [f"s_cbranch_scc0 next{n}", *filter(None, text.split("; ")), "s_endpgm", f"next{n}:"]
+        own = [f"s_cbranch_execz next{n}", *filter(None, text.split("; ")), "s_endpgm", f"next{n}:"]
         lines += own
         owners += [n] * len(own)
     code, kernel = built(lines, target, wave_size)
     results = [set() for _ in programs]
-    for found in hazards.violations(analysis.graph(code, kernel)):
-        name = found.row.name + "?" * (found.severity == "warning")
+    for found in hazards.violations(analysis.graph(code, kernel), frozenset({hazards.TOLERATED.id})):
+        name = found.row.name + MARKS[found.severity]
         results[owners[code.source(found.address).line - FIRST_LINE]].add(name)
     return results
 
@@ -49,6 +50,7 @@ def mfma(name, size, factor=1, c="0", d=32, bank="v"):
 CMPX = "v_cmpx_eq_u32 vcc, 0, v63"
 DPP = "v_mov_b32_dpp v2, v1 row_shr:1 bound_ctrl:1"
 LANE = "v_readfirstlane_b32 s4, v0"
+FETCH = "global_load_dword v1, v0, s[4:5]"
 SETREG = "s_setreg_b32 hwreg(HW_REG_MODE, 0, 2), s4"
 READ, STORE = "v_mov_b32 v1, v32", "global_store_dword v0, v32, s[0:1]"
 TINY, SMALL, BIG = mfma("f32_4x4x4f16", 4, 2), mfma("f32_16x16x16f16", 4, 2), mfma("f32_32x32x8f16", 16, 2)
@@ -93,7 +95,7 @@ WAIT_STATES = [
     ("gfx803", None, "s_mov_b32 m0, -1", "ds_write_b32 v0, v0", 0),
     ("gfx803", None, "s_mov_b32 m0, 0", "s_movrels_b32 s4, s0", 0),
     ("gfx942", "m0-then-index", "s_mov_b32 m0, 0", "global_load_lds_dword v0, s[0:1]", 1),
-    ("gfx942", "m0-then-index?", "s_mov_b32 m0, 0", "buffer_load_dword v0, s[0:3], 0 offen lds", 1),
+    ("gfx942", "m0-then-index~", "s_mov_b32 m0, 0", "buffer_load_dword v0, s[0:3], 0 offen lds", 1),
     ("gfx942", None, "s_mov_b32 m0, 0", "global_load_dword v1, v0, s[0:1]", 0),
     ("gfx942", "trans-then-valu", "v_rcp_f64 v[2:3], v[0:1]", "v_mov_b32 v4, v3", 1),
     ("gfx942", None, "v_rcp_f32 v1, v0", "v_sqrt_f32 v2, v1", 0),
@@ -182,13 +184,20 @@ def alu(counter, count=0):
 EXP, USE = "v_exp_f32 v1, v0", "v_mov_b32 v2, v1"
 PUT = "global_store_b32 v0, v1, s[0:1]"
 EXPERT = "s_setreg_imm32_b32 hwreg(26, 0, 2), 2"
+EARLY = "expert-valu-then-memory"
+DOUBLE = "v_add_f64 v[4:5], 0, 0"
+STORES = "; ".join(["global_store_b32 v0, v2, s[0:1]"] * 10)
 PRIME, SELECT = "v_mov_b32 v1, s5", "v_cndmask_b32 v1, 0, v0, s[4:5]"
 WMMA = "v_wmma_f32_16x16x32_f16 v[32:39], v[0:7], v[8:15], 0"
 WMMA12 = "v_wmma_f32_16x16x16_f16 v[32:39], v[0:3], v[0:3], 0"
+SCALARS = "; ".join(["s_mov_b32 s20, 0"] * 300)
+HALF_EXP = "v_exp_f16 v1.l, v0.l"
+LOW, HIGH = "v_add_nc_u16 v1, 0, 0", "v_add_nc_u16 v1, 0, 0 op_sel:[0,0,1]"
 SWAP = "v_permlane16_b32 v0, v0, 0, 0"
+HALF_SPLIT = "s_mov_b64 exec, 1; v_mov_b32 v2, 0; v_add_f16 v3.l, v1.h, v2.l"
 SPLIT = "v_mov_b32 v1, 0; {}; s_mov_b64 exec, 1; v_mov_b32 v2, 0; {}; v_add_f32 v3, v1, v2"
 
-# By target and wave size: programs with the rule that each violates. A question mark means a warning.
+# By target and wave size: programs with the rule that each violates, marked as in MARKS.
 PROGRAMS = {
     ("gfx900", 64): {
         # Branches, loops and calls
@@ -200,20 +209,30 @@ PROGRAMS = {
         f"v_mov_b32 v1, 0; s_call_b64 s[30:31], f; s_endpgm; f: {DPP}; s_setpc_b64 s[30:31]": "valu-then-dpp",
         f"s_call_b64 s[30:31], g; {DPP}; s_endpgm; g: v_mov_b32 v1, 0; s_setpc_b64 s[30:31]": "valu-then-dpp",
         f"s_call_b64 s[30:31], i; {DPP}; s_endpgm; i: s_waitcnt 0; v_mov_b32 v1, 0; "
-        "s_setpc_b64 s[30:31]": "valu-then-dpp?",
+        "s_setpc_b64 s[30:31]": "valu-then-dpp~",
         f"{LANE}; s_cbranch_execz j; s_branch l; j: s_nop 2; global_load_dword v1, v0, s[4:5]; "
-        "l:": "valu-sgpr-then-vmem?",
+        "l:": "valu-sgpr-then-vmem~",
         # A call returns only to its own caller.
         f"{LANE}; s_call_b64 s[30:31], h; s_nop 7; s_call_b64 s[30:31], h; global_load_dword v1, v0, s[4:5]; "
         "s_endpgm; h: s_setpc_b64 s[30:31]": "",
-        f"{LANE}; s_mov_b32 s4, 0; global_load_dword v1, v0, s[4:5]": "valu-sgpr-then-vmem?",
+        f"{LANE}; s_mov_b32 s4, 0; global_load_dword v1, v0, s[4:5]": "valu-sgpr-then-vmem~",
+        # Paths that cannot run
+        f"s_mov_b32 s8, 0; s_cmp_eq_u32 s8, 0; s_cbranch_scc1 m; v_mov_b32 v1, 0; {DPP}; m:": "",
+        f"s_mov_b32 s8, 1; s_cmp_eq_u32 s8, 0; s_cbranch_scc1 n; v_mov_b32 v1, 0; {DPP}; n:": "valu-then-dpp",
+        f"s_cbranch_scc1 o; {LANE}; o: s_cbranch_scc0 p; {FETCH}; p:": "",
+        f"s_cbranch_scc1 q; {LANE}; q: s_cbranch_scc1 r; {FETCH}; r:": "valu-sgpr-then-vmem",
+        # The shortest path cannot run, but a longer one can.
+        f"s_cbranch_scc1 t; {LANE}; s_cbranch_scc1 s; s_nop 2; s: {FETCH}; t:": "valu-sgpr-then-vmem",
+        f"s_cbranch_scc1 v; {LANE}; s_cbranch_scc1 u; s_nop 3; u: {FETCH}; v:": "",
         f"s_setvskip 1, 0; v_mov_b32 v1, 0; {DPP}; s_setvskip 0, 0": "",
-        "s_load_dword s4, s[0:1], 0; s_load_dword s0, s[2:3], 0": "smem-clause-overwrites-source?",
+        "s_load_dword s4, s[0:1], 0; s_load_dword s0, s[2:3], 0": "smem-clause-overwrites-source~",
     },
     ("gfx90a:xnack+", 64): {
         "s_load_dword s4, s[0:1], 0; s_load_dword s0, s[2:3], 0": "smem-clause-overwrites-source",
         "s_load_dword s4, s[0:1], 0; s_mov_b32 s5, 0; s_load_dword s0, s[2:3], 0": "",
         "global_load_dword v0, v0, s[0:1]": "",
+        "; ".join(f"s_load_dword s{8 + n}, s[{4 if n else 0}:{5 if n else 1}], 0" for n in range(6))
+        + "; s_load_dword s0, s[2:3], 0": "smem-clause-overwrites-source?",
         "global_load_dword v0, v0, s[0:1]; global_load_dword v2, v1, s[0:1]": "vmem-clause-overwrites-source",
     },
     ("gfx90a:xnack-", 64): {"s_load_dword s4, s[0:1], 0; s_load_dword s0, s[2:3], 0": ""},
@@ -223,17 +242,20 @@ PROGRAMS = {
         f"{SMALL}; s_cbranch_scc1 c; s_nop 7; c: {READ}": "mfma-then-valu?",
         f"{SMALL}; {valus(2)}; {READ}": "mfma-then-valu",
         f"{SMALL}; {valus(4)}; {READ}": "mfma-then-valu?",
+        f"{SMALL}; {valus(6)}; {READ}": "mfma-then-valu~",
+        f"{SMALL}; {valus(6)}; v_mov_b32 v1, v35": "mfma-then-valu?",
+        "v_cmp_eq_u32 vcc, 0, v0; v_cndmask_b32 v2, 0, v0, vcc": "valu-sgpr-then-select~",
         f"{SMALL}; {valus(4)}; v_mov_b32 v1, v35": "mfma-then-valu",
         f"{SMALL}; {valus(7)}; v_mov_b32 v1, v35": "",
         f"{SMALL}; {mfma('f32_16x16x16f16', 4, 2, d=8)}; "
-        f"{mfma('f32_16x16x16f16', 4, 2, d=12)}; {STORE}": "mfma-then-memory?",
+        f"{mfma('f32_16x16x16f16', 4, 2, d=12)}; {STORE}": "mfma-then-memory~",
     },
     ("gfx1010", 32): {
         "ds_write_b32 v0, v0; s_mov_b32 s4, 0; s_mov_b32 exec_lo, 0": "vmem-then-scalar-write",
         f"ds_write_b32 v0, v0; {valus(1)}; s_mov_b32 exec_lo, 0": "",
         "ds_write_b32 v0, v0; s_or_saveexec_b32 s4, s5; s_mov_b32 exec_lo, 0": "vmem-then-scalar-write",
         "ds_write_b32 v0, v0; s_waitcnt 0; s_mov_b32 exec_lo, 0": "",
-        "ds_write_b32 v0, v0; s_waitcnt lgkmcnt(0); s_mov_b32 exec_lo, 0": "vmem-then-scalar-write?",
+        "ds_write_b32 v0, v0; s_waitcnt lgkmcnt(0); s_mov_b32 exec_lo, 0": "vmem-then-scalar-write~",
         f"s_load_dword s6, s[4:5], 0; s_nop 7; {LANE}": "smem-then-valu-write",
         f"s_load_dword s6, s[4:5], 0; s_waitcnt lgkmcnt(0); {LANE}": "",
         f"s_mov_b32 s6, exec_lo; {LANE}; v_cmpx_eq_u32 0, v0": "",
@@ -241,6 +263,7 @@ PROGRAMS = {
         "ds_write_b32 v0, v0; global_load_dword v1, v0, s[0:1]": "",
         "ds_write_b32 v0, v0; s_branch 0; ds_write_b32 v0, v0; global_load_dword v1, v0, s[0:1]": "",
         f"v_cmpx_eq_u32 0, v0; v_nop; {SWAP}": "cmpx-then-permlane",
+        f"v_cmpx_eq_u32 0, v0; {SCALARS}; s_branch 0; {SWAP}": "cmpx-then-permlane",
     },
     ("gfx1030", 32): {f"ds_write_b32 v0, v0; s_mov_b32 exec_lo, 0; v_cmpx_eq_u32 0, v0; {SWAP}": ""},
     ("gfx1100", 32): {
@@ -249,6 +272,12 @@ PROGRAMS = {
         f"{EXP}; v_exp_f32 v3, v0; {USE}": "trans-use",
         f"{EXP}; v_exp_f32 v3, v0; v_exp_f32 v4, v0; {USE}": "",
         f"{EXP}; {PUT}; {USE}": "",
+        f"{EXP}; {SCALARS}; s_branch 0; {USE}": "trans-use",
+        f"{HALF_EXP}; v_mov_b16 v2.l, v1.h": "",
+        f"{HALF_EXP}; v_mov_b16 v2.l, v1.l": "trans-use",
+        f"{HALF_EXP}; {USE}": "trans-use",
+        f"{HALF_EXP}; v_mov_b16 v1.h, 0; {USE}": "trans-use",
+        f"{HALF_EXP}; v_mov_b16 v1.l, 0; {USE}": "",
         f"{EXP}; {alu('va_vdst', 1)}; {USE}": "trans-use",
         f"{EXP}; v_dual_mov_b32 v2, v0 :: v_dual_mov_b32 v3, v1": "trans-use",
         f"v_cmpx_eq_u32 0, v0; v_nop; {SWAP}": "cmpx-then-permlane?",
@@ -259,6 +288,8 @@ PROGRAMS = {
         f"{EXP}; {USE}": "",
         SPLIT.format(valus(2), valus(4)): "partial-forwarding",
         SPLIT.format(valus(3), ""): "",
+        f"v_mov_b16 v1.l, 0; {HALF_SPLIT}": "",
+        f"v_mov_b16 v1.h, 0; {HALF_SPLIT}": "partial-forwarding",
         SPLIT.format("", valus(5)): "",
         f"{SELECT}; s_mov_b32 s4, 0; v_mov_b32 v2, s4": "mask-write-then-any-read?",
         f"{SELECT}; s_mov_b32 s4, 0; s_mov_b32 s6, s7": "",
@@ -284,12 +315,39 @@ PROGRAMS = {
         f"{EXPERT}; b: {alu('va_vdst')}; v_mov_b32 v1, 0; "
         f"{alu('va_vdst')}; {PUT}; s_cbranch_scc1 b": "expert-memory-source-overwritten",
         f"{EXPERT}; {PUT}; s_wait_storecnt 0; v_mov_b32 v1, 0": "",
+        # The latest write counts, in whichever pipe.
+        f"{EXPERT}; {EXP}; v_mov_b32 v1, 0; {valus(2)}; {alu('va_vdst', 2)}; {PUT}": "",
+        f"{EXPERT}; v_mov_b32 v1, 0; {EXP}; {valus(2)}; {alu('va_vdst', 2)}; {PUT}": EARLY,
+        f"{EXPERT}; {EXP}; {LOW}; {valus(2)}; {alu('va_vdst', 2)}; {PUT}": EARLY,
+        f"{EXPERT}; {EXP}; {LOW}; {HIGH}; {valus(2)}; {alu('va_vdst', 2)}; {PUT}": "",
+        f"{EXPERT}; {DOUBLE}; {valus(2)}; {alu('va_vdst', 2)}; ds_store_b32 v0, v4": EARLY,
+        f"{EXPERT}; {DOUBLE}; v_add_f64 v[6:7], 0, 0; {alu('va_vdst', 1)}; ds_store_b32 v0, v4": "",
+        # Halves
+        f"{EXPERT}; {LOW}; ds_store_b16_d16_hi v0, v1": "",
+        f"{EXPERT}; {HIGH}; ds_store_b16_d16_hi v0, v1": EARLY,
+        f"{EXPERT}; ds_store_b16 v0, v1; {HIGH}": "",
+        f"{EXPERT}; ds_store_b16 v0, v1; {LOW}": "expert-memory-source-overwritten",
+        # However many memory instructions follow, only a wait says that a source has been read.
+        f"{EXPERT}; {PUT}; {STORES}; v_mov_b32 v1, 0": "expert-memory-source-overwritten",
+        f"{EXPERT}; {PUT}; {STORES}; {alu('vm_vsrc', 6)}; v_mov_b32 v1, 0": "",
+        f"{EXPERT}; {PUT}; {STORES}; s_wait_storecnt 10; v_mov_b32 v1, 0": "",
+        # The wait is skipped only where the write is.
+        f"{EXPERT}; s_cbranch_scc1 c; v_mov_b32 v1, 0; c: s_cbranch_scc1 d; s_wait_alu 0; d: {PUT}": "",
+        f"{EXPERT}; s_cbranch_scc1 e; v_mov_b32 v1, 0; e: s_cbranch_scc0 g; s_wait_alu 0; g: {PUT}": EARLY,
         f"{EXPERT}; s_setreg_imm32_b32 hwreg(26, 0, 2), 0; v_mov_b32 v1, 0; {PUT}": "",
     },
     ("gfx1250", 32): {
         f"{PRIME}; s_mov_b32 s4, 0; v_mov_b32 v2, s4": "",
         f"{EXP}; s_nop 7; v_mov_b32 v0, 0": "trans-coexecution",
         f"{EXP}; v_mov_b32 v2, v0": "",
+        "v_exp_f16 v1, v0; v_add_nc_u16 v0, v1, 0 op_sel:[1,0,1]": "",
+        "v_exp_f16 v1, v0; v_add_nc_u16 v0, 0, 0": "trans-coexecution",
+        "v_exp_f16 v1, v0; v_add_nc_u16 v2, v1, 0": "trans-coexecution",
+        f"{WMMA}; v_exp_f32 v60, v32": "wmma-coexecution",
+        f"{EXPERT}; {WMMA}; {valus(20)}; v_add_f32 v32, v32, v32; {valus(6)}; {alu('va_vdst', 6)}; "
+        "ds_store_b32 v0, v32": "",
+        f"{EXPERT}; {WMMA}; {valus(20)}; v_add_f32 v32, v32, v32; {valus(5)}; {alu('va_vdst', 6)}; "
+        "ds_store_b32 v0, v32": EARLY,
         f"{EXP}; s_set_vgpr_msb 1; {USE}": "",
         f"{WMMA}; {valus(3)}; v_mov_b32 v8, 0": "wmma-coexecution",
         f"{WMMA}; {valus(4)}; {READ}": "",
@@ -323,8 +381,8 @@ def test_the_cure_is_the_weakest_wait_that_is_enough():
 
 
 def test_warnings_of_a_kind_are_folded_and_errors_are_not():
-    select = "v_cmp_eq_u32 vcc, 0, v0; v_cndmask_b32 v2, 0, v0, vcc"
-    found = findings("; ".join([select, EXP, USE] * 3), "gfx942")
+    early = "v_readlane_b32 s4, v0, 0; v_mov_b32 v3, s4"
+    found = findings("; ".join([early, EXP, USE] * 3), "gfx942")
     assert sorted((each.severity, each.count) for each in found) == [("error", 1)] * 3 + [("warning", 3)]
 
 
@@ -346,6 +404,14 @@ def test_code_behind_a_function_pointer_is_checked():
     call = "s_load_dwordx2 s[4:5], s[0:1], 0; s_waitcnt 0; s_swappc_b64 s[30:31], s[4:5]; s_endpgm"
     callee = f".type f,@function; f: {EXP}; {USE}; s_setpc_b64 s[30:31]; .size f, .-f"
     assert [each.rule for each in findings(f"{call}; {callee}", "gfx942")] == ["hazard-trans-then-valu"]
+
+
+def test_a_hazard_is_followed_through_a_pointer_into_assembly():
+    call = f"s_load_dwordx2 s[4:5], s[0:1], 0; s_waitcnt 0; {EXP}; s_swappc_b64 s[30:31], s[4:5]; s_endpgm"
+    callee = ".type f,@function; f: {}; s_setpc_b64 s[30:31]; .size f, .-f"
+    (finding,) = findings(f"{call}; {callee.format(USE)}", "gfx1100")
+    assert (finding.rule, finding.severity) == ("hazard-trans-use", "warning")
+    assert findings(f"{call}; {callee.format('v_mov_b32 v2, v0')}", "gfx1100") == []
 
 
 @pytest.mark.parametrize("target", ["gfx908", "gfx950", "gfx1010", "gfx1100", "gfx1201", "gfx1250"])

@@ -14,7 +14,7 @@ from wavetank.isa.targets import TARGETS, target
 from wavetank.objects import CodeObject
 
 KERNELS = Path(__file__).with_name("hazard_kernels.cl")
-NOTES = frozenset(f"hazard-{row.name}" for row in HAZARDS.values() if row.severity == "note")
+NOTES = frozenset(rule.id for rule in (*hazards.RULES.values(), hazards.TOLERATED) if rule.opt_in)
 EXPERT = ("-mllvm", "-amdgpu-expert-scheduling-mode")
 WAVE64 = ("-mwavefrontsize64", "-DWAVE64")
 # A name, a target and compiler flags.

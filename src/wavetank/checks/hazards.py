@@ -1,24 +1,22 @@
-"""A rule for each row of the hazard tables."""
+"""A rule for each row of the hazard tables, and the findings of those rules."""
 
 import re
 from collections.abc import Iterator
-from functools import cache
-from typing import cast
+from typing import NamedTuple, cast
 
-from wavetank.analysis import Function, Graph
-from wavetank.checks.hazards_flow import Latches, Scoreboard
+from wavetank.analysis import Graph
+from wavetank.checks.hazards_search import Search, violations
 from wavetank.checks.hazards_walk import Violation
-from wavetank.checks.hazards_windows import Windows
 from wavetank.checks.naming import first_run
 from wavetank.checks.subject import Subject
 from wavetank.findings import Finding, Rule
 from wavetank.findings.rule import Example
-from wavetank.isa.hazards import HAZARDS, Clock, Counted, Cure, Hazard, Latched
-from wavetank.isa.hazards.gfx12 import expert_mode_after
-from wavetank.isa.targets import Target, target
+from wavetank.isa.hazards import HAZARDS, Clock, Cure, Doubt, Hazard, doubts
+from wavetank.isa.targets import target
+
+__all__ = ["RULES", "TOLERATED", "Review", "check_kernel", "violations"]
 
 _MAX_CONTEXT = 24  # instructions of a path that a finding shows
-_RANK = {"error": 2, "warning": 1, "note": 0}
 
 
 def _count(number: int, unit: str) -> str:
@@ -52,7 +50,9 @@ def _example(row: Hazard, sound: bool) -> Example:
     lines = re.sub(r"(?<=; )\[([sv]_.*?)\](?=;)", chosen, text).split("; ")
     wave_size = 64 if "wave64" in row.on.split() else None
     directives = {"next_free_sgpr": 104} if "s102" in text else {}
-    return Example("\n".join(filter(None, lines)), name, wave_size=wave_size, directives=directives)
+    metadata = {".sgpr_spill_count": "0"} if row.compiled_example else {}
+    code = "\n".join(filter(None, lines))
+    return Example(code, name, wave_size=wave_size, directives=directives, metadata=metadata)
 
 
 def _rule(row: Hazard) -> Rule:
@@ -74,64 +74,34 @@ def _rule(row: Hazard) -> Rule:
 
 RULES = {row: _rule(row) for row in HAZARDS.values()}
 
-
-class _Model:
-    def __init__(self, chip: Target, wave_size: int, notes: frozenset[str]) -> None:
-        rows = [
-            row
-            for row, rule in RULES.items()
-            if row.applies(chip, wave_size) and (not rule.opt_in or rule.id in notes)
-        ]
-        latched = [row for row in rows if isinstance(row, Latched)]
-        self._windows = Windows([row for row in rows if type(row) is Hazard], chip)
-        self._latches = Latches(latched, chip) if latched else None
-        self._scoreboards = [Scoreboard(row, chip) for row in rows if isinstance(row, Counted)]
-
-    def violations(self, graph: Graph) -> Iterator[Violation]:
-        yield from self._within(graph, graph.root)
-        # What is reached only through pointers is the same for every kernel.
-        for function in graph.possible_callees:
-            if self not in function.facts:
-                function.facts[self] = list(self._within(graph, function))
-            yield from cast("list[Violation]", function.facts[self])
-
-    def _within(self, graph: Graph, function: Function) -> Iterator[Violation]:
-        yield from self._windows.violations(graph, function)
-        if self._latches:
-            yield from self._latches.violations(graph, function)
-        if self._scoreboards and any(
-            expert_mode_after(i)
-            for each in function.closure
-            for i in each.distinct
-            if "sets_mode" in i.opcode.traits
-        ):
-            for scoreboard in self._scoreboards:
-                yield from scoreboard.violations(graph, function)
+_IDIOM = "s_mov_b32 m0, 0\n{}buffer_load_dword v0, s[0:3], 0 offen lds\ns_waitcnt vmcnt(0)"
+TOLERATED = Rule(
+    id="hazard-tolerated",
+    severity="note",
+    summary="A sequence has less padding than a hazard rule asks for, in a form that working code depends on",
+    explanation="The manuals and LLVM count wait states with some to spare. AMD's own assembly and "
+    "widely used libraries depend on a few closer forms, so those are not reported by default. "
+    "Each finding names the rule, and the reason to think that hardware tolerates this form.",
+    opt_in=True,
+    faulty=Example(_IDIOM.format(""), "gfx942", lds=256),
+    sound=Example(_IDIOM.format("s_nop 0\n"), "gfx942", lds=256),
+)
 
 
-_model = cache(_Model)
+def _blame(found: Violation, compiled: bool) -> str:
+    """Who is at fault, or why it is less than an error."""
+    if found.doubt:
+        return found.doubt.reason
+    if compiled and found.row.blame:
+        return found.row.blame
+    if found.severity == "warning":
+        return doubts.OLD_COMPILER if compiled else "LLVM pads this, though no manual asks for it"
+    return ""
 
 
-def violations(graph: Graph, notes: frozenset[str] = frozenset()) -> list[Violation]:
-    """Each trigger and victim that are too close, by the victim's address and then the worst first.
-
-    `notes` has the ids of opt-in rules to include. Inserting the first one's cure at each address never
-    makes anything worse, but may make later cures needless: to insert the fewest, look again after each.
-    """
-    worst: dict[tuple[Hazard, int, int], Violation] = {}
-    for found in _model(graph.target, graph.program.wave_size, notes).violations(graph):
-        key = found.row, found.path[0][0], found.address
-        if key not in worst or _badness(found) > _badness(worst[key]):
-            worst[key] = found
-    return sorted(worst.values(), key=lambda found: (-found.address, _badness(found)), reverse=True)
-
-
-def _badness(found: Violation) -> tuple[int, int]:
-    return _RANK[found.severity], found.needed - found.elapsed
-
-
-def _finding(subject: Subject, found: Violation, count: int) -> Finding:
+def _finding(subject: Subject, found: Violation, count: int, compiled: bool) -> Finding:
     row, chip = found.row, subject.target
+    rule = RULES[row]
     message = sequence(row)
     details: dict[str, object] = {"cure": found.cure.assembly(chip), "path": [at for at, _ in found.path]}
     if found.registers:
@@ -147,8 +117,12 @@ def _finding(subject: Subject, found: Violation, count: int) -> Finding:
         else f"`{'; '.join(lines)}`"
     )
     help = f"insert {text} {'after' if found.cure.after else 'before'} it"
-    if found.doubt:
-        help += f" (only a warning, because {found.doubt})"
+    if blame := _blame(found, compiled):
+        help += f". {blame}"
+    if found.doubt and found.severity == "note":
+        details["rule"] = rule.id
+        message += f" ({rule.id})"
+        rule = TOLERATED
     related = [(found.path[0][0], row.trigger.text)]
     if found.primer and row.primer and found.primer[0] != found.path[0][0]:
         related.append((found.primer[0], row.primer.text))
@@ -157,7 +131,7 @@ def _finding(subject: Subject, found: Violation, count: int) -> Finding:
         (at, "the path goes through here") for at, i in between if i.opcode.traits & {"branch", "call"}
     ]
     return subject.finding(
-        RULES[row],
+        rule,
         message,
         help,
         found.address,
@@ -170,21 +144,55 @@ def _finding(subject: Subject, found: Violation, count: int) -> Finding:
     )
 
 
+class Group(NamedTuple):
+    """A finding, and the violations that it stands for."""
+
+    finding: Finding
+    members: list[Violation]
+
+
+class Review:
+    """A kernel's hazards. A launch keeps it with the graph, to find the paths to watch."""
+
+    def __init__(self, subject: Subject) -> None:
+        self._subject = subject
+        settings = subject.settings
+        xnack = settings.device.target.xnack if settings.device else None
+        if settings.launching:  # a device that does not say runs with it off
+            xnack = bool(xnack)
+        self.search = Search(subject.graph, settings.opted_in, xnack)
+        self.groups = self._grouped()
+        if settings.launching:
+            subject.graph.root.facts[Review] = self
+
+    @staticmethod
+    def of_launch(graph: Graph) -> "Review":
+        return cast("Review", graph.root.facts[Review])
+
+    def finding(self, found: Violation, count: int = 1) -> Finding:
+        return _finding(self._subject, found, count, self.search.compiled)
+
+    def _grouped(self) -> list[Group]:
+        """An error is reported at each victim. Warnings come in thousands, so one stands for a kind."""
+        at_victim: dict[tuple[Hazard, int], list[Violation]] = {}  # the worst comes first
+        for found in self.search.violations():
+            at_victim.setdefault((found.row, found.address), []).append(found)
+
+        errors = []
+        cured: set[tuple[Cure, int]] = set()
+        lesser: dict[tuple[Hazard, Doubt | None], list[Violation]] = {}
+        for members in at_victim.values():
+            worst = members[0]
+            if worst.severity == "error":
+                cured.add((worst.cure, worst.address))
+                errors.append(Group(self.finding(worst), members))
+            elif (worst.cure, worst.address) not in cured:
+                lesser.setdefault((worst.row, worst.doubt), []).extend(members)
+        return errors + [
+            Group(self.finding(members[0], len({each.address for each in members})), members)
+            for members in lesser.values()
+        ]
+
+
 def check_kernel(subject: Subject) -> Iterator[Finding]:
-    """An error is reported at each victim. Warnings of a kind come in thousands, so one stands for all."""
-    lesser: dict[tuple[Hazard, str | None], list[Violation]] = {}
-    reported: set[tuple[Hazard, int]] = set()
-    cured: set[tuple[Cure, int]] = set()
-    for found in violations(subject.graph, subject.settings.opted_in):
-        if (found.row, found.address) in reported or (
-            found.severity != "error" and (found.cure, found.address) in cured
-        ):
-            continue
-        reported.add((found.row, found.address))
-        if found.severity == "error":
-            cured.add((found.cure, found.address))
-            yield _finding(subject, found, 1)
-        else:
-            lesser.setdefault((found.row, found.doubt), []).append(found)
-    for group in lesser.values():
-        yield _finding(subject, group[0], len(group))
+    return (group.finding for group in Review(subject).groups)

@@ -1,34 +1,29 @@
-"""Finds the hazards that last until a wait, however far away, by dataflow."""
+"""Finds the hazards on scalar registers that last until a wait, however far away, by dataflow."""
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from functools import reduce
-from itertools import zip_longest
 from operator import or_
 from typing import TypeVar
 
 from wavetank.analysis import Block, Exit, Function, Graph, Memo, solve
-from wavetank.checks.hazards_walk import Calls, Step, Trail, Violation, backward, crosses_call
-from wavetank.isa.hazards import Counted, Latched, Side
-from wavetank.isa.hazards.cures import alu_count
-from wavetank.isa.hazards.gfx12 import expert_mode_after
-from wavetank.isa.immediates import dependency_count_fields
-from wavetank.isa.instruction import SCALARS, Instruction, Kind, Opcode
+from wavetank.checks.hazards_walk import Calls, Step, Trail, Violation, backward, onward
+from wavetank.isa.hazards import Latched, Side, doubts
+from wavetank.isa.instruction import SCALARS, Instruction, Kind
 from wavetank.isa.targets import Target
 
 State = TypeVar("State")
 Place = tuple[Block, int]
 
 _LANE = ~(-1 << SCALARS)
-_MAX_TRACE = 4096  # instructions searched for the party that dataflow has proved to exist
+_OVERLOOKED = doubts.compiler_fault("LLVM overlooks it where its path meets one with a VALU write")
 
 
 def _registers(side: Side | None, instruction: Instruction) -> int:
     return side.registers(instruction) if side and side.kind(instruction) else 0
 
 
-def _run(
+def run_flow(
     graph: Graph,
     function: Function,
     start: State,
@@ -38,34 +33,37 @@ def _run(
 ) -> None:
     def flow(block: Block, state: State) -> list[tuple[Block, State]]:
         state = through(block, state)
+        if block.exit is not Exit.CALL:
+            return [(following, state) for following, _ in onward(graph, block, ())]
         # The graph knows where a callee returns to only for calls that the kernel is known to reach.
-        if block.exit is Exit.CALL and not (block.callee and function is graph.root):
-            return [(following, after_unknown_call(state)) for following in block.successors]
-        return [(following, state) for following in graph.successors(block)]
+        entered = onward(graph, block, ()) if function is graph.root else ()
+        edges = [(entry, state) for entry, _ in entered]
+        if not (block.callee and function is graph.root):
+            edges += [(following, after_unknown_call(state)) for following in block.successors]
+        return edges
 
     if function.entry:
         solve({function.entry: start}, flow, join)
 
 
-def _trace(
+def trace(
     graph: Graph,
     place: Place,
     wanted: Callable[[Instruction], object],
     stops: Callable[[Instruction], object],
-) -> tuple[Place, tuple[Step, ...]] | None:
-    """The nearest wanted instruction before a place, and the path from it to there."""
+) -> tuple[Place, tuple[Step, ...], tuple[Block, ...]] | None:
+    """The nearest wanted instruction before a place, and the path from it to there, with its blocks."""
     block, index = place
     queue: deque[tuple[Block, int, Calls, Trail]] = deque()
     queue.append((block, index - 1, (), Trail(block, range(index, index + 1), None)))
     seen: set[tuple[Block, Calls]] = set()
-    budget = _MAX_TRACE
     while queue:
         block, index, calls, trail = queue.popleft()
         for at in range(index, -1, -1):
             if wanted(block.instructions[at]):
-                return (block, at), tuple(Trail(block, range(index, at - 1, -1), trail).steps()[::-1])
-            if (budget := budget - 1) < 0:
-                return None
+                whole = Trail(block, range(index, at - 1, -1), trail)
+                # The trail's first stretch is the place itself, in the same block as the second.
+                return (block, at), tuple(whole.steps()[::-1]), tuple(whole.blocks()[:0:-1])
             if stops(block.instructions[at]):
                 break
         else:
@@ -75,6 +73,19 @@ def _trace(
                     longer = Trail(block, range(index, -1, -1), trail)
                     queue.append((before, len(before.instructions) - 1, inside, longer))
     return None
+
+
+def nearest_primer(graph: Graph, row: Latched, trigger: Place, registers: int) -> Step | None:
+    """What has left any of these registers open to a trigger. That may be the trigger itself."""
+    block, index = trigger
+    if row.primes_itself and _registers(row.primer, block.instructions[index]) & registers:
+        return block.addresses[index], block.instructions[index]
+
+    def forgets(instruction: Instruction) -> bool:
+        return row.forgets is not None and not registers & ~row.forgets(instruction)
+
+    found = trace(graph, trigger, lambda i: _registers(row.primer, i) & registers, forgets)
+    return found[1][0] if found else None
 
 
 # What it primes, suffers, leaves pending, triggers, leaves primed, and primes in time for its own trigger.
@@ -146,7 +157,7 @@ class Latches:
                     primed = primed & kept | primes
             return primed, pending
 
-        _run(
+        run_flow(
             graph,
             function,
             (0, 0),
@@ -165,143 +176,12 @@ class Latches:
         self, graph: Graph, row: Latched, victim: Place, registers: int, others: int
     ) -> Iterator[Violation]:
         """`others` have a write pending, perhaps on another path, that does not harm the victim."""
-        found = _trace(
+        found = trace(
             graph, victim, lambda i: _registers(row.trigger, i) & registers, lambda i: self._ends(row, i)
         )
         if not found:  # the dataflow's path entered a function by one call and left it for another
             return
-        trigger, path = found
-        primed = None
-        if not (row.primes_itself and _registers(row.primer, path[0][1]) & registers):
-            primed = _trace(graph, trigger, lambda i: _registers(row.primer, i) & registers, lambda i: False)
-        lead = primed[1] if primed else ()
-        doubt = None
-        if row.severity == "error" and not row.padded_across_calls:
-            doubt = crosses_call((instruction for _, instruction in (*lead, *path)), graph.functions)
-        if not registers & ~(others & row.overlooked):
-            doubt = "LLVM overlooks it where it meets a path with a VALU write, so compiled code has it too"
-        registers &= path[0][1].writes
-        yield Violation(row, path, registers, 0, 1, row.cure, doubt, lead[0] if lead else None)
-
-
-# For each queue, the registers of its unfinished instructions, latest first. None outside expert mode.
-Queues = dict[str, tuple[int, ...]] | None
-Move = tuple[bool | None, int | None, int, str, int, int]  # mode, wait, suffers, queue, triggers, overtakers
-# Kept beside the queues: triggers that few can overtake. Those at `_PASSED` or later have been outlasted.
-_RUNNING, _PASSED = "running", 9
-
-
-class Scoreboard:
-    """Tracks one dependency counter through expert scheduling mode."""
-
-    def __init__(self, row: Counted, target: Target) -> None:
-        self._row, self._target = row, target
-        self._largest = dependency_count_fields(target)[row.counter].read(-1) - 1
-        self._moves = Memo(self._move)
-        self._kinds: dict[Opcode, tuple[str, bool]] = {}
-
-    def _move(self, instruction: Instruction) -> Move:
-        row, opcode = self._row, instruction.opcode
-        if (kind := self._kinds.get(opcode)) is None:
-            queue = row.queue(instruction) if row.trigger.kind(instruction) else ""
-            kind = self._kinds[opcode] = queue, row.victim.kind(instruction)
-        queue, victim = kind
-        if queue or victim:
-            suffers = row.victim.registers(instruction) if victim else 0
-            triggers = row.trigger.registers(instruction) if queue else 0
-            return None, None, suffers, queue, triggers, row.overtakers(instruction, self._target)
-        if opcode.operation == "s_waitcnt_depctr":
-            wait = alu_count(instruction.fields["imm"], row.counter, self._target)
-        else:
-            wait = 0 if opcode.operation == "s_wait_idle" else row.implied(instruction)
-        return expert_mode_after(instruction), wait, 0, "", 0, 0
-
-    def violations(self, graph: Graph, function: Function) -> Iterator[Violation]:
-        met: dict[Block, list[tuple[int, int, int]]] = {}
-
-        def through(block: Block, state: Queues) -> Queues:
-            met[block] = here = []
-            queues = None if state is None else dict(state)
-            busy = _union(queues)
-            for index, move in enumerate(map(self._moves.__getitem__, block.instructions)):
-                mode, wait, suffers, queue, triggers, overtakers = move
-                if mode is not None:
-                    queues, busy = (queues or {}, busy) if mode else (None, 0)
-                if queues is None:
-                    continue
-                if suffers & busy:
-                    wait = min(
-                        n for ages in _counted(queues) for n, held in enumerate(ages) if held & suffers
-                    )
-                    here.append((index, suffers & busy, wait))
-                if wait is not None:
-                    queues = _after_wait(queues, wait)
-                    busy = _union(queues)
-                if queue:
-                    if overtakers or _RUNNING in queues:
-                        queues[_RUNNING] = _run_on(queues.get(_RUNNING, ()), triggers, overtakers)
-                    if overtakers:
-                        self._weigh(queues, queue, block.instructions[index])
-                    # The counter cannot hold more, so what is older than it can count is taken to be done.
-                    ages = queues.get(queue, ())
-                    queues[queue] = (triggers, *ages[: self._largest])
-                    lost = overtakers or (len(ages) > self._largest and ages[-1])
-                    busy = _union(queues) if lost else busy | triggers
-            return queues
-
-        nothing: Queues = None
-        _run(graph, function, nothing, through, _join, lambda state: state and {})
-        for block, found in met.items():
-            for index, registers, count in found:
-                yield from self._explained(graph, (block, index), registers, count)
-
-    def _weigh(self, queues: dict[str, tuple[int, ...]], queue: str, trigger: Instruction) -> None:
-        """Ages what this trigger must finish after, beyond the one place that it takes in its own queue."""
-        weight, ordered = self._row.weight(trigger, self._target)
-        for name in queues.keys() - {_RUNNING}:
-            places = weight - 1 if name == queue else weight * ordered
-            queues[name] = ((0,) * places + queues[name])[: self._largest + 1]
-
-    def _explained(self, graph: Graph, victim: Place, registers: int, count: int) -> Iterator[Violation]:
-        moves, row = self._moves, self._row
-        if found := _trace(graph, victim, lambda i: moves[i][4] & registers, lambda i: moves[i][1] == 0):
-            path = found[1]
-            cure = replace(row.cure, counters=((row.counter, count),))
-            yield Violation(row, path, registers & moves[path[0][1]][4], 0, 1, cure)
-
-
-def _counted(queues: Queues) -> list[tuple[int, ...]]:
-    return [ages for name, ages in (queues or {}).items() if name != _RUNNING]
-
-
-def _union(queues: Queues) -> int:
-    return reduce(or_, (held for ages in _counted(queues) for held in ages), 0)
-
-
-def _run_on(running: tuple[int, ...], triggers: int, overtakers: int) -> tuple[int, ...]:
-    """Notes a trigger that few can overtake, or ages those by one that is not such."""
-    ages = [*running] or [0] * 3 * _PASSED
-    if overtakers:
-        ages = [held & ~triggers for held in ages]
-        ages[_PASSED - 1 - overtakers] |= triggers
-        return tuple(ages)
-    return (0, *(held & ~triggers for held in (*ages[:-2], ages[-2] | ages[-1])))
-
-
-def _after_wait(queues: dict[str, tuple[int, ...]], wait: int) -> dict[str, tuple[int, ...]]:
-    running = queues.get(_RUNNING, ())[: _PASSED + wait] if wait else ()
-    unfinished = reduce(or_, running, 0)
-    done = reduce(or_, queues.get(_RUNNING, ()), 0) & ~unfinished
-    left = {
-        name: tuple(held & ~done for held in ages[:wait]) for name, ages in queues.items() if name != _RUNNING
-    }
-    return left | {_RUNNING: running + (0,) * (3 * _PASSED - len(running))} if unfinished else left
-
-
-def _join(old: Queues, new: Queues) -> Queues:
-    if old is None or new is None:
-        return new if old is None else old
-    return {
-        name: tuple(a | b for a, b in zip_longest(old.get(name, ()), new.get(name, ()), fillvalue=0))
-        for name in old | new
-    }
+        trigger, path, blocks = found
+        primer = nearest_primer(graph, row, trigger, registers)
+        doubt = None if registers & ~(others & row.overlooked) else _OVERLOOKED
+        yield Violation(row, path, blocks, registers & path[0][1].writes, 0, 1, row.cure, primer, doubt)

@@ -1,12 +1,11 @@
 """Follows the paths that lead on from an instruction, or back from it, for as far as a hazard can reach."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from wavetank.analysis import Block, Exit, Function, Graph
 from wavetank.findings.finding import Severity
-from wavetank.isa.hazards import Cure, Hazard
+from wavetank.isa.hazards import Cure, Doubt, Hazard
 from wavetank.isa.instruction import Instruction
 
 Step = tuple[int, Instruction]  # with its address
@@ -18,12 +17,13 @@ class Violation(NamedTuple):
 
     row: Hazard
     path: tuple[Step, ...]  # from the trigger to the victim, both included
+    blocks: tuple[Block, ...]  # those that the path runs through, in order
     registers: int
     elapsed: int
     needed: int
     cure: Cure
-    doubt: str | None = None  # why it is only a warning, if its row is an error
     primer: Step | None = None
+    doubt: Doubt | None = None
 
     @property
     def address(self) -> int:
@@ -31,16 +31,41 @@ class Violation(NamedTuple):
 
     @property
     def severity(self) -> Severity:
-        return "warning" if self.doubt else self.row.severity
+        return self.doubt.severity if self.doubt else self.row.severity
+
+
+def is_compiled(function: Function) -> bool:
+    """Whether LLVM generated a function that is no kernel. It starts each of those with a wait."""
+    entry = function.entry
+    return function.link is not None and entry is not None and "wait" in entry.instructions[0].opcode.traits
+
+
+def callees(graph: Graph, call: Block) -> Sequence[Function]:
+    """The functions that a hazard is followed into.
+
+    Through a pointer, those are the hand-written ones. A compiled function is sound for any caller that
+    follows the calling convention, and a library has too many of them to pair each with each call.
+    """
+    if call.callee:
+        return [call.callee]
+    candidates = call.choices or graph.possible_callees
+    return [function for function in candidates if not is_compiled(function)]
+
+
+def callers(graph: Graph, function: Function) -> Sequence[Block]:
+    """The reverse of `callees`."""
+    direct = graph.callers.get(function, [])
+    if function.link is None or is_compiled(function):
+        return direct
+    return direct + [call for call in graph.indirect_calls if function in callees(graph, call)]
 
 
 def onward(graph: Graph, block: Block, calls: Calls) -> Iterator[tuple[Block, Calls]]:
-    """A call returns only to where it came from. Nothing is known to outlast a call of unknown code."""
+    """A call returns only to where it came from."""
     if block.exit is Exit.CALL:
-        if block.callee and block.callee.entry:
-            yield block.callee.entry, (*calls, block)
+        yield from ((callee.entry, (*calls, block)) for callee in callees(graph, block) if callee.entry)
     elif block.exit is Exit.RETURN:
-        for call in calls[-1:] or graph.callers.get(block.function, ()):
+        for call in calls[-1:] or callers(graph, block.function):
             yield from ((after, calls[:-1]) for after in call.successors)
     else:
         yield from ((after, calls) for after in block.successors)
@@ -48,12 +73,14 @@ def onward(graph: Graph, block: Block, calls: Calls) -> Iterator[tuple[Block, Ca
 
 def backward(graph: Graph, block: Block, calls: Calls) -> Iterator[tuple[Block, Calls]]:
     for before in block.predecessors:
-        if before.exit is not Exit.CALL:
+        if before.exit is Exit.CALL:
+            yield from (
+                (end, (*calls, before)) for callee in callees(graph, before) for end in callee.returns
+            )
+        else:
             yield before, calls
-        elif before.callee:
-            yield from ((end, (*calls, before)) for end in before.callee.returns)
     if block is block.function.entry:
-        yield from ((call, calls[:-1]) for call in calls[-1:] or graph.callers.get(block.function, ()))
+        yield from ((call, calls[:-1]) for call in calls[-1:] or callers(graph, block.function))
 
 
 class Trail(NamedTuple):
@@ -77,36 +104,5 @@ class Trail(NamedTuple):
             for n in indices
         ]
 
-
-def crosses_call(steps: Iterable[Instruction], functions: Iterable[Function]) -> str | None:
-    """A doubt for a path into or out of a compiled function. LLVM starts each of those with a wait."""
-    jumps = any(not instruction.opcode.traits.isdisjoint(("call", "indirect")) for instruction in steps)
-    starts = (each.entry.instructions[0] for each in functions if each.entry and each.link is not None)
-    if jumps and any("wait" in start.opcode.traits for start in starts):
-        return "LLVM pads only within a function, so compiled code has it too"
-    return None
-
-
-def uncounted_branches(blocks: Sequence[Block]) -> int:
-    """How often a path takes a conditional branch over an s_branch, which LLVM counts as if it ran."""
-    return sum(
-        len(block.successors) == 2
-        and following is block.successors[1]
-        and block.successors[0].instructions[0].opcode.operation == "s_branch"
-        for block, following in pairwise(blocks)
-    )
-
-
-def has_detour(graph: Graph, path: Sequence[Block], limit: int) -> bool:
-    """Whether another way, shorter than `limit` instructions, leaves a path and comes to its end."""
-    blocks = path[::-1]
-    edges = set(pairwise(blocks))
-    queue, seen = [(blocks[0], 0)] * bool(edges), {blocks[0], blocks[-1]}
-    for block, distance in queue:
-        for before in graph.predecessors(block):
-            if before in blocks[1:] and (block, before) not in edges:
-                return True
-            if before not in seen and distance + len(before.instructions) < limit:
-                seen.add(before)
-                queue.append((before, distance + len(before.instructions)))
-    return False
+    def blocks(self) -> list[Block]:
+        return [stretch.block for stretch in self.stretches()]

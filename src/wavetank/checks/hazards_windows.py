@@ -12,23 +12,13 @@ from operator import itemgetter, or_
 from typing import NamedTuple
 
 from wavetank.analysis import Block, Function, Graph, Memo
-from wavetank.checks.hazards_walk import (
-    Calls,
-    Step,
-    Trail,
-    Violation,
-    backward,
-    crosses_call,
-    has_detour,
-    onward,
-    uncounted_branches,
-)
+from wavetank.checks.hazards_walk import Calls, Step, Trail, Violation, backward, onward
+from wavetank.isa.halves import halves
 from wavetank.isa.hazards import UNLINKED, Clock, Hazard, Pair, mfma
 from wavetank.isa.hazards.rows import Registers, Side
 from wavetank.isa.instruction import Instruction, Opcode
 from wavetank.isa.targets import Target
 
-HORIZON = 256  # instructions: the farthest that a hazard with no known distance is followed
 _CLOCKS = tuple(Clock)
 _STATES = _CLOCKS.index(Clock.STATES)
 _FOUND_BY = itemgetter(0)
@@ -132,8 +122,7 @@ class Windows:
         groups: dict[tuple[Clock, bool], list[Member]] = {}
         for rows, registers in started:
             for row in rows:
-                window = HORIZON if row.clock is Clock.NONE else row.reach(instruction)
-                member = self.bits[row], row, registers, window
+                member = self.bits[row], row, registers, row.reach(instruction)
                 groups.setdefault((row.clock, row.rare_victim), []).append(member)
         return tuple(_search(members, clock, back) for (clock, back), members in groups.items())
 
@@ -161,6 +150,7 @@ def _search(members: Sequence[Member], clock: Clock, back: bool) -> Search:
 class _Finder:
     def __init__(self, windows: Windows, graph: Graph) -> None:
         self._windows, self._graph, self._target = windows, graph, windows.target
+        self._halves_apart = windows.target.has("true16")
         profile = windows.profiles.__getitem__
         self._profiles: Memo[Block, list[Profile]] = Memo(
             lambda block: list(map(profile, block.instructions))
@@ -212,10 +202,10 @@ class _Finder:
         rows &= present
         start = block.instructions[index]
         hits: list[Hit] = []
-        elapsed = length = 0
+        elapsed = 0
         trail: Trail | None = None
         calls: Calls = ()
-        pending: list[tuple[Block, Calls, int, int, int, int, Trail]] = []
+        pending: list[tuple[Block, Calls, int, int, int, Trail]] = []
         seen: dict[object, int] = {}
         index += step
         while True:
@@ -244,20 +234,22 @@ class _Finder:
                 # A register that has been written again is another instruction's business, unless that is
                 # scalar and no victim: no source says that it then waits for the first.
                 handed_over = overwritten and (len(hits) > known or "salu" not in other.opcode.traits)
-                if handed_over and not (registers := registers ^ overwritten):
-                    break
+                if handed_over:
+                    if self._halves_apart:  # the other half is still this search's business
+                        overwritten &= ~halves(other, self._target).writes.partial
+                    registers ^= overwritten
+                    if not registers:
+                        break
             else:
-                length += len(indices)
-                if length < HORIZON:
-                    trail = Trail(block, indices, trail)
-                    for following, inside in (onward if step > 0 else backward)(self._graph, block, calls):
-                        key = following, inside[-2:], rows, registers
-                        if elapsed < seen.get(key, window):
-                            seen[key] = elapsed
-                            pending.append((following, inside, rows, registers, elapsed, length, trail))
+                trail = Trail(block, indices, trail)
+                for following, inside in (onward if step > 0 else backward)(self._graph, block, calls):
+                    key = following, inside[-2:], rows, registers
+                    if elapsed < seen.get(key, window):
+                        seen[key] = elapsed
+                        pending.append((following, inside, rows, registers, elapsed, trail))
             if not pending:
                 return hits
-            block, calls, rows, registers, elapsed, length, trail = pending.pop()
+            block, calls, rows, registers, elapsed, trail = pending.pop()
             index = 0 if step > 0 else len(block.instructions) - 1
 
     def _meets(
@@ -278,36 +270,23 @@ class _Finder:
     def _confirmed(self, block: Block, index: int, hits: list[Hit]) -> Iterator[Violation]:
         start = block.addresses[index], block.instructions[index]
         for row, registers, elapsed, trail in hits:
-            path = (start, *trail.steps())[:: -1 if row.rare_victim else 1]
+            direction = -1 if row.rare_victim else 1
+            path = (start, *trail.steps())[::direction]
+            blocks = tuple(trail.blocks()[::direction])
             first, *between, second = (instruction for _, instruction in path)
             needed = row.needed(first, second, self._target)
             pair = Pair(first, second, between, registers, elapsed, needed, self._target)
             cases: list[tuple[Pair, Step | None]] = [(pair, None)]
             if row.primer:
-                member = self._windows.primer_bits[row], row, registers, row.lead or HORIZON
+                member = self._windows.primer_bits[row], row, registers, row.lead
                 cases = []
                 for _, met, lead, back in self._walk(block, index, _search([member], row.clock, True)):
                     primer = back.steps()[-1]
                     cases.append((pair._replace(primer=primer[1], lead=lead, registers=met), primer))
             for case, origin in cases:
                 if row.when is None or row.when(case):
-                    doubt = self._doubt(row, case, trail) if row.severity == "error" else None
                     cure = row.cure.sized(needed - elapsed)
                     yield Violation(
-                        row, path, case.registers & ~UNLINKED, elapsed, needed, cure, doubt, origin
+                        row, path, blocks, case.registers & ~UNLINKED, elapsed, needed, cure, origin
                     )
                     break
-
-    def _doubt(self, row: Hazard, pair: Pair, trail: Trail) -> str | None:
-        blocks = [stretch.block for stretch in trail.stretches()][:: -1 if row.rare_victim else 1]
-        doubt = row.doubt(pair) if row.doubt else None
-        doubt = doubt or crosses_call(pair.between, (block.function for block in blocks))
-        if doubt or row.clock is not Clock.STATES:
-            return doubt
-        if any(not pair.registers & ~instruction.writes for instruction in pair.between):
-            return "a scalar instruction writes the register again in between, and probably stalls"
-        if pair.elapsed + uncounted_branches(blocks) >= pair.needed or (
-            mfma.MFMA(pair.first) and has_detour(self._graph, blocks, mfma.LONGEST)
-        ):
-            return "LLVM miscounts paths like this one, so compiled code has it too"
-        return mfma.stalled(pair)

@@ -1,64 +1,73 @@
 """Says which paths a wave must not take, for each hazard that analysis found."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from itertools import islice
 
 from wavetank.analysis import Block, Graph
-from wavetank.checks import hazards
-from wavetank.checks.hazards_walk import Calls, Step, Violation, backward
+from wavetank.checks.hazards import Review
+from wavetank.checks.hazards_doubts import RANK
+from wavetank.checks.hazards_walk import Violation
 from wavetank.findings import Finding
+from wavetank.isa.hazards import Latched
 from wavetank.sanitizers.paths import PathWatch
 
-_DETOUR = 32  # instructions by which another path may be longer than the one that analysis found
-_MOST_PATHS = 16
-_MOST_BLOCKS = 2000
+_MOST_PATHS = 64  # for one violation
 
 
 def watch_hazards(graph: Graph, findings: Sequence[Finding], watch: PathWatch) -> None:
-    by_place = {(finding.rule, finding.address): finding for finding in findings}
-    functions = (*graph.functions, *graph.possible_callees)
-    blocks = [block for function in functions for block in function.blocks]
+    """Has each of these findings reported only when a wave takes a path that it stands for."""
+    review = Review.of_launch(graph)
+    blocks = [block for function in (*graph.functions, *graph.possible_callees) for block in function.blocks]
     leaders = {block.address for block in blocks}
-    homes: dict[int, list[Block]] = {finding.address or 0: [] for finding in findings}
-    for block in blocks:
-        for address in homes.keys() & block.addresses:
-            homes[address].append(block)
+    wanted = {(finding.rule, finding.address, finding.message): finding for finding in findings}
 
-    for found in hazards.violations(graph):
-        finding = by_place.get((hazards.RULES[found.row].id, found.address))
-        if finding is None or found.severity != "error":
+    for own, members in review.groups:  # errors come first, in case slots run out
+        given = wanted.get((own.rule, own.address, own.message))
+        if given is None:
             continue
-        primer = found.primer[0] if found.primer else None
-        if primer is None and leaders.isdisjoint(address for address, _ in found.path[1:]):
-            watch.add_place(found.address, finding)
-            continue
-        others = islice(_other_paths(graph, found, homes[found.address]), _MOST_PATHS)
-        for path in (found.path, *(path for path in others if _violates(graph, found, path))):
-            ends = 0, len(path) - 1
-            checkpoints = [(at, n) for n, (at, _) in enumerate(path) if at in leaders or n in ends]
-            watch.add_path(checkpoints, finding, primer)
+        # One warning stands for all of its kind, so a wave reports only the first that it meets.
+        once = (own.rule, own.address) if own.count > 1 else None
+        for member in members:
+            for found in islice(review.search.in_a_run(member), _MOST_PATHS):
+                if RANK[found.severity] < RANK[own.severity]:
+                    continue
+                finding = replace(given, count=1)
+                if (found.address, found.severity) != (own.address, own.severity):
+                    severity = max(found.severity, given.severity, key=RANK.__getitem__)
+                    finding = replace(review.finding(found), severity=severity)
+                _watch(found, finding, _primers(found, blocks), leaders, watch, once)
 
 
-def _other_paths(graph: Graph, found: Violation, homes: list[Block]) -> Iterator[tuple[Step, ...]]:
-    """From the same trigger to the same victim. Analysis needs only the worst; a wave may take any."""
-    trigger, longest = found.path[0][0], len(found.path) + _DETOUR
-    pending: list[tuple[Block, Calls, int, tuple[Step, ...]]] = [
-        (block, (), block.addresses.index(found.address), found.path[-1:]) for block in homes
-    ]
-    for block, calls, stop, path in islice(pending, _MOST_BLOCKS):
-        start = max(stop - longest, 0)
-        steps = list(zip(block.addresses[start:stop], block.instructions[start:stop], strict=True))
-        if trigger in block.addresses[start:stop]:
-            if (whole := (*steps[block.addresses.index(trigger) - start :], *path)) != found.path:
-                yield whole
-        elif len(steps) + len(path) < longest:
-            for before, left in backward(graph, block, calls):
-                pending.append((before, left, len(before.addresses), (*steps, *path)))
+def _watch(
+    found: Violation,
+    finding: Finding,
+    primers: frozenset[int],
+    leaders: set[int],
+    watch: PathWatch,
+    once: object,
+) -> None:
+    addresses = [address for address, _ in found.path]
+    if not primers and leaders.isdisjoint(addresses[1:]):
+        watch.add_place(found.address, finding, once)
+        return
+    ends = 0, len(addresses) - 1
+    checkpoints = [(address, n) for n, address in enumerate(addresses) if address in leaders or n in ends]
+    watch.add_path(checkpoints, finding, primers, once)
 
 
-def _violates(graph: Graph, found: Violation, path: tuple[Step, ...]) -> bool:
-    line = graph.along((found.primer, *path) if found.primer else path)
-    return any(
-        (each.row, each.address, each.severity) == (found.row, found.address, "error")
-        for each in hazards.violations(line)
+def _primers(found: Violation, blocks: Sequence[Block]) -> frozenset[int]:
+    """The addresses of which a wave must have run one before the trigger. Empty if it needs none."""
+    row, trigger = found.row, found.path[0][0]
+    if not (found.primer and row.primer):
+        return frozenset()
+    if found.blocks[0].address <= found.primer[0] <= trigger:  # a wave cannot miss it
+        return frozenset()
+    if not (isinstance(row, Latched) and row.stays_primed):
+        return frozenset({found.primer[0]})
+    return frozenset(
+        address
+        for block in blocks
+        for address, instruction in block
+        if row.primer.kind(instruction) and row.primer.registers(instruction) & found.registers
     )

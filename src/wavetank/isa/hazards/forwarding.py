@@ -1,5 +1,6 @@
 """The VALU results that gfx942 and gfx950 cannot forward to the next instructions."""
 
+from wavetank.isa.hazards import doubts
 from wavetank.isa.hazards import parties as p
 from wavetank.isa.hazards.rows import Hazard, Side
 from wavetank.isa.instruction import Instruction
@@ -55,9 +56,9 @@ ROWS = (
         on=ON,
         trigger=Side("dst_sel or op_sel moves a result within its VGPR", _selects, _shifted),
         victim=_TOUCHES,
-        doubt=p.doubt_if(
+        doubt=doubts.doubt_if(
             lambda pair: not pair.registers & p.read(-1)(pair.second),
-            "the manual names only reads; LLVM says that a write can corrupt the register's ECC",
+            doubts.disputed("the manual names only reads, while LLVM says that a write can corrupt the ECC"),
         ),
         source=SOURCE,
         remark="A warning if the register is only written again, which the manual does not list.",
@@ -98,8 +99,8 @@ ROWS = (
         ),
         victim=Side("a VALU instruction reads it as a constant", p.VALU, p.scalar_sources),
         waits=2,
-        doubt=p.doubt_if(
-            lambda pair: pair.first.opcode.operation == "v_readlane_b32" and not pair.between, p.SHIPPED
+        doubt=doubts.doubt_if(
+            lambda pair: pair.first.opcode.operation == "v_readlane_b32" and not pair.between, doubts.SHIPPED
         ),
         source=SOURCE,
         remark="A warning straight after v_readlane, which AMD's shipped assembly has.",
@@ -112,10 +113,12 @@ ROWS = (
         victim=Side("v_cndmask selects with it", _SELECT, p.roles("src2")),
         waits=2,
         severity="warning",
+        doubt=lambda pair: doubts.assembly_idiom(pair, "a mask is read as a carry is, which needs no wait"),
         source="LLVM",
         remark="The manuals ask for 2 wait states before a constant and none before a carry, and do not say "
-        "which a select mask is. LLVM waits; AMD's shipped assembly does not.",
+        "which a select mask is. Always an assembly idiom.",
         example=("gfx942", "v_cmp_eq_u32 vcc, 0, v0; [s_nop 1]; v_cndmask_b32 v1, 0, v0, vcc"),
+        compiled_example=True,
     ),
     Hazard(
         name="valu-sgpr-then-carry",

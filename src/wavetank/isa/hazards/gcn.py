@@ -1,8 +1,9 @@
 """The wait states of gfx8 and gfx9, CDNA included."""
 
+from wavetank.isa.hazards import doubts
 from wavetank.isa.hazards import parties as p
 from wavetank.isa.hazards.cures import Cure
-from wavetank.isa.hazards.rows import Hazard, Pair, Side
+from wavetank.isa.hazards.rows import Clock, Doubt, Hazard, Pair, Side
 from wavetank.isa.instruction import M0, Instruction, Kind
 
 ON = "!no-data-dep-hazard"
@@ -11,8 +12,7 @@ BOTH = f"{MANUAL}; LLVM"
 
 _TRAPSTS = 3
 _VSKIP_BIT = 28
-# LLVM looks no further back than this in a clause, and shipped code has longer ones that overwrite a source.
-_CLAUSE = 5
+_LLVM_CLAUSE = 5  # instructions of a clause that LLVM compares
 
 _SETREG = Side("s_setreg writes a hardware register", p.SETREG)
 _M0_WRITE = Side("a scalar instruction writes M0", p.trait("salu"), p.written(1 << M0))
@@ -26,12 +26,12 @@ def _dpp(instruction: Instruction) -> bool:
     return instruction.extension == "dpp"
 
 
-def _dpp_doubt(pair: Pair) -> str | None:
+def _dpp_doubt(pair: Pair) -> Doubt | None:
     if not pair.registers & pair.second.operands["src0"].registers:
-        return "only the first source crosses lanes, and Mesa waits for no other"
+        return doubts.assembly_idiom(pair, "only the first source crosses lanes, and Mesa waits for no other")
     constant_in_place = not pair.first.reads & ~p.EXEC_PAIR and pair.first.writes == pair.second.writes
     shipped = any(map(p.VALU, pair.between)) or (constant_in_place and not pair.between)
-    return p.SHIPPED if shipped and pair.target.has("gfx940-insts") else None
+    return doubts.SHIPPED if shipped and pair.target.has("gfx940-insts") else None
 
 
 def _vskip_position(instruction: Instruction) -> int | None:
@@ -73,19 +73,22 @@ def _sgpr_offset(instruction: Instruction) -> bool:
     return offset is not None and offset.kind is Kind.SCALAR
 
 
-def _store_doubt(pair: Pair) -> str | None:
+def _store_doubt(pair: Pair) -> Doubt | None:
     if _sgpr_offset(pair.first):
-        return "only LLVM after release 22 waits when the offset is an SGPR"
-    in_gcc = "flat" in pair.first.opcode.traits and not pair.target.has("gfx940-insts")
-    return p.SHIPPED if in_gcc else None
+        return doubts.compiler_fault("only LLVM after release 22 waits when the offset is an SGPR")
+    if "flat" in pair.first.opcode.traits and not pair.target.has("gfx940-insts"):
+        return doubts.compiler_fault("GCC 12 does not wait after a flat store")
+    return None
 
 
-def _address_doubt(pair: Pair) -> str | None:
+def _address_doubt(pair: Pair) -> Doubt | None:
     sources = _memory_scalars(pair.second)
     if any("salu" in i.opcode.traits and i.reads & sources for i in pair.between):
-        return "a scalar instruction reads the same address first, and probably stalls"
+        return doubts.assembly_idiom(pair, "a scalar instruction reads the same address first, and stalls")
     jumps = any(map(p.trait("branch", "call"), pair.between))
-    return p.SHIPPED if jumps and pair.first.opcode.operation == "v_readlane_b32" else None
+    if jumps and pair.first.opcode.operation == "v_readlane_b32":
+        return doubts.compiler_fault("GCC 12 does not count wait states across a branch or call")
+    return None
 
 
 def _memory_scalars(instruction: Instruction) -> int:
@@ -113,6 +116,15 @@ def _clobbers_source(first: Instruction, second: Instruction) -> bool:
     return bool(first.writes and (first.writes | second.writes) & sources)
 
 
+def _clause_doubt(pair: Pair) -> Doubt | None:
+    beyond_llvm = len(pair.between) >= _LLVM_CLAUSE
+    if pair.target.xnack:
+        too_long = doubts.compiler_fault(f"LLVM compares only {_LLVM_CLAUSE} instructions of a clause")
+        return too_long if beyond_llvm else None
+    reason = "it matters only with XNACK on, which is not the default (check that with an xnack+ --device)"
+    return doubts.tolerated(reason) if beyond_llvm else doubts.assembly_idiom(pair, reason)
+
+
 def _clause(name: str, on: str, kind: str, example: str) -> Hazard:
     test = _SMEM if kind == "scalar" else _VMEM
     return Hazard(
@@ -122,18 +134,18 @@ def _clause(name: str, on: str, kind: str, example: str) -> Hazard:
         victim=Side(
             f"a {kind} memory instruction joins it, so that it overwrites one of its own sources", test
         ),
-        waits=lambda first, second, target: _CLAUSE * _clobbers_source(first, second),
-        window=_CLAUSE,
+        clock=Clock.NONE,
+        waits=lambda first, second, target: int(_clobbers_source(first, second)),
+        window=1,
         amount="a break",
         ends=p.ended_by(lambda i: not test(i)),
         expiry="any other kind of instruction",
         cure=Cure("s_nop 0"),
-        doubt=p.doubt_if(
-            lambda pair: not pair.target.xnack, "it matters only if the code runs with XNACK on"
-        ),
+        doubt=_clause_doubt,
         source='CDNA manuals, "Scalar Memory Addressing"; LLVM',
-        remark="A page fault replays the whole clause. An error in code built for xnack+, and a warning in "
-        "code built for either setting.",
+        remark="A page fault replays the whole clause, so it is an error only where the code or the device "
+        "has xnack+. There, a warning more than five instructions apart, which LLVM overlooks. "
+        "An assembly idiom where neither says.",
         example=("gfx90a:xnack+", example),
     )
 
@@ -170,7 +182,9 @@ ROWS = (
         ),
         victim=Side("a vector instruction runs", p.trait("valu", "vmem", "ds", "export", "skipped")),
         waits=2,
-        doubt=p.doubt_if(_may_leave_vskip_off, "it is harmless if the bit keeps its value"),
+        doubt=doubts.doubt_if(
+            _may_leave_vskip_off, doubts.disputed("it is harmless if the bit keeps its value")
+        ),
         source=MANUAL,
         remark="A warning unless a constant sets the bit.",
         example=("gfx900", "s_setreg_imm32_b32 hwreg(HW_REG_MODE, 28, 1), 1; [s_nop 1]; v_mov_b32 v1, 0"),
@@ -228,8 +242,8 @@ ROWS = (
         waits=5,
         doubt=_address_doubt,
         source=BOTH,
-        remark="A warning if a scalar instruction reads part of the address in between, as in AMD's "
-        "shipped assembly, and for v_readlane before a branch or call, as in GCC's output.",
+        remark="An assembly idiom if a scalar instruction reads part of the address in between. "
+        "A warning for v_readlane before a branch or call, which GCC 12 does not pad.",
         example=("gfx942", "v_readfirstlane_b32 s0, v0; [s_nop 4]; global_store_dword v0, v0, s[0:1]"),
     ),
     Hazard(
@@ -271,14 +285,12 @@ ROWS = (
             _indexes_by_m0,
             _m0_as_index,
         ),
-        doubt=p.doubt_if(
+        doubt=doubts.idiom_if(
             lambda pair: {"buffer", "load"} <= pair.second.opcode.traits,
-            "the manuals do not list buffer loads",
+            "the manuals list other users of M0, and not buffer loads",
         ),
         source=BOTH,
-        remark="A warning for a buffer load to LDS: LLVM waits, the manuals do not list it, and AMD's "
-        "shipped "
-        "assembly does not wait.",
+        remark="An assembly idiom for a buffer load to LDS, which the manuals do not list.",
         example=("gfx942", "s_mov_b32 m0, 0; [s_nop 0]; s_movrels_b32 s4, s0"),
     ),
     Hazard(
@@ -290,9 +302,9 @@ ROWS = (
         rare_victim=True,
         doubt=_dpp_doubt,
         source=BOTH,
-        remark="A warning for sources other than the first, which Mesa does not wait for. From gfx942, "
-        "also for two "
-        "forms in AMD's shipped assembly: one VALU instruction in between, and a constant shifted in place.",
+        remark="An assembly idiom for sources other than the first, which Mesa does not wait for. "
+        "From gfx942, a warning for two forms in AMD's shipped assembly: one VALU instruction in between, "
+        "and a constant shifted in place.",
         example=("gfx900", "v_mov_b32 v1, v0; [s_nop 1]; v_mov_b32_dpp v2, v1 row_shr:1 bound_ctrl:1"),
     ),
     Hazard(

@@ -1,5 +1,6 @@
 """The hardware bugs of gfx10, most of them in gfx10.1 only."""
 
+from wavetank.isa.hazards import doubts
 from wavetank.isa.hazards import parties as p
 from wavetank.isa.hazards.cures import Cure, wait_alu
 from wavetank.isa.hazards.rows import UNLINKED, Clock, Hazard, Latched, Pair, Side
@@ -64,12 +65,9 @@ ROWS = (
         ends=p.ended_by(p.VALU, sources_read),
         expiry="any VALU instruction, or s_waitcnt 0",
         cure=wait_alu("vm_vsrc"),
-        doubt=p.doubt_if(
-            _finished, "Mesa takes the wait for the access to finish as enough, and LLVM does not"
-        ),
+        doubt=doubts.idiom_if(_finished, "Mesa takes the wait for the access to finish as enough"),
         source=SOURCE,
-        remark="A warning after a wait for the access's own counter, which is enough for Mesa but not "
-        "for LLVM.",
+        remark="An assembly idiom after a wait for the access's own counter, which is enough for Mesa.",
         example=(
             "gfx1010",
             "global_store_dword v0, v0, s[0:1]; [s_waitcnt_depctr depctr_vm_vsrc(0)]; s_mov_b32 s0, 0",

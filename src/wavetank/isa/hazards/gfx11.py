@@ -1,5 +1,9 @@
 """The hazards that came with gfx11. Some last into gfx12."""
 
+from functools import reduce
+from operator import or_
+
+from wavetank.isa.hazards import doubts
 from wavetank.isa.hazards import parties as p
 from wavetank.isa.hazards.cures import V_NOP, Cure, wait_alu
 from wavetank.isa.hazards.gfx10 import SOURCE, sources_read
@@ -54,13 +58,15 @@ def _split_by_exec(pair: Pair) -> bool:
     """Whether a second source was written soon after the change of EXEC, and shortly before the victim."""
     assert pair.primer
     valus = [instruction for instruction in pair.between if p.VALU(instruction)]
-    sources = p.read(p.VGPRS)(pair.second)
-    latest = max((n for n, instruction in enumerate(valus) if instruction.writes & sources), default=None)
+    sources = p.halves_read(pair.second, pair.target)
+    written = [p.halves_written(valu, pair.target) & sources for valu in valus]
+    latest = max((n for n, halves in enumerate(written) if halves), default=None)
     if latest is None or pair.lead + latest > 2 or len(valus) - latest > 5:
         return False
-    early = pair.primer.writes & sources
+    early = p.registers_of(p.halves_written(pair.primer, pair.target) & sources)
+    late = p.registers_of(reduce(or_, written))
     named = (operand.registers for role, operand in pair.second.operands.items() if role != "vdst")
-    return any(source & early and not any(source & valu.writes for valu in valus) for source in named)
+    return any(source & early and not source & late for source in named)
 
 
 def _mask(instruction: Instruction) -> int:
@@ -76,6 +82,7 @@ def _reads_scalar(instruction: Instruction) -> bool:
 _MASK_READ = Side("a VALU instruction reads an SGPR as a lane mask", p.either(p.has_mask, p.DIV_FMAS), _mask)
 _SALU_WRITES = Side("a scalar instruction overwrites it", _SALU, p.written(p.SGPRS))
 _NEWER = "Only newer releases of LLVM work around this form."
+_WAVE32 = f"{doubts.OLD_COMPILER}. Wave32 code (-mno-wavefrontsize64) has no such hazard"
 
 
 def _valu_mask_write(name: str, among: int, counter: str, register: str) -> Latched:
@@ -92,6 +99,7 @@ def _valu_mask_write(name: str, among: int, counter: str, register: str) -> Latc
         cure=wait_alu(counter),
         severity="warning",
         source="LLVM",
+        blame=_WAVE32,
         remark=_NEWER,
         example=(
             "gfx1100",
@@ -112,9 +120,9 @@ ROWS = (
         expiry="any other VALU instruction but v_nop",
         cure=Cure("v_mov_b32 v0, v0"),
         rare_victim=True,
-        doubt=p.doubt_if(
+        doubt=doubts.doubt_if(
             lambda pair: pair.target.has("gfx11-insts") and any(map(p.VALU, pair.between)),
-            "the manual takes v_nop as enough, while LLVM and Mesa say that it is discarded",
+            doubts.disputed("the manual takes v_nop as enough, while LLVM and Mesa say that it is discarded"),
         ),
         source=f"RDNA3, RDNA4 and CDNA5 manuals; {SOURCE}",
         remark="From gfx11, a warning with only v_nop in between, which is enough for the manuals alone.",
@@ -146,7 +154,7 @@ ROWS = (
         waits=6,
         ends=_VALU_DONE,
         expiry=f"2 more transcendentals, or {_VALU_EXPIRY}",
-        when=lambda pair: sum(map(_TRANS, pair.between)) < 2,
+        when=lambda pair: sum(map(_TRANS, pair.between)) < 2 and p.reads_result(pair),
         cure=wait_alu("va_vdst"),
         source=SOURCE,
         example=("gfx1100", "v_exp_f32 v1, v0; [s_waitcnt_depctr depctr_va_vdst(0)]; v_add_f32 v2, v1, v1"),
@@ -202,6 +210,7 @@ ROWS = (
         cure=wait_alu("sa_sdst"),
         severity="warning",
         source="LLVM",
+        blame=_WAVE32,
         remark=_NEWER,
         example=(
             "gfx1100",

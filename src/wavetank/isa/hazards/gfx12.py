@@ -1,10 +1,11 @@
 """The hazards of gfx12 and gfx1250, with those of expert scheduling mode."""
 
+from wavetank.isa.hazards import doubts
 from wavetank.isa.hazards import parties as p
 from wavetank.isa.hazards.cures import V_NOP, wait_alu
 from wavetank.isa.hazards.gfx11 import FACTORS, WMMA, coexecuting
 from wavetank.isa.hazards.mfma import passes
-from wavetank.isa.hazards.rows import UNLINKED, Clock, Counted, Hazard, Latched, Pair, Side, Test
+from wavetank.isa.hazards.rows import UNLINKED, Clock, Counted, Doubt, Hazard, Latched, Pair, Side, Test
 from wavetank.isa.instruction import Instruction
 from wavetank.isa.targets import Target
 
@@ -24,7 +25,10 @@ _MEMORY_WAITS = p.operation(
 _DOUBLE_WAITS = p.operation("s_wait_loadcnt_dscnt", "s_wait_storecnt_dscnt")
 _SCALAR_READER = p.trait("salu", but="indirect")
 _SMEM_OR_DESCRIPTOR = p.trait("smem", "buffer", "image")
-_COEXECUTES = p.trait("valu", but="trans matrix")
+_COEXECUTES = p.trait("valu", but="matrix")
+_VALU_QUEUES = ("plain", "f64", "plain or f64", "transcendental", "matrix")
+# f64 instructions that LLVM 22 leaves out of the f64 pipe. Either queue is accepted for them.
+_EITHER_PIPE = p.operation("v_fmac_f64", "v_fmaak_f64", "v_fmamk_f64", "v_trig_preop_f64")
 _ARRIVE = p.operation("ds_atomic_async_barrier_arrive_b64")
 
 
@@ -47,6 +51,7 @@ def _sgpr_write(name: str, writer: Side, reader: Test, among: int, counter: str,
         on="gfx12-insts !gfx1250-insts",
         primer=Side("a VALU instruction reads either half of an SGPR pair or VCC", p.VALU, _pairs_read),
         primes_itself=True,
+        stays_primed=True,
         padded_across_calls=True,
         overlooked=0 if by_valu else p.VCC_PAIR,
         remark=""
@@ -69,13 +74,28 @@ def _sgpr_write(name: str, writer: Side, reader: Test, among: int, counter: str,
 
 def _valu_queue(instruction: Instruction) -> str:
     traits = instruction.opcode.traits
-    return "matrix" if traits & {"xdl", "dot"} else "transcendental" if "trans" in traits else "other"
+    if traits & {"xdl", "dot"}:
+        return "matrix"
+    if "trans" in traits:
+        return "transcendental"
+    if all(operand.type != "f64" for operand in instruction.operands.values()):
+        return "plain"
+    return "plain or f64" if instruction.partner or _EITHER_PIPE(instruction) else "f64"
 
 
-def _valu_weight(instruction: Instruction, target: Target) -> tuple[int, bool]:
-    """As in LLVM after 22: scales count as an instruction, and a result of eight VGPRs keeps its place."""
-    ordered = bool(coexecuting(instruction, target)) and instruction.operands["vdst"].dwords >= 8
-    return 1 + ("scale_src0" in instruction.operands), ordered
+def _outlasted(instruction: Instruction, target: Target) -> tuple[str, ...]:
+    """As in LLVM's pull request 218326, a WMMA with a result of eight VGPRs finishes after all before it."""
+    if coexecuting(instruction, target) and instruction.operands["vdst"].dwords >= 8:
+        return _VALU_QUEUES
+    queue = _valu_queue(instruction)
+    if queue == "plain or f64":
+        return "plain", "f64"
+    return ("plain or f64",) if queue in ("plain", "f64") else ()
+
+
+def _valu_weight(instruction: Instruction) -> int:
+    """Hardware runs the scales of a WMMA as an instruction of their own."""
+    return 2 if "scale_src0" in instruction.operands else 1
 
 
 def _memory_queue(instruction: Instruction) -> str:
@@ -89,19 +109,26 @@ def _memory_count(instruction: Instruction) -> int | None:
     return instruction.fields["imm"] if _MEMORY_WAITS(instruction) else None
 
 
-def _conflicts(first: Instruction, second: Instruction, sources: int) -> bool:
-    """Whether the second reads the first's result or overwrites its sources."""
-    return bool((first.writes & second.reads & ~second.merges | sources & second.writes) & p.VECTORS)
-
-
 def _beside_wmma(first: Instruction, second: Instruction, target: Target) -> int:
-    return coexecuting(first, target) if _conflicts(first, second, FACTORS(first) | first.writes) else 0
+    reads_result = first.writes & p.read(p.VECTORS)(second)
+    overwrites = (FACTORS(first) | first.writes) & second.writes & p.VECTORS
+    return coexecuting(first, target) if reads_result or overwrites else 0
 
 
-def _dual_write(pair: Pair) -> str | None:
+def _dual_write(pair: Pair) -> Doubt | None:
     if pair.second.partner and not pair.first.writes & pair.second.reads & p.VECTORS:
-        return "LLVM 22 does not wait before a dual instruction's writes"
+        return doubts.compiler_fault(
+            "LLVM does not wait before a dual instruction's writes",
+            "build with -mllvm -amdgpu-enable-vopd=0. Triton has no such flag, but under "
+            "TRITON_HIP_USE_COEXEC_SCHEDULER=0 it picks another order, which may be free of it",
+        )
     return None
+
+
+def _wmma_doubt(pair: Pair) -> Doubt | None:
+    if pair.compiled and "trans" in pair.second.opcode.traits:
+        return doubts.compiler_fault("LLVM 22 does not wait before a transcendental instruction")
+    return _dual_write(pair)
 
 
 def _scratch_base(instruction: Instruction) -> int:
@@ -110,7 +137,7 @@ def _scratch_base(instruction: Instruction) -> int:
     return sum({_SCRATCH_BASES.get(operand.special, 0) for operand in instruction.operands.values()})
 
 
-_DUAL = "A warning if the writer is a dual instruction, which LLVM 22 overlooks."
+_DUAL = "A warning if the writer is a dual instruction, which LLVM overlooks."
 
 ROWS = (
     _sgpr_write(
@@ -148,6 +175,11 @@ ROWS = (
         victim=Side("a memory instruction reads or overwrites it", p.MEMORY, p.touched(p.VECTORS)),
         counter="va_vdst",
         queue=_valu_queue,
+        holds=p.halves_written,
+        needs=p.halves_touched,
+        latest_counts=True,
+        depth=15,
+        outlasts=_outlasted,
         overtakers=coexecuting,
         weight=_valu_weight,
         cure=wait_alu("va_vdst"),
@@ -168,6 +200,9 @@ ROWS = (
         victim=Side("an instruction overwrites it", p.either(p.VALU, p.MEMORY), p.written(p.VECTORS)),
         counter="vm_vsrc",
         queue=_memory_queue,
+        holds=p.halves_read,
+        needs=p.halves_written,
+        depth=64,  # the memory counters let no more be in flight
         implied=_memory_count,
         expiry="a wait for memory that is as strong",
         cure=wait_alu("vm_vsrc"),
@@ -199,7 +234,7 @@ ROWS = (
             p.touched(p.VECTORS),
         ),
         clock=Clock.VALU,
-        when=lambda pair: _conflicts(pair.first, pair.second, p.read(-1)(pair.first)),
+        when=lambda pair: p.reads_result(pair) or p.overwrites_source(pair),
         cure=V_NOP,
         doubt=_dual_write,
         source=f"CDNA5 {_CASES}; LLVM",
@@ -220,9 +255,9 @@ ROWS = (
         window=lambda first: 2 * passes(first),
         amount="4 VALU instructions, or 8 after iu8 or an 8-bit f8f6f4; half as many after a sparse WMMA",
         cure=V_NOP,
-        doubt=_dual_write,
+        doubt=_wmma_doubt,
         source='CDNA5 manual, "Requirements for WMMA data hazards"; LLVM',
-        remark=_DUAL,
+        remark=f"{_DUAL} In compiled code, also for a transcendental instruction, which LLVM 22 overlooks.",
         example=(
             "gfx1250",
             "v_wmma_f32_16x16x32_f16 v[8:15], v[0:7], v[0:7], 0; [v_nop; v_nop; v_nop; v_nop]; "

@@ -3,8 +3,9 @@
 XDL, SGEMM and DGEMM are the manuals' names for the units that run the narrow, f32 and f64 forms.
 """
 
+from wavetank.isa.hazards import doubts
 from wavetank.isa.hazards import parties as p
-from wavetank.isa.hazards.rows import Clock, Hazard, Pair, Side
+from wavetank.isa.hazards.rows import Clock, Doubt, Hazard, Pair, Side
 from wavetank.isa.instruction import Instruction
 from wavetank.isa.targets import Target
 
@@ -53,25 +54,30 @@ def _real_distance(pair: Pair) -> int:
     return now - 1
 
 
-def stalled(pair: Pair) -> str | None:
-    """Why a shortfall of wait states may be harmless."""
+def stalled(pair: Pair) -> Doubt | None:
+    """A shortfall of wait states that the time taken by MFMAs makes up."""
     if any(map(MFMA, pair.between)) and _real_distance(pair) >= pair.needed:
-        return "the MFMAs in between probably stall for long enough, though no manual counts that"
+        return doubts.assembly_idiom(pair, "the MFMAs in between hold the matrix unit for long enough")
     return None
 
 
-def _result_doubt(pair: Pair) -> str | None:
+def _result_doubt(pair: Pair) -> Doubt | None:
     if _DGEMM(pair.first):
         only_written = not pair.registers & pair.second.reads
-        return "LLVM waits only 11 before a write" if only_written and pair.elapsed >= 11 else None
+        if only_written and pair.elapsed >= 11:
+            return doubts.compiler_fault("LLVM waits only 11 before a write")
+        return None
     # A hypothesis that fits AMD's shipped assembly: each pass delivers its share of the registers.
     # Code that pads with nops is not relying on that.
     result, count = pair.first.writes, passes(pair.first)
     later_passes = (result.bit_length() - pair.registers.bit_length()) * count // result.bit_count()
     padding = sum(Clock.STATES.ticks(i) for i in pair.between if "nop" in i.opcode.traits)
-    if pair.between and padding <= 1 and _real_distance(pair) >= count + 2 - later_passes:
-        return "a result's first registers seem to be ready sooner, and AMD's shipped assembly relies on that"
-    return None
+    distance = _real_distance(pair)
+    if not pair.between or padding > 1 or distance < count + 2 - later_passes:
+        return None
+    if later_passes and distance >= count + 2:
+        return doubts.assembly_idiom(pair, "all passes are over, and these are not the last pass's registers")
+    return doubts.SHIPPED
 
 
 def _until_written(first: Instruction, second: Instruction, target: Target) -> int:
@@ -134,10 +140,12 @@ def _sgemm_then_xdl(pair: Pair) -> bool:
     return not _XDL(pair.first) and not _DGEMM(pair.first) and _XDL(pair.second) and pair.needed > 2
 
 
-def _mixed_doubt(pair: Pair) -> str | None:
+def _mixed_doubt(pair: Pair) -> Doubt | None:
     first, second = pair.first, pair.second
     if passes(first) == passes(second) and FACTORS(first) and _widths(first) == _widths(second):
-        return "the manual allows it when the passes are equal, and only unlike shapes are reported to fail"
+        return doubts.disputed(
+            "the manual allows it at equal passes, and only unlike shapes are known to fail"
+        )
     return None
 
 
@@ -153,10 +161,12 @@ def _after_dot(first: Instruction, second: Instruction, target: Target) -> int:
     return 0 if _same(first, second) and not first.writes & FACTORS(second) else 3
 
 
-def _dot_doubt(pair: Pair) -> str | None:
+def _dot_doubt(pair: Pair) -> Doubt | None:
     if pair.first.opcode.operation == "v_dot2_f32_f16":
-        return p.SHIPPED
-    return "LLVM does not wait before an MFMA" if MFMA(pair.second) else None
+        return doubts.tolerated(
+            "llama.cpp has it with no wait at all, and reports that its tests pass on MI300X"
+        )
+    return doubts.compiler_fault("LLVM does not wait before an MFMA") if MFMA(pair.second) else None
 
 
 _WRITTEN = (
@@ -174,10 +184,9 @@ ROWS = (
         amount=_WRITTEN,
         doubt=_result_doubt,
         source=SOURCE,
-        remark="A warning where unpadded code uses a result's first registers a few passes early, as "
-        "AMD's shipped "
-        "assembly does, and for a write 11 or more after gfx950's DGEMM, where LLVM waits less than the "
-        "manual asks.",
+        remark="Where code with no nops uses a result's first registers early, as AMD's assembly does, an "
+        "assembly idiom from passes + 2 wait states and a warning a few before. A warning for a write 11 or "
+        "more after gfx950's DGEMM, where LLVM waits less than the manual asks.",
         example=("gfx942", f"{_SMALL}, 0; [s_nop 6]; v_add_f32 v8, v4, v5"),
     ),
     Hazard(
@@ -211,7 +220,9 @@ ROWS = (
         window=window,
         amount="the very same registers: none (2 passes from gfx942: 2; 4-pass DGEMM: 4). "
         "Others that overlap: passes to passes + 2 wait states, by unit and chip; 2 on gfx908",
-        doubt=p.doubt_if(_sgemm_then_xdl, "LLVM does not wait between SGEMM and XDL"),
+        doubt=doubts.doubt_if(
+            _sgemm_then_xdl, doubts.compiler_fault("LLVM does not wait between SGEMM and XDL")
+        ),
         source=SOURCE,
         remark="A warning for SGEMM then XDL on gfx942, where the manual waits and LLVM does not.",
         example=("gfx942", f"{_BIG}, 0; [s_nop 8]; {_SMALL}, v[16:19]"),
@@ -226,6 +237,7 @@ ROWS = (
         amount="as for overlapping registers, if the passes differ; "
         "on gfx950, otherwise passes + 1 wait states",
         doubt=_mixed_doubt,
+        blame=f"This is the compiler's fault: LLVM 22 does not pad it. To avoid it, {doubts.FIX}",
         source='CDNA manuals, "Dependency Resolution" in the matrix chapter; LLVM pull request 218363',
         remark="The manuals allow the accumulator's bypass only between equal passes, and on gfx950 it "
         "is reported "
@@ -293,9 +305,8 @@ ROWS = (
         amount="3 wait states",
         doubt=_dot_doubt,
         source=SOURCE,
-        remark="A warning before an MFMA, where the manuals wait and LLVM does not, and after "
-        "v_dot2_f32_f16, "
-        "which llama.cpp ships unpadded in inline assembly.",
+        remark="A warning before an MFMA, where the manuals wait and LLVM does not. Tolerated after "
+        "v_dot2_f32_f16, which llama.cpp ships unpadded in inline assembly.",
         example=("gfx942", "v_dot4_i32_i8 v1, v0, v0, 0; [s_nop 2]; v_not_b32 v2, v1"),
     ),
     Hazard(

@@ -1,9 +1,10 @@
 """The words that hazard rows are written in: kinds of instruction, and the registers that matter."""
 
-from collections.abc import Callable
 from functools import lru_cache
 
+from wavetank.isa.halves import Halves, halves
 from wavetank.isa.hazards.cures import alu_count
+from wavetank.isa.hazards.doubts import SHIPPED, doubt_if
 from wavetank.isa.hazards.rows import UNLINKED, Expiry, Pair, Registers, Side, Test
 from wavetank.isa.immediates import wait_count_fields
 from wavetank.isa.instruction import AGPR_BIT, EXEC, M0, VCC, VGPR_BIT, Instruction, Kind
@@ -16,6 +17,8 @@ SGPRS = ~(-1 << M0)  # with VCC and the trap temporaries
 VCC_PAIR = 3 << VCC
 EXEC_PAIR = 3 << EXEC
 SCALAR_OPERANDS = SGPRS | 1 << M0 | EXEC_PAIR
+
+_HIGH_HALVES = VECTORS.bit_length()  # a set of halves is a register set, with a second one from this bit
 
 MODE = 1  # the hardware register
 
@@ -71,6 +74,44 @@ def read(among: int) -> Registers:
 
 def touched(among: int) -> Registers:
     return lambda i: (i.reads | i.writes) & among
+
+
+def _as_bits(parts: Halves) -> int:
+    return parts.low & VECTORS | (parts.high & VECTORS) << _HIGH_HALVES
+
+
+def halves_read(instruction: Instruction, target: Target) -> int:
+    return _as_bits(halves(instruction, target).reads)
+
+
+def halves_written(instruction: Instruction, target: Target) -> int:
+    return _as_bits(halves(instruction, target).writes)
+
+
+def halves_touched(instruction: Instruction, target: Target) -> int:
+    return halves_read(instruction, target) | halves_written(instruction, target)
+
+
+def registers_of(bits: int) -> int:
+    """The registers of which a set of halves has either half."""
+    return (bits | bits >> _HIGH_HALVES) & VECTORS
+
+
+def _not_rewritten(bits: int, pair: Pair) -> int:
+    for instruction in pair.between:
+        bits &= ~halves_written(instruction, pair.target)
+    return bits
+
+
+def reads_result(pair: Pair) -> bool:
+    """Whether the victim reads a half that the trigger was the last to write."""
+    shared = halves_written(pair.first, pair.target) & halves_read(pair.second, pair.target)
+    return bool(_not_rewritten(shared, pair))
+
+
+def overwrites_source(pair: Pair) -> bool:
+    """Whether the victim writes a half that the trigger reads."""
+    return bool(halves_read(pair.first, pair.target) & halves_written(pair.second, pair.target))
 
 
 def roles(*names: str, among: int = -1) -> Registers:
@@ -139,11 +180,6 @@ def ended_by(test: Test, wait: Expiry | None = None) -> Expiry:
     return lambda i, target: test(i) or (wait is not None and wait(i, target))
 
 
-def doubt_if(test: Callable[[Pair], object], reason: str) -> Callable[[Pair], str | None]:
-    return lambda pair: reason if test(pair) else None
-
-
-SHIPPED = "shipped code has this too, though the manual forbids it"
 SWAP_REMARK = "A warning at 1 wait state after v_permlane_swap, which AMD's shipped assembly has."
 swap_doubt = doubt_if(lambda pair: PERMLANE(pair.first) and pair.between, SHIPPED)
 

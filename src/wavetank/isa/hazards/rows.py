@@ -32,7 +32,9 @@ class Clock(Enum):
             return "valu" in traits
         if self is Clock.SGPR_WRITES:
             return "sdst" in instruction.operands and "smem" not in traits
-        if self is Clock.STATES and instruction.opcode.operation == "s_nop":
+        if self is Clock.NONE:
+            return 0
+        if instruction.opcode.operation == "s_nop":
             return (instruction.fields["imm"] & 15) + 1
         return 1
 
@@ -62,6 +64,14 @@ class Pair(NamedTuple):
     target: Target
     primer: Instruction | None = None
     lead: int = 0  # the distance from the primer to the trigger
+    compiled: bool = False  # LLVM generated the kernel
+
+
+class Doubt(NamedTuple):
+    """Why a pair is less than its row's severity."""
+
+    severity: Severity
+    reason: str  # sentences for the finding's help, without the last full stop
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -80,15 +90,17 @@ class Hazard:
     cure: Cure = S_NOP
     rare_victim: bool = False  # search back from victims, not on from triggers
     primer: Side | None = None  # must come before the trigger, and meets the victim's registers
-    lead: int = 0  # the primer is nearer than this to the trigger; 0 for any distance
+    lead: int = 0  # the primer is nearer than this to the trigger, unless the row is Latched
     requires: Test | None = None  # a kind of instruction without which the row is not worth searching for
     when: Callable[[Pair], bool] | None = None  # any further condition
-    doubt: Callable[[Pair], str | None] | None = None  # why this case is only a warning
+    doubt: Callable[[Pair], Doubt | None] | None = None
+    blame: str = ""  # who is at fault if compiled code has it, and what to do
     severity: Severity = "error"  # notes are reported only on request
     source: str
     remark: str = ""  # anything that is not always an error says why
     # A target and instructions, with the cure in brackets.
     example: tuple[str, str]
+    compiled_example: bool = False  # it is tolerated in assembly, so its metadata must be like LLVM's
 
     def applies(self, target: Target, wave_size: int) -> bool:
         settings = {
@@ -117,6 +129,7 @@ class Latched(Hazard):
 
     clock: Clock = Clock.NONE
     primes_itself: bool = False  # one instruction can be both primer and trigger
+    stays_primed: bool = False  # hardly any code undoes its primer
     padded_across_calls: bool = False  # by LLVM, whose other workarounds stop at a function's edges
     overlooked: int = 0  # registers that LLVM leaves unguarded if another path has another row's write
     forgets: Registers | None = None  # the registers that an instruction makes safe again; -1 for all
@@ -129,11 +142,17 @@ class Counted(Hazard):
 
     clock: Clock = Clock.NONE
     counter: str
-    queue: Callable[[Instruction], str]  # triggers finish in order only with those of the same queue
+    # The halves of VGPRs that a trigger has in use until it finishes, and those that a victim needs free.
+    holds: Callable[[Instruction, Target], int]
+    needs: Callable[[Instruction, Target], int]
+    latest_counts: bool = False  # a trigger takes its registers over from earlier ones, in whatever queue
+    depth: int  # a trigger has finished once this many more have entered its queue
+    queue: Callable[[Instruction], str]  # triggers of one queue finish in order
+    # Other queues whose earlier triggers finish before this one.
+    outlasts: Callable[[Instruction, Target], tuple[str, ...]] = lambda instruction, target: ()
+    weight: Callable[[Instruction], int] = lambda instruction: 1  # what a trigger adds to the count
     # How many triggers of other queues can start while this one runs, or 0 if there is no such limit. A wait
     # that covers a later one covers this one too.
     overtakers: Callable[[Instruction, Target], int] = lambda instruction, target: 0
-    # For such a trigger: what it adds to the count, and whether it finishes after all earlier ones.
-    weight: Callable[[Instruction, Target], tuple[int, bool]] = lambda instruction, target: (1, False)
     # What a wait on other counters implies for this one.
     implied: Callable[[Instruction], int | None] = lambda instruction: None
