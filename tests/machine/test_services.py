@@ -48,7 +48,8 @@ def test_misuse_of_the_heap_is_found():
     blocks, sums = np.zeros(2, "u8"), np.zeros(2, "i4")
     module["make"](1, 2, [blocks, 1])
     with pytest.raises(wavetank.KernelError, match=r"past the end of device allocation 2 \(4 bytes\)"):
-        module["use"](1, 2, [blocks, 2, sums])
+        module["use"](1, 2, [blocks, 2, sums])  # it goes on, and frees the blocks
+    module["make"](1, 2, [blocks, 1])
     module["use"](1, 2, [blocks, 1, sums])
     with pytest.raises(wavetank.KernelError, match="memory-use-after-free"):
         module["use"](1, 2, [blocks, 1, sums])

@@ -1,6 +1,7 @@
 """Host arrays as device memory."""
 
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,9 +21,12 @@ class Buffer(NamedTuple):
     axes: tuple[Axis, ...] = ()  # of a strided view that has gaps between its elements
 
 
+_axes = attrgetter("axes")
+
+
 def views_of(buffers: Sequence[Buffer], memory: Memory) -> Views | None:
     """For the mapping that overlapping buffers share. None if none of them has gaps."""
-    if not any(buffer.axes for buffer in buffers):
+    if not any(map(_axes, buffers)):
         return None
     start = min(buffer.host for buffer in buffers)
     views = [(buffer.host - start, buffer.axes or (Axis(1, buffer.size),)) for buffer in buffers]

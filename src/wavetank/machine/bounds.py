@@ -182,7 +182,7 @@ def explain(job: Job, incident: Incident, memory: Memory, where: dict[str, Any])
         case Failure.GAP_STORE | Failure.GAP_LOAD:
             rule, message, help = _in_gap(job, memory, access, address, details)
         case _:
-            rule, message, help = _global(job, memory, access, address, size, details)
+            rule, message, help = _global(job, memory, access, incident, details)
             if scalar and address in _APERTURE_ARGUMENTS and not kernel.target.has("aperture-regs"):
                 help = "LLVM looks for flat apertures here by mistake; build with -mcode-object-version=4"
     return rule.finding(f"{message}, in {text}", help, details=details, **where)
@@ -233,8 +233,9 @@ def _in_gap(
 
 
 def _global(
-    job: Job, memory: Memory, access: str, address: int, size: int, details: dict[str, object]
+    job: Job, memory: Memory, access: str, incident: Incident, details: dict[str, object]
 ) -> tuple[Rule, str, str]:
+    address, size = incident.detail, incident.size
     near = nearest(job, memory, address)
     offset = address - near.start
     details |= {"nearest": near.name, "offset": offset}
@@ -248,13 +249,15 @@ def _global(
             "check how the address is computed; a pointer inside a struct or kept from an earlier launch "
             "must come from gpu.alloc or gpu.register",
         )
-    if near in memory.freed:
+    inside = 0 <= offset <= near.size - size
+    # A wave that went on from an overrun may have freed the allocation since.
+    if near in memory.freed and (inside or incident.fault == Failure.GLOBAL):
         return (
             USE_AFTER_FREE,
             f"{access} at offset {offset:,} of {near.name}, which was freed",
             "free it later",
         )
-    if 0 <= offset <= near.size - size:
+    if inside:
         return (
             READ_ONLY,
             f"{access} at offset {offset:,} of {near.name}, which is read-only",

@@ -81,7 +81,6 @@ class _Listing:
 
     mappings: list[Mapping]
     pointers: "array[int]"
-    regions: bytearray | None = None  # unless the mappings hold their own
     missed: list[_Change] = field(default_factory=list)  # while a table has it
 
     def copy(self) -> "_Listing":
@@ -101,31 +100,29 @@ class Table(Sequence[Mapping]):
     It never changes, and holding it keeps its memory alive.
     """
 
-    def __init__(self, listing: _Listing, release: Callable[[_Listing], None] | None = None) -> None:
-        self._listing = listing
-        self._release = release
-        self.address = listing.pointers.buffer_info()[0]
+    __slots__ = ("_held", "_mappings", "_pointers", "address")
+
+    def __init__(self, mappings: list[Mapping], pointers: "array[int]", held: object) -> None:
+        self._mappings = mappings
+        self._pointers = pointers
+        self._held = held  # whatever must last as long as the table
+        self.address = pointers.buffer_info()[0]
 
     @classmethod
     def of(cls, mappings: Iterable[Mapping]) -> "Table":
         ordered = sorted(mappings, key=_start)
         regions = bytearray().join(map(_packed, ordered))
         first = address_of(regions)
-        pointers = array("Q", range(first, first + len(regions), _REGION.size))
-        return cls(_Listing(ordered, pointers, regions))
-
-    def __del__(self) -> None:
-        if self._release:
-            self._release(self._listing)
+        return cls(ordered, array("Q", [*range(first, first + len(regions), _REGION.size)]), regions)
 
     def __len__(self) -> int:
-        return len(self._listing.mappings)
+        return len(self._mappings)
 
     def __getitem__(self, index: Any) -> Any:
-        return self._listing.mappings[index]
+        return self._mappings[index]
 
     def __iter__(self) -> Iterator[Mapping]:
-        yield from self._listing.mappings  # as a generator, it holds the table until the end
+        yield from self._mappings  # as a generator, it holds the table until the end
 
     @property
     def mappings(self) -> Sequence[Mapping]:
@@ -133,11 +130,11 @@ class Table(Sequence[Mapping]):
 
     def around(self, address: int) -> list[Mapping]:
         """The last mapping that starts at or below an address, and the first above it."""
-        index = bisect_right(self._listing.mappings, address, key=_start)
-        return self._listing.mappings[max(index - 1, 0) : index + 1]
+        index = bisect_right(self._mappings, address, key=_start)
+        return self._mappings[max(index - 1, 0) : index + 1]
 
     def region(self, index: int) -> Region:
-        return Region.from_address(self._listing.pointers[index])
+        return Region.from_address(self._pointers[index])
 
 
 def _skewed(slot: int, spacing: int) -> int:
@@ -272,9 +269,13 @@ class Memory:
         if self._table is None:
             listing = self._spare.pop() if self._spare else self._current.copy()
             self._lent.append(listing)
-            self._table = Table(listing, partial(_give_back, weakref.ref(self)))
+            self._table = Table(listing.mappings, listing.pointers, _Loan(self, listing))
 
-    def _take_back(self, listing: _Listing) -> None:
+    def take_back(self, listing: _Listing) -> None:
+        """No table has this listing any more."""
+        self._in_turn(partial(self._catch_up, listing))
+
+    def _catch_up(self, listing: _Listing) -> None:
         if listing in self._lent:
             self._lent.remove(listing)
             if len(self._spare) < _SPARE_LISTINGS:
@@ -284,10 +285,16 @@ class Memory:
                 self._spare.append(listing)
 
 
-def _give_back(lender: "weakref.ref[Memory]", listing: _Listing) -> None:
-    """The reference is weak so that a device's memory goes as soon as the device does."""
-    if memory := lender():
-        memory._in_turn(partial(memory._take_back, listing))
+class _Loan:
+    """Returns a listing when the table that has it is dropped."""
+
+    def __init__(self, lender: Memory, listing: _Listing) -> None:
+        self._lender = weakref.ref(lender)  # so that a device's memory goes as soon as the device does
+        self._listing = listing
+
+    def __del__(self) -> None:
+        if memory := self._lender():
+            memory.take_back(self._listing)
 
 
 def address_of(buffer: bytearray | None) -> int:
