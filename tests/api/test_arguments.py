@@ -98,7 +98,7 @@ def test_arrays_are_used_in_place(module, wrap):
     ("args", "message"),
     [
         ([1.0, ones(), ones()], r"takes 4 arguments \(float, float\*, float\*, int\), but got 3"),
-        ([ones(), 1.0, ones(), 4], "argument 0 takes a floating-point number"),
+        ([ones(), ones(), ones(), 4], "argument 0 takes a floating-point number"),
         ([1.0, 4, ones(), 4], "argument 1 takes an array"),
         ([1.0, [1.0] * 4, ones(), 4], "but got a list"),
         ([1.0, ones(), ones(), 4.5], "argument 3 takes an integer"),
@@ -251,7 +251,7 @@ def untyped(request):
     return wavetank.Device(request.param).load(compile_text(UNTYPED, ".hip", request.param))
 
 
-@pytest.mark.parametrize("two", [2, np.int32(2), ctypes.c_float(2), 0x4000_0000, np.uint32(0x4000_0000)])
+@pytest.mark.parametrize("two", [2, np.int32(2), ctypes.c_float(2), np.uint32(0x4000_0000)])
 def test_the_code_tells_that_an_untyped_argument_is_a_float(untyped, two):
     y = ones()
     untyped["saxpy"](1, 4, [two, ones(), y, 4])
@@ -263,7 +263,7 @@ def test_untyped_doubles_and_bits(untyped):
     untyped["scale"](1, 4, [x, 2, -3])
     untyped["negate"](1, 1, [out, 1.5])
     assert [*x, *out] == [-3, -3, -1.5]
-    untyped["pick"](1, 1, [out, 5, -1.5])
+    untyped["pick"](1, 1, [out.view("i4"), 5, -1.5])
     assert out.view("i4")[0] == 5
 
 

@@ -1,28 +1,21 @@
 """Python values to a kernarg block, and arrays to the mappings that a dispatch may touch."""
 
-import ctypes
-import struct
 from collections.abc import Sequence
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
+from wavetank.api import type_names
 from wavetank.api.buffers import Allocation, Buffer, buffer_of
 from wavetank.api.parameters import Parameter, Takes
+from wavetank.api.type_names import Number
+from wavetank.api.values import as_bytes, check_array, is_struct, wrong
 from wavetank.findings import InputError
 from wavetank.machine.job import Arguments
 from wavetank.machine.memory import Mapping, Memory
 
-_FLOAT_FORMATS = {2: "<e", 4: "<f", 8: "<d"}
 _LOWEST_ADDRESS = 1 << 32
-_DOUBLE = np.dtype("f8")
-# NumPy's default types, given where the kernel wants the narrower one, and the reverse for floats.
-_MISTAKES: dict[tuple[str, np.dtype | None], str] = {
-    ("float*", np.dtype("f8")): "float32",
-    ("double*", np.dtype("f4")): "float64",
-    ("int*", np.dtype("i8")): "int32",
-}
 
 
 def lds_offsets(parameters: Sequence[Parameter], values: Sequence[Any], first: int) -> tuple[list[Any], int]:
@@ -31,7 +24,7 @@ def lds_offsets(parameters: Sequence[Parameter], values: Sequence[Any], first: i
     for position, parameter in enumerate(parameters):
         if parameter.takes is Takes.LDS:
             if not isinstance(size := placed[position], Integral) or not 0 <= int(size) < 1 << 24:
-                raise _wrong(parameter, size)
+                raise wrong(parameter, size)
             placed[position] = first + -first % parameter.align
             first = placed[position] + int(size)
     return placed, first
@@ -42,9 +35,10 @@ def pack(parameters: Sequence[Parameter], values: Sequence[Any], hidden: bytes, 
     block = bytearray(hidden.ljust(end, b"\0"))
     arguments = Arguments(block, [], [])
     arrays: list[tuple[Buffer, Parameter]] = []
+    by_value: list[tuple[Parameter, Any]] = []
     for parameter, value in zip(parameters, values, strict=True):
         if parameter.takes is not Takes.POINTER and not _points(parameter, value):
-            block[parameter.offset : parameter.offset + parameter.size] = _by_value(parameter, value)
+            by_value.append((parameter, value))
         elif type(value) is Allocation:
             if value._memory is not memory:
                 raise InputError(f"{parameter.name} was allocated on another Device")
@@ -52,16 +46,21 @@ def pack(parameters: Sequence[Parameter], values: Sequence[Any], hidden: bytes, 
             if value._mapping.owner is not None:
                 arguments.named.append((value.address, value.nbytes, parameter.name))
         elif buffer := buffer_of(value, parameter.name):
-            if cure := _MISTAKES.get((parameter.type_name, buffer.dtype)):
-                wanted = f"{parameter.name} is a {parameter.type_name}"
-                raise InputError(f"{wanted}, but got an array of {buffer.dtype}; use {cure}")
-            if parameter.used_as is Takes.FLOAT and buffer.dtype is _DOUBLE:
-                raise InputError(f"the kernel reads {parameter.name} as float32, but got an array of float64")
+            # Triton's driver hands over a Buffer, and has compiled the kernel for its type.
+            if buffer is not value and (held := _numbers_in(buffer)):
+                check_array(parameter, held)
             arrays.append((buffer, parameter))
         elif value is None or (isinstance(value, Integral) and _is_address(int(value))):
             _point(block, parameter, int(value or 0))
         else:
-            raise _wrong(parameter, value)
+            raise wrong(parameter, value)
+
+    def numbers_by_offset() -> dict[int, Number | None]:
+        return {parameter.offset: _numbers_in(buffer) for buffer, parameter in arrays}
+
+    for parameter, value in by_value:
+        data = as_bytes(parameter, value, numbers_by_offset)
+        block[parameter.offset : parameter.offset + parameter.size] = data
     for host, end, run in _runs(arrays):
         start, writable = memory.passing_address(end - host), False
         if any(buffer.host != host for buffer, _ in run):
@@ -76,17 +75,23 @@ def pack(parameters: Sequence[Parameter], values: Sequence[Any], hidden: bytes, 
     return arguments
 
 
+def _numbers_in(buffer: Buffer) -> Number | None:
+    dtype = getattr(buffer.owner, "dtype", None) if buffer.dtype is None else buffer.dtype  # a tensor's own
+    return type_names.held_by(dtype)
+
+
 def _points(parameter: Parameter, value: Any) -> bool:
     """Assembly often declares a pointer as eight bytes by value, as compilers do a struct that holds one."""
-    if parameter.size != 8 or parameter.takes is not Takes.ANY_VALUE or parameter.used_as is Takes.FLOAT:
+    may_be_address = parameter.takes is Takes.ANY_VALUE or (
+        parameter.takes is Takes.INTEGER and parameter.described
+    )
+    if parameter.size != 8 or not may_be_address:
         return False
     if isinstance(value, np.ndarray):
-        return bool(value.ndim) and not _is_struct(value)
-    return value is None or type(value) is Allocation
-
-
-def _is_struct(array: np.ndarray) -> bool:
-    return array.size == 1 and bool(array.dtype.names)
+        is_memory = bool(value.ndim) and not is_struct(value)
+    else:
+        is_memory = value is None or type(value) is Allocation
+    return is_memory and not parameter.used_as_float
 
 
 def _is_address(number: int) -> bool:
@@ -114,55 +119,3 @@ def _runs(arrays: list[tuple[Buffer, Parameter]]) -> list[list[Any]]:
             runs.append([host, host + pair[0].size, [pair]])
             placed[position] = runs[-1]
     return [run for run in placed if run]
-
-
-def _by_value(parameter: Parameter, value: Any) -> bytes:
-    size, takes = parameter.size, parameter.takes
-    if type(value) is not int and type(value) is not float:
-        value = _plain(parameter, value)
-        if isinstance(value, bytes):
-            if len(value) != size:
-                raise InputError(f"{parameter.name} takes {size} bytes, but got {len(value)}")
-            return value
-    if type(value) is int and parameter.used_as is Takes.FLOAT and abs(value) < 1 << 8 * size - 4:
-        takes = Takes.FLOAT  # a larger number is more likely the bits of an ordinary float
-    elif type(value) is float and parameter.used_as is Takes.INTEGER:
-        cure = f"pass an int, or np.float{8 * size}({value}) if it wants those bits"
-        raise InputError(f"the kernel uses {parameter.name} as an integer, but got {value}; {cure}")
-    try:
-        if type(value) is int and takes is not Takes.FLOAT:
-            return value.to_bytes(size, "little", signed=value < 0)
-        if takes is not Takes.INTEGER and size in _FLOAT_FORMATS:
-            if "bf" not in parameter.type_name:
-                return struct.pack(_FLOAT_FORMATS[size], float(value))
-            import ml_dtypes
-
-            return bytes(ml_dtypes.bfloat16(value).tobytes())
-    except OverflowError:
-        raise InputError(f"{parameter.name} has {size} bytes, which cannot hold {value}") from None
-    raise _wrong(parameter, value)
-
-
-def _plain(parameter: Parameter, value: Any) -> int | float | bytes:
-    if isinstance(value, np.ndarray) and (not value.ndim or _is_struct(value)):
-        value = value.reshape(())[()]
-    elif isinstance(value, ctypes._SimpleCData):
-        value = value.value
-    if isinstance(value, np.generic) and not isinstance(value, np.character | np.object_):
-        # Where the parameter's type is unknown, a scalar of a type that the user chose is taken for its bits.
-        chosen = value.nbytes == parameter.size or not isinstance(value, np.int64 | np.float64)
-        chosen &= not (isinstance(value, np.signedinteger) and parameter.used_as is Takes.FLOAT)
-        if isinstance(value, np.void | np.complexfloating) or (chosen and parameter.takes is Takes.ANY_VALUE):
-            return bytes(value.tobytes())
-        value = value.item()
-    if isinstance(value, bytes | bytearray | memoryview | ctypes.Structure):
-        return bytes(value)
-    if not isinstance(value, Real):
-        raise _wrong(parameter, value)
-    return int(value) if isinstance(value, Integral) else float(value)
-
-
-def _wrong(parameter: Parameter, value: Any) -> InputError:
-    declared = f" ({parameter.type_name})" if parameter.type_name else ""
-    given = f"the number {value}" if isinstance(value, Real) else f"a {type(value).__name__}"
-    return InputError(f"{parameter.name} takes {parameter.takes.value}{declared}, but got {given}")

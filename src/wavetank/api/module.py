@@ -31,7 +31,7 @@ class Module(Mapping[str, Kernel]):
         self._device = device
         self._file = os.fspath(source) if isinstance(source, str | os.PathLike) else None
         if self._file and toolchain.is_source(self._file):
-            source = toolchain.build(self._file, device.target)
+            source = toolchain.build(self._file, device.target, flags=toolchain.type_flags(self._file))
         self._file = self._file or label  # what findings call it
         self._entries = objects.select(source, device.target)
         self._opened: list[CodeObject] = []

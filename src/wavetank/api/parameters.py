@@ -1,13 +1,20 @@
-"""What each of a kernel's explicit arguments takes, as far as its metadata, mangled name and code tell."""
+"""What each of a kernel's explicit arguments takes.
+
+The metadata and the mangled name are asked first, then the debug information, and last the code itself.
+"""
 
 import re
 from dataclasses import dataclass, replace
 from enum import Enum
+from functools import cached_property
 
 from wavetank import analysis
-from wavetank.checks.usage import usage
+from wavetank.api import described, type_names
+from wavetank.api.argument_use import Use, Uses
+from wavetank.api.type_names import Number
 from wavetank.findings import InputError
 from wavetank.objects import CodeObject, Kernel
+from wavetank.objects.producer import is_from_clang
 
 
 class Takes(Enum):
@@ -18,7 +25,20 @@ class Takes(Enum):
     ANY_VALUE = "a number or bytes"
 
 
-@dataclass(frozen=True, slots=True)
+class Evidence:
+    """What a kernel's code shows. It is read only when an argument needs that."""
+
+    def __init__(self, code: CodeObject, kernel: Kernel, pointers: set[int]) -> None:
+        self._code = code
+        self._kernel = kernel
+        self._pointers = pointers
+
+    @cached_property
+    def uses(self) -> Uses:
+        return Uses(analysis.graph(self._code, self._kernel), self._pointers)
+
+
+@dataclass(frozen=True)
 class Parameter:
     name: str  # as messages say it
     offset: int
@@ -26,24 +46,50 @@ class Parameter:
     takes: Takes
     type_name: str = ""
     align: int = 1  # of what an LDS pointer points to
-    used_as: Takes = Takes.ANY_VALUE  # where no type is stated: what the code takes it, or its elements, for
+    described: bool = False  # only the debug information gives its type
+    shares_a_dword: bool = False  # with another argument
+    compiled: bool = False  # clang made the kernel
+    evidence: Evidence | None = None
+
+    @cached_property
+    def number(self) -> Number | None:
+        """Its type, if that is known to be a number."""
+        found = type_names.number(self.type_name)
+        return found if found and found.size == self.size else None
+
+    @cached_property
+    def element(self) -> Number | None:
+        """The numbers that it is known to point to."""
+        return type_names.element(self.type_name)
+
+    @cached_property
+    def use(self) -> Use:
+        if not self.evidence:
+            return Use()
+        dwords = range(self.offset - self.offset % 4, self.offset + self.size, 4)
+        return Use.of_all([self.evidence.uses.values[offset] for offset in dwords])
+
+    @property
+    def element_use(self) -> Use:
+        return self.evidence.uses.elements[self.offset] if self.evidence else Use()
+
+    @cached_property
+    def used_as_float(self) -> bool:
+        """Whether the code takes it for one float of its size, and for nothing else."""
+        sizes = {type.size for type in self.use.floats}
+        return self.size > 2 and sizes == {self.size} and not self.use.integer
 
 
-_FLOATS = re.compile(r"float|double|half|_Float16|__half|__fp16|__bf16|__hip_bfloat16|f(16|32|64)|bf16")
-_INTEGERS = re.compile(r"((un)?signed ?)?u?(char|short|int|long( long)?)?|bool|size_t|u?int\d+_t|[iu]\d+")
-_SIZES = {
-    f"{kind}{bits}": bits // 8 for kind in "iuf" for bits in (8, 16, 32, 64) if (kind, bits) != ("f", 8)
-}
-_SIZES |= {"bf16": 2, "int": 4, "long": 8, "float": 4, "double": 8}
+_SIGNATURE_TYPES = (*type_names.BY_SHORT_NAME, "int", "long", "float", "double")
 _POINTER_KINDS = ("global_buffer", "image", "sampler", "pipe", "queue")
 
 
 def takes(type_name: str) -> Takes:
     if type_name.endswith(("*", "&")):
         return Takes.POINTER
-    if _FLOATS.fullmatch(type_name):
-        return Takes.FLOAT
-    return Takes.INTEGER if type_name and _INTEGERS.fullmatch(type_name) else Takes.ANY_VALUE
+    if number := type_names.number(type_name):
+        return Takes.FLOAT if number.kind == "f" else Takes.INTEGER
+    return Takes.ANY_VALUE
 
 
 def parameters(kernel: Kernel) -> list[Parameter]:
@@ -65,22 +111,31 @@ def parameters(kernel: Kernel) -> list[Parameter]:
 
 
 def with_usage(parameters: list[Parameter], code: CodeObject, kernel: Kernel) -> list[Parameter]:
-    unknown = {each for each in parameters if each.takes is Takes.ANY_VALUE or not each.type_name}
-    if not unknown:
-        return parameters
+    """Adds what the rest of the code object tells."""
     pointers = {parameter.offset for parameter in parameters if parameter.takes is Takes.POINTER}
-    found = usage(analysis.graph(code, kernel), pointers)
+    evidence = Evidence(code, kernel, pointers)
+    compiled = is_from_clang(code)
+    dwords = [parameter.offset // 4 for parameter in parameters]
+    # A mangled name has no typedefs left to resolve.
+    may_learn = kernel.demangled == kernel.name and not all(map(_is_known, parameters))
+    type_by_offset = described.type_names(code, kernel) if may_learn and compiled else {}
+    completed = []
+    for parameter in parameters:
+        more = replace(
+            parameter,
+            compiled=compiled,
+            evidence=evidence,
+            shares_a_dword=dwords.count(parameter.offset // 4) > 1,
+        )
+        if not _is_known(parameter) and (type_name := type_by_offset.get(parameter.offset)):
+            kind = takes(type_name) if parameter.takes is Takes.ANY_VALUE else parameter.takes
+            more = replace(more, type_name=type_name, takes=kind, described=True)
+        completed.append(more)
+    return completed
 
-    def used_as(parameter: Parameter) -> Takes:
-        offset, size = parameter.offset, parameter.size
-        if offset in pointers:
-            return Takes.FLOAT if offset in found.loads_singles - found.loads_wider else Takes.ANY_VALUE
-        as_float = any(offset <= start < offset + size for start, _ in found.floats)
-        if offset in found.integers:
-            return Takes.ANY_VALUE if as_float else Takes.INTEGER
-        return Takes.FLOAT if (offset, size) in found.floats else Takes.ANY_VALUE
 
-    return [replace(each, used_as=used_as(each)) if each in unknown else each for each in parameters]
+def _is_known(parameter: Parameter) -> bool:
+    return bool(parameter.number or parameter.element) or type_names.points_to_anything(parameter.type_name)
 
 
 def _declared_types(signature: str) -> list[str]:
@@ -110,11 +165,13 @@ def from_signature(signature: str) -> list[Parameter]:
     end = 0
     for position, name in enumerate(re.findall(r"[^\s,()]+", re.sub(r"\s+\*", "*", signature))):
         if name in ("ptr", "p") or "*" in name or name.endswith("]"):
-            size, kind, name = 8, Takes.POINTER, ""
-        elif name in _SIZES:
-            size, kind = _SIZES[name], takes(name)
+            size, kind = 8, Takes.POINTER
+            name = name if name.endswith("*") else ""
+        elif name in _SIGNATURE_TYPES and (number := type_names.number(name)):
+            size, kind = number.size, takes(name)
         else:
-            raise InputError(f"unknown type {name!r} in the signature; use ptr or one of {', '.join(_SIZES)}")
+            known = ", ".join(_SIGNATURE_TYPES)
+            raise InputError(f"unknown type {name!r} in the signature; use ptr or one of {known}")
         end += -end % size
         found.append(Parameter(f"argument {position}", end, size, kind, name))
         end += size

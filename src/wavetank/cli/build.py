@@ -55,8 +55,7 @@ def command(
     output = output or Path(f"{source.stem}.hsaco")
     files.check(output, CODE_OBJECT, [source])
     options = [f"-O{level}", *(f"-D{define}" for define in defines), *(f"-I{folder}" for folder in includes)]
-    if debug:
-        options.append("-g")
+    options += ["-g"] if debug else toolchain.type_flags(source)
     if code_object_version:
         options.append(f"-mcode-object-version={code_object_version}")
     code = toolchain.build(

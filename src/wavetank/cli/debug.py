@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import click
-import numpy as np
 
 from wavetank import toolchain
 from wavetank.api.capture import is_capture
@@ -51,7 +50,9 @@ class _Kernel(Launch):
     ) -> None:
         if chosen["block"] is None:
             raise click.UsageError("Missing option '--block'. To debug a program, put -- before it.")
-        self._texts, self._save, self._seed = args, save, chosen["seed"]
+        self._texts = args
+        self._seed = chosen["seed"]
+        self._policy = chosen["policy"]
         names = ("target", "product", "stack_size", "checks", "seed", "threads", "max_instructions", "policy")
         gpu = run.device_for(file, **{name: chosen.pop(name) for name in names})
         compiled = toolchain.language_of(file) in ("hip", "cl")
@@ -60,17 +61,16 @@ class _Kernel(Launch):
         kernel._executable.file = str(file)
         super().__init__(kernel, args=run.parse_arguments(args, self._seed), **chosen)
         kernel._count(self.args)
+        self._saver = run.saver_for(save, run.arrays_among(self.args), file, args)
         self._used = False
 
     def launch(self) -> Dispatch:
         if self._used:
             self.args = run.parse_arguments(self._texts, self._seed)
-        self._used, dispatch = True, super().launch()
-        arrays = {
-            position: value for position, value in enumerate(self.args) if isinstance(value, np.ndarray)
-        }
-        if self._save:
-            run.save_arrays(arrays, self._save)
+        self._used = True
+        arrays = run.arrays_among(self.args)
+        with run.saving(self._saver, arrays, self._policy):
+            dispatch = super().launch()
         run.show(self.kernel, dispatch, arrays, {}, bytearray(), "text")
         return dispatch
 

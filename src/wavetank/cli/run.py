@@ -1,7 +1,7 @@
 """`wavetank run`"""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,14 +13,17 @@ from wavetank.api.capture import Capture, is_capture
 from wavetank.api.device import Checks, Device
 from wavetank.api.kernel import Dispatch, Kernel
 from wavetank.api.module import Module
-from wavetank.cli import captures, options, values
+from wavetank.cli import captures, npy, options, values
 from wavetank.cli.policy import EPILOG, policy_options
 from wavetank.findings import Finding, InputError, KernelError
 from wavetank.findings.policy import Policy
+from wavetank.findings.rule import RULES
 from wavetank.findings.text import printable
 from wavetank.isa.targets import Target
+from wavetank.machine import bounds
 from wavetank.machine.services import as_text
 
+_STOPPING = ("launch", "memory", "stack", "trap", "deadlock")  # families of rules
 _SHOWN = 4  # elements from each end of an array
 _SUMMARISED = 1 << 32  # bytes; a larger array is mostly untouched pages
 
@@ -94,6 +97,8 @@ def command(
     if block is None:
         raise click.MissingParameter(param_hint="'--block'", param_type="option")
     arguments = parse_arguments(args, seed)
+    arrays = arrays_among(arguments)
+    saver = saver_for(save, arrays, file, args)
     printed = bytearray()
     sink = (lambda _stream, data: printed.extend(data)) if output_format == "json" else None
     settings: dict[str, Any] = {"threads": threads, "checks": checks, "max_instructions": max_instructions}
@@ -103,11 +108,9 @@ def command(
         module = gpu.load(file)
         chosen = choose(module, file, kernel, signature)
         report["kernel"] = chosen.name
-        dispatch = chosen(grid, block, arguments, **launch)
+        with saving(saver, arrays, policy):
+            dispatch = chosen(grid, block, arguments, **launch)
         module.close()
-    arrays = {position: value for position, value in enumerate(arguments) if isinstance(value, np.ndarray)}
-    if save:
-        save_arrays(arrays, save)
     return show(chosen, dispatch, arrays, report, printed, output_format)
 
 
@@ -119,6 +122,38 @@ def refuse_unknown_options(args: tuple[str, ...]) -> None:
 def parse_arguments(args: tuple[str, ...], seed: int) -> list[Any]:
     random = np.random.default_rng(seed)
     return [values.parse(text, random) for text in args]
+
+
+def arrays_among(arguments: Sequence[Any]) -> dict[int, np.ndarray]:
+    return {position: value for position, value in enumerate(arguments) if isinstance(value, np.ndarray)}
+
+
+def saver_for(
+    folder: Path | None, positions: Iterable[int], file: Path, args: tuple[str, ...]
+) -> npy.Saver | None:
+    inputs = [file, *filter(None, map(values.file_of, args))]
+    return npy.Saver(folder, positions, inputs) if folder else None
+
+
+@contextmanager
+def saving(saver: npy.Saver | None, arrays: dict[int, np.ndarray], policy: Policy) -> Iterator[None]:
+    """Saves after a launch that ran to its end, even with errors. One that was stopped has no results."""
+    try:
+        yield
+    except KernelError as error:
+        if saver and not policy.stop_at_first_error and not any(map(_stops_a_launch, error.findings)):
+            try:
+                saver.save(arrays)
+            except InputError as failure:  # it must not hide the kernel's errors
+                click.echo(f"error: {printable(str(failure))}", err=True)
+        raise
+    if saver:
+        saver.save(arrays)
+
+
+def _stops_a_launch(finding: Finding) -> bool:
+    rule = RULES[finding.rule]
+    return rule.fatal or rule.refused or (rule.family in _STOPPING and rule is not bounds.LDS)
 
 
 def device_for(
@@ -196,15 +231,6 @@ def _only_target(file: Path) -> Target:
     if len(found) > 1:
         raise InputError(f"{file} has code for {', '.join(found)}; choose one with --target")
     return next(iter(found.values())) if found else entries[0].open().target
-
-
-def save_arrays(arrays: dict[int, np.ndarray], folder: Path) -> None:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        for position, array in arrays.items():
-            np.save(folder / f"arg{position}.npy", array)
-    except OSError as error:
-        raise InputError(f"cannot save to {folder}: {error.strerror}") from None
 
 
 def _summary(position: int, array: np.ndarray) -> dict[str, Any]:

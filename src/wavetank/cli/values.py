@@ -1,12 +1,14 @@
 """Kernel arguments as they are typed on a command line."""
 
 import math
+import os
 import re
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from wavetank.cli import npy
 from wavetank.findings import InputError
 
 _TYPES = {
@@ -15,17 +17,22 @@ _TYPES = {
     for size in (1, 2, 4, 8)
     if (kind, size) != ("f", 1)
 }
-_SMALL_FLOATS = {"bf16": "bfloat16", "fp8": "float8_e4m3fn", "bf8": "float8_e5m2"}
 _ARRAY = re.compile(r"(\w+)\[([^\]]*)\](?:=(.*))?")
 FORMS = "a number, i32:7, f32[1024], f32[1024]=iota, =rand or =1.5, @file.npy, or null"
+
+
+def file_of(text: str) -> Path | None:
+    """The file that an argument reads."""
+    # Path.expanduser raises for a user who does not exist.
+    return Path(os.path.expanduser(text[1:])) if text.startswith("@") else None  # noqa: PTH111
 
 
 def parse(text: str, random: np.random.Generator) -> Any:
     try:
         if text == "null":
             return None
-        if text.startswith("@"):
-            return _load(Path(text[1:]))
+        if path := file_of(text):
+            return npy.load(path)
         if match := _ARRAY.fullmatch(text):
             return _array(match[1], match[2], match[3], random)
         if ":" in text:
@@ -37,20 +44,20 @@ def parse(text: str, random: np.random.Generator) -> Any:
 
 
 def _dtype(name: str) -> np.dtype:
-    if name in _SMALL_FLOATS:
-        import ml_dtypes
-
-        small: np.dtype = np.dtype(getattr(ml_dtypes, _SMALL_FLOATS[name]))
-        return small
+    if name in npy.SMALL_FLOATS:
+        return npy.small_float(npy.SMALL_FLOATS[name])
     if name not in _TYPES:
-        raise ValueError(f"the types are {', '.join([*_TYPES, *_SMALL_FLOATS])}")
+        raise ValueError(f"the types are {', '.join([*_TYPES, *npy.SMALL_FLOATS])}")
     return np.dtype(_TYPES[name])
 
 
 def _number(text: str) -> int | float:
     if re.fullmatch(r"[-+]?(0x[\da-f_]+|[\d_]+)", text, re.IGNORECASE):
         return int(text, 16 if "x" in text.lower() else 10)
-    return float(text)
+    number = float(text)
+    if math.isinf(number) and "inf" not in text.lower():
+        raise ValueError(f"{text} is too large for any type")
+    return number
 
 
 def _scalar(dtype: np.dtype, text: str) -> Any:
@@ -74,14 +81,3 @@ def _array(name: str, sizes: str, fill: str | None, random: np.random.Generator)
     elif fill is not None:
         array[...] = _scalar(dtype, fill)
     return array
-
-
-def _load(path: Path) -> np.ndarray:
-    try:
-        with path.expanduser().open("rb") as file:
-            array = np.lib.format.read_array(file)
-    except (OSError, ValueError, EOFError) as error:
-        raise InputError(
-            f"cannot read {path} as a .npy file: {getattr(error, 'strerror', None) or error}"
-        ) from None
-    return np.array(array, array.dtype.newbyteorder("="), order="C", copy=None)

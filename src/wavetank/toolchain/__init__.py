@@ -9,6 +9,7 @@ from wavetank.toolchain.sources import (
     is_source,
     language_of,
     read_text,
+    type_flags,
     with_includes,
 )
 
@@ -33,5 +34,6 @@ __all__ = [
     "is_source",
     "language_of",
     "read_text",
+    "type_flags",
     "with_includes",
 ]

@@ -26,6 +26,7 @@ _WAVE64 = re.compile(r"^[ \t]*\.amdhsa_wavefront_size32[ \t]+0\b", re.M)
 _INCLUDE = re.compile(r'^[ \t]*([.#])[ \t]*include[ \t]*["<]([^">\n]+)', re.M | re.I)
 # A byte order mark of UTF-16 or UTF-32, or two characters with a zero byte each.
 _WIDE = re.compile(rb"\xff\xfe|(\0\0)?\xfe\xff|([^\0]\0){2}|(\0[^\0]){2}")
+_C_LINKAGE = re.compile(r'\bextern\s*"C"')
 _HIP_HEADER = re.compile(r'^[ \t]*#[ \t]*include[ \t]*[<"]hip/', re.M)
 
 
@@ -94,6 +95,15 @@ def declared_target(path: str | os.PathLike[str], folders: Iterable[str] = ()) -
 
 def declares_wave64(path: Path, folders: Iterable[str]) -> bool:
     return any(map(_WAVE64.search, with_includes(path, folders).values()))
+
+
+def type_flags(path: str | os.PathLike[str]) -> list[str]:
+    """The flags that make a build state its kernels' argument types.
+
+    Mangled names and OpenCL's metadata do so already, which leaves `extern "C"` kernels. Only their sources
+    get -g, since it changes the code slightly.
+    """
+    return ["-g"] if language_of(path) == "hip" and _C_LINKAGE.search(read_text(path)) else []
 
 
 def is_cuda(path: Path, text: str) -> bool:
