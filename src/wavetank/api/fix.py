@@ -63,11 +63,14 @@ def fix(
     flags = tuple(map(os.fspath, flags))
     if (chosen := chosen or toolchain.declared_target(path, toolchain.include_folders(flags))) is None:
         raise InputError(f"{path} names no target; say what it is for, as in --target gfx942")
-    with tempfile.TemporaryDirectory(prefix="wavetank-") as folder:
-        repair = source.Repair(Path(path), Path(folder), chosen, flags)
-        data, changes = repair.run(data, options)
-        repair.draft.write_bytes(data)
-        found = check(repair.draft, target=str(chosen), flags=repair.flags, jobs=1)
+    try:
+        with tempfile.TemporaryDirectory(prefix="wavetank-") as folder:
+            repair = source.Repair(Path(path), Path(folder), chosen, flags)
+            data, changes = repair.run(data, options)
+            repair.draft.write_bytes(data)
+            found = check(repair.draft, target=str(chosen), flags=repair.flags, jobs=1)
+    except OSError as error:  # such as a full disk
+        raise InputError(f"cannot repair {path} in a temporary folder: {error.strerror}") from error
     found[:] = [_renamed(finding, encodable(str(repair.draft)), str(name)) for finding in found]
     found.unanalysed = [replace(entry, file=name) for entry in found.unanalysed]
     return Fixed(data, changes, found)

@@ -10,10 +10,11 @@ from wavetank.objects.layout import Layout
 from wavetank.objects.symbols import SYMBOL, Relocation, Symbol, Tables
 from wavetank.repair import writer
 from wavetank.repair.changes import RefusedError
+from wavetank.repair.data import DataMoves
 from wavetank.repair.encoding import assemble
 from wavetank.repair.patches import Patches
-from wavetank.repair.references import References, describe
-from wavetank.repair.splice import Cut, Moves, Placed, Rank, Splice
+from wavetank.repair.references import References
+from wavetank.repair.splice import Cut, Mover, Moves, Placed, Rank, Splice
 from wavetank.repair.writer import PAGE, PROTECTED, SHT_PROGBITS
 from wavetank.rounding import round_up
 
@@ -22,7 +23,6 @@ _KEPT = (SHT_PROGBITS, elf.SHT_NOBITS, 14, 15, 16)  # and the arrays of construc
 _FLAGS = 0x37 | elf.SHF_COMPRESSED  # write, alloc, execute, merge and strings
 _HIDDEN = (1, 2)
 _ABS64 = 3
-_NEAR = 256
 _DESCRIPTORS, _GOT = -1, -2  # the numbers of the sections that are added
 
 
@@ -110,12 +110,13 @@ class _Linker:
         for section, _, splice in self.moves.parts:
             self.data[section.number] = splice.apply(code.elf.contents(section))
         added = self._added_sections()
+        self.addresses: Mover = self.moves
         if self.layout.linked and not self.moves.rigid:
-            self._patch_references()
+            self.addresses = self._patch_references()
         contents.relocations = list(self._relocate())
         self._point_descriptors()
         contents.symbols = list(map(self._moved, symbols))
-        for section, address, splice in self.moves.parts:
+        for section, address, splice in sorted(self.moves.parts, key=lambda part: part.address):
             flags, size = section.flags & _FLAGS | elf.SHF_ALLOC, section.size + splice.growth
             alignment = min(section.alignment, PAGE, address & -address)
             moved = section._replace(
@@ -143,23 +144,35 @@ class _Linker:
         exported.update([symbol.name] * dynamic)
         return symbol._replace(dynamic=dynamic)
 
-    def _place(self, end: int) -> None:
-        """Sections move by whole pages, and together unless one outgrows its room."""
-        shift, parts, flags = round_up(end - self.loaded[0].address, PAGE), [], None
+    def _place(self, start: int) -> None:
+        """Sections move together, by whole pages. Code that outgrows its room goes after all the data."""
         cuts = self._cuts()
-        for section in self.loaded:
+        splices = {section.number: self._spliced(section, cuts) for section in self.loaded}
+        parts = self._in_order(self.loaded, splices, start)
+        data = [part for part in parts if not part.section.flags & elf.SHF_EXECINSTR]
+        if self.layout.linked and len({part.address - part.section.address for part in data}) > 1:
+            data_first = sorted(self.loaded, key=lambda section: section.flags & elf.SHF_EXECINSTR)
+            parts = self._in_order(data_first, splices, start)
+        self.end = parts[-1].address + parts[-1].section.size + parts[-1].splice.growth
+        if self.end > limits.IMAGE:
+            raise RefusedError(f"the object takes more than {limits.IMAGE:,} bytes once loaded")
+        self.moves = Moves(parts)
+        self.parts = {part.section.number: part for part in parts}
+
+    def _in_order(self, sections: list[Section], splices: dict[int, Splice], end: int) -> list[Placed]:
+        """Each keeps its distance from the one before, unless they would then overlap."""
+        shift = round_up(end - sections[0].address, PAGE)
+        parts, flags = [], None
+        for section in sections:
             if not self.layout.linked and flags not in (None, section.flags & 7):
                 end = round_up(end, PAGE)
-            splice = self._spliced(section, cuts)
             if section.address + shift < end:
                 same = flags == section.flags & 7
                 shift = round_up((end if same else round_up(end, PAGE)) - section.address, PAGE)
-            parts.append(Placed(section, section.address + shift, splice))
-            end, flags = section.address + shift + section.size + splice.growth, section.flags & 7
-        if end > limits.IMAGE:
-            raise RefusedError(f"the object takes more than {limits.IMAGE:,} bytes once loaded")
-        self.moves, self.end = Moves(parts), end
-        self.parts = {part.section.number: part for part in parts}
+            parts.append(Placed(section, section.address + shift, splices[section.number]))
+            end = section.address + shift + section.size + splices[section.number].growth
+            flags = section.flags & 7
+        return parts
 
     def _cuts(self) -> list[Cut]:
         """With addresses for offsets."""
@@ -182,7 +195,7 @@ class _Linker:
             return Splice()
         code, growth, padding = Splice(mine), 0, []
         nop = assemble("s_nop 0", self.code.target).data
-        starts = {function.address for function in self.code.functions} | self.references.data
+        starts = {function.address for function in self.code.functions} | self.references.aligned
         for start in sorted(start for start in starts if start in span and not start % 4):
             wanted = 0 if start in entries else start
             if size := (wanted - code.moved(start, Rank.PADDING) - growth) % ENTRY_ALIGNMENT:
@@ -220,7 +233,8 @@ class _Linker:
             raise RefusedError(f"the object cannot be rebuilt: no section holds the address {old_address:#x}")
         stored[offset : offset + len(data)] = data
 
-    def _patch_references(self) -> None:
+    def _patch_references(self) -> DataMoves:
+        """Also gives where the addresses that the loader stores go."""
         parts = self.moves.parts
         self.references.require_movable(
             [
@@ -230,18 +244,13 @@ class _Linker:
                 if cut.rank != Rank.PADDING
             ]
         )
-        # An address far from everything has an offset folded in, and nothing says from which section.
-        first, last = self.loaded[0], self.loaded[-1]
-        near = range(first.address - _NEAR, last.address + last.size + _NEAR)
-        together = self.moves.together
+        relative = (row for row in self.code.relocations if row.type == image.R_RELATIVE64)
+        moves = DataMoves(self.references, self.moves, {row.address: self._addend(row) for row in relative})
         for reference in self.references.found.values():
-            if not together and reference.target not in near:
-                where = describe(self.code, reference.origin)
-                raise RefusedError(f"the sections must move apart, and the address from {where} is in none")
-            if reference.growth(self.moves):
-                value, slot = reference.value(self.code, self.moves), reference.slot
-                assert slot is not None
-                self._store(slot.address, value.to_bytes(slot.size, "little", signed=True))
+            if reference.growth(moves):
+                for address, data in reference.rewritten(self.code, moves):
+                    self._store(address, data)
+        return moves
 
     def _moved(self, symbol: Symbol) -> Symbol:
         if symbol.name in self.descriptors:
@@ -260,13 +269,11 @@ class _Linker:
             if row.type == image.R_NONE:
                 continue
             kind, place = image.KINDS[row.type], self.moves.moved(row.address, Rank.ITSELF)
-            addend, symbol = row.addend, row.symbol and self._moved(row.symbol)
-            if addend is None:
-                addend = int.from_bytes(self.code.read(row.address, kind.size), "little", signed=True)
+            addend, symbol = self._addend(row), row.symbol and self._moved(row.symbol)
             if row.type == image.R_RELATIVE64:
-                yield Relocation(place, row.type, None, self.moves.moved(addend))
+                yield Relocation(place, row.type, None, self.addresses.moved(addend))
             elif symbol and row.symbol and not kind.relative and not symbol.absolute:
-                if self.layout.linked and symbol.section_number in self.parts:
+                if self._spans_added_code(row.symbol):
                     addend = (
                         self.parts[symbol.section_number].moved(row.symbol.address + addend) - symbol.address
                     )
@@ -282,6 +289,17 @@ class _Linker:
                 target = self.slots[row.symbol] if kind.through_table else symbol.address if symbol else 0
                 value = target + addend - place * kind.relative + kind.bias >> kind.shift
                 self._store(row.address, (value % (1 << 8 * kind.size)).to_bytes(kind.size, "little"))
+
+    def _addend(self, row: Relocation) -> int:
+        if row.addend is not None:
+            return row.addend
+        return int.from_bytes(self.code.read(row.address, image.KINDS[row.type].size), "little", signed=True)
+
+    def _spans_added_code(self, symbol: Symbol) -> bool:
+        """Whether an offset from it may. One from data stays as it is, wherever it leads."""
+        part = self.parts.get(symbol.section_number)
+        grows = self.layout.linked and part is not None and bool(part.splice.cuts)
+        return grows and not self.references.is_data(symbol.address)
 
     def _pointer(self, place: int, symbol: Symbol | None, addend: int) -> Relocation:
         if symbol is None or symbol.absolute:

@@ -1,21 +1,23 @@
 """Every place where code holds a distance, which moving anything in between would falsify."""
 
-from bisect import bisect_right
-from collections.abc import Iterator
-from itertools import accumulate, islice, pairwise
+from bisect import bisect_left
+from collections.abc import Container, Iterator
+from functools import cached_property
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 from wavetank import analysis
 from wavetank.analysis import CODE, Block, Exit, Function, GapKind, Program
 from wavetank.analysis.graphs import ABI_LINKS
 from wavetank.isa.instruction import Instruction, Kind
-from wavetank.objects import CodeObject, image
+from wavetank.objects import CodeObject, descriptor, image
+from wavetank.objects.producer import is_from_clang
+from wavetank.repair.bases import ENDS_A_SUM, is_base
 from wavetank.repair.changes import RefusedError
 from wavetank.repair.splice import Mover, Rank
 
 _REACH = 32  # instructions from s_getpc to the end of its sum
 _LOW = {"s_add_u32": 1, "s_add_i32": 1, "s_add_u64": 1, "s_sub_u32": -1, "s_sub_i32": -1}
-_LAST = ("s_addc_u32", "s_subb_u32", "s_add_u64")
 _PADDING = (0xBF800000, 0xBF9F0000)  # s_nop 0 and s_code_end
 _UNREADABLE = (GapKind.UNDECODABLE, GapKind.INSIDE, GapKind.MAYBE_INSIDE)
 
@@ -27,6 +29,7 @@ class Slot(NamedTuple):
     address: int
     size: int
     unit: int  # bytes of distance for each step of the value; negative if it is subtracted
+    high: int | None = None  # where the upper dword of a 64-bit distance is
 
 
 class Reference(NamedTuple):
@@ -43,11 +46,25 @@ class Reference(NamedTuple):
         where = describe(code, self.origin)
         if self.slot is None:
             raise RefusedError(f"the distance from {where} would change, and no literal holds it")
-        _, address, size, unit = self.slot
+        _, address, size, unit, _ = self.slot
         value = int.from_bytes(code.read(address, size), "little", signed=True) + self.growth(moves) // unit
         if not -(1 << 8 * size - 1) <= value < 1 << 8 * size - 1:
             raise RefusedError(f"the branch at {where} would no longer reach its target")
         return value
+
+    def rewritten(self, code: CodeObject, moves: Mover) -> Iterator[tuple[int, bytes]]:
+        """The bytes that must change, by their old addresses."""
+        value, slot = self.value(code, moves), self.slot
+        assert slot is not None
+        yield slot.address, value.to_bytes(slot.size, "little", signed=True)
+        # Code that moves past the data turns a distance around, which carries into the upper dword.
+        was_negative = int.from_bytes(code.read(slot.address, slot.size), "little", signed=True) < 0
+        if was_negative != (value < 0):
+            if slot.high is None:
+                where = describe(code, self.origin)
+                raise RefusedError(f"the distance from {where} changes sign, and no literal holds its sign")
+            high = int.from_bytes(code.read(slot.high, 4), "little") + (1 if was_negative else -1)
+            yield slot.high, (high % (1 << 32)).to_bytes(4, "little")
 
 
 def describe(code: CodeObject, address: int) -> str:
@@ -55,11 +72,16 @@ def describe(code: CodeObject, address: int) -> str:
     return f"{address:#x}" + (f" in {function.name}" if function else "")
 
 
+def count_within(ascending: list[int], span: range) -> int:
+    return max(bisect_left(ascending, span.stop) - bisect_left(ascending, span.start), 0)
+
+
 class References:
     def __init__(self, code: CodeObject) -> None:
         self.code = code
         self.found: dict[int, Reference] = {}  # by origin
         self.unknown: dict[int, str] = {}  # why the instruction at an address may hold any distance
+        self.bases: list[int] = []  # the origins of addresses of code that are used like those of data
         self.unreadable: set[int] = set()  # where decoding stopped, so that branches may have been missed
         self._stored = {
             row.address: (row.addend or 0) + (row.symbol.address if row.symbol else 0)
@@ -71,6 +93,8 @@ class References:
         self._entries = {symbol.address for symbol in code.functions}
         self._spans: list[tuple[int, int]] = []
         self._reached: set[int] = set()
+        self._goals: set[int] = set()  # of jumps through registers
+        self._lost: set[int] = set()  # the addresses of such jumps whose goals are not known
         self._seen: set[Function] = set()
         self._sums: list[tuple[Reference, Block, int]] = []  # with the place of the s_getpc
         program = analysis.program(code, code.target.default_wave_size)
@@ -79,7 +103,9 @@ class References:
             for address in {kernel.start, kernel.entry}:
                 self._visit(program, program.function(address))
         data = [
-            range(s.address, s.address + s.size) for s in code.variables.values() if self._inside(s.address)
+            range(s.address, s.address + max(s.size, 1))
+            for s in code.variables.values()
+            if self._inside(s.address)
         ]
         for address in sorted(self._entries | set(filter(self._inside, self._stored_targets))):
             if address not in self._reached and not any(address in span for span in data):
@@ -87,15 +113,45 @@ class References:
                 readings = (program.function(address, 0, link) for link in ABI_LINKS)
                 returning = next((function for function in readings if function.returns), None)
                 self._visit(program, returning or program.function(address, 0, ABI_LINKS[0]))
-        # What is pointed to but never run is data among the code.
-        self.data = {each.target for each in self.found.values() if self._inside(each.target)} - self._reached
-        self.data |= {span.start for span in data} | {k.descriptor_address for k in code.kernels.values()}
-        self._dead_branches(program)
-        self._code_as_base()
+        self._dead_branches(program, data)
+        self.pieces: list[range] = []  # the data among the code
+        self.aligned: set[int] = set()  # the starts of what must keep its alignment, besides functions
+        self._find_pieces(program, data)
+        self.to_data: dict[int, int] = {}  # the targets of sums that are addresses of data, by origin
+        self._sort_sums()
 
-    def require_movable(self, changed: list[int]) -> None:
-        """`changed` has the addresses where something is added."""
-        for address, reason in self.unknown.items():
+    def is_data(self, address: int) -> bool:
+        in_code = any(address in span for span in self.code.code_ranges)
+        return not in_code or any(address in piece for piece in self.pieces)
+
+    def is_named(self, address: int) -> bool:
+        """Whether a symbol of data, or a piece of data among the code, starts there."""
+        return address in self._named
+
+    def may_be_jumped_to(self, address: int) -> bool:
+        if address in self._goals:
+            return True
+        if address in self._entries:  # unless it is one past the end of some data
+            return not any(piece.stop == address for piece in self.pieces)
+        function = self.code.function_at(address)
+        return any(self.code.function_at(jump) == function for jump in self._lost)
+
+    @cached_property
+    def _named(self) -> set[int]:
+        symbols = {symbol.address for symbol in self.code.symbols if symbol.defined and not symbol.absolute}
+        ends = {span.stop for span in self.code.code_ranges}  # a label there belongs to no one section
+        return set(filter(self.is_data, symbols - ends)) | {
+            self._unpadded(each).start for each in self.pieces
+        }
+
+    def require_movable(self, changed: list[int], named: Container[int] = ()) -> None:
+        """`changed` has the addresses where something is added.
+
+        `named` has the origins of references that the source shows to be of data.
+        """
+        by_offset = "data is reached by an offset from an address in the code"
+        bases = {origin: by_offset for origin in self.bases if origin not in named}
+        for address, reason in (self.unknown | bases).items():
             raise RefusedError(f"the code cannot be moved: at {describe(self.code, address)}, {reason}")
         functions = {self.code.function_at(address) for address in changed}
         for address in sorted(self.unreadable):
@@ -103,22 +159,61 @@ class References:
                 where = describe(self.code, address)
                 raise RefusedError(f"the code cannot be decoded from {where}, so its branches are not known")
 
-    def _code_as_base(self) -> None:
-        """An address of code or padding that data is reached from: the rest of the distance is elsewhere."""
-        if not self._sums:
-            return
-        spans, named = sorted(self._spans), {symbol.address for symbol in self.code.symbols}
-        starts, ends = [start for start, _ in spans], list(accumulate((end for _, end in spans), max))
+    def _gaps(self) -> Iterator[range]:
+        """The stretches of the code sections that no path runs."""
+        spans = sorted(set(self._spans))
+        for section in self.code.code_ranges:
+            position = section.start
+            for start, stop in spans[
+                bisect_left(spans, (section.start,)) : bisect_left(spans, (section.stop,))
+            ]:
+                if position < start:
+                    yield range(position, start)
+                position = max(position, stop)
+            if position < section.stop:
+                yield range(position, section.stop)
+
+    def _unpadded(self, span: range) -> range:
+        data = self.code.read(span.start, len(span))
+        used = [
+            at for at in range(0, len(data), 4) if int.from_bytes(data[at : at + 4], "little") not in _PADDING
+        ]
+        return range(span.start + used[0], span.start + used[-1] + 4) if used else span[:0]
+
+    def _find_pieces(self, program: Program, variables: list[range]) -> None:
+        """What is pointed to but never run is data. In hand-written code, so may be whatever is left."""
+        descriptors = sorted(kernel.descriptor_address for kernel in self.code.kernels.values())
+        pointed = {reference.target for reference, _, _ in self._sums} | self._stored_targets
+        marks = sorted(pointed | {span.start for span in variables})
+        by_hand = not is_from_clang(self.code)
+        for gap in self._gaps():
+            contents = self._unpadded(gap)
+            held = descriptor.SIZE * count_within(descriptors, gap)
+            marked = count_within(marks, gap)
+            if marked or held:
+                self.aligned.add(gap.start)
+            unexplained = by_hand and len(contents) > held and not self._is_unused(program, contents)
+            if (contents and marked) or unexplained:
+                self.pieces.append(gap)
+
+    def _is_unused(self, program: Program, span: range) -> bool:
+        """Whether it is a linker's zeros, or dead code that ends as code does."""
+        if not any(self.code.read(span.start, len(span))):
+            return True
+        address, last = span.start, None
+        while address < span.stop and (last := program.instruction(address)):
+            address += last.size
+        return last is not None and not last.opcode.traits.isdisjoint(("end", "branch", "trap"))
+
+    def _sort_sums(self) -> None:
+        ends = {span.stop for span in self.code.code_ranges}
+        after_data = {piece.stop for piece in self.pieces}  # may be one past the end of that
         for (origin, _, target, _), block, index in self._sums:
-            if not any(target in span for span in self.code.code_ranges):
-                continue
-            count = bisect_right(starts, target)
-            padding = (
-                target not in named and int.from_bytes(self.code.read(target & ~3, 4), "little") in _PADDING
-            )
-            runs = count > 0 and target < ends[count - 1]
-            if (runs or padding) and _is_base(block, index, function=target in self._entries):
-                self.unknown[origin] = "data is reached by an offset from an address in the code"
+            # Compilers send unreachable paths to the very end of the code.
+            if self.is_data(target) and (target not in ends or is_base(block, index, function=False)):
+                self.to_data[origin] = target
+            elif is_base(block, index, function=target in self._entries and target not in after_data):
+                self.bases.append(origin)
 
     def _inside(self, address: int) -> bool:
         return self.code.function_at(address) is not None
@@ -149,13 +244,15 @@ class References:
         # A table of relocated addresses moves with them. Anything else may be a base for arithmetic.
         bases = any(target not in self._entries and target not in self._relocated for target in sums)
         lost = {gap.address for gap in function.gaps if gap.kind is GapKind.UNKNOWN_TARGET}
+        self._lost |= lost
         for block in function.blocks:
             address, traits = block.addresses[-1], block.instructions[-1].opcode.traits
             if "indirect" not in traits or address in self.found or block.exit is Exit.RETURN:
                 continue
             goals = [block.callee] if block.callee else [] if "call" in traits else block.successors
-            computed = address in lost or (not goals and _ends_in_a_sum(block))
-            if "pc_relative" in traits or (computed and (bases or function.address in sums)):
+            self._goals.update(goal.address for goal in (*goals, *block.choices))
+            summed = (address in lost or not goals) and _ends_in_a_sum(block)
+            if "pc_relative" in traits or summed or (address in lost and (bases or function.address in sums)):
                 self.unknown[address] = "a jump is computed from distances that wavetank cannot see"
             elif any(goal.address not in sums and goal.address not in self._stored_targets for goal in goals):
                 self.unknown[address] = "a jump's target is added up in several steps"
@@ -166,11 +263,14 @@ class References:
             slot = Slot(address, address, 2, 4) if direct else _literal(address, instruction, 1)
             self.found[address] = Reference(address, instruction.size, target, slot)
 
-    def _dead_branches(self, program: Program) -> None:
+    def _dead_branches(self, program: Program, variables: list[range]) -> None:
         """Code that no path reaches, such as what follows a trap, may still be run under a debugger."""
-        data, spans = sorted(self.data), sorted(set(self._spans))
+        pointed = {each.target for each in self.found.values()} - self._reached
+        descriptors = {kernel.descriptor_address for kernel in self.code.kernels.values()}
+        data = sorted(pointed | descriptors | {span.start for span in variables})
+        spans = sorted(set(self._spans))
         for (_, address), (stop, _) in pairwise(spans):
-            if bisect_right(data, address - 1) < bisect_right(data, stop - 1):
+            if count_within(data, range(address, stop)):
                 continue
             start, dead = address, {}
             while address < stop and address not in self._reached and (each := program.instruction(address)):
@@ -184,9 +284,10 @@ class References:
 
 
 def _literal(address: int, instruction: Instruction, sign: int) -> Slot | None:
-    """Its low dword is enough: moves keep things in order, so no distance changes sign."""
     if any(operand.kind is Kind.LITERAL for operand in instruction.operands.values()):
-        return Slot(address, address + instruction.opcode.size, 4, sign)
+        start = address + instruction.opcode.size
+        has_two_dwords = instruction.size - instruction.opcode.size == 8
+        return Slot(address, start, 4, sign, start + 4 if has_two_dwords else None)
     return None
 
 
@@ -203,33 +304,7 @@ def _ends_in_a_sum(block: Block) -> bool:
     """Whether its last instruction takes its target from an addition."""
     target = block.instructions[-1].operands.get("src0")
     writers = (each for each in block.instructions[-2::-1] if target and each.writes & target.registers)
-    return (last := next(writers, None)) is not None and last.opcode.operation in _LAST
-
-
-def _is_base(block: Block, index: int, *, function: bool) -> bool:
-    """Whether the sum that an s_getpc starts is then loaded from or added to.
-
-    The address of a `function` may be copied to vector registers, as a function pointer is.
-    """
-    pair = block.instructions[index].operands["sdst"].registers
-    pending, seen = [(block, index + 1, pair, False)], set[Block]()
-    for block, start, held, summed in pending:
-        for instruction in block.instructions[start:]:
-            operation, traits = instruction.opcode.operation, instruction.opcode.traits
-            if not summed:
-                summed = operation in _LAST and bool(instruction.writes & pair)
-                continue
-            adds = operation in _LOW or ("valu" in traits and not function)
-            if instruction.reads & held and (adds or not traits.isdisjoint(("smem", "vmem"))):
-                return True
-            jumps = "indirect" in traits and instruction.reads & held
-            if jumps or not (held := held & ~instruction.writes):
-                break
-        else:
-            fresh = [each for each in block.successors if each not in seen]
-            seen.update(fresh)
-            pending += [(each, 0, held, summed) for each in fresh]
-    return False
+    return (last := next(writers, None)) is not None and last.opcode.operation in ENDS_A_SUM
 
 
 def _sum(program: Program, block: Block, index: int) -> Reference | None:
@@ -262,9 +337,16 @@ def _sum(program: Program, block: Block, index: int) -> Reference | None:
                 source = source._replace(unit=-source.unit) if source and negative else source
             sources[result.index] = source
         state.step(address, instruction)
-        if own and operation in _LAST:
+        if own and operation in ENDS_A_SUM:
             pointer = state.pointer(pair)
             if pointer is None or pointer.base != CODE:
                 return None
+            if (
+                slot
+                and slot.unit == 1
+                and operation == "s_addc_u32"
+                and (upper := _literal(address, instruction, 1))
+            ):
+                slot = slot._replace(high=upper.address)
             return Reference(block.addresses[index], getpc.size, pointer.offset, slot)
     return None

@@ -5,6 +5,7 @@ import struct
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 
 from wavetank import checks, toolchain
@@ -75,12 +76,22 @@ class _Build(Sites):
         """Not so for a macro that another file defines."""
         return bool(re.match(r"[a-z]+_\w+(?![\w(])|\\", self.document.lines[number].statement, re.I))
 
-    def names_data(self, reference: Reference) -> bool:
-        """Whether it is written like `table@rel32@lo+4`, and leads outside the code."""
-        if reference.slot is None or any(reference.target in span for span in self.code.code_ranges):
+    def names_data(self, reference: Reference, references: References) -> bool:
+        """Whether it is written like `table@rel32@lo+4`, with a symbol of data."""
+        if reference.slot is None:
             return False
         lines = self._lines.get(reference.slot.instruction)
-        return not lines or "@" in self.document.lines[lines[-1]].statement
+        if not lines:
+            return not any(reference.target in span for span in self.code.code_ranges)
+        written = re.search(r"([\w.$]*)\)?@", self.document.lines[lines[-1]].statement)
+        if written is None:
+            return False
+        # Local labels, and names that a macro builds, are not among the symbols.
+        return references.is_data(self._symbols.get(written[1], reference.target))
+
+    @cached_property
+    def _symbols(self) -> dict[str, int]:
+        return {symbol.name: symbol.address for symbol in self.code.symbols if symbol.defined}
 
     def sharing(self, address: int, after: bool) -> Sequence[int]:
         return self._addresses[self.line(address, own=after)]
@@ -174,7 +185,8 @@ class Repair:
     def _correct_distances(self, document: Document, old: _Build, patches: Patches) -> None:
         """The assembler follows labels. It does not follow numbers, such as the 4 in `f@rel32@lo+4`."""
         references = References(old.code)
-        references.require_movable([*patches.before, *patches.after])
+        named = {origin for origin, each in references.found.items() if old.names_data(each, references)}
+        references.require_movable([*patches.before, *patches.after], named)
         new = _Build(document, self)
         moves, errors, unslotted = _Moves(old, new), defaultdict(set), []
         for reference in references.found.values():
@@ -182,12 +194,14 @@ class Repair:
                 unslotted.append(reference)
                 continue
             place = moves.moved(slot.address, Rank.ITSELF)
-            if old.names_data(reference):
+            if reference.origin in named:
                 # The linker follows the symbol, wherever an offset from it lands.
                 error = place - moves.moved(reference.origin, Rank.ITSELF) - (slot.address - reference.origin)
             else:
                 actual = int.from_bytes(new.code.read(place, slot.size), "little", signed=True)
                 error = reference.value(old.code, moves) - actual
+                if error and reference.origin in references.to_data:
+                    _require_plain_label(references, reference)
             if error and not old.editable(slot.instruction):
                 where = describe(old.code, slot.instruction)
                 raise RefusedError(f"the distance at {where} is a number that must change; use a label there")
@@ -203,6 +217,14 @@ class Repair:
                 )
         for number, (error, *_) in errors.items():
             document.replaced[number] = _plus(document.lines[number].statement, error)
+
+
+def _require_plain_label(references: References, reference: Reference) -> None:
+    """A distance to data can be corrected only if it is clear which data is meant."""
+    in_code = any(reference.target in piece for piece in references.pieces)
+    if not (in_code and references.is_named(reference.target)):
+        where = describe(references.code, reference.origin)
+        raise RefusedError(f"it is not clear which data the address at {where} is for; write it with @rel32")
 
 
 def _plus(statement: str, amount: int) -> str:

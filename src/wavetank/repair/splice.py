@@ -6,7 +6,7 @@ from enum import IntEnum
 from itertools import accumulate
 from typing import NamedTuple, Protocol
 
-from wavetank.objects.elf import SHF_EXECINSTR, Section
+from wavetank.objects.elf import Section
 
 
 class Rank(IntEnum):
@@ -66,14 +66,8 @@ class Moves:
         self._starts = [part.section.address for part in self.parts]
 
     def part(self, address: int) -> Placed:
-        """An address between sections goes with the one before, unless that is code.
-
-        Compilers fold the -1 of `g[i - 1]` into g's address, which then lies short of g's section.
-        """
-        index = max(bisect_right(self._starts, address) - 1, 0)
-        section = self.parts[index].section
-        past_code = section.flags & SHF_EXECINSTR and address > section.address + section.size
-        return self.parts[min(index + bool(past_code), len(self.parts) - 1)]
+        """An address between sections goes with the one before."""
+        return self.parts[max(bisect_right(self._starts, address) - 1, 0)]
 
     def holds(self, address: int) -> bool:
         section = self.part(address).section
@@ -85,9 +79,5 @@ class Moves:
     @property
     def rigid(self) -> bool:
         """Whether every distance stays the same."""
-        return self.together and not any(part.splice.cuts for part in self.parts)
-
-    @property
-    def together(self) -> bool:
-        """Whether the sections start as far apart as they did."""
-        return len({part.address - part.section.address for part in self.parts}) < 2
+        shifts = {part.address - part.section.address for part in self.parts}
+        return len(shifts) < 2 and not any(part.splice.cuts for part in self.parts)
