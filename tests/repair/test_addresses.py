@@ -14,7 +14,7 @@ __constant__ int pad[512] = {1};
 __device__ int table[4] = {11, 22, 33, 44};
 __device__ int *stored = table - OFFSET;
 extern "C" __global__ void k(int *x, long i) {
-  asm volatile(".rept 1300\\n" LOAD "\\n v_mov_b32 v21, v20\\n.endr" : : "v"(x) : "v20", "v21");
+  asm volatile(".rept 2200\\n" LOAD "\\n v_mov_b32 v21, v20\\n.endr" : : "v"(x) : "v20", "v21");
   x[0] = table[i - OFFSET];
   x[1] = stored[i + 1];
   x[2] = pad[x[2]];

@@ -63,6 +63,7 @@ class Use:
     floats: set[Number] = field(default_factory=set)  # the types as which it is computed with
     altered_floats: set[Number] = field(default_factory=set)  # the same, once masked or shifted
     integer: bool = False  # it goes into integer arithmetic, or an address
+    surely_integer: bool = False  # and that in a register which holds it on every path
     converted: bool = False  # from an integer to a float
     stored_through: set[int] = field(default_factory=set)  # the kernarg offsets of pointers
     lost: bool = False  # it goes to other memory, or into a call
@@ -74,6 +75,7 @@ class Use:
             total.floats |= use.floats
             total.altered_floats |= use.altered_floats
             total.integer |= use.integer
+            total.surely_integer |= use.surely_integer
             total.converted |= use.converted
             total.stored_through |= use.stored_through
             total.lost |= use.lost
@@ -90,6 +92,7 @@ class _Form(Enum):
 class _Origin(NamedTuple):
     offset: int
     form: _Form = _Form.WHOLE
+    on_every_path: bool = True  # where paths meet, a register may hold a leftover that nothing depends on
 
 
 # A register, by its bit in a register set; or a VGPR and a lane, where compilers spill scalars.
@@ -190,10 +193,13 @@ class Uses:
         read = _held(source, origins)
         if source.type == "v2f32" and _has(source, 1):  # op_sel may leave the other dword unused
             read = origins.get(_dwords(source)[source.high], _NONE)
+        elif source.type == "b64" and _has(source, 1):  # 32-bit sums are done with leftovers in the upper one
+            read = origins.get(_dwords(source)[0], _NONE)
         for origin in read:
             use = self._use(origin)
             if type is None:
                 use.integer = True
+                use.surely_integer |= origin.on_every_path
                 use.converted |= instruction.opcode.operation in _CONVERSIONS
             elif origin.form is _Form.ALTERED:
                 use.altered_floats.add(type)
@@ -223,8 +229,11 @@ class Uses:
 
 
 def _join(first: _State, second: _State) -> _State:
-    origins = {place: first[1].get(place, _NONE) | found for place, found in second[1].items()}
-    return first[0].join(second[0]), first[1] | origins
+    origins: _Origins = {}
+    for place in first[1].keys() | second[1].keys():
+        one, other = first[1].get(place, _NONE), second[1].get(place, _NONE)
+        origins[place] = one & other | {origin._replace(on_every_path=False) for origin in one ^ other}
+    return first[0].join(second[0]), origins
 
 
 def _kernarg_dwords(instruction: Instruction, constants: Constants) -> _Origins:

@@ -136,8 +136,11 @@ def _inferred_for_float(parameter: Parameter, value: float, arrays: Arrays) -> N
     seen = use.floats | use.altered_floats
     if guess in seen:
         return guess
+    # A number with a fraction was hardly meant for an integer, so it takes more to refuse one.
+    is_whole = value.is_integer()
+    as_integer = use.integer if is_whole else use.surely_integer
     # A dword that holds a 16-bit argument may hold another too, whose uses cannot be told from its own.
-    if use.integer and (parameter.size > 2 or not parameter.shares_a_dword):
+    if as_integer and (parameter.size > 2 or not parameter.shares_a_dword):
         cure = f"pass an int, or np.{guess.name}({value}) if it wants those bits"
         raise InputError(f"the kernel uses {parameter.name} as an integer, but got {value}; {cure}")
     if seen:
@@ -146,7 +149,7 @@ def _inferred_for_float(parameter: Parameter, value: float, arrays: Arrays) -> N
     for stored_as in filter(None, map(held.get, use.stored_through)):
         if stored_as != guess and (stored_as.kind == "f" or parameter.compiled):
             raise _unclear(parameter, value, f"is stored in an array of {stored_as.name}")
-    if use.lost and parameter.compiled and not _among_floats(parameter, held):
+    if is_whole and use.lost and parameter.compiled and not _among_floats(parameter, held):
         raise _unclear(parameter, value, "goes into code that has no floats")
     return guess
 
