@@ -190,6 +190,15 @@ def test_a_widened_atomic_through_a_buffer():
     assert pool.tolist() == [5, 9]
 
 
+def test_a_packed_add_of_zero_leaves_its_neighbour_alone():
+    body = "v_mov_b32 v1, 0\nv_mov_b32 v2, {:#x}\nglobal_atomic_pk_add_f16 v1, v2, s[12:13]"
+    pool = np.array([2, 9], "f2")
+    launch("gfx90a", body.format(0x3C00), [pool[:1]], block=3)
+    with pytest.raises(wavetank.KernelError, match="2 bytes over the end"):
+        launch("gfx90a", body.format(0x0001_0000), [pool[:1]], block=1)
+    assert pool.tolist() == [5, 9]
+
+
 READ_LDS = """v_lshlrev_b32 v0, 2, v0
     v_mov_b32 v2, 7
     {}
