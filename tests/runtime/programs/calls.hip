@@ -161,6 +161,7 @@ SCENARIO(probes) {
   OK(hipPointerGetAttributes(&about, host));
   REFUSED(hipDeviceGetAttribute(&value, hipDeviceAttribute_t(5000), 0));
   REFUSED(hipGetProcAddress("hipAbsent", &memory, 700, 0, 0));
+  REFUSED(hipHostRegister((void *)"constant", 4, 0));
   GIVES(hipErrorHostMemoryNotRegistered, hipHostUnregister(host + 99));
   OK(hipDeviceEnablePeerAccess(1, 0));
   GIVES(hipErrorPeerAccessAlreadyEnabled, hipDeviceEnablePeerAccess(1, 0));

@@ -14,6 +14,7 @@ from wavetank.runtime.hip.spans import allocation_for_call
 from wavetank.runtime.hip.state import Hip, drain
 from wavetank.runtime.misuse import Frees
 from wavetank.runtime.probes import Probe
+from wavetank.runtime.process import BadAddress
 from wavetank.runtime.table import Ptr, Size, Status, UInt, by_value
 
 Extent = Annotated[bytes, by_value(24)]
@@ -157,7 +158,10 @@ def hipHostRegister(hip: Hip, address: Ptr, size: Size, flags: UInt) -> None:
     require(address and size)
     require(not hip.allocations.find(address, size), Code.HostMemoryAlreadyRegistered)
     ordinal, writable = hip.context.ordinal, not flags & _READ_ONLY
-    window = hip.session.pins.pin(hip.call, address, size, writable=writable)
+    try:
+        window = hip.session.pins.pin(hip.call, address, size, writable=writable)
+    except BadAddress as error:  # programs fall back on copying
+        raise Probe(Code.InvalidValue, str(error)) from None
     name = hip.session.allocated(hip.call.site, size)
     hip.allocations.add(
         Allocation(Kind.REGISTERED, address, size, window.host, window, name, ordinal, flags, writable)

@@ -5,7 +5,7 @@ the call's result or through hipGetLastError, since programs try launches to see
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from wavetank.findings import Finding
@@ -17,7 +17,7 @@ from wavetank.runtime.misuse import Misuse
 from wavetank.runtime.probes import Probe
 from wavetank.runtime.session import Session
 from wavetank.runtime.sites import Site
-from wavetank.runtime.table import Status
+from wavetank.runtime.table import Int, Status
 
 
 def refuse(hip: Hip, mistake: Misuse, code: int = Code.InvalidValue) -> Status:
@@ -35,11 +35,12 @@ def refusing(hip: Hip) -> Iterator[None]:
 
 
 class _Unread:
-    """By thread, the findings of calls whose status the program has yet to look at."""
+    """The findings of calls whose status the program has yet to look at."""
 
     def __init__(self, session: Session) -> None:
         self._session = session
-        self.findings: defaultdict[Hip, dict[tuple[Site, str], Finding]] = defaultdict(dict)
+        # By thread and status, and then by call and rule.
+        self.findings: defaultdict[tuple[Hip, int], dict[tuple[Site, str], Finding]] = defaultdict(dict)
         session.on_end.append(self._report)
 
     def _report(self) -> None:
@@ -48,19 +49,18 @@ class _Unread:
                 misuse.report(self._session, finding, site)
 
 
-def unless_handled(hip: Hip, findings: Iterable[Finding], code: int) -> Status:
+def unless_handled(hip: Hip, findings: Sequence[Finding], code: int) -> Status:
     """Gives the status to raise. The findings are reported at the end if nothing has looked at it."""
-    findings = list(findings)
     if not callers.reads_status(hip.call):
-        unread = hip.session.state(_Unread).findings[hip]
+        unread = hip.session.state(_Unread).findings[hip, code]
         for finding in findings:
             unread.setdefault((hip.call.site, finding.rule), finding)
     return Probe(code, "; ".join(finding.message for finding in findings))
 
 
 @api.function(sited=True, exported=False)
-def last_error_given(hip: Hip) -> None:
+def last_error_given(hip: Hip, code: Int) -> None:
     """hipGetLastError or its like is about to return an error. Programs also call that just to clear one."""
     unread = hip.session.state(_Unread).findings
-    if hip in unread and callers.reads_status(hip.call):
-        del unread[hip]
+    if (hip, code) in unread and callers.reads_status(hip.call):
+        del unread[hip, code]

@@ -180,10 +180,10 @@ def hipMemMap(hip: Hip, address: Ptr, size: Size, offset: Size, handle: Ptr, cli
     physical, reservation = hip.get(Physical, handle), _reservation(hip, address, size)
     require(0 < size <= physical.block.size and not (offset or size % PAGE or address % PAGE))
     require(not hip.allocations.find(address, size), reason="part of the range is mapped already")
+    reservation.aliases[address] = Alias(hip.call, clients_mremap, physical.block, address, size)
     piece = Piece(Kind.MAPPED, address, size, address, reservation.block, physical.name, physical.ordinal)
     hip.allocations.add(piece)
     hip.session.state(Frees).forget(piece)
-    reservation.aliases[address] = Alias(hip.call, clients_mremap, physical.block, address, size)
 
 
 @api.function(sited=True)

@@ -11,6 +11,8 @@ from wavetank.runtime.hsa.base import CPU, Answers, Code, answer, api, look_up, 
 from wavetank.runtime.hsa.state import Runtime, runtime
 from wavetank.runtime.misuse import Frees
 from wavetank.runtime.pinning import Window
+from wavetank.runtime.probes import Probe
+from wavetank.runtime.process import BadAddress
 from wavetank.runtime.table import Int, Ptr, Size, Status, UInt
 from wavetank.sanitizers.kernargs import UNWRITTEN
 
@@ -209,7 +211,10 @@ def hsa_amd_memory_lock(call: Call, address: Ptr, size: Size, agents: Ptr, count
         state.agent(handle)
     buffer = state.buffers.find(address, size)
     if buffer is None:
-        window = session.pins.pin(call, address, size)
+        try:
+            window = session.pins.pin(call, address, size)
+        except BadAddress as error:  # programs fall back on copying
+            raise Probe(Code.INVALID_ARGUMENT, str(error)) from None
         name = session.allocated(call.site, size, may_leak=False)
         buffer = Buffer(address, size, window.host, name, Pool(CPU, _COARSE), window)
         state.buffers.add(buffer)
