@@ -41,6 +41,8 @@ SCENARIO(overruns) {
   hipMemcpy2D(x, 4, host, 8, 8, 2, hipMemcpyHostToDevice);  // memory-copy-out-of-bounds
   hipMemcpy3DParms box = {0, {}, {host, 4, 4, 4}, 0, {0, 0, 1}, {x, 4, 4, 4}, {4, 4, 4}, hipMemcpyDefault};
   REFUSED(hipMemcpy3D(&box));  // memory-copy-out-of-bounds
+  box.dstPos = {1, 0, 0}, box.extent = {4, 1, 1};
+  hipMemcpy3D(&box);  // memory-copy-out-of-bounds
   REFUSED(hipMemset(x, 0, 65));  // memory-copy-out-of-bounds
   REFUSED(hipMemsetD32Async(x, 0, 17));  // memory-copy-out-of-bounds
   REFUSED(hipMemset2D(x, 16, 0, 1, 5));  // memory-copy-out-of-bounds

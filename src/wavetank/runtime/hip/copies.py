@@ -10,7 +10,7 @@ import struct
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 from math import prod
 from typing import Annotated, Any, NamedTuple
 
@@ -58,7 +58,7 @@ class Side(NamedTuple):
     def access(self, box: Box, *, writes: bool) -> Access:
         """From the first byte of a box to its last."""
         width, height, depth = box
-        return Access(self.address, self.moved(width, height - 1, depth - 1).address - self.address, writes)
+        return Access(self.address, ((depth - 1) * self.height + height - 1) * self.pitch + width, writes)
 
     def check_shape(self, hip: Hip, box: Box) -> None:
         width, height, depth = box
@@ -86,8 +86,11 @@ class Transfer(Operation):
 
     box: Box
     to: Side
-    spans: list[Span] = field(default_factory=list, init=False)  # for each of `sides`, as `check` found it
+    # These two have an entry for each of `sides`, as `check` found it, unless there is nothing to do.
+    accesses: list[Access] = field(default_factory=list, init=False)
+    spans: list[Span] = field(default_factory=list, init=False)
     site: Site | None = field(default=None, init=False)  # of the call, or of the one that made its node
+    just_checked = False  # no other call has run since, so `spans` still hold
     failed = False
 
     @property
@@ -95,17 +98,16 @@ class Transfer(Operation):
         """With whether each is written."""
         return [(self.to, True)]
 
-    @cached_property
-    def accesses(self) -> list[Access]:
-        return [side.access(self.box, writes=writes) for side, writes in self.sides]
-
     def check(self, hip: Hip, *, in_graph: bool) -> None:
         self.site = hip.call.site
-        if prod(self.box):
-            for side, _ in self.sides:
-                side.check_shape(hip, self.box)
-            with refusing(hip):
-                self.spans = [locate_for_call(hip, each, in_graph=in_graph) for each in self.accesses]
+        for side, writes in self.sides if prod(self.box) else ():
+            side.check_shape(hip, self.box)
+            access = side.access(self.box, writes=writes)
+            self.accesses.append(access)
+            try:
+                self.spans.append(locate_for_call(hip, access, in_graph=in_graph))
+            except Misuse as mistake:
+                raise refuse(hip, mistake) from None
 
     def perform(self, hip: Hip, spans: list[Span]) -> None:
         raise NotImplementedError
@@ -124,7 +126,8 @@ class Transfer(Operation):
     def _attempt(self, hip: Hip) -> bool:
         assert self.site
         try:
-            self.perform(hip, [locate(hip, access) for access in self.accesses])
+            spans = self.spans if self.just_checked else [locate(hip, each) for each in self.accesses]
+            self.perform(hip, spans)
         except Misuse as mistake:
             misuse.report(hip.session, mistake.finding, self.site)
         except BadAddress as error:
@@ -287,6 +290,10 @@ def _side_3d(array: int, x: int, y: int, z: int, address: int, pitch: int, _widt
 
 def copy_3d(hip: Hip, parameters: Ptr) -> Copy:
     *words, width, height, depth, kind = hip.process.get(parameters, _COPY_3D.format)
+    for _, x, _, _, _, pitch, _, _ in (words[:8], words[8:]):
+        if x and x + width > pitch:
+            message = f"each row ends at byte {x + width:,}, but the pitch is {pitch:,}"
+            raise _misshapen(hip, message, Code.InvalidValue)
     return _copy(_side_3d(*words[8:]), _side_3d(*words[:8]), (width, height, depth), kind)
 
 
@@ -386,7 +393,9 @@ def _run(hip: Hip, transfer: Transfer, handle: int, *, synchronous: bool) -> Non
     nulls = [other.null for other in stream.context.others if joins and other.ordinal in places]
     for null in nulls:
         stream.follow(null.context, hip.end_of(null))
+    transfer.just_checked = True  # an idle stream does it at once
     hip.enqueue(stream, transfer)
+    transfer.just_checked = False
     for null in nulls:
         null.follow(stream.context, hip.end_of(stream))
         hip.call.on_idle.add(null.context.wake)
