@@ -44,7 +44,7 @@ def as_bytes(parameter: Parameter, value: Any, arrays: Arrays) -> bytes:
         signed = wanted.kind == "i" if wanted else value < 0
         return int(value).to_bytes(parameter.size, "little", signed=signed)
     except OverflowError:
-        what = f"is a {parameter.type_name}" if parameter.number else f"has {parameter.size} bytes"
+        what = f"has the type {parameter.type_name}" if parameter.number else f"has {parameter.size} bytes"
         raise InputError(f"{parameter.name} {what}, which cannot hold {value}") from None
 
 
@@ -208,9 +208,11 @@ def _read_as(parameter: Parameter, held: Number) -> Number | None:
         return None
     if held.kind == "f" and use.converted and not use.floats and not parameter.type_name:
         return SIGNED[4]
-    if held.kind == "f" or not use.integer:
+    if held.kind == "f":
         return next((type for type in (FLOAT, DOUBLE) if type in use.floats), None)
-    return None
+    # Kernels do cast an int* to a double*, to use it as working memory.
+    suspects = [type for type in (FLOAT, DOUBLE) if type in use.floats and type.size <= held.size]
+    return suspects[0] if suspects and not use.integer else None
 
 
 def wrong(parameter: Parameter, value: Any) -> InputError:
