@@ -179,6 +179,17 @@ def test_a_baseline_hides_only_what_it_lists(monkeypatch):
     assert check("../bad.hsaco", "--baseline", "../known.json").exit_code == 1
 
 
+def test_a_baseline_from_the_first_release_still_opens():
+    Path("known.json").write_text("""{
+      "wavetank_baseline": 1,
+      "findings": [
+        {"file": "bad.hsaco", "target": "gfx1100", "kernel": "k", "rule": "register-not-allocated",
+         "severity": "error", "count": 2}
+      ]
+    }""")
+    assert "no findings; 2 in the baseline" in check("bad.hsaco", "--baseline", "known.json").stdout
+
+
 def test_a_baseline_is_versioned_and_replaces_no_other_file():
     Path("new.json").write_text('{"wavetank_baseline": 2}')
     assert "version 2" in check("bad.hsaco", "--baseline", "new.json").stderr

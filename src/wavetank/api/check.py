@@ -132,13 +132,15 @@ def run(
             promising.add(job.file)
     usable = bool(report.kernels or report.findings)
     wanted = plan.request.kernel
-    if not usable and not failures and wanted is not None:
+    # With no kernel checked and nothing wrong found, the check would pass without having looked at any code.
+    vacuous = not (report.kernels or report.totals["error"])
+    if vacuous and not failures and wanted is not None:
         failures.append(not_found(wanted, others))
     for file in idle:
         if file in plan.named or (wanted is None and file in promising):
             reason = "it has no kernels" if wanted is None else f"it has no kernel named {wanted!r}"
             report.unanalysed.append(Unanalysed(reason, file and encodable(file)))
-    if not usable and not failures:
+    if vacuous and not failures:
         reason = described(report.unanalysed[0]) if report.unanalysed else "there are no kernels to check"
         failures.append(UnsupportedError(reason))
     report.findings = merged(filter(selection.wants, report.findings))
