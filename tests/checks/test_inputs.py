@@ -155,6 +155,13 @@ def test_assembly_is_checked_with_what_it_includes(part):
     assert list(outcome("in")[2]) == ["in/k.s"]
 
 
+def test_only_the_very_file_that_is_included_counts_as_a_part():
+    write("in/a/k.s", '.include "body.s"\n')
+    write("in/a/body.s", FAULTY)
+    write("in/b/body.s", FAULTY)
+    assert outcome("in") == (1, 3, {})
+
+
 def test_a_header_counts_as_checked_only_if_a_built_source_includes_it():
     write("src/k.HIP", '#include "first.h"\n')
     write("src/first.h", '#include "deep/k.h"\n')

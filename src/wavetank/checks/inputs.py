@@ -66,13 +66,17 @@ class Plan:
 
     def _named(self, source: objects.Input, file: str | None) -> None:
         self.named.add(file)
-        regular = file is not None and Path(file).is_file()
-        if file and regular and (reason := survey.placeholder(file)):
+        if file is None or not Path(file).is_file():
+            if file and toolchain.is_source(file) and Path(file).exists():
+                raise InputError(f"cannot build {file}: it is a pipe or a device")
+            self._add(source, file)
+            return
+        if reason := survey.placeholder(file):
             raise NoGpuCodeError(f"cannot check {file}: {reason}")
         try:
             self._add(source, file)
         except NoGpuCodeError:
-            if file and regular and (reason := survey.doubt(file)):
+            if reason := survey.doubt(file):
                 raise NoGpuCodeError(f"cannot check {file}: {reason}") from None
             raise
 
@@ -80,9 +84,9 @@ class Plan:
         jobs_before, findings_before = len(self.jobs), len(self.report.findings)
         failures_before, unbuilt_before = len(self.failures), len(self.unbuilt)
         self._other_targets = []
-        sources, texts = self._take_binaries(folder)
+        sources, others = self._take_binaries(folder)
         # Sources beside compiled code seldom build without their project's flags, so they are left alone.
-        self._take_sources(sources, texts, build_all=len(self.jobs) == jobs_before)
+        self._take_sources(sources, others, build_all=len(self.jobs) == jobs_before)
         before = jobs_before, findings_before, failures_before
         if (len(self.jobs), len(self.report.findings), len(self.failures)) != before:
             return
@@ -94,28 +98,28 @@ class Plan:
         raise NoGpuCodeError(f"there is no AMD GPU code in {folder}{hint}")
 
     def _take_binaries(self, folder: str) -> tuple[list[str], list[str]]:
-        """Gives what is left: the sources to build, and the other files of text that code may be in."""
-        sources, texts = [], []
-        taken = set()  # a library's links to itself are not checked again
+        """Gives what is left: the sources to build, and the files that yielded nothing."""
+        sources: dict[str, str] = {}  # by real path, so that a link and its target are taken once
+        binaries = set()
+        others = []
         walk = Walk(folder, self.request.exclude)
         for file in walk:
             real = os.path.realpath(file)
-            if real in taken:
+            if real in sources or real in binaries:
                 continue
             with self._reading(file):
                 if toolchain.is_source(file) and survey.is_for_gpu(file, self._include_folders):
-                    sources.append(file)
-                    taken.add(real)
-                elif survey.is_text(file):
-                    texts.append(file)
+                    sources[real] = file
                 elif self._take_binary(file):
-                    taken.add(real)
+                    binaries.add(real)
+                else:
+                    others.append(file)
         for path, reason, unreadable in walk.obstacles:
             if unreadable:
                 self._fail(path, InputError(reason))
             else:
                 self._pass_over(path, reason)
-        return sources, texts
+        return list(sources.values()), others
 
     def _take_binary(self, file: str) -> bool:
         """False if the file has no machine code for a GPU."""
@@ -124,27 +128,32 @@ class Plan:
         except WrongTargetError as error:
             self._other_targets.append(error)
         except NoGpuCodeError:
-            reason = survey.doubt(file)
             if survey.is_named_as_code_object(file):
-                raise NoGpuCodeError(f"cannot check {file}: {reason or 'it is not a code object'}") from None
-            if reason:
-                self._pass_over(file, reason)
+                reason = survey.doubt(file) or "it is not a code object"
+                raise NoGpuCodeError(f"cannot check {file}: {reason}") from None
             return False
         return True
 
-    def _take_sources(self, sources: list[str], texts: list[str], *, build_all: bool) -> None:
+    def _take_sources(self, sources: list[str], others: list[str], *, build_all: bool) -> None:
+        """Then lists the files that may hold GPU code, and that no build has taken in."""
+        folders = self._include_folders
         # Assembly that another file includes is a part of that, and seldom builds alone.
-        assembly = [file for file in sources if toolchain.is_assembly(file)]
-        parts = survey.included_by(assembly, [*assembly, *texts])
-        built = []
+        parts = {
+            part
+            for file in filter(toolchain.is_assembly, sources)
+            for part in survey.included_by(file, folders)
+        }
+        covered = set()
         for file in sources:
+            real = os.path.realpath(file)
+            if real not in parts:
+                covered.add(real)
+                with self._reading(file):
+                    if self._take_source(file, build_all):
+                        covered |= survey.included_by(file, folders)
+        for file in (*sources, *others):
             with self._reading(file):
-                if file not in parts and self._take_source(file, build_all):
-                    built.append(file)
-        covered = survey.included_by(built, [*parts, *texts])
-        for file in sorted({*parts, *texts} - covered):
-            with self._reading(file):
-                if reason := survey.doubt(file):
+                if os.path.realpath(file) not in covered and (reason := survey.doubt(file)):
                     self._pass_over(file, reason)
 
     def _take_source(self, file: str, build_all: bool) -> bool:

@@ -4,8 +4,9 @@ A folder is full of files that have nothing to do with the GPU, and those are pa
 gets a reason here, going by its name and its text.
 """
 
+import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from wavetank import toolchain
@@ -27,7 +28,7 @@ _GPU_ASSEMBLY = re.compile(
     re.I,
 )
 _GPU_SOURCE = re.compile(rb"__global__\s|__kernel\s|kernel\s+void\s|pragma\s+(omp\s+target|acc)\s")
-_INCLUDE = re.compile(rb'[.#][ \t]*include[ \t]*["<]([^">\n]+)')
+_INCLUDE = re.compile(rb'#[ \t]*include[ \t]*["<]([^">\n]+)')
 
 
 def _text(file: str, size: int = _LARGEST_TEXT) -> bytes:
@@ -48,42 +49,36 @@ def is_named_as_code_object(file: str) -> bool:
     return _suffix(Path(file)) in _CODE_OBJECTS
 
 
-def is_for_gpu(source: str, include_folders: Iterable[str]) -> bool:
+def is_for_gpu(source: str, folders: Sequence[str]) -> bool:
     """Whether a source is worth building. Assembly and LLVM IR may be for the host, or be only a part."""
     if toolchain.language_of(source) in ("hip", "cl"):
         return placeholder(source) is None
+    return any(_KERNEL.search(_text(part)) for part in (source, *included_by(source, folders)))
+
+
+def included_by(source: str, folders: Sequence[str]) -> set[str]:
+    """The real paths of what a source includes, directly or not. `folders` are those given with -I."""
     try:
-        parts = [str(path) for path in toolchain.with_includes(source, include_folders)]
-    except InputError:  # if this is for the GPU, building it will say what is wrong
-        parts = [source]
-    return any(_KERNEL.search(_text(part)) for part in parts)
+        if toolchain.is_assembly(source):
+            paths: Iterable[Path] = toolchain.with_includes(source, folders)
+        else:
+            paths = _with_headers(Path(source), folders)
+        return {os.path.realpath(path) for path in paths} - {os.path.realpath(source)}
+    except (InputError, OSError):  # building it will say what is wrong
+        return set()
 
 
-def included_by(sources: Iterable[str], candidates: Iterable[str]) -> set[str]:
-    """The candidates that the sources include, directly or not, going by how their paths end."""
-    by_name: dict[str, list[str]] = {}
-    for file in candidates:
-        by_name.setdefault(Path(file).name, []).append(file)
-    included: set[str] = set()
-    pending = list(sources)
-    while pending:
-        including = pending.pop()
-        try:
-            written = _INCLUDE.findall(_text(including))
-        except InputError:  # which is reported where the file itself is dealt with
-            continue
-        for path in (Path(name.decode(errors="surrogateescape")) for name in written):
-            ending = tuple(part for part in path.parts if part != "..")
-            for file in by_name.get(path.name, ()):
-                matches = Path(file).absolute().parts[-len(ending) :] == ending
-                if matches and file != including and file not in included:
-                    included.add(file)
-                    pending.append(file)
-    return included
-
-
-def is_text(file: str) -> bool:
-    return _suffix(Path(file)) in _TEXTS
+def _with_headers(source: Path, folders: Sequence[str]) -> list[Path]:
+    found = [source]
+    seen = set()
+    for including in found:
+        for name in map(os.fsdecode, _INCLUDE.findall(_text(str(including)))):
+            candidates = (Path(folder, name) for folder in (including.parent, *folders))
+            header = next(filter(Path.is_file, candidates), None)
+            if header and header.resolve() not in seen:
+                seen.add(header.resolve())
+                found.append(header)
+    return found
 
 
 def placeholder(file: str) -> str | None:
@@ -116,6 +111,6 @@ def _doubt_about_text(file: str, suffix: str) -> str | None:
             return "it has GPU source; check what it compiles to, or a .hip or .cl file that includes it"
     elif _GPU_ASSEMBLY.search(text):
         if toolchain.is_source(file):
-            return "it has GPU code, but no kernel was found in it or in what it includes"
+            return "it has GPU code, but is not a whole kernel, and no file that was built includes it"
         return "it has GPU assembly or LLVM IR, which is built only if its name ends in .s or .ll"
     return None
