@@ -73,7 +73,7 @@ def _with_headers(source: Path, folders: Sequence[str]) -> list[Path]:
     seen = set()
     for including in found:
         for name in map(os.fsdecode, _INCLUDE.findall(_text(str(including)))):
-            candidates = (Path(folder, name) for folder in (including.parent, *folders))
+            candidates = (folder / name for folder in (including.parent, *map(Path, folders)))
             header = next(filter(Path.is_file, candidates), None)
             if header and header.resolve() not in seen:
                 seen.add(header.resolve())
