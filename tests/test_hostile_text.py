@@ -108,6 +108,15 @@ def test_random_text_is_made_safe_once_and_for_all():
         assert "".join(screen(bytes([byte])) for byte in text.encode()) == inert(text)
 
 
+def test_a_message_s_later_lines_are_marked():
+    said = "cannot build k.s:\nk.s:2:1: error: invalid instruction\nv_bogus v0\n        ^"
+    assert printable(said).splitlines()[1:] == [
+        "k.s:2:1: error: invalid instruction",
+        "  | v_bogus v0",
+        "  |         ^",
+    ]
+
+
 def test_ordinary_text_is_left_alone():
     for text in ("größe 数 = 5%\t\\n", "error[3] = 0.5", "error: too big", "void a::b<int>(int*)"):
         assert inert(text) == printable(text) == own_line(text) == text

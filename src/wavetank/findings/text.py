@@ -23,6 +23,8 @@ LONGEST = 160  # characters of a source line or a name
 _FORGED_START = re.compile(r"^[ \t]*(?:(?:error|warning|note)\[(?!\d)|::)", re.M)
 # GitHub's older commands, and Azure's, count anywhere in a line.
 LOG_COMMAND = re.compile(r"##(?:vso)?\[")
+# A compiler's own heading stays at the margin, where editors look for it.
+_DIAGNOSTIC = re.compile(r"[^\s:][^:]*:\d+:\d+: (fatal error|error|warning|note): ")
 _GUTTER = "  | "
 
 
@@ -45,8 +47,10 @@ def inert(text: str) -> str:
 def printable(text: str) -> str:
     """Inert, and with the lines after the first marked as part of it. A second pass changes nothing."""
     first, *others = inert(text).split("\n")
-    if not all(line.startswith("  ") for line in others if line):
-        others = [line and _GUTTER + line for line in others]
+    loose = [number for number, line in enumerate(others) if line and not _DIAGNOSTIC.match(line)]
+    if not all(others[number].startswith("  ") for number in loose):
+        for number in loose:
+            others[number] = _GUTTER + others[number]
     return "\n".join([first, *others])
 
 
