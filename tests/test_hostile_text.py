@@ -17,6 +17,7 @@ from support.build import assemble_kernel, compile_text
 
 import wavetank
 from wavetank.cli import main
+from wavetank.debugger.adapter.views import Views
 from wavetank.findings import Source
 from wavetank.findings.sources import source_line
 from wavetank.findings.text import inert, one_line, own_line, printable
@@ -162,6 +163,11 @@ def test_a_line_table_brings_in_only_sources(name, quoted):
         output_of("debug", "k.hsaco", "--block", "1", "i32[2]", "--batch", "-ex=start", "-ex=list")
     )
     assert ["SECRET" in output for output in outputs] == [quoted] * 4
+
+
+def test_an_editor_is_sent_only_to_sources():
+    sent = [Views().place(Source(file, 1))["source"] for file in ("/k.hip", "/home/.netrc")]
+    assert sent == [{"name": "k.hip", "path": "/k.hip"}, {"name": ".netrc"}]
 
 
 def test_which_files_are_sources():

@@ -155,6 +155,13 @@ def test_assembly_is_checked_with_what_it_includes(part):
     assert list(outcome("in")[2]) == ["in/k.s"]
 
 
+def test_assembly_that_is_all_in_a_file_that_is_not_found():
+    write("in/k.s", '.include "whole.inc"\n')
+    write("headers/whole.inc", FAULTY)
+    assert "-I" in outcome("in")[2]["in/k.s"]
+    assert outcome("in", "-I", "headers") == (1, 2, {})
+
+
 def test_only_the_very_file_that_is_included_counts_as_a_part():
     write("in/a/k.s", '.include "body.s"\n')
     write("in/a/body.s", FAULTY)

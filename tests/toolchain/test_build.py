@@ -113,14 +113,14 @@ def test_a_whole_cuda_program_gives_its_kernels(clang):
         (
             "k.cu",
             "\n__global__ void k() { oops; }",
-            r"\| k.cu:2:23: error: use of undeclared identifier 'oops'",
+            r"\nk.cu:2:23: error: use of undeclared identifier 'oops'",
         ),
         ("k.cu", "__global__ void k(float *x) { *x = tgammaf(*x); }", "tgammaf"),
         ("k.cu", "__global__ void k(double *x) { *x = erf(*x); }", "needs_device_libraries"),
         ("k.cu", "__device__ int f(); __global__ void k(int *x) { *x = f(); }", "undefined .*symbol: f"),
         ("k.cl", "kernel void k(global float *x) { *x = convert_float_rtp(1); }", "convert_float_rtp"),
         ("k.ll", "define", r"k.ll:1:6: error"),
-        ("k.s", "s_nop 0\nv_bogus", r"\| k.s:2:1: error: invalid instruction"),
+        ("k.s", "s_nop 0\nv_bogus", r"\nk.s:2:1: error: invalid instruction"),
         (
             "k.s",
             '.amdgcn_target "amdgcn-amd-amdhsa--gfx1100"',

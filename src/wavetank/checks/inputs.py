@@ -153,7 +153,7 @@ class Plan:
                         covered |= survey.included_by(file, folders)
         for file in (*sources, *others):
             with self._reading(file):
-                if os.path.realpath(file) not in covered and (reason := survey.doubt(file)):
+                if os.path.realpath(file) not in covered and (reason := survey.doubt(file, folders)):
                     self._pass_over(file, reason)
 
     def _take_source(self, file: str, build_all: bool) -> bool:

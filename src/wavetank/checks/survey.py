@@ -27,8 +27,9 @@ _GPU_ASSEMBLY = re.compile(
     rb"amdgcn|amdhsa|amdgpu_|\bs_(endpgm|setpc_b64|set_pc_i64|waitcnt|wait_\w+cnt|mov_b32)\b|\bv_\w+ +v[\d[]",
     re.I,
 )
+_HOST_ASSEMBLY = re.compile(rb"\bretq?\b|%[re][a-d]x\b|\bx\d+,")  # x86, Arm and RISC-V
 _GPU_SOURCE = re.compile(rb"__global__\s|__kernel\s|kernel\s+void\s|pragma\s+(omp\s+target|acc)\s")
-_INCLUDE = re.compile(rb'#[ \t]*include[ \t]*["<]([^">\n]+)')
+_INCLUDE = re.compile(rb'[.#][ \t]*include[ \t]*["<]([^">\n]+)')
 
 
 def _text(file: str, size: int = _LARGEST_TEXT) -> bytes:
@@ -88,7 +89,7 @@ def placeholder(file: str) -> str | None:
     return None if Path(file).stat().st_size else "it is empty"
 
 
-def doubt(file: str) -> str | None:
+def doubt(file: str, folders: Sequence[str] = ()) -> str | None:
     """Why a file in which no machine code for the GPU was found may still stand for some."""
     path = Path(file)
     suffix = _suffix(path)
@@ -100,11 +101,11 @@ def doubt(file: str) -> str | None:
     if suffix in ("", ".bin") and path.stat().st_size and (reason := placeholder(file)):
         return reason
     if suffix in _TEXTS:
-        return _doubt_about_text(file, suffix)
+        return _doubt_about_text(file, suffix, folders)
     return None
 
 
-def _doubt_about_text(file: str, suffix: str) -> str | None:
+def _doubt_about_text(file: str, suffix: str, folders: Sequence[str]) -> str | None:
     text = _text(file)
     if suffix in C_FAMILY:
         if _GPU_SOURCE.search(text):
@@ -113,4 +114,9 @@ def _doubt_about_text(file: str, suffix: str) -> str | None:
         if toolchain.is_source(file):
             return "it has GPU code, but is not a whole kernel, and no file that was built includes it"
         return "it has GPU assembly or LLVM IR, which is built only if its name ends in .s or .ll"
+    elif toolchain.is_assembly(file) and not _HOST_ASSEMBLY.search(text):
+        found = {Path(path).name for path in included_by(file, folders)}
+        for name in map(os.fsdecode, _INCLUDE.findall(text)):
+            if Path(name).name not in found:
+                return f"it includes {name}, which is not found; give its folder with -I"
     return None
