@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from support import memory
 from support.build import assemble_kernel, compile_text
 
 import wavetank
@@ -153,3 +154,15 @@ def test_a_matrix_product_spreads_along_a_column_only(stored, sound):
         assert (out[:15] == 4).all()
     else:
         assert error(kernel, 1, 64, [out]).details["lane"] == 15
+
+
+def test_the_zeros_from_beyond_the_lds_are_defined():
+    body = """v_mov_b32 v1, 0xf00000
+        ds_read_b32 v2, v1
+        WAIT
+        v_add_u32 v2, 1, v2
+        v_lshlrev_b32 v0, 2, v0
+        global_store_dword v0, v2, s[12:13]"""
+    out = np.zeros(64, "u4")
+    assert memory.launch("gfx90a", body, [out], lds=256, checks="all").findings == []
+    assert (out == 1).all()

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from wavetank.api import type_names
-from wavetank.api.buffers import Allocation, Buffer, buffer_of
+from wavetank.api.buffers import Allocation, Buffer, buffer_of, views_of
 from wavetank.api.parameters import Parameter, Takes
 from wavetank.api.type_names import Number
 from wavetank.api.values import as_bytes, check_array, is_struct, wrong
@@ -63,15 +63,16 @@ def pack(parameters: Sequence[Parameter], values: Sequence[Any], hidden: bytes, 
         block[parameter.offset : parameter.offset + parameter.size] = data
     for host, end, run in _runs(arrays):
         start, writable = memory.passing_address(end - host), False
-        if any(buffer.host != host for buffer, _ in run):
+        if any(buffer.host + buffer.first != host for buffer, _ in run):
             start += host % 16  # so that a view that is aligned on the host stays so
         for buffer, parameter in run:
             _point(block, parameter, start + buffer.host + buffer.first - host)
             arguments.named.append((start + buffer.host - host, buffer.size, parameter.name))
             writable |= buffer.writable
-        arguments.mappings.append(
-            Mapping(start, end - host, host, writable, run[0][1].name, [b.owner for b, _ in run])
-        )
+        buffers = [buffer for buffer, _ in run]
+        mapping = Mapping(start, end - host, host, writable, run[0][1].name, [b.owner for b in buffers])
+        mapping.views = views_of(buffers, memory)
+        arguments.mappings.append(mapping)
     return arguments
 
 

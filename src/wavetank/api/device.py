@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from wavetank import devices
-from wavetank.api.buffers import Allocation, buffer_of
+from wavetank.api.buffers import Allocation, buffer_of, views_of
 from wavetank.api.module import Module
 from wavetank.api.policy import Texts, policy_of
 from wavetank.api.stream_errors import StreamErrors
@@ -20,6 +20,7 @@ from wavetank.machine.pages import zeroed
 from wavetank.machine.safepoints import GUARD
 from wavetank.machine.scheduler import Scheduler
 from wavetank.machine.services import Sink
+from wavetank.machine.views import Views
 from wavetank.objects import Input
 
 if TYPE_CHECKING:
@@ -125,7 +126,8 @@ class Device:
         if buffer is None:
             raise InputError(f"only arrays can be registered, not a {type(array).__name__}")
         name = self._next_name("registered array")
-        return self._map(buffer.host, buffer.size, buffer.writable and not readonly, buffer.owner, name)
+        writable, views = buffer.writable and not readonly, views_of([buffer], self._memory)
+        return self._map(buffer.host, buffer.size, writable, buffer.owner, name, views=views)
 
     def capture(
         self, path: str | os.PathLike[str], *, dispatch: int | None = None, kernel: str | None = None
@@ -152,9 +154,17 @@ class Device:
         return f"{kind} {self._allocations}"
 
     def _map(
-        self, host: int, size: int, writable: bool, owner: object, name: str, fresh: bool = False
+        self,
+        host: int,
+        size: int,
+        writable: bool,
+        owner: object,
+        name: str,
+        fresh: bool = False,
+        views: Views | None = None,
     ) -> Allocation:
         with GUARD:
             mapping = Mapping(self._memory.reserve(size), size, host, writable, name, owner, fresh)
+            mapping.views = views
             self._memory.add(mapping)
         return Allocation(mapping, self._memory)

@@ -201,7 +201,7 @@ def _in_plane(f: Body, field: str, plane: Value, access: Access, *args: Value) -
         access = replace(access, update=_take if _replaces(access) else _combine)
     memory = getattr(f.wave, field)
     setattr(f.wave, field, plane)
-    f.run_unobserved(access, *args)
+    f.run_unobserved(replace(access, shadow=DEFINED), *args)
     setattr(f.wave, field, memory)
 
 

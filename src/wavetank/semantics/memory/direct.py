@@ -4,20 +4,17 @@ from functools import partial
 
 from wavetank.isa.instruction import M0
 from wavetank.lanes import U32, Value, select
-from wavetank.semantics.access import Space, access
+from wavetank.semantics.access import Space, access, lds_on_chip
 from wavetank.semantics.execution import Execution
 from wavetank.semantics.memory.data import LOADS, Data, extended
 from wavetank.semantics.memory.flat import Place, check_multicast
 from wavetank.semantics.memory.lds import read_m0
 from wavetank.semantics.registry import defines
 
-_LDS_SIZES = (65536, 163840, 327680)
-
 
 def _on_chip(x: Execution, address: Value, size: int) -> Value:
     """Compilers turn a load off by aiming it past all the LDS that the chip has. That is no overrun."""
-    end = next(end for end in _LDS_SIZES if x.target.has(f"addressablelocalmemorysize{end}"))
-    return address <= end - size
+    return address <= lds_on_chip(x.target) - size
 
 
 class Slots:
