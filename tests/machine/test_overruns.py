@@ -101,6 +101,10 @@ def test_stopping_at_the_first_error():
     module, done = load("gfx90a", stop_at_first_error=True), np.zeros(1, "i4")
     assert only_error(module["bump"], 1, 64, [np.zeros(40, "i4"), done]).rule == "memory-out-of-bounds"
     assert done == 0
+    assert only_error(module["bump"], 1, 1, [np.zeros(2, "u1"), done]).rule == "memory-out-of-bounds"
+    pending = np.ones(1, "i4")
+    assert only_error(module["index_lds"], 1, 64, [pending, -1]).rule == "memory-lds-out-of-bounds"
+    assert (done, pending) == (0, 1)
     module["add_short"](1, 64, [np.zeros(1, "u2"), 0])
     assert only_error(module["peek_and_add"], 1, 1, [np.zeros(1, "u2"), done]).rule == "memory-out-of-bounds"
 

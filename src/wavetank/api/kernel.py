@@ -287,5 +287,5 @@ class Kernel:
             device.threads,
             self._spare,
             services.slots_of(self.info, cooperative),
-            bounds.halting(device.policy, self.name),
+            bounds.halting(device.policy, self._executable.code, program),
         )

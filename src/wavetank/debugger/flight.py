@@ -50,9 +50,8 @@ class Flight:
             job.session = Session(scheduler.services, job)
         if isinstance(scheduler.monitor, Sanitizer):
             scheduler.monitor.halts = job.plan.program.strict
-        job.dispatch.halts = bounds.halting(
-            replace(job.plan.program.policy, stop_at_first_error=True), self.kernel.name
-        )
+        stopping = replace(job.plan.program.policy, stop_at_first_error=True)
+        job.dispatch.halts = bounds.halting(stopping, job.plan.executable.code, job.plan.program)
         self.timeline = Timeline(job, scheduler.memory, ring)
         self._previews: dict[int, ClusterState] = {}
         self._slots: dict[int, int] | None = None

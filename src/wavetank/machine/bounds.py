@@ -7,10 +7,12 @@ from typing import Any
 from wavetank.findings import Example, Finding, Place, Rule
 from wavetank.findings.policy import Policy
 from wavetank.findings.shared_rules import KERNARG_OVERRUN
+from wavetank.jit.program import Program
 from wavetank.jit.records import Failure, Incident
-from wavetank.machine import abi
+from wavetank.machine import abi, idioms
 from wavetank.machine.job import Job
 from wavetank.machine.memory import Mapping, Memory
+from wavetank.objects import CodeObject
 from wavetank.semantics.access import lds_on_chip
 
 _PAGE_FAULT = '"Memory access fault by GPU node", or silently wrong data if the page happens to be mapped'
@@ -119,9 +121,12 @@ HIDDEN_MISSING = Rule(
     sound=Example(_READS_GROUP_SIZE, language="cl", run="x = gpu.alloc(4)\nk(1, 64, [x])"),
 )
 
-# The rules that each failure may break. Those that machine.idioms has to judge never halt a wave.
+# The rules that each failure may break.
 _SURVIVABLE = {
     Failure.LDS: [LDS],
+    Failure.LDS_FAR: [LDS],
+    Failure.LDS_PARTIAL_DWORD: [LDS],
+    Failure.PARTIAL_DWORD: [OUT_OF_BOUNDS],
     Failure.OVERRUN: [OUT_OF_BOUNDS],
     Failure.GAP_STORE: [OUT_OF_BOUNDS],
     Failure.GAP_LOAD: [OUT_OF_BOUNDS],
@@ -143,12 +148,13 @@ def who(incident: Incident, *, with_lane: bool) -> tuple[str, dict[str, object]]
     return text, details
 
 
-def halting(policy: Policy, kernel: str) -> int:
+def halting(policy: Policy, code: CodeObject, program: Program) -> int:
     """The value for a dispatch's `halts`."""
     return sum(
         1 << failure
         for failure, rules in _SURVIVABLE.items()
-        if all(policy.stops_at(rule, kernel) for rule in rules)
+        if all(policy.stops_at(rule, program.kernel.name) for rule in rules)
+        and not idioms.may_be_intended(code, program, failure)
     )
 
 

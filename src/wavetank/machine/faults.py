@@ -70,7 +70,7 @@ def collect(job: Job, record: ClusterState, memory: Memory) -> None:
             job.occurrences[key] += incident.count
             continue
         in_doubt = incident.fault in idioms.IN_DOUBT
-        if in_doubt and idioms.is_intended(job.plan, incident):
+        if in_doubt and idioms.is_intended(job.plan.executable.code, program, incident):
             continue
         finding = _finding(job, incident, memory)
         with _MERGING:

@@ -1,10 +1,10 @@
 """Tells the accesses that go out of bounds by design from those that do so by mistake.
 
 The address alone cannot say, so native code notes such an access and goes on. The code around the instruction
-then decides. Kernels that stay in bounds are never looked at.
+then decides. A kernel is looked at only when that happens, or when a run is to stop at its first error.
 """
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from functools import cache
 from operator import or_
 from weakref import WeakKeyDictionary
@@ -13,7 +13,7 @@ from wavetank.analysis import Block, Graph, graph, solve
 from wavetank.isa.instruction import EXEC, VGPR_BIT, Instruction, Kind
 from wavetank.jit.program import Program
 from wavetank.jit.records import Failure, Incident
-from wavetank.machine.job import Plan
+from wavetank.objects import CodeObject
 from wavetank.semantics.access import lds_on_chip
 
 IN_DOUBT = frozenset({Failure.PARTIAL_DWORD, Failure.LDS_PARTIAL_DWORD, Failure.LDS_FAR})
@@ -50,20 +50,33 @@ _STACK = 1 << VGPR_BIT + 2048  # stands for all of private memory, in a set of r
 _known: WeakKeyDictionary[Program, "_Idioms"] = WeakKeyDictionary()
 
 
-def is_intended(plan: Plan, incident: Incident) -> bool:
-    """For a failure that is `IN_DOUBT`."""
-    program = plan.program
+def _idioms(code: CodeObject, program: Program) -> "_Idioms":
     if program not in _known:
-        _known[program] = _Idioms(graph(plan.executable.code, program.kernel))
-    idioms = _known[program]
+        _known[program] = _Idioms(graph(code, program.kernel))
+    return _known[program]
+
+
+def is_intended(code: CodeObject, program: Program, incident: Incident) -> bool:
+    """For a failure that is `IN_DOUBT`."""
+    idioms = _idioms(code, program)
     if incident.fault != Failure.LDS_FAR:
         return idioms.seeds_swap(incident.pc)
     chip = lds_on_chip(program.target)
-    return incident.detail >= chip and any(
+    return any(
         address <= incident.detail and incident.furthest <= address + chip
-        for address in idioms.constant_addresses(incident.pc)
-        if address >= chip
+        for address in idioms.far_addresses(frozenset([incident.pc]))
     )
+
+
+def may_be_intended(code: CodeObject, program: Program, failure: Failure) -> bool:
+    """Whether any instruction of a kernel could have this failure by design."""
+    if failure not in IN_DOUBT:
+        return False
+    idioms = _idioms(code, program)
+    if failure != Failure.LDS_FAR:
+        return any(_compared(instruction) for _, instruction in idioms)
+    to_lds = (address for address, each in idioms if not each.opcode.traits.isdisjoint(("ds", "flat")))
+    return bool(idioms.far_addresses(frozenset(to_lds)))
 
 
 class _Idioms:
@@ -72,11 +85,15 @@ class _Idioms:
         self._blocks = code.blocks + [block for callee in code.possible_callees for block in callee.blocks]
         self._has_stack = bool(code.kernel.scratch_size or code.kernel.dynamic_stack)
         self.seeds_swap = cache(self._seeds_swap)
-        self.constant_addresses = cache(self._constant_addresses)
+        self.far_addresses = cache(self._far_addresses)
 
-    def _holding(self, address: int) -> dict[Block, int]:
-        """The blocks that have an instruction, each with no registers yet."""
-        return {block: 0 for block in self._blocks if address in block.addresses}
+    def __iter__(self) -> Iterator[tuple[int, Instruction]]:
+        for block in self._blocks:
+            yield from block
+
+    def _holding(self, addresses: Container[int]) -> dict[Block, int]:
+        """The blocks that have any of these instructions, each with no registers yet."""
+        return {block: 0 for block in self._blocks if any(each in addresses for each in block.addresses)}
 
     def _seeds_swap(self, load: int) -> bool:
         """Whether what a load gives goes on to be the value that a compare-and-swap expects.
@@ -95,7 +112,7 @@ class _Idioms:
             for following in self._graph.successors(block):
                 yield following, derived
 
-        solve(self._holding(load), flow, or_)
+        solve(self._holding([load]), flow, or_)
         return bool(swaps)
 
     def _derive(self, instruction: Instruction, derived: int) -> int:
@@ -113,8 +130,8 @@ class _Idioms:
         # Every vector instruction reads EXEC, but none takes its value from there.
         return derived | instruction.writes & ~_EXEC if follows else derived & ~instruction.writes
 
-    def _constant_addresses(self, access: int) -> set[int]:
-        """The constants in the code that an access's address register may have been set to.
+    def _far_addresses(self, accesses: frozenset[int]) -> set[int]:
+        """The constants beyond the chip's LDS that these instructions' address registers may be set to.
 
         A constant in place of an address turns a lane off. One that is added to an index does not count.
         """
@@ -123,14 +140,14 @@ class _Idioms:
         def flow(block: Block, wanted: int) -> Iterator[tuple[Block, int]]:
             for address, instruction in reversed(list(block)):
                 wanted = _trace_back(instruction, wanted, constants)
-                if address == access and (operand := instruction.operands.get("addr")):
+                if address in accesses and (operand := instruction.operands.get("addr")):
                     wanted |= _lowest(operand.registers)
             if wanted & ~_EXEC:
                 for earlier in self._graph.predecessors(block):
                     yield earlier, wanted
 
-        solve(self._holding(access), flow, or_, backwards=True)
-        return constants
+        solve(self._holding(accesses), flow, or_, backwards=True)
+        return {each for each in constants if each >= lds_on_chip(self._graph.target)}
 
 
 def _lowest(registers: int) -> int:
