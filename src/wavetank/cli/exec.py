@@ -1,22 +1,21 @@
 """`wavetank exec`"""
 
-import os
-import shutil
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import click
-import msgspec
 
-from wavetank import devices, objects
-from wavetank.cli import options
+from wavetank import devices, files
+from wavetank.cli import exec_outputs, options
 from wavetank.cli.policy import EPILOG, policy_options
-from wavetank.findings import Error, InputError, formats
+from wavetank.findings import InputError
+from wavetank.findings.baseline import Draft
 from wavetank.isa.targets import Target
 from wavetank.runtime import forwarder
 from wavetank.runtime.captures import capturing
+from wavetank.runtime.program import gpu_targets, located
 from wavetank.runtime.server import Server, apis
 from wavetank.runtime.settings import Settings
 
@@ -95,9 +94,13 @@ def execute(
     **chosen: Any,
 ) -> int:
     settings = Settings(device=device_for(program[0], target, product), trace=bool(trace), **chosen)
-    for path in filter(None, (report, trace)):  # now, rather than after a long run
-        if not os.access(path if os.access(path, os.F_OK) else f"{path.parent}{os.sep}", os.W_OK):
-            raise InputError(f"cannot write {path}")
+    baseline = settings.policy.baseline
+    draft = baseline.path if isinstance(baseline, Draft) else None
+    outputs = {"--report": report, "--trace": trace, "--capture": capture, "--write-baseline": draft}
+    exec_outputs.refuse_clashes(outputs, program)
+    for path, kind in ((report, exec_outputs.REPORT), (trace, exec_outputs.TRACE)):
+        if path:  # now, rather than after a long run
+            files.check(path, kind)
     server = Server(settings)
     prepare(server)
     if not capture and (capture_dispatch or capture_kernel):
@@ -106,11 +109,9 @@ def execute(
         status = server.run(program)
     status = server.reporter.conclude(status)
     if report:
-        sarif = ".sarif" in report.suffixes
-        render: Callable[..., object] = formats.sarif if sarif else formats.json
-        _write(report, render(server.reporter.report))
+        exec_outputs.write_report(report, server.reporter.report)
     if trace and server.trace:
-        _write(trace, server.trace.document())
+        exec_outputs.write_trace(trace, server.trace)
     return status
 
 
@@ -120,16 +121,6 @@ def device_for(program: str, target: Target | None, product: str | None) -> str:
         raise InputError(f"--device {product} does not run code for --target {target}")
     if product or target:
         return product or str(target)
-    path, built = shutil.which(program), []
-    if path and Path(path).is_file():  # reading a pipe could take for ever
-        with suppress(Error):
-            built = [entry.target for entry in objects.find(path) if entry.target]
+    built = list(gpu_targets(located(program)))
     usual = devices.model(_USUAL).target
     return _USUAL if not built or any(each.runs_on(usual) for each in built) else built[0].id
-
-
-def _write(path: Path, document: object) -> None:
-    try:
-        path.write_bytes(msgspec.json.format(msgspec.json.encode(document, enc_hook=str)) + b"\n")
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from None

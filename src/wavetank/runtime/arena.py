@@ -1,4 +1,8 @@
-"""Memory that has the same address in the server and in every client, and so on the device too."""
+"""Memory that has the same address in the server and in a client, and so on the device too.
+
+An arena is a sparse file that both map whole. Processes share one if they can, so that they can pass each
+other pointers. `placement` finds it an address.
+"""
 
 import ctypes
 import mmap
@@ -11,11 +15,10 @@ from wavetank.findings import UnsupportedError
 from wavetank.machine.pages import NO_RESERVE
 
 PAGE = 4096
-# Above the addresses that machine.memory gives out, and below those of programs and their sanitizers.
-START, SIZE = 1 << 46, 1 << 44
-GUARDED = START + SIZE // 2  # from here up, a client's first touch of a block can be made to tell us
+# The usual place: Linux puts programs below it and libraries above it, and AddressSanitizer leaves it free.
+START, SIZE = 0x6700_0000_0000, 1 << 43
 _ROOMY = 1024  # blocks that get the wide gap
-_WIDE_GAP, _GAP = 1 << 32, 1 << 21
+_LEAST_GAP = 16 * PAGE  # a page fault maps neighbours this far away, which must not be another block's
 _MFD_CLOEXEC = 1
 
 libc = ctypes.CDLL(None, use_errno=True)
@@ -31,18 +34,27 @@ def map_file(descriptor: int, offset: int, size: int, address: int = 0) -> int:
     if placed == -1 or address not in (0, placed):
         if placed != -1:
             libc.munmap(placed, size)
-        raise UnsupportedError("cannot map the memory to share with the program; is `ulimit -v` set?")
+        raise UnsupportedError("there is no room for the memory to share with the program; raise `ulimit -v`")
     libc.madvise(placed, size, mmap.MADV_DONTDUMP)
     return placed
 
 
-def sparse_file(size: int) -> int:
-    descriptor: int = libc.memfd_create(b"wavetank", _MFD_CLOEXEC)  # conda's Python has no os.memfd_create
+def sparse_file(size: int, name: str = "wavetank") -> int:
+    """It is in memory, and in no folder. Other processes of this user open it through `path_of`."""
+    descriptor: int = libc.memfd_create(name.encode(), _MFD_CLOEXEC)  # conda's Python has no os.memfd_create
     if descriptor < 0:
         raise UnsupportedError(f"cannot make memory to share: {os.strerror(ctypes.get_errno())}")
-    os.fchmod(descriptor, 0o600)
-    os.ftruncate(descriptor, size)
+    try:
+        os.fchmod(descriptor, 0o600)
+        os.ftruncate(descriptor, size)
+    except OSError as error:
+        os.close(descriptor)
+        raise UnsupportedError(f"cannot make memory to share: {error.strerror}; lift `ulimit -f`") from None
     return descriptor
+
+
+def path_of(descriptor: int) -> str:
+    return f"/proc/{os.getpid()}/fd/{descriptor}"
 
 
 def view(address: int, size: int) -> memoryview:
@@ -53,70 +65,84 @@ def view(address: int, size: int) -> memoryview:
 class Block:
     """Zeroed, page-aligned memory, given back when the last reference goes: make it its mapping's owner."""
 
-    def __init__(self, zone: "_Zone", address: int, size: int) -> None:
-        self.address, self.size = address, size
-        self._zone = zone
+    def __init__(self, arena: "Arena", address: int, size: int) -> None:
+        self.arena, self.address, self.size = arena, address, size
 
     def view(self) -> memoryview:
         return view(self.address, self.size)
 
     def __del__(self) -> None:
-        self._zone.release(self.address, self.size)
+        self.arena.release(self.address, self.size)
 
 
-class _Zone:
+class Arena:
     """Blocks are far apart and addresses are reused late, so that overruns and stale pointers fault."""
 
-    def __init__(self, start: int, stop: int) -> None:
-        self._start, self._stop, self._next = start, stop, start
+    def __init__(self, span: range) -> None:
+        """Maps it into this process, for good."""
+        self.span = span
+        self.descriptor = sparse_file(len(span))
+        try:
+            map_file(self.descriptor, 0, len(span), span.start)
+        except UnsupportedError:
+            os.close(self.descriptor)
+            raise
+        self._next = span.start
         self._used: list[tuple[int, int]] = []
         self._released: deque[int] = deque()  # finalisers run at any time, so they take no lock
         self._count = 0
         self._lock = threading.Lock()
         self._advise = libc.madvise  # modules' globals may be gone when the last finalisers run
+        ARENAS.append(self)
+
+    def discard(self) -> None:
+        """For one that no client could map."""
+        ARENAS.remove(self)
+        libc.munmap(self.span.start, len(self.span))
+        os.close(self.descriptor)
 
     def allocate(self, size: int) -> Block:
+        """Raises MemoryError if there is no room."""
         with self._lock:
             while self._released:
                 del self._used[bisect_right(self._used, (self._released.popleft(), 0))]
             self._count += 1
+            # In an arena of the usual size the gaps are 4 GiB and then 2 MiB.
+            usual = max(len(self.span) >> (11 if self._count <= _ROOMY else 22), _LEAST_GAP)
             # The gap varies, so that no stride leads from one block to the next.
-            gap = (_WIDE_GAP if self._count <= _ROOMY else _GAP) + self._count % 251 * PAGE
-            for _ in range(len(self._used) + 2):
-                start = self._next + gap
-                if start + size + gap > self._stop:
-                    start = self._start + gap
-                end = start + size + -size % PAGE
-                index = bisect_right(self._used, (end + gap, 0))
-                if end <= self._stop and (not index or self._used[index - 1][1] + gap <= start):
-                    insort(self._used, (start, end))
-                    self._next = end
+            skew = self._count % 251 * PAGE % usual
+            for gap in (usual + skew, _LEAST_GAP):
+                if start := self._take(size, gap):
                     return Block(self, start, size)
-                self._next = self._used[index - 1][1] if index else self._start
         raise MemoryError
+
+    def _take(self, size: int, gap: int) -> int | None:
+        """The next free place that has `gap` on each side."""
+        for _ in range(len(self._used) + 2):
+            start = self._next + gap
+            if start + size + gap > self.span.stop:
+                start = self.span.start + gap
+            end = start + size + -size % PAGE
+            index = bisect_right(self._used, (end + gap, 0))
+            if end <= self.span.stop and (not index or self._used[index - 1][1] + gap <= start):
+                insort(self._used, (start, end))
+                self._next = end
+                return start
+            self._next = self._used[index - 1][1] if index else self.span.start
+        return None
 
     def release(self, address: int, size: int, remove: int = mmap.MADV_REMOVE) -> None:
         self._advise(address, size, remove)
         self._released.append(address)
 
 
-class Arena:
-    """A process has one at most: see `shared`."""
-
-    def __init__(self) -> None:
-        self.descriptor = sparse_file(SIZE)
-        map_file(self.descriptor, 0, SIZE, START)
-        self._open, self._guarded = _Zone(START, GUARDED), _Zone(GUARDED, START + SIZE)
-
-    def allocate(self, size: int, *, guarded: bool = False) -> Block:
-        """Raises MemoryError if there is no room."""
-        return (self._guarded if guarded else self._open).allocate(size)
+ARENAS: list[Arena] = []  # all that this process has mapped
 
 
-_arena: list[Arena] = []
+def at(address: int) -> Arena | None:
+    return next((arena for arena in ARENAS if address in arena.span), None)
 
 
 def shared() -> Arena:
-    if not _arena:
-        _arena.append(Arena())
-    return _arena[0]
+    """The one at the usual place."""
+    return at(START) or ARENAS[0]

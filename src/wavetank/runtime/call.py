@@ -1,6 +1,5 @@
 """One client thread, and the call that it is making."""
 
-import struct
 import time
 import traceback
 from collections.abc import Callable, Iterator
@@ -25,7 +24,6 @@ class Call:
     def __init__(self, session: Session, connection: Wire, thread: int, functions: list[Function]) -> None:
         self.session, self.process, self.thread = session, session.process, thread
         self.wire = connection
-        self.exited = False
         self.name = ""  # of the function
         self.rest = b""  # what hand-made C sent after the declared arguments
         self.on_idle: set[Callable[[], None]] = set()  # each is called once, when no request is left to read
@@ -93,6 +91,7 @@ class Call:
     def serve(self) -> int:
         """Until the client returns from `invoke`, or hangs up. The session's lock is not held."""
         session, connection = self.session, self.wire
+        session.serving.call = self
         while (request := connection.receive()).number != wire.RESULT:
             with session.lock:
                 while session.handled < request.after and not session.ended:
@@ -117,11 +116,10 @@ class Call:
             action()
 
     def _print(self) -> None:
-        output = self.session.output
-        while output:
-            stream, text = output[0]
-            self.wire.send(Order.PRINT, stream, len(text), text=text)
-            output.popleft()
+        self.session.output.deliver(self._send_text)
+
+    def _send_text(self, stream: int, text: bytes) -> None:
+        self.wire.send(Order.PRINT, stream, len(text), text=text)
 
     def _handle(self, request: Request) -> int:
         if request.number >= wire.OPEN:
@@ -165,14 +163,10 @@ class Call:
     def _built_in(self, request: Request) -> int:
         session = self.session
         self.name, self._frames = "the runtime", b""
-        if request.number == wire.TOUCH:
-            for hook in session.on_touch:
-                if block := hook(int.from_bytes(request.arguments, "little")):
-                    return session.constant(struct.pack("=2Q", block.address, block.size))
-        elif request.number == wire.EXIT:
+        if request.number == wire.EXIT:
             for step in session.on_exit:
                 self._guarded(step)
-            self.exited = True
+            session.exited = True
         else:
             while True:
                 with self.unlocked():

@@ -1,13 +1,11 @@
 // The client's end of the connection: a socket for each thread, and one that stands for the process.
 #include "client.h"
+#include "moving.h"
 
 #include <errno.h>
 #include <execinfo.h>
 #include <fcntl.h>
-#include <linux/futex.h>
 #include <pthread.h>
-#include <sched.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -15,12 +13,11 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/un.h>
-#include <ucontext.h>
 #include <unistd.h>
 
-enum { OPEN = 0xfff0, JOIN, RESULT, SERVE, EXIT, TOUCH };
-enum { RETURN, INVOKE, PRINT, SPAWN, SHARE, UNSHARE };
-enum { FRAMES = 10, PAGE = 4096, STACK = 1 << 16 };
+enum { OPEN = 0xfff0, JOIN, RESULT, SERVE, EXIT };
+enum { RETURN, INVOKE, PRINT, SPAWN, SHARE, UNSHARE, MAP };
+enum { FRAMES = 10 };
 
 struct request { uint32_t size; uint16_t number; uint8_t flags, frames; uint64_t posted; };
 struct order { uint64_t kind, value[7]; };
@@ -34,10 +31,8 @@ static struct link *links;
 static struct range *ranges;  // the program's own memory that the device can reach
 static int lifeline = -1, pages = -1;
 static uint64_t session, parent, parent_posted, posted, server;
-static volatile uint64_t *epoch;
-static char *arena, *guarded_start, *guarded_end;
-static struct sigaction earlier_handler;
-static volatile int moving;  // some of the program's pages are read-only for the moment
+static uint64_t *epoch;
+static uint64_t arena;  // where the device's memory starts, once it is mapped; a forked child has it too
 
 static _Noreturn void fail(const char *what) {
   fprintf(stderr, "wavetank: %s\n", what);
@@ -86,63 +81,32 @@ static int servers_file(uint64_t descriptor) {
   return file;
 }
 
-// Adds zero to the word, atomically, in a way that fails instead of faulting.
-static int is_writable(char *address) {
-  uintptr_t word = (uintptr_t)address & ~3;
-  return syscall(SYS_futex, word, FUTEX_WAKE_OP_PRIVATE, 0, 0, word, FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_LT, 0)) >= 0;
-}
-
-// Either the host has touched device memory, whose writes the sanitizers must know of, or a thread has written
-// to a page that is moving, or the fault is the program's own.
-static void on_fault(int signal, siginfo_t *info, void *context) {
-  char *address = info->si_addr;
-  if (address >= guarded_start && address < guarded_end) {
-    uint64_t *extent = (uint64_t *)wavetank_call(TOUCH, 0, &address, 8);
-    if (extent && !mprotect((void *)extent[0], extent[1], PROT_READ | PROT_WRITE)) return;
+// Not through the C library: a sanitizer would set up its shadow for all of it.
+static uint64_t map_arena(uint64_t descriptor, uint64_t start, uint64_t size) {
+  int file = servers_file(descriptor);
+  long placed = syscall(SYS_mmap, start, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, file, 0L);
+  close(file);
+  if (placed != start) {
+    if (placed != -1) syscall(SYS_munmap, placed, size);
+    return 1;
   }
-  enum { WRITE = 2 };  // in the processor's error code
-  if (info->si_code == SEGV_ACCERR && ((ucontext_t *)context)->uc_mcontext.gregs[REG_ERR] & WRITE) {
-    int saved = errno, again;
-    while (!(again = is_writable(address)) && moving) sched_yield();
-    again = again || is_writable(address);
-    errno = saved;
-    if (again) return;
-  }
-  if (earlier_handler.sa_flags & SA_SIGINFO) earlier_handler.sa_sigaction(signal, info, context);
-  else {
-    sigaction(SIGSEGV, &earlier_handler, 0);
-    if (info->si_code <= 0) raise(signal);  // it was sent, so it will not happen again by itself
-  }
-}
-
-// False if the program has since put a handler of its own in place.
-static int catch_faults(void) {
-  static int installed;
-  struct sigaction action = {.sa_sigaction = on_fault, .sa_flags = SA_SIGINFO | SA_ONSTACK};
-  if (!installed) installed = !sigaction(SIGSEGV, &action, &earlier_handler);
-  return !sigaction(SIGSEGV, 0, &action) && action.sa_sigaction == on_fault;
+  madvise((void *)start, size, MADV_DONTDUMP);
+  arena = start;
+  return 0;
 }
 
 static void open_session(void) {
-  struct { uint64_t session, server, arena, start, size, guarded, pages, epoch; } reply;
-  uint64_t hello[] = {parent, parent_posted};
+  struct { uint64_t session, server, pages, unused[5]; } reply;
+  uint64_t hello[] = {parent, parent_posted, arena};
   lifeline = dial();
   request(lifeline, OPEN, 0, hello, sizeof hello);
   transfer(lifeline, &reply, sizeof reply, 0);
-  session = reply.session, server = reply.server, epoch = (uint64_t *)reply.epoch;
+  session = reply.session;
+  server = reply.server;
   prctl(PR_SET_PTRACER, server, 0, 0, 0);  // lets it read our memory even if we are orphaned
   pages = servers_file(reply.pages);
-  if (arena) return;
-  int file = servers_file(reply.arena);
-  arena = mmap((void *)reply.start, reply.size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, file, 0);
-  if (arena != (char *)reply.start) fail("cannot map the device's memory; `ulimit -v` and ThreadSanitizer prevent that");
-  close(file);
-  madvise(arena, reply.size, MADV_DONTDUMP);
-  if (reply.guarded) {
-    guarded_start = (char *)reply.guarded, guarded_end = arena + reply.size;
-    mprotect(guarded_start, guarded_end - guarded_start, PROT_NONE);
-    catch_faults();
-  }
+  epoch = mmap(0, PAGE, PROT_READ, MAP_SHARED, pages, 0);  // no page of ours has that offset
+  if (epoch == MAP_FAILED) fail("cannot map the memory of `wavetank exec`");
 }
 
 static int connection(void) {
@@ -171,64 +135,12 @@ static void hang_up(void *link) {
   own_link = 0;
 }
 
-// Registered memory moves, where it is, into a file that the server maps too, at the offset of its address.
-// The pages may be the caller's own stack, so the move runs on another.
-// Other threads' writes to them are held back meanwhile.
-
-static struct move {
-  char *start;
-  size_t size;
-  uint8_t *at_fork;  // for a page that leaves the file around a fork: what it held then
-  int shared, holds, failed;
-  _Alignas(16) char stack[STACK];
-} *move;
-
-// Not swapcontext, about which AddressSanitizer prints a warning.
-__attribute__((visibility("hidden"))) void call_on_stack(void (*function)(void), char *top);
-__asm__(".pushsection .text; call_on_stack: push %rbp; mov %rsp, %rbp; mov %rsi, %rsp; call *%rdi; leave; ret; .popsection");
-
-static void move_pages(void) {
-  char *start = move->start;
-  size_t size = move->size;
-  int access = PROT_READ | PROT_WRITE;
-  char *copy = move->shared ? mmap(0, size, access, MAP_SHARED, pages, (off_t)start)
-                            : mmap(0, size, access, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (copy == MAP_FAILED) {
-    move->failed = 1;
-    return;
-  }
-  if (move->holds) mprotect(start, size, PROT_READ);
-  // Not memcpy, which AddressSanitizer would check: whole pages include its red zones.
-  volatile uint8_t *old = (uint8_t *)start;
-  if (!move->at_fork)
-    for (size_t word = 0; word < size / 8; word++) ((uint64_t *)copy)[word] = ((volatile uint64_t *)old)[word];
-  else
-    for (size_t at = 0; at < size; at++) {
-      if (!move->shared) move->at_fork[at] = copy[at] = old[at];
-      else if (old[at] != move->at_fork[at]) copy[at] = old[at];  // a kernel may have written the others
-    }
-  move->failed = mremap(copy, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, start) == MAP_FAILED;
-  if (move->failed) mprotect(start, size, access);
-}
-
-static int remap(char *start, size_t size, int shared, uint8_t *at_fork) {
-  if (!move) move = mmap(0, sizeof *move, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  move->start = start, move->size = size, move->shared = shared, move->at_fork = at_fork;
-  move->holds = catch_faults(), move->failed = 0, moving = 1;
-  sigset_t all, before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  call_on_stack(move_pages, move->stack + STACK);
-  pthread_sigmask(SIG_SETMASK, &before, 0);
-  moving = 0;
-  return move->failed;
-}
-
+// Registered memory moves into `pages`, a file that the server maps too.
 // The server sends the first and last page of a registration apart from the rest, each as a range.
 static uint64_t set_shared(char *start, size_t size, int shared, int still_mapped) {
   struct range *range = shared ? malloc(sizeof *range) : 0;
   pthread_mutex_lock(&lock);
-  int failed = still_mapped && remap(start, size, shared, 0);
+  int failed = still_mapped && move_pages(start, size, shared ? pages : PRIVATE, 0);
   if (shared && !failed) {
     *range = (struct range){start, start + size, ranges};
     ranges = range, range = 0;
@@ -248,7 +160,7 @@ static int is_mapped(struct range *range) { return !msync(range->start, range->e
 static void remap_ranges(int edges, int shared) {
   for (struct range *range = ranges; range; range = range->next)
     if ((range->end - range->start == PAGE) == edges && is_mapped(range))
-      remap(range->start, range->end - range->start, shared, edges ? range->at_fork : 0);
+      move_pages(range->start, range->end - range->start, shared ? pages : PRIVATE, edges ? range->at_fork : 0);
 }
 
 // A first or last page also holds other things, such as the heap's records, that a child must not share.
@@ -265,7 +177,13 @@ static void in_parent(void) {
 static void in_child(void) {
   remap_ranges(0, 0);
   for (; links; links = links->next) close(links->socket);
-  if (lifeline >= 0) close(lifeline), close(pages), parent = session, parent_posted = posted;
+  if (lifeline >= 0) {
+    close(lifeline);
+    close(pages);
+    munmap(epoch, PAGE);
+    parent = session;
+    parent_posted = posted;
+  }
   lifeline = -1, posted = 0, own_link = 0, ranges = 0, epoch = 0;
   pthread_setspecific(link_key, 0);
   pthread_mutex_unlock(&lock);
@@ -302,6 +220,7 @@ uint64_t wavetank_call(uint32_t number, uint32_t flags, const void *arguments, s
             v[1], v[2], v[3], v[4], v[5], v[6]);
         break;
       case SPAWN: result = pthread_create(&thread, 0, serve, 0) || pthread_detach(thread); break;
+      case MAP: result = map_arena(v[0], v[1], v[2]); break;
       default: result = set_shared((char *)v[0], v[1], order.kind == SHARE, v[2]);
     }
     request(socket, RESULT, 0, &result, sizeof result);
@@ -310,7 +229,7 @@ uint64_t wavetank_call(uint32_t number, uint32_t flags, const void *arguments, s
   return 0;
 }
 
-uint64_t wavetank_epoch(void) { return epoch ? *epoch : 0; }
+uint64_t wavetank_epoch(void) { return epoch ? __atomic_load_n(epoch, __ATOMIC_RELAXED) : 0; }
 
 __attribute__((constructor)) static void start(void) {
   pthread_key_create(&link_key, hang_up);

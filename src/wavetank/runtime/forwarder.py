@@ -9,14 +9,21 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from wavetank import cache
-from wavetank.findings import UnsupportedError
+import msgspec
+
+from wavetank import cache, files
+from wavetank.findings import InputError, UnsupportedError
 from wavetank.findings.errors import installing
 from wavetank.runtime.table import Api, Function
 from wavetank.toolchain import programs
 
-_HERE = Path(__file__).parent
+AUDITOR = "libwavetank-audit.so"
 _CORE = "libwavetank-client.so"
+_HERE = Path(__file__).parent
+_WRITTEN_BY_HAND = ("client.h", "client.c", "moving.h", "moving.c", "audit.c", "static_tls.c")
+_LIBRARY = files.Kind("a library of wavetank's", lambda _head: True)  # only the cache holds them
+
+Built = dict[str, bytes]  # by file name
 
 
 def numbered(apis: Sequence[Api]) -> list[Function]:
@@ -68,48 +75,83 @@ def _zig() -> list[str]:
     raise UnsupportedError(f"exec needs a C compiler to build its libraries: {installing('build')}")
 
 
-def _build(folder: Path, files: dict[str, str], apis: Sequence[Api]) -> None:
-    for name, text in files.items():
-        (folder / name).write_text(text)
+def _compile(folder: Path, sources: dict[str, str], apis: Sequence[Api]) -> Built:
+    for name, text in sources.items():
+        files.write(folder / name, text.encode(), _LIBRARY, durable=False)
     compiler = _compiler()
+    built = {}
 
-    def link(name: str, source: str, *more: str) -> None:
+    def link(name: str, inputs: Sequence[str], *more: str) -> None:
         # Bound at load, so that moving a page of the program never has to wait for the dynamic linker.
         options = ["-shared", "-fPIC", "-O1", "-w", "-pthread", f"-Wl,-soname,{name},-z,now,-z,nodelete"]
-        command = [*compiler, *options, str(folder / source), "-o", str(folder / name), *more]
-        programs.run(command, f"cannot build {name}")
+        paths = [str(folder / each) for each in inputs]
+        programs.run([*compiler, *options, *paths, "-o", str(folder / name), *more], f"cannot build {name}")
+        built[name] = (folder / name).read_bytes()
 
-    link(_CORE, "client.c")
+    link(AUDITOR, ["audit.c", "static_tls.c"], "-ldl")
+    link(_CORE, ["client.c", "moving.c"])
     for api in apis:
-        first, *others = api.sonames
         script = f"--version-script={folder / api.title}.map"
-        link(first, f"{api.title}.c", "-Xlinker", script, "-Wl,-rpath,$ORIGIN", str(folder / _CORE), "-ldl")
-        for name in others:
-            (folder / name).symlink_to(first)
+        link(api.sonames[0], [f"{api.title}.c", _CORE], "-Xlinker", script, "-Wl,-rpath,$ORIGIN", "-ldl")
+    return built
 
 
-def libraries(apis: Sequence[Api], cleanup: ExitStack) -> Path:
-    """The folder that holds them. If the cache cannot be written, it lasts until `cleanup` closes."""
+def build(apis: Sequence[Api]) -> Built:
     if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
         raise UnsupportedError("exec needs Linux on x86-64")
     functions = numbered(apis)
-    files = {name: (_HERE / name).read_text() for name in ("client.h", "client.c")}
+    sources = {name: (_HERE / name).read_text() for name in _WRITTEN_BY_HAND}
     for api in apis:
-        files |= {f"{api.title}.c": _source(api, functions), f"{api.title}.map": _version_script(api)}
-    key = repr((files, [api.sonames for api in apis], platform.libc_ver(), Path(__file__).read_text()))
-    folder = cache.folder().absolute() / "libraries" / hashlib.sha256(key.encode()).hexdigest()[:20]
-    if all((folder / name).exists() for name in (_CORE, *(name for api in apis for name in api.sonames))):
-        return folder
+        sources |= {f"{api.title}.c": _source(api, functions), f"{api.title}.map": _version_script(api)}
+    sonames = [api.sonames for api in apis]
+    key = repr((sources, sonames, platform.libc_ver(), Path(__file__).read_text())).encode()
+    if entry := cache.get(key):
+        return msgspec.msgpack.decode(entry, type=Built)
+    with ExitStack() as cleanup:
+        built = _compile(_temporary_folder(cleanup), sources, apis)
+    cache.put(key, msgspec.msgpack.encode(built))
+    return built
+
+
+def _temporary_folder(cleanup: ExitStack) -> Path:
     try:
-        cache.folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-        folder.parent.mkdir(mode=0o700, exist_ok=True)
-        draft = Path(tempfile.mkdtemp(dir=folder.parent))
-    except OSError:
-        draft = folder = Path(tempfile.mkdtemp(prefix="wavetank-"))
-    cleanup.callback(shutil.rmtree, draft, ignore_errors=True)
-    _build(draft, files, apis)
-    if draft != folder and folder.exists() and not all((folder / p.name).exists() for p in draft.iterdir()):
-        shutil.rmtree(folder, ignore_errors=True)
-    with suppress(OSError):  # another run got there first
-        draft.rename(folder)
+        return Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="wavetank-")))
+    except OSError as error:
+        raise InputError(f"cannot make a temporary folder: {error.strerror}") from None
+
+
+def install(built: Built, apis: Sequence[Api], cleanup: ExitStack) -> Path:
+    """A folder that holds them. If the cache cannot be written, it lasts until `cleanup` closes."""
+    digest = hashlib.sha256(b"".join(built.values())).hexdigest()[:20]
+    folder = cache.folder().absolute() / "libraries" / digest
+    with suppress(InputError):
+        return _fill(folder, built, apis)
+    return _fill(_temporary_folder(cleanup), built, apis)
+
+
+def _fill(folder: Path, built: Built, apis: Sequence[Api]) -> Path:
+    """Writes whatever is missing or damaged. Another run may be doing the same."""
+    try:
+        for each in (folder.parent.parent, folder.parent, folder):
+            each.mkdir(mode=0o700, parents=True, exist_ok=True)
+        for name, data in built.items():
+            if not _holds(folder / name, data):
+                files.write(folder / name, data, _LIBRARY, durable=False)
+        for first, *others in (api.sonames for api in apis):
+            for link in (folder / name for name in others):
+                if link.resolve() != (folder / first).resolve():
+                    link.unlink(missing_ok=True)
+                    with suppress(FileExistsError):
+                        link.symlink_to(first)
+    except OSError as error:
+        raise InputError(f"cannot write {folder}: {error.strerror}") from None
     return folder
+
+
+def _holds(path: Path, data: bytes) -> bool:
+    return path.is_file() and path.read_bytes() == data
+
+
+def libraries(apis: Sequence[Api], cleanup: ExitStack) -> Path:
+    """The folder to link against."""
+    return install(build(apis), apis, cleanup)

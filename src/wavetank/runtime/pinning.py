@@ -1,19 +1,22 @@
 """Gives the device a client's own memory, by moving its pages into a file that both processes map."""
 
+import ctypes
 import mmap
 import os
+import time
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from wavetank.runtime import arena
 from wavetank.runtime.arena import PAGE, libc
-from wavetank.runtime.process import BadAddress
+from wavetank.runtime.process import BadAddress, Process
 from wavetank.runtime.wire import Order
 
 if TYPE_CHECKING:
     from wavetank.runtime.call import Call
 
 _ADDRESS_SPACE = 1 << 47
+_FILE = "memfd:wavetank"  # in its name under /proc
 
 
 class Window:
@@ -43,39 +46,41 @@ class Pins:
     def __init__(self) -> None:
         self.descriptor = arena.sparse_file(_ADDRESS_SPACE)
         self._users: dict[range, int] = {}
+        self._first_page = Window(self.descriptor, 0, PAGE)
+        self.set_epoch()
+
+    def set_epoch(self) -> None:
+        """Changes what wavetank_epoch() gives. It is on the file's first page, which no program can pin."""
+        self.epoch = ctypes.c_uint64.from_address(self._first_page.host).value = time.monotonic_ns()
 
     def pin(self, call: "Call", address: int, size: int, *, writable: bool = True) -> Window:
         """The bytes must not overlap another pin's. Read-only pages cannot change, so they are copied."""
-        at, fixed = address, []
-        for region in call.process.regions():
-            if region.start <= at < min(region.end, address + size) and "r" in region.access:
-                if "w" not in region.access:
-                    fixed.append(range(max(address, region.start), min(region.end, address + size)))
-                at = region.end
-        if at < address + size or (fixed and writable):
-            raise BadAddress(fixed[0].start if fixed else at, "write" if fixed else "read")
+        for end in (address, (address + size - 1) % (1 << 64)):  # before mapping a size that may be nonsense
+            call.process.read(end, 1)
+        if address + size > _ADDRESS_SPACE:
+            raise BadAddress(address, "read")
         window = Window(self.descriptor, address, size)
-        if fixed:
-            call.process.read_into(window.host, address, size)
-            return window
         pages = window.pages
         for start, stop in pairwise(sorted({pages.start, pages.start + PAGE, pages.stop - PAGE, pages.stop})):
             piece = range(start, stop)
             if piece not in self._users and call.order(Order.SHARE, start, len(piece), 1):
                 self.unpin(call, window)
-                raise BadAddress(start, "share")
+                if writable:
+                    raise BadAddress(max(start, address), "write")
+                call.process.read_into(window.host, address, size)
+                break
             self._users[piece] = self._users.get(piece, 0) + 1
             window.pieces.append(piece)
         return window
 
     def unpin(self, call: "Call", window: Window) -> None:
         # The program may have freed the memory first, and something else may be there now.
-        ours = [r for r in call.process.regions() if "memfd:wavetank" in r.path and r.offset == r.start]
+        ours = _still_shared(call.process, window.pages)
         for piece in window.pieces:
             self._users[piece] -= 1
             if not self._users[piece]:
                 del self._users[piece]
-                mapped = sum(max(min(r.end, piece.stop) - max(r.start, piece.start), 0) for r in ours)
+                mapped = sum(max(min(r.stop, piece.stop) - max(r.start, piece.start), 0) for r in ours)
                 whole = mapped == len(piece)
                 if not call.order(Order.UNSHARE, piece.start, len(piece), whole) and (whole or not mapped):
                     libc.madvise(window.host - window.address + piece.start, len(piece), mmap.MADV_REMOVE)
@@ -83,3 +88,10 @@ class Pins:
 
     def close(self) -> None:
         os.close(self.descriptor)
+
+
+def _still_shared(client: Process, pages: range) -> list[range]:
+    """The client's mappings of the file, or at least those among these pages."""
+    if _FILE in client.mapped_file(pages):
+        return [pages]
+    return [range(r.start, r.end) for r in client.regions() if _FILE in r.path and r.offset == r.start]

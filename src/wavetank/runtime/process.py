@@ -3,10 +3,13 @@
 import ctypes
 import errno
 import os
+import stat
 import struct
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from wavetank.findings import UnsupportedError
 from wavetank.runtime.arena import PAGE, libc
@@ -15,6 +18,9 @@ from wavetank.runtime.wire import Gone
 _VECTOR = struct.Struct("=2Q").pack
 _LONGEST_STRING = 1 << 20
 _FUTEX, _FUTEX_WAITS = "202", (0, 9)  # FUTEX_WAIT and FUTEX_WAIT_BITSET
+_PAGEMAP_CHUNK = 1 << 16  # entries, each of 8 bytes
+_PRESENT_OR_SWAPPED = 3 << 62
+_TERMINALS = {4, 5, *range(136, 144)}  # major device numbers: consoles and serial lines, /dev/tty, /dev/pts
 
 for _function in (libc.process_vm_readv, libc.process_vm_writev):
     _function.restype = ctypes.c_ssize_t
@@ -98,6 +104,54 @@ class Process:
     def path(self, name: str) -> Path:
         """A path as the client means it."""
         return (self._folder / "cwd").resolve() / name
+
+    def _link(self, name: str) -> str:
+        try:
+            return str((self._folder / name).readlink())
+        except OSError:
+            return ""
+
+    @property
+    def program(self) -> str:
+        """The file that it runs, or nothing once it has ended."""
+        return self._link("exe")
+
+    def mapped_file(self, span: range) -> str:
+        """The file of a region that has exactly these bounds. It is far quicker than `regions`."""
+        return self._link(f"map_files/{span.start:x}-{span.stop:x}")
+
+    def _status(self, descriptor: int) -> os.stat_result | None:
+        try:
+            return (self._folder / f"fd/{descriptor}").stat()
+        except OSError:
+            return None
+
+    def file(self, descriptor: int) -> tuple[int, int] | None:
+        """What tells the file, pipe or device behind a descriptor from all others."""
+        status = self._status(descriptor)
+        return (status.st_dev, status.st_ino) if status else None
+
+    def is_terminal(self, descriptor: int) -> bool:
+        status = self._status(descriptor)
+        return bool(status and stat.S_ISCHR(status.st_mode) and os.major(status.st_rdev) in _TERMINALS)
+
+    def page_faults(self) -> int:
+        """Of all its threads so far. See proc_pid_stat(5)."""
+        fields = self._text("stat").rpartition(")")[2].split()
+        return int(fields[7]) + int(fields[9]) if fields else 0
+
+    def has_touched(self, address: int, size: int) -> bool:
+        """Whether any of these pages is in its page tables. If they cannot be read, it may have."""
+        first, last = address // PAGE, (address + size - 1) // PAGE
+        try:
+            with (self._folder / "pagemap").open("rb", buffering=0) as file:
+                for page in range(first, last + 1, _PAGEMAP_CHUNK):
+                    entries = os.pread(file.fileno(), 8 * min(_PAGEMAP_CHUNK, last + 1 - page), 8 * page)
+                    if not entries or (np.frombuffer(entries, np.uint64) & _PRESENT_OR_SWAPPED).any():
+                        return True
+        except OSError:
+            return True
+        return False
 
     def environment(self) -> dict[str, str]:
         """As it was when the program started."""

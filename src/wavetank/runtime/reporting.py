@@ -4,20 +4,28 @@ import re
 import sys
 import threading
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 
 from wavetank.findings import Finding, Unanalysed
 from wavetank.findings.excerpt import render
 from wavetank.findings.finding import SEVERITIES
+from wavetank.findings.policy import Policy
 from wavetank.findings.report import SHOWN, Report
+from wavetank.findings.selection import UNANALYSED
 from wavetank.findings.text import counted, one_line
 from wavetank.objects.names import demangle
+from wavetank.runtime import leaks
 
 
 class Reporter:
-    def __init__(self) -> None:
+    def __init__(self, policy: Policy, end_program: Callable[[], None]) -> None:
+        self._policy = policy
+        self._end_program = end_program
+        self._stopped = False  # at the first error; what follows from ending the program is no news
+        self._has_errors = False
+        self._leaks: list[Finding] = []  # that are summed up in one line
         self.broken = False  # wavetank could not do something that the program asked for
         self.kernels: set[str] = set()  # that have run
         self._findings: dict[object, Finding] = {}
@@ -30,37 +38,46 @@ class Reporter:
             print(text, file=sys.stderr, flush=True)
 
     def add(self, findings: Iterable[Finding]) -> None:
-        """A launch in a loop repeats its findings, with other figures. Only the first is kept."""
+        """They have been through the policy."""
         with self._lock:
+            if self._stopped:
+                return
             for finding in findings:
-                shape = re.sub(r"0x[0-9a-f]+|\d[\d,]*", "", finding.message)
-                # Kernels that call one library function share its warnings.
-                shared = finding.severity != "error" and finding.source and finding.instruction
-                place = (
-                    None if shared else finding.kernel,
-                    finding.address,
-                    finding.source,
-                    finding.details.get("place"),
-                )
-                key = finding.rule, finding.severity, repr(place), shape
-                if first := self._findings.get(key):
-                    self._findings[key] = replace(first, count=first.count + finding.count)
-                    continue
-                self._findings[key] = finding
-                self._counts[finding.severity, finding.rule] += 1
-                if finding.severity == "error" or self._counts[finding.severity, finding.rule] <= SHOWN:
-                    self._print(render(finding, colour=sys.stderr.isatty(), name=demangle) + "\n")
+                self._add(finding)
+            if self._has_errors and self._policy.stop_at_first_error:
+                self._stopped = True
+                self._end_program()
+
+    def _add(self, finding: Finding) -> None:
+        """A launch in a loop repeats its findings, with other figures. Only the first is kept."""
+        folded = leaks.is_folded(finding, self._policy.selection)
+        if folded:
+            self._leaks.append(finding)
+        key = _likeness(finding)
+        if first := self._findings.get(key):
+            self._findings[key] = replace(first, count=first.count + finding.count)
+            return
+        self._findings[key] = finding
+        self._has_errors |= finding.severity == "error"
+        if not folded:
+            self._counts[finding.severity, finding.rule] += 1
+            if finding.severity == "error" or self._counts[finding.severity, finding.rule] <= SHOWN:
+                self._print(render(finding, colour=sys.stderr.isatty(), name=demangle) + "\n")
 
     def say(self, text: str, *, unanalysed: bool = False) -> None:
         """One line, once."""
         with self._lock:
-            if text not in self._said:
+            if text not in self._said and not self._stopped:
                 self._said[text] = unanalysed
                 self._print(f"wavetank: {one_line(text)}")
 
     def give_up(self, text: str) -> None:
         self.broken = True
         self.say(f"error: {text}", unanalysed=True)
+
+    @property
+    def has_failed(self) -> bool:
+        return self._has_errors or self.broken
 
     @property
     def report(self) -> Report:
@@ -70,10 +87,35 @@ class Reporter:
 
     def conclude(self, status: int) -> int:
         """Sums up, and gives the exit status for a program that ended with `status`."""
+        stopped, self._stopped = self._stopped, False
+        if stopped:
+            self.say("the program was ended at its first error")
+        if self._leaks:
+            self.say(leaks.summary(self._leaks))
         for (severity, rule), count in self._counts.items():
             if severity != "error" and count > SHOWN:
                 self.say(f"{severity}[{rule}]: {count - SHOWN:,} more; --report lists them")
-        totals = Counter(finding.severity for finding in self.report.findings)
+        report = self.report
+        totals = Counter(severity for (severity, _) in self._counts.elements())
         if totals["error"] or totals["warning"]:
             self.say(", ".join(counted(totals[each], each) for each in SEVERITIES if totals[each]))
-        return status or (1 if totals["error"] else 2 if self.broken else 0)
+        denied = UNANALYSED in self._policy.selection.deny and report.unanalysed
+        if status and not stopped:
+            return status
+        if self._has_errors:
+            return 1
+        if self.broken:
+            return 2
+        if denied:
+            self.say(f"error: {counted(len(report.unanalysed), 'part')} not analysed, which --deny forbids")
+            return 1
+        return 0
+
+
+def _likeness(finding: Finding) -> object:
+    shape = re.sub(r"0x[0-9a-f]+|\d[\d,]*", "", finding.message)
+    # Kernels that call one library function share its warnings.
+    shared = finding.severity != "error" and finding.source and finding.instruction
+    kernel = None if shared else finding.kernel
+    place = kernel, finding.address, finding.source, finding.details.get("place")
+    return finding.rule, finding.severity, repr(place), shape

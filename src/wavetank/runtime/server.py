@@ -1,36 +1,37 @@
 """Starts a program, and serves it and its descendants until it ends."""
 
-import errno
 import importlib
 import logging
 import os
-import shutil
 import signal
 import socket
 import struct
 import subprocess
-import sys
 import tempfile
 import threading
+import time
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
 from wavetank import devices
-from wavetank.findings import InputError
-from wavetank.runtime import arena, forwarder, wire
+from wavetank.findings import Error, InputError
+from wavetank.findings.text import near
+from wavetank.runtime import arena, signals, wire
 from wavetank.runtime.call import Call
+from wavetank.runtime.forwarder import numbered
+from wavetank.runtime.process import Process
+from wavetank.runtime.program import Family, gpu_targets, located
+from wavetank.runtime.redirection import Redirection
 from wavetank.runtime.reporting import Reporter
-from wavetank.runtime.session import Session, log_handler
+from wavetank.runtime.session import GRACE, POLL, Session, log_handler
 from wavetank.runtime.settings import Settings
 from wavetank.runtime.table import Api
 from wavetank.runtime.trace import Trace
 from wavetank.runtime.wire import Gone, Wire
 
 APIS = ("hip", "hsa")  # packages of wavetank.runtime, each with an `api`
-_PASSED_ON = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
-_PR_SET_PDEATHSIG = 1
 
 
 def apis() -> list[Api]:
@@ -41,55 +42,119 @@ class Server:
     def __init__(self, settings: Settings) -> None:
         devices.model(settings.device)  # a wrong name is an error before anything starts
         self.settings = settings
-        self.reporter = Reporter()
+        self.reporter = Reporter(settings.policy, self._kill_all)
         self.trace = Trace() if settings.trace else None
         self.program: subprocess.Popen[bytes] | None = None
-        self._functions = forwarder.numbered(apis())
+        self._functions = numbered(apis())
         self._sessions: list[Session] = []
         self._connections: dict[threading.Thread, socket.socket] = {}
-        self._exited: set[Session] = set()
+        self._early_signals: list[int] = []  # that came while the program was being started
+        self._hurry = threading.Event()  # the run has failed or is interrupted, so nothing is waited for
         self._lock = threading.Lock()
 
     def run(self, command: Sequence[str]) -> int:
         """Gives the program's exit status, as a shell would. `Reporter.conclude` gives ours."""
         with ExitStack() as cleanup:
-            folder = forwarder.libraries(apis(), cleanup)
-            arena.shared()
+            redirection = Redirection(apis(), cleanup)
             listener = cleanup.enter_context(socket.socket(socket.AF_UNIX))
-            environment = _environment(folder, _listen(listener, cleanup))
+            environment = redirection.environment(_listen(listener, cleanup))
             log, handler = logging.getLogger("wavetank"), log_handler(self.reporter)
             log.addHandler(handler)
             cleanup.callback(log.removeHandler, handler)
-            self.program = program = _start(command, environment)
-            if threading.current_thread() is threading.main_thread():
-                for number in _PASSED_ON:
-                    cleanup.callback(signal.signal, number, signal.signal(number, self._pass_on))
-            acceptor = threading.Thread(target=self._accept, args=(listener,), daemon=True)
-            acceptor.start()
-            status = program.wait()
-            listener.shutdown(socket.SHUT_RDWR)
-            acceptor.join()
-            for connection in list(self._connections.values()):
-                with suppress(OSError):
-                    connection.shutdown(socket.SHUT_RDWR)
-            for thread in list(self._connections):
-                thread.join()
+            with signals.caught(self._on_signal):
+                family = Family(command, environment, cleanup)
+                self.program = family.program
+                for number in self._early_signals:
+                    self.program.send_signal(number)
+                acceptor = threading.Thread(target=self._accept, args=(listener,), daemon=True)
+                acceptor.start()
+                if status := self.program.wait():
+                    self._hurry.set()
+                self._wait_for_descendants(family, redirection)
+                listener.shutdown(socket.SHUT_RDWR)
+                acceptor.join()
+                self._hang_up()
+            if status == 0:
+                self._review_coverage(
+                    [located(command[0]), *(each.program for each in redirection.started())]
+                )
         if status < 0 and -status not in (signal.SIGINT, signal.SIGPIPE):
             self.reporter.say(f"the program was ended by signal {-status} ({signal.strsignal(-status)})")
-        for wanted in self.settings.kernels:
-            if not any(map(replace(self.settings, kernels=(wanted,)).selects, self.reporter.kernels)):
-                self.reporter.say(
-                    f"no kernel that ran is named {wanted}, so it was not checked", unanalysed=True
-                )
         return 128 - status if status < 0 else status
 
-    def _pass_on(self, number: int, _frame: object) -> None:
-        if number in (signal.SIGINT, signal.SIGQUIT):
-            with suppress(OSError), Path("/dev/tty").open("rb", buffering=0) as terminal:
-                if os.tcgetpgrp(terminal.fileno()) == os.getpgrp():
-                    return  # the terminal has sent it to the program too
-        if self.program:
+    # Ending
+
+    def _connected(self) -> list[Session]:
+        return [session for session in list(self._sessions) if session.connected]
+
+    def _on_signal(self, number: int) -> None:
+        if self.program is None:
+            self._early_signals.append(number)
+            return
+        if not signals.came_from_terminal(number):
             self.program.send_signal(number)
+        if number in signals.ENDING:
+            if self.program.returncode is not None:
+                self._hurry.set()
+            for session in self._connected():
+                threading.Thread(target=session.interrupt, daemon=True).start()
+
+    def _kill_all(self) -> None:
+        if self.program:  # first, so that a shell does not go on to its next command
+            self.program.kill()
+        self._hurry.set()
+        for session in self._connected():
+            with suppress(ProcessLookupError):
+                os.kill(session.process.pid, signal.SIGKILL)
+
+    def _wait_for_descendants(self, family: Family, redirection: Redirection) -> None:
+        """Not for long, since one may be a daemon."""
+        started = redirection.started()
+        deadline = time.monotonic() + GRACE
+        while True:
+            started = [each for each in started if Process(each.pid).program == each.program]
+            if self._hurry.is_set() or (family.has_ended and not started and not self._connected()):
+                return
+            if time.monotonic() > deadline:
+                break
+            self._hurry.wait(POLL)
+        self._hurry.set()
+        for session in self._connected():
+            self.reporter.give_up(
+                f"{near(session.program)} was still using the device when the program ended;"
+                " have the program wait for it"
+            )
+        if not self._connected():
+            name = near(started[0].program) if started else "a process"
+            self.reporter.say(
+                f"{name} was still running when the program ended, so what it launches is not checked",
+                unanalysed=True,
+            )
+
+    def _hang_up(self) -> None:
+        for connection in list(self._connections.values()):
+            with suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
+        for thread in list(self._connections):
+            thread.join()
+
+    def _review_coverage(self, programs: list[str]) -> None:
+        """A run in which nothing was checked must not look like one in which nothing was found."""
+        reporter = self.reporter
+        reached = {session.program for session in self._sessions}
+        for program in dict.fromkeys(programs):
+            if program not in reached and any(gpu_targets(program)):
+                reporter.give_up(
+                    f"{near(program)} has GPU code, but never called wavetank's HIP or HSA, so it was not"
+                    " checked; is it linked statically, set-user-ID, or running on the host instead?"
+                )
+        for wanted in self.settings.kernels:
+            if not any(map(replace(self.settings, kernels=(wanted,)).selects, reporter.kernels)):
+                reporter.give_up(f"no kernel that ran is named {wanted}, so it was not checked")
+        if not (reporter.kernels or reporter.has_failed):
+            reporter.say("no kernel ran", unanalysed=True)
+
+    # Serving
 
     def _accept(self, listener: socket.socket) -> None:
         with suppress(OSError):
@@ -107,15 +172,20 @@ class Server:
             if user == os.geteuid():
                 link = Wire(connection)
                 hello = link.receive()
-                words = struct.unpack("=2Q", hello.arguments)
-                if hello.number == wire.OPEN:
-                    self._serve_process(link, pid, *words)
-                else:
-                    self._serve_thread(link, *words)
+                words = memoryview(hello.arguments).cast("Q")
+                try:
+                    if hello.number == wire.OPEN:
+                        self._serve_process(link, pid, *words)
+                    else:
+                        self._serve_thread(link, *words)
+                except Error as error:
+                    self.reporter.give_up(str(error))
         del self._connections[threading.current_thread()]
 
-    def _serve_process(self, link: Wire, pid: int, parent: int, posted: int) -> None:
+    def _serve_process(self, link: Wire, pid: int, parent: int, posted: int, mapped: int) -> None:
+        """A forked child names its parent's session, and the arena that it has inherited."""
         session = Session(pid, self.settings, self.reporter, self.trace)
+        session.arena.mapped = arena.at(mapped)
         with self._lock:
             self._sessions.append(session)
             number = len(self._sessions)
@@ -125,19 +195,10 @@ class Server:
                 while elder.handled < posted and (elder.calls or not elder.ended):
                     elder.turn.wait(0.05)
                 session.inherit(elder)
-        guarded = arena.GUARDED if self.settings.checks == "all" else 0
-        shared = session.arena.descriptor, arena.START, arena.SIZE, guarded
         with suppress(Gone):
-            link.send(number, os.getpid(), *shared, session.pins.descriptor, session.epoch_address)
+            link.send(number, os.getpid(), session.pins.descriptor)
             link.receive()  # nothing comes but the end
-        session.stop()
-        with session.lock:
-            while session.calls:
-                session.turn.wait()
-            for stream, text in session.output:  # it could not print these itself
-                with suppress(OSError), open(stream, "wb", closefd=False) as file:
-                    file.write(text)
-            session.close(exited=session in self._exited)
+        session.end(self._hurry)
 
     def _serve_thread(self, link: Wire, number: int, thread: int) -> None:
         session = self._sessions[number - 1]
@@ -150,8 +211,6 @@ class Server:
             call.serve()
         finally:
             with session.lock:
-                if call.exited:
-                    self._exited.add(session)
                 call.idle()
                 session.calls.remove(call)
                 session.turn.notify_all()
@@ -159,46 +218,15 @@ class Server:
 
 def _listen(listener: socket.socket, cleanup: ExitStack) -> str:
     """Gives a path that only this user can follow, and that leaves nothing behind however we end."""
-    with tempfile.TemporaryDirectory(prefix="wavetank-") as name:
-        folder = os.open(name, os.O_PATH)
-        listener.bind(f"/proc/self/fd/{folder}/socket")  # the full name may be too long for a socket's
-        os.close(folder)
-        Path(name, "socket").chmod(0o600)
-        descriptor = os.open(Path(name, "socket"), os.O_PATH)
+    try:
+        with tempfile.TemporaryDirectory(prefix="wavetank-") as name:
+            folder = os.open(name, os.O_PATH)
+            cleanup.callback(os.close, folder)
+            listener.bind(f"/proc/self/fd/{folder}/socket")  # the full name may be too long for a socket's
+            Path(name, "socket").chmod(0o600)
+            descriptor = os.open(Path(name, "socket"), os.O_PATH)
+    except OSError as error:
+        raise InputError(f"cannot make a socket in a temporary folder: {error.strerror}") from None
     cleanup.callback(os.close, descriptor)
     listener.listen(socket.SOMAXCONN)
-    return f"/proc/{os.getpid()}/fd/{descriptor}"
-
-
-def _environment(folder: Path, address: str) -> dict[str, str]:
-    environment = dict(os.environ, WAVETANK_SERVER=address, TRITON_LIBHIP_PATH=str(folder / "libamdhip64.so"))
-    for name in ("LD_LIBRARY_PATH", "LIBRARY_PATH"):
-        environment[name] = os.pathsep.join(filter(None, [str(folder), environment.get(name)]))
-    return environment
-
-
-def _start(command: Sequence[str], environment: dict[str, str]) -> "subprocess.Popen[bytes]":
-    prctl = arena.libc.prctl
-    sys.stdout.flush()
-    try:
-        return subprocess.Popen(
-            command,
-            env=environment,
-            close_fds=False,  # what our caller left open for the program, such as make's job server
-            preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGKILL),
-        )
-    except OSError as error:
-        raise InputError(f"cannot run {command[0]}: {_why_not(command[0], error)}") from None
-
-
-def _why_not(program: str, error: OSError) -> str | None:
-    if error.errno == errno.ENOEXEC:
-        return "it is not a program for this machine; a script needs a #! line, and a code object needs `run`"
-    if error.errno == errno.ENOENT and shutil.which(program):
-        return "the interpreter that it names does not exist"
-    with suppress(OSError):
-        if program and Path(program).is_dir():
-            return "it is a folder"
-        if os.sep not in program and Path(program).is_file():
-            return f"{error.strerror}; did you mean ./{program}?"
-    return error.strerror
+    return arena.path_of(descriptor)

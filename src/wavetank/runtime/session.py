@@ -1,12 +1,11 @@
 """One client process: its devices, its allocations, and what it has yet to be told."""
 
-import ctypes
 import logging
+import os
 import queue
 import re
 import threading
 import time
-from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -15,24 +14,31 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from wavetank.api.device import Device
 from wavetank.findings import Error, Finding, InputError, KernelError
-from wavetank.findings.shared_rules import LEAK
-from wavetank.findings.text import counted
+from wavetank.findings.rule import RULES
+from wavetank.findings.text import near, one_line
 from wavetank.machine.bounds import OUT_OF_BOUNDS
 from wavetank.machine.job import Job
 from wavetank.machine.scheduler import CANCELLED
-from wavetank.runtime import arena
+from wavetank.runtime import arena, leaks
+from wavetank.runtime.output import Output
 from wavetank.runtime.pinning import Pins
+from wavetank.runtime.placement import ClientArena
 from wavetank.runtime.process import Process
 from wavetank.runtime.reporting import Reporter
 from wavetank.runtime.settings import Settings
 from wavetank.runtime.sites import Site, Sites
+from wavetank.runtime.touches import Touches
 from wavetank.runtime.trace import Trace
 from wavetank.runtime.waiting import Waiting
+from wavetank.runtime.wire import Order
 
 if TYPE_CHECKING:
     from wavetank.runtime.call import Call
 
 State = TypeVar("State")
+
+GRACE = 2.0  # seconds for which work may go on once it should have ended
+POLL = 0.005  # seconds between looks at such work
 
 _DEVICE_SPACING = 1 << 41  # so that an address of one device's code or variables is not another's too
 _ENDED = InputError("the program has ended")
@@ -53,30 +59,34 @@ class Session:
         self.process = Process(pid)
         self.environment = self.process.environment()
         self.sites = Sites(self.process)
-        self.arena = arena.shared()
+        self.program = self.process.program
+        self._touches = Touches(self.process, self._touched)
+        self.arena = ClientArena(self.process, self._maps, self._touches, reporter)
+        self.serving = threading.local()  # its `call` is the one that this thread serves
         self.pins = Pins()
         self.lock = threading.Lock()
         self.turn = threading.Condition(self.lock)  # `handled` has moved, or `calls` has shrunk
         self.handled = 0  # posted requests
         self.calls: set[Call] = set()
         self.blocked: set[int] = set()  # the client's threads that wait for us
+        self.connected = True
+        self.exited = False  # in good order
         self.ended = False
-        self.output: deque[tuple[int, bytes]] = deque()  # from kernels, for the client's own stdio
+        self.output = Output(self.process, Process(os.getpid()))
         self.errands: queue.SimpleQueue[Callable[[Call], None] | None] = queue.SimpleQueue()
         self.has_errand_thread = False
         self.devices: dict[int, Device] = {}
         self.states: dict[Any, Any] = {}
         self.on_exit: list[Callable[[Call], None]] = []  # the program is exiting in good order
         self.on_end: list[Callable[[], object]] = []  # it has gone, in whatever way
-        self.on_touch: list[Callable[[int], arena.Block | None]] = []  # it touched this guarded address
-        self._epoch = self.arena.allocate(8)
+        self.on_touch: list[Callable[[int], object]] = []  # it has touched the guarded block at this address
         self._constants: dict[bytes, arena.Block] = {}
         self._allocators: list[Site] = []
         self._live: dict[str, tuple[Site, int]] = {}
         self._started: dict[Job, float] = {}
         self._reported: Error | None = None
+        self._cut_short: str | None = None  # a kernel that was running when the process ended
         self._waiting = Waiting(self.process, self.blocked, self.devices)
-        self.invalidate()
 
     def state(self, kind: Callable[["Session"], State]) -> State:
         """An API's own state. If it has a method `inherit`, that is given its like in a forking parent."""
@@ -90,13 +100,23 @@ class Session:
             if hasattr(theirs, "inherit"):
                 self.state(kind).inherit(theirs)
 
+    # Shared memory
+
+    def _maps(self, candidate: arena.Arena) -> bool:
+        call: Call = self.serving.call
+        return not call.order(Order.MAP, candidate.descriptor, candidate.span.start, len(candidate.span))
+
+    def _touched(self, address: int) -> None:
+        for hook in self.on_touch:
+            hook(address)
+
     @property
-    def epoch_address(self) -> int:
-        return self._epoch.address
+    def epoch(self) -> int:
+        return self.pins.epoch
 
     def invalidate(self) -> None:
         """Changes what wavetank_epoch() gives in the client."""
-        self.epoch = ctypes.c_uint64.from_address(self._epoch.address).value = time.monotonic_ns()
+        self.pins.set_epoch()
 
     def constant(self, data: bytes) -> int:
         """The address of a lasting copy, with a zero after it, that the client can read."""
@@ -110,6 +130,7 @@ class Session:
     def device(self, ordinal: int = 0) -> Device:
         """Each process has its own, as it has its own queues and address space on hardware."""
         if ordinal not in self.devices:
+            self.arena.attach()
             settings, queues = self.settings, self.environment.get("GPU_MAX_HW_QUEUES", "")
             device = Device(
                 settings.device,
@@ -119,13 +140,15 @@ class Session:
                 policy=settings.policy,
                 hw_queues=min(int(queues), 1024) if queues.isdecimal() and int(queues) else 4,
                 max_instructions=settings.max_instructions,
-                on_output=lambda stream, text: self.output.append((stream, text)),
+                on_output=self.output.add,
             )
             device._memory._lasting += ordinal * _DEVICE_SPACING
             device._checked = settings.selects
             scheduler = device._scheduler
             self._waiting.attach(device)
             scheduler.on_finish.append(partial(self._finished, ordinal))
+            if settings.checks == "all":
+                scheduler.on_start.append(lambda _job: self._touches.before_launch())
             if self.trace:
                 scheduler.on_start.append(lambda job: self._started.__setitem__(job, time.perf_counter()))
             for hook in settings.on_device:
@@ -137,18 +160,20 @@ class Session:
         origin = job.origin if isinstance(job.origin, Origin) else None
         kernel, site = job.plan.program.kernel, origin and origin.site
         self.reporter.kernels.add(kernel.name)
-        if job.outcome.findings:
-            self.report(job.outcome.findings, site)
-        if job.error is _ENDED:
-            self.reporter.say(
-                f"{kernel.demangled} had not finished when its process ended, so it and any later launches"
-                " were not fully checked",
-                unanalysed=True,
-            )
+        findings = list(job.outcome.findings)
         repeated = job.error is not None and job.error is self._reported  # a deadlock fails several jobs
-        if job.failure and job.error not in (_ENDED, CANCELLED) and not repeated:
+        if job.error is _ENDED:
+            self._cut_short = kernel.demangled
+        elif job.failure and job.error is not CANCELLED and not repeated:
             self._reported = job.error
-            self.report_error(job.failure, site)
+            if isinstance(job.failure, KernelError):
+                findings += job.failure.findings
+            else:
+                self.report_error(job.failure, site)
+        if not job.error and any(map(_is_about_unset_value, findings)) and self._touches.misled_kernels():
+            findings = [finding for finding in findings if not _is_about_unset_value(finding)]
+        if findings:
+            self._show(findings, site)
         if self.trace:
             self.trace.span(
                 self.process.pid,
@@ -185,7 +210,11 @@ class Session:
         self._live.pop(name, None)
 
     def report(self, findings: Iterable[Finding], launch: Site | None = None) -> None:
-        self.reporter.add(self._with_sites(finding, launch) for finding in findings)
+        """For those of host calls and refused launches. A job's own have been through the policy already."""
+        self._show(self.settings.policy.review(findings), launch)
+
+    def _show(self, findings: Iterable[Finding], launch: Site | None) -> None:
+        self.reporter.add([self._with_sites(finding, launch) for finding in findings])
 
     def report_error(self, error: Error, site: Site | None) -> None:
         if isinstance(error, KernelError):
@@ -216,55 +245,81 @@ class Session:
         note: tuple[str, ...] = ()
         cure = "check how the address is computed"
         for ordinal, device in list(self.devices.items()):
-            if any(not mapping.distance(address) for mapping in device._memory.table.mappings):
+            if device._memory.at(address):
                 note, cure = (
                     (f"the address is in device {ordinal}'s memory",),
                     "enable peer access, or copy the data",
                 )
         if (region := self.sites.region(address)) and "memfd:wavetank" not in region.path:
-            name = f" ({region.path})" * bool(region.path)
+            name = f" ({one_line(region.path)})" if region.path else ""
             note = (f"the address is in the program's ordinary memory{name}",)
             cure = "pass memory that the runtime has allocated or registered, as with hipMalloc"
         return replace(finding, notes=(*note, *finding.notes), help=cure)
 
-    def _report_leaks(self) -> None:
-        sizes: dict[str, list[tuple[Site, int]]] = defaultdict(list)
-        for site, size in self._live.values():
-            sizes[str(site)].append((site, size))
-        for place, leaks in sizes.items():
-            site, total = leaks[0][0], sum(size for _, size in leaks)
-            finding = LEAK.finding(
-                f"leak of {counted(total, 'byte')} in {counted(len(leaks), 'allocation')}, made by {place}",
-                "free it before the program exits",
-                source=site.source,
-                details={
-                    "bytes": total,
-                    "allocations": len(leaks),
-                    "allocated_by": site.details,
-                    "place": place,
-                },
-            )
-            self.reporter.add([finding])
+    # Ending
 
-    def stop(self) -> None:
-        """The process has gone: ends its kernels, and whatever waits on its behalf."""
+    def _is_busy(self) -> bool:
+        return any(not device._scheduler.idle for device in list(self.devices.values()))
+
+    def _abort(self, error: Error) -> None:
+        for device in list(self.devices.values()):
+            device._scheduler.abort(error)
+
+    def interrupt(self) -> None:
+        """After Ctrl-C. A program with a handler, such as Python, cannot act on it while it waits for us."""
+        deadline = time.monotonic() + GRACE
+        while self.connected and self._is_busy():
+            if time.monotonic() > deadline:
+                self.reporter.give_up("the device's work was cancelled, because the program was interrupted")
+                self._abort(CANCELLED)
+                return
+            time.sleep(POLL)
+
+    def end(self, hurry: threading.Event) -> None:
+        """The process has gone, or has been cut off."""
+        self.connected = False
+        if not self.exited:
+            self._finish_work(hurry)
+        unfinished = not self.exited and self._is_busy()
         self.ended = True
         self.errands.put(None)
-        for device in list(self.devices.values()):
-            device._scheduler.abort(_ENDED)
+        self._abort(_ENDED)
+        with self.lock:
+            while self.calls:
+                self.turn.wait()
+            self.output.print_rest()
+            self._close()
+        if self._cut_short:
+            self.reporter.give_up(
+                f"{self._cut_short} had not finished when its process ended, so it and any later launches"
+                " were not fully checked"
+            )
+        elif unfinished:
+            self.reporter.give_up(f"{near(self.program)} ended with work still queued, which was not checked")
 
-    def close(self, *, exited: bool) -> None:
-        """After a crash everything would be a leak, so none is listed."""
+    def _finish_work(self, hurry: threading.Event) -> None:
+        """After `_exit`, its last launches may not even have been read. Their memory is still here."""
+        deadline = time.monotonic() + GRACE
+        while time.monotonic() < deadline:
+            reading = any(call.thread not in self.blocked for call in list(self.calls))
+            if not (reading or self._is_busy()) or hurry.wait(POLL):
+                return
+
+    def _close(self) -> None:
         for hook in self.on_end:
             hook()
-        self.stop()
-        if exited:
-            self._report_leaks()
+        self._abort(_ENDED)
+        if self.exited:  # after a crash everything would be a leak
+            self.reporter.add(self.settings.policy.review(leaks.findings(self._live.values())))
         self.pins.close()
         self.devices.clear()
         self.states = {kind: state for kind, state in self.states.items() if hasattr(state, "inherit")}
         for hooks in (self.on_end, self.on_exit, self.on_touch):
             hooks.clear()
+
+
+def _is_about_unset_value(finding: Finding) -> bool:
+    return RULES[finding.rule].family == "uninit"
 
 
 def log_handler(reporter: Reporter) -> logging.Handler:

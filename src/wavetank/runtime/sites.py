@@ -8,7 +8,7 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from wavetank.findings import Error, Source
-from wavetank.findings.text import near, shortened
+from wavetank.findings.text import near, one_line, shortened
 from wavetank.objects import elf
 from wavetank.objects.debug import DebugInfo, Frame
 from wavetank.objects.layout import Layout
@@ -16,9 +16,9 @@ from wavetank.objects.names import demangle
 from wavetank.objects.symbols import Symbol, Tables
 from wavetank.runtime.process import Process, Region
 
-_OURS = re.compile(r"/lib(wavetank-client|amdhip64|hsa-runtime64)\.so[.\d]*$")
-# What compilers and HIP's headers put between the user's line and the library.
-_WRAPPER = re.compile(r"__device_stub__|^(\w+ )?hip[A-Z]\w*[<(]|^hip[A-Z]\w*$")
+_OURS = re.compile(r"/(memfd:)?lib(wavetank-client|amdhip64|hsa-runtime64)\.so[.\d]*( \(deleted\))?$")
+# What compilers, sanitizers and HIP's headers put between the user's line and the library.
+_WRAPPER = re.compile(r"__device_stub__|^(\w+ )?hip[A-Z]\w*[<(]|^hip[A-Z]\w*$|interceptor_backtrace")
 
 
 class _Binary:
@@ -95,7 +95,8 @@ class Site:
     def __str__(self) -> str:
         name, source, binary = self._caller
         place = near(f"{source.file}:{source.line}") if source else binary
-        return self.function + (f" in {shortened(name)}" if name else "") + (f" at {place}" if place else "")
+        caller = f" in {shortened(name)}" if name else ""
+        return one_line(self.function + caller + (f" at {place}" if place else ""))
 
 
 class Sites:

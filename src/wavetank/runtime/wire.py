@@ -11,7 +11,7 @@ _ORDER = struct.Struct("=8Q")
 _POSTED = 2
 _WORD = (1 << 64) - 1
 
-OPEN, JOIN, RESULT, SERVE, EXIT, TOUCH = range(0xFFF0, 0xFFF6)
+OPEN, JOIN, RESULT, SERVE, EXIT = range(0xFFF0, 0xFFF5)
 
 
 class Order(IntEnum):
@@ -21,6 +21,7 @@ class Order(IntEnum):
     SPAWN = 3
     SHARE = 4
     UNSHARE = 5
+    MAP = 6
 
 
 class Gone(BaseException):

@@ -127,11 +127,9 @@ class Allocations:
 
     def loaded(self, address: int) -> tuple[int, Mapping] | None:
         """Memory that the machine itself has mapped: variables, and what kernels have allocated."""
-        for ordinal, memory in self.memories.items() if address < arena.START else ():
-            mappings = memory.table.mappings
-            index = bisect_right(mappings, address, key=_start) - 1
-            if index >= 0 and address < mappings[index].end:
-                return ordinal, mappings[index]
+        for ordinal, memory in list(self.memories.items()):
+            if (mapping := memory.at(address)) and not self.find(address):
+                return ordinal, mapping
         return None
 
     def span(self, address: int, size: int, role: str) -> Span:
@@ -144,7 +142,7 @@ class Allocations:
             ordinal, found = loaded
             memories = (self.memories[ordinal],)
         else:
-            stale = arena.START <= address < arena.START + arena.SIZE
+            stale = arena.at(address)
             require(not stale, reason=f"the {role} is in no live allocation; has it been freed?")
             return Span(address)
         offset = address - found.start

@@ -1,0 +1,47 @@
+"""Memory that a program has not freed as it exits. That is mostly harmless, so it takes one line."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import cast
+
+from wavetank.findings import Finding
+from wavetank.findings.selection import Selection
+from wavetank.findings.shared_rules import LEAK
+from wavetank.findings.text import counted
+from wavetank.runtime.sites import Site
+
+
+def findings(live: Iterable[tuple[Site, int]]) -> Iterator[Finding]:
+    """One for each place that allocated. `live` has each allocation's site and size."""
+    by_place: dict[str, list[tuple[Site, int]]] = defaultdict(list)
+    for site, size in live:
+        by_place[str(site)].append((site, size))
+    for place, leaks in by_place.items():
+        site = leaks[0][0]
+        total = sum(size for _, size in leaks)
+        yield LEAK.finding(
+            f"{_amount(total, len(leaks))}, made by {place}",
+            "free it before the program exits",
+            source=site.source,
+            details={"bytes": total, "allocations": len(leaks), "allocated_by": site.details, "place": place},
+        )
+
+
+def _amount(size: int, allocations: int) -> str:
+    return f"leak of {counted(size, 'byte')} in {counted(allocations, 'allocation')}"
+
+
+def is_folded(finding: Finding, selection: Selection) -> bool:
+    """Whether it is a leak that the user has not asked to see."""
+    if finding.rule != LEAK.id or finding.severity == "error":
+        return False
+    named = tuple(selector for selector in selection.select if selector != "default")
+    return not (named and Selection(named).wants(finding))
+
+
+def summary(leaks: list[Finding]) -> str:
+    if len(leaks) == 1:
+        return leaks[0].message
+    size = sum(cast(int, each.details["bytes"]) for each in leaks)
+    allocations = sum(cast(int, each.details["allocations"]) for each in leaks)
+    return f"{_amount(size, allocations)}; `--select default,{LEAK.id}` says where they were made"

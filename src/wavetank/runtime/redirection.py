@@ -1,0 +1,78 @@
+"""Makes a program and its descendants load our libraries, and keeps a roll of the programs that they run.
+
+audit.c does the work in each process. The libraries that it hands out are copies in memory, so nothing that
+happens to the cache during the run can harm them. The folder in the cache serves linkers, and tools that look
+for the library as a file.
+"""
+
+import os
+import re
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from wavetank.findings import InputError
+from wavetank.runtime import forwarder
+from wavetank.runtime.arena import path_of, sparse_file
+from wavetank.runtime.table import Api
+
+_SPECIAL = re.compile(r"[:;$\s]")  # what the dynamic linker or a shell would not take as part of a path
+# With an auditor, libraries' thread-local storage is on the heap. GCC 12's AddressSanitizer guesses
+# its size there, and its leak check crashes on a wrong guess.
+_ASAN_OPTIONS = "intercept_tls_get_addr=0"
+
+
+class Started(NamedTuple):
+    pid: int
+    program: str
+
+
+class Redirection:
+    def __init__(self, apis: list[Api], cleanup: ExitStack) -> None:
+        """It lasts until `cleanup` closes."""
+        self._cleanup = cleanup
+        built = forwarder.build(apis)
+        self._copies = {name: self._in_memory(name, data) for name, data in built.items()}
+        self._roll = self._in_memory("roll", b"")
+        self._folder: str | None = None
+        with suppress(InputError):  # a program that is linked already does not need it
+            self._folder = self._plainly_named(forwarder.install(built, apis, cleanup))
+
+    def _in_memory(self, name: str, data: bytes) -> str:
+        descriptor = sparse_file(len(data), name)
+        self._cleanup.callback(os.close, descriptor)
+        os.pwrite(descriptor, data, 0)
+        return path_of(descriptor)
+
+    def _plainly_named(self, folder: Path) -> str:
+        if not _SPECIAL.search(str(folder)):
+            return str(folder)
+        descriptor = os.open(folder, os.O_PATH)
+        self._cleanup.callback(os.close, descriptor)
+        return path_of(descriptor)
+
+    def environment(self, server: str) -> dict[str, str]:
+        """For the program. `server` is the path of our socket."""
+        replaced = [
+            f"{name.removesuffix('.so')}={path}"
+            for name, path in self._copies.items()
+            if name != forwarder.AUDITOR
+        ]
+        environment = dict(
+            os.environ,
+            WAVETANK_SERVER=server,
+            WAVETANK_LIBRARIES=":".join(replaced),
+            WAVETANK_ROLL=self._roll,
+        )
+        first = {"LD_AUDIT": self._copies[forwarder.AUDITOR], "ASAN_OPTIONS": _ASAN_OPTIONS}
+        if self._folder:
+            first |= {"LD_LIBRARY_PATH": self._folder, "LIBRARY_PATH": self._folder}
+            environment["TRITON_LIBHIP_PATH"] = f"{self._folder}/libamdhip64.so"
+        for name, entry in first.items():
+            environment[name] = os.pathsep.join(filter(None, [entry, environment.get(name)]))
+        return environment
+
+    def started(self) -> list[Started]:
+        """Each dynamically linked program that a process of the run has started so far."""
+        records = (record.partition(b" ") for record in Path(self._roll).read_bytes().split(b"\0"))
+        return [Started(int(pid), os.fsdecode(path)) for pid, _, path in records if pid.isdigit()]

@@ -1,0 +1,138 @@
+// A program that does what its first argument names, as a process rather than as a user of HIP.
+#include <hip/hip_runtime.h>
+#include <atomic>
+#include <csignal>
+#include <cstdio>
+#include <fcntl.h>
+#include <map>
+#include <string>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <thread>
+#include <unistd.h>
+#include <vector>
+
+#define EXPECT(condition) \
+  if (!(condition)) printf("line %d: %s\n", __LINE__, #condition), exit(9)
+
+__global__ void fill(int *x) { x[threadIdx.x] = 1; }
+__global__ void square(int *x) { x[threadIdx.x] *= x[threadIdx.x]; }
+__global__ void count_up(volatile long *x) { for (;;) *x = *x + 1; }
+__global__ void say(char escape) { printf("%c[2Jtext\nerror[forged]: by a kernel\n", escape); }
+__global__ void early_use(int *x) {
+  int value;
+  asm volatile("global_load_dword %0, %1, off" : "=&v"(value) : "v"(x));
+  x[1] = value + 1;
+}
+
+int *allocate() {
+  int *x;
+  EXPECT(hipMalloc(&x, 16 * sizeof *x) == hipSuccess);
+  return x;
+}
+
+void sound() {
+  int *x = allocate();
+  fill<<<1, 16>>>(x);
+  hipDeviceSynchronize();
+  EXPECT(x[15] == 1);
+  hipFree(x);
+}
+
+void overrun() { fill<<<1, 64>>>(allocate()); }
+
+// Every 2 TiB of the upper half of the address space gets a page.
+void crowded() {
+  for (uintptr_t at = 1ul << 46; at < 0x7e00ul << 32; at += 1ul << 41)
+    mmap((void *)at, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
+  sound();
+}
+
+void own_handler() { signal(SIGSEGV, [](int) { _exit(8); }); }
+
+// The host sets device memory with a store and with a system call, before and after many other allocations.
+void host_writes() {
+  own_handler();
+  int *stored = allocate(), *filled = allocate(), *old = allocate();
+  for (int i = 0; i < 16; i++) stored[i] = i;
+  EXPECT(read(open("/dev/zero", O_RDONLY), filled, 64) == 64);
+  square<<<1, 16>>>(stored);
+  square<<<1, 16>>>(filled);
+  hipDeviceSynchronize();
+  EXPECT(write(open("/dev/null", O_WRONLY), stored, 64) == 64 && stored[5] == 25);
+  for (int i = 0; i < 300; i++) allocate();
+  for (int i = 0; i < 16; i++) old[i] = i;
+  square<<<1, 16>>>(old);
+}
+
+void host_writes_another() {
+  int *written = allocate(), *unwritten = allocate();
+  written[0] = 1;
+  square<<<1, 16>>>(unwritten);
+}
+
+// Two threads use the rest of a page that is registered, unregistered and forked again and again.
+void busy_page() {
+  own_handler();
+  struct alignas(4096) { int array[16]; std::atomic<long> total; char byte; } static page;
+  std::atomic<bool> done{};
+  long added = 0, failed_reads = 0;
+  std::thread adder([&] {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, 0);
+    for (; !done; added++) page.total++;
+  });
+  std::thread reader([&] {
+    for (int zeros = open("/dev/zero", O_RDONLY); !done;) failed_reads += read(zeros, &page.byte, 1) != 1;
+  });
+  for (int round = 0; round < 20; round++) {
+    EXPECT(hipHostRegister(page.array, sizeof page.array, 0) == hipSuccess);
+    if (fork() == 0) _exit(0);
+    wait(0);
+    EXPECT(hipHostUnregister(page.array) == hipSuccess);
+  }
+  done = true;
+  adder.join();
+  reader.join();
+  EXPECT(page.total == added && failed_reads == 0);
+}
+
+void endless() {
+  signal(SIGINT, [](int) {});
+  int *x = allocate();
+  early_use<<<1, 1>>>(x);
+  hipDeviceSynchronize();
+  count_up<<<1, 1>>>((long *)x);
+  puts("launched");
+  fflush(stdout);
+  hipDeviceSynchronize();
+}
+
+void two_errors() {
+  early_use<<<1, 1>>>(allocate());
+  hipDeviceSynchronize();
+  puts("went on");
+  fflush(stdout);
+  fill<<<1, 2048>>>(allocate());
+}
+
+int main(int, char **arguments) {
+  std::map<std::string, void (*)()> scenarios = {
+      {"sound", sound},
+      {"overrun", overrun},
+      {"crowded", crowded},
+      {"host_writes", host_writes},
+      {"host_writes_another", host_writes_another},
+      {"busy_page", busy_page},
+      {"endless", endless},
+      {"two_errors", two_errors},
+      {"print", [] { say<<<1, 1>>>('\033'); }},
+      {"sound_then_exit", [] { fill<<<1, 16>>>(allocate()), _exit(0); }},
+      {"overrun_then_exit", [] { overrun(), _exit(0); }},
+      {"endless_then_exit", [] { count_up<<<1, 1>>>((long *)allocate()), _exit(0); }},
+      {"leaks", [] { for (int *x : {allocate(), allocate()}) fill<<<1, 16>>>(x); hipMalloc(new void *, 100); }},
+      {"linger", [] { allocate(), puts("ready"), fflush(stdout), pause(); }},
+  };
+  scenarios.at(arguments[1])();
+}
