@@ -74,6 +74,13 @@ def test_a_library_with_much_thread_local_storage_still_loads(tmp_path):
     assert passes(compiled(tmp_path, main, tmp_path / "libbig.so"), "", "two words") == "two words\n"
 
 
+def test_the_programs_heap_is_where_it_would_be_without_us(tmp_path):
+    source = (
+        "void *malloc(unsigned long), *sbrk(long); int main() { void *x = malloc(8); return x > sbrk(0); }"
+    )
+    passes(compiled(tmp_path, source))
+
+
 def test_a_cache_with_an_odd_name_may_be_deleted_during_the_run(tmp_path):
     cache = tmp_path / "job:1 of 2"
     done = shell('rm -r "$WAVETANK_CACHE"; "$0" overrun', WAVETANK_CACHE=str(cache))

@@ -19,8 +19,7 @@ from wavetank.toolchain import programs
 
 AUDITOR = "libwavetank-audit.so"
 _CORE = "libwavetank-client.so"
-_HERE = Path(__file__).parent
-_WRITTEN_BY_HAND = ("client.h", "client.c", "moving.h", "moving.c", "audit.c", "static_tls.c")
+_NATIVE = Path(__file__).parent / "native"
 _LIBRARY = files.Kind("a library of wavetank's", lambda _head: True)  # only the cache holds them
 
 Built = dict[str, bytes]  # by file name
@@ -88,7 +87,7 @@ def _compile(folder: Path, sources: dict[str, str], apis: Sequence[Api]) -> Buil
         programs.run([*compiler, *options, *paths, "-o", str(folder / name), *more], f"cannot build {name}")
         built[name] = (folder / name).read_bytes()
 
-    link(AUDITOR, ["audit.c", "static_tls.c"], "-ldl")
+    link(AUDITOR, ["audit.c", "following.c", "static_tls.c"], "-ldl")
     link(_CORE, ["client.c", "moving.c"])
     for api in apis:
         script = f"--version-script={folder / api.title}.map"
@@ -100,7 +99,7 @@ def build(apis: Sequence[Api]) -> Built:
     if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
         raise UnsupportedError("exec needs Linux on x86-64")
     functions = numbered(apis)
-    sources = {name: (_HERE / name).read_text() for name in _WRITTEN_BY_HAND}
+    sources = {path.name: path.read_text() for path in sorted(_NATIVE.glob("*.[ch]"))}
     for api in apis:
         sources |= {f"{api.title}.c": _source(api, functions), f"{api.title}.map": _version_script(api)}
     sonames = [api.sonames for api in apis]

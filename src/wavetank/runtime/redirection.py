@@ -1,8 +1,8 @@
 """Makes a program and its descendants load our libraries, and keeps a roll of the programs that they run.
 
-audit.c does the work in each process. The libraries that it hands out are copies in memory, so nothing that
-happens to the cache during the run can harm them. The folder in the cache serves linkers, and tools that look
-for the library as a file.
+native/audit.c does the work in each process. The libraries that it hands out are copies in memory, so nothing
+that happens to the cache during the run can harm them. The folder in the cache serves linkers, and tools that
+look for the library as a file.
 """
 
 import os
@@ -19,7 +19,7 @@ from wavetank.runtime.table import Api
 _SPECIAL = re.compile(r"[:;$\s]")  # what the dynamic linker or a shell would not take as part of a path
 # With an auditor, libraries' thread-local storage is on the heap. GCC 12's AddressSanitizer guesses
 # its size there, and its leak check crashes on a wrong guess.
-_ASAN_OPTIONS = "intercept_tls_get_addr=0"
+_LSAN_OPTIONS = "intercept_tls_get_addr=0"
 
 
 class Started(NamedTuple):
@@ -64,7 +64,7 @@ class Redirection:
             WAVETANK_LIBRARIES=":".join(replaced),
             WAVETANK_ROLL=self._roll,
         )
-        first = {"LD_AUDIT": self._copies[forwarder.AUDITOR], "ASAN_OPTIONS": _ASAN_OPTIONS}
+        first = {"LD_AUDIT": self._copies[forwarder.AUDITOR], "LSAN_OPTIONS": _LSAN_OPTIONS}
         if self._folder:
             first |= {"LD_LIBRARY_PATH": self._folder, "LIBRARY_PATH": self._folder}
             environment["TRITON_LIBHIP_PATH"] = f"{self._folder}/libamdhip64.so"

@@ -1,4 +1,4 @@
-"""The messages on a client's socket. client.c is the other end."""
+"""The messages on a client's socket. native/client.c is the other end."""
 
 import select
 import socket

@@ -5,12 +5,9 @@ from bisect import bisect_right, insort
 from dataclasses import dataclass, field
 from enum import Enum
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any
 
 from wavetank.machine.memory import Mapping, Memory
-from wavetank.runtime import arena
-from wavetank.runtime.hip.codes import Code, require
-from wavetank.runtime.table import Status
 
 _start = attrgetter("start")
 
@@ -50,16 +47,6 @@ class Allocation:
         for memory in list(self.mappings):
             memory.define(self.start, self.size)
         self.fresh = False
-
-
-class Span(NamedTuple):
-    """One side of a copy."""
-
-    address: int
-    host: int = 0  # 0 for the client's ordinary memory
-    memories: tuple[Memory, ...] = ()
-    owner: object = None
-    ordinal: int | None = None  # of the device that holds it; None for the host
 
 
 class Allocations:
@@ -131,24 +118,3 @@ class Allocations:
             if (mapping := memory.at(address)) and not self.find(address):
                 return ordinal, mapping
         return None
-
-    def span(self, address: int, size: int, role: str) -> Span:
-        require(address)
-        found: Allocation | Mapping
-        if allocation := self.find(address):
-            found, memories = allocation, tuple(allocation.mappings)
-            ordinal = allocation.ordinal if allocation.on_device else None
-        elif loaded := self.loaded(address):
-            ordinal, found = loaded
-            memories = (self.memories[ordinal],)
-        else:
-            stale = arena.at(address)
-            require(not stale, reason=f"the {role} is in no live allocation; has it been freed?")
-            return Span(address)
-        offset = address - found.start
-        if offset + size > found.size:
-            if allocation and allocation.kind is Kind.REGISTERED:
-                return Span(address)
-            what = f"{size:,} bytes at offset {offset:,} overrun the {role}"
-            raise Status(Code.InvalidValue, f"{what}, {found.name} ({found.size:,} bytes)")
-        return Span(address, found.host + offset, memories, found.owner, ordinal)

@@ -25,8 +25,7 @@ struct link { int socket; struct link *next; };
 struct range { char *start, *end; struct range *next; uint8_t at_fork[PAGE]; };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_key_t link_key;
-static __thread struct link *own_link;
+static pthread_key_t link_key;  // each thread's own
 static struct link *links;
 static struct range *ranges;  // the program's own memory that the device can reach
 static int lifeline = -1, pages = -1;
@@ -110,29 +109,30 @@ static void open_session(void) {
 }
 
 static int connection(void) {
-  if (!own_link) {
-    struct link *link = malloc(sizeof *link);
+  struct link *link = pthread_getspecific(link_key);
+  if (!link) {
+    link = malloc(sizeof *link);
     pthread_mutex_lock(&lock);
     if (lifeline < 0) open_session();
     *link = (struct link){dial(), links};
-    links = own_link = link;
+    links = link;
     pthread_mutex_unlock(&lock);
     pthread_setspecific(link_key, link);
     uint64_t hello[] = {session, syscall(SYS_gettid)};
     request(link->socket, JOIN, 0, hello, sizeof hello);
   }
-  return own_link->socket;
+  return link->socket;
 }
 
-static void hang_up(void *link) {
+static void hang_up(void *own) {
+  struct link *link = own;
   pthread_mutex_lock(&lock);
   struct link **at = &links;
   while (*at != link) at = &(*at)->next;
-  *at = own_link->next;
-  close(own_link->socket);
+  *at = link->next;
+  close(link->socket);
   pthread_mutex_unlock(&lock);
   free(link);
-  own_link = 0;
 }
 
 // Registered memory moves into `pages`, a file that the server maps too.
@@ -184,7 +184,7 @@ static void in_child(void) {
     parent = session;
     parent_posted = posted;
   }
-  lifeline = -1, posted = 0, own_link = 0, ranges = 0, epoch = 0;
+  lifeline = -1, posted = 0, ranges = 0, epoch = 0;
   pthread_setspecific(link_key, 0);
   pthread_mutex_unlock(&lock);
 }

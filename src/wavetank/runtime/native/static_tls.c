@@ -3,10 +3,10 @@
 //
 // A tunable adds room, but takes it from every thread's stack, so it cannot simply be set high. Instead, a process
 // that turns out to need room starts again with just enough. None of its code has run by then.
-#define _GNU_SOURCE
+#include "audit.h"
+
 #include <fcntl.h>
 #include <limits.h>
-#include <link.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -58,7 +58,7 @@ static char **command_line(void) {
 }
 
 // For each library that the program starts with.
-__attribute__((visibility("hidden"))) void make_room_for(struct link_map *library) {
+void make_room_for(struct link_map *library) {
   static size_t needed;
   if (!uses_static_tls(library)) return;
   needed += tls_size(library);

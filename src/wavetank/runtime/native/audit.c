@@ -1,0 +1,102 @@
+// The dynamic linker loads this into every process of the run, because LD_AUDIT names it. See rtld-audit(7).
+//
+// It gives the process our libraries wherever it looks for ROCm's, and notes which program the process runs.
+#include "audit.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static const char *const names[VARIABLES] = {"LD_AUDIT=", "WAVETANK_LIBRARIES=", "WAVETANK_ROLL=", "WAVETANK_SERVER="};
+char *settings[VARIABLES];
+struct link_map *program;
+
+char *find(char *const *environment, int variable) {
+  for (; environment && *environment; environment++)
+    if (!strncmp(*environment, names[variable], strlen(names[variable]))) return *environment;
+  return 0;
+}
+
+static char *value(int variable) { return settings[variable] + strlen(names[variable]); }
+
+// Appends the process id, a space, the program's path and a zero byte, in one write.
+static void sign_the_roll(void) {
+  char record[PATH_MAX + 16];
+  int start = sprintf(record, "%d ", getpid());
+  ssize_t length = readlink("/proc/self/exe", record + start, PATH_MAX);
+  int roll = length < 0 ? -1 : open(value(ROLL), O_WRONLY | O_APPEND | O_CLOEXEC);
+  if (roll < 0) return;
+  record[start + length] = 0;
+  write(roll, record, start + length + 1);
+  close(roll);
+}
+
+// Replacing libraries
+
+enum { MOST_LIBRARIES = 8 };
+static struct { char *stem, *path; } libraries[MOST_LIBRARIES];
+static int library_count;
+
+// They are given as STEM=PATH:STEM=PATH.
+static void read_libraries(void) {
+  char *rest = strdup(value(LIBRARIES));
+  for (; rest && library_count < MOST_LIBRARIES; library_count++) {
+    libraries[library_count].stem = strsep(&rest, "=");
+    libraries[library_count].path = strsep(&rest, ":");
+  }
+}
+
+// A stem is followed by ".so" and any version. A copy in a wheel has a hash in between: libamdhip64-1a2b3c4d.so.6.
+static char *replacement(const char *path) {
+  const char *file = basename(path);
+  for (int each = 0; each < library_count; each++) {
+    size_t length = strlen(libraries[each].stem);
+    if (strncmp(file, libraries[each].stem, length)) continue;
+    const char *rest = file + length;
+    if (*rest == '-') rest += 1 + strspn(rest + 1, "0123456789abcdef");
+    if (!strncmp(rest, ".so", 3)) return libraries[each].path;
+  }
+  return 0;
+}
+
+// A bare name stays as it is, since symbol versions are looked up under it. The file that the search finds is
+// replaced instead, or else its last resort.
+char *la_objsearch(const char *name, uintptr_t *cookie, unsigned flag) {
+  char *ours = replacement(name);
+  if (!ours || !strchr(name, '/')) return (char *)name;
+  return flag == LA_SER_DEFAULT || !access(name, F_OK) ? ours : (char *)name;
+}
+
+// Starting
+
+static int starting = 1;  // the libraries that the program is linked against are still being loaded
+
+unsigned la_objopen(struct link_map *object, Lmid_t namespace, uintptr_t *cookie) {
+  if (namespace != LM_ID_BASE) return 0;
+  if (!program) program = object;
+  else if (!strcmp(basename(object->l_name), "libc.so.6")) wrap_exec_functions(object);
+  else if (starting) make_room_for(object);
+  return 0;
+}
+
+void la_activity(uintptr_t *cookie, unsigned activity) {
+  if (program && activity == LA_ACT_CONSISTENT) starting = 0;
+}
+
+// Just before `main`. Its first call takes a lock, which would be unsafe between a fork and an exec.
+void la_preinit(uintptr_t *cookie) { programs_environment(); }
+
+// Zero has the dynamic linker drop this library.
+unsigned la_version(unsigned offered) {
+  for (int variable = 0; variable < VARIABLES; variable++) {
+    char *setting = find(environ, variable);
+    if (!setting) return 0;
+    settings[variable] = strdup(setting);
+  }
+  read_libraries();
+  sign_the_roll();
+  return offered < LAV_CURRENT ? offered : LAV_CURRENT;
+}
