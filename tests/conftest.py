@@ -15,6 +15,7 @@ def pytest_configure(config):
     if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
         signal.signal(signal.SIGINT, signal.default_int_handler)
     os.environ["WAVETANK_CACHE"] = str(folder)
+    os.environ["TRITON_CACHE_DIR"] = f"{folder}/triton"
     os.environ["WAVETANK_ROCM"] = "off"
     for name in ("WAVETANK_CLANG", "WAVETANK_DEVICE_LIBS"):
         os.environ.pop(name, None)

@@ -1,11 +1,12 @@
 """Run, check and debug AMD GPU kernels without the GPU."""
 
 import importlib
-from typing import TYPE_CHECKING, Any
 
-from wavetank.findings import Error, Finding, InputError, KernelError, UnsupportedError
-
+# Nothing more is imported yet, not even typing, because the command cannot answer Ctrl-C until this has run.
+TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any
+
     from wavetank.api.buffers import Allocation
     from wavetank.api.capture import Capture
     from wavetank.api.check import check
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from wavetank.api.kernel import Dispatch, Kernel
     from wavetank.api.module import Module
     from wavetank.api.streams import Event, Stream
+    from wavetank.findings import Error, Finding, InputError, KernelError, UnsupportedError
 
 __all__ = [
     "Allocation",
@@ -49,11 +51,14 @@ _HOMES = {
     "fit": "fit",
     "fix": "fix",
 }
+_OF_FINDINGS = ("Error", "Finding", "InputError", "KernelError", "UnsupportedError")
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> "Any":
     if name == "triton":
         return importlib.import_module("wavetank.triton")
+    if name in _OF_FINDINGS:
+        return getattr(importlib.import_module("wavetank.findings"), name)
     if name not in _HOMES:
         raise AttributeError(f"module 'wavetank' has no attribute {name!r}")
     return getattr(importlib.import_module(f"wavetank.api.{_HOMES[name]}"), name)

@@ -46,6 +46,16 @@ def test_the_device_heap_is_watched():
         module["share"](1, 64, [block, 0])
 
 
+def test_a_new_block_of_the_heap_is_uninitialised():
+    source = """extern "C" __global__ void k(int *out, int n) {
+      int *volatile p = (int *)malloc(8); p[0] = 1; if (p[n]) *out = 1; free(p); }"""
+    kernel = wavetank.Device("gfx942", checks="all").load(compile_text(source, ".hip", "gfx942"))["k"]
+    for _ in range(2):
+        assert kernel(1, 1, [np.zeros(1, "i4"), 0]).findings == []
+    with pytest.raises(wavetank.KernelError, match="uninit"):
+        kernel(1, 1, [np.zeros(1, "i4"), 1])
+
+
 def test_a_wide_access_counts_once_for_each_lane():
     with pytest.raises(wavetank.KernelError) as caught:
         load("gfx1100")[1]["wide"](2, 32, [np.zeros(128, "i4")])

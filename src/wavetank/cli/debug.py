@@ -52,7 +52,6 @@ class _Kernel(Launch):
             raise click.UsageError("Missing option '--block'. To debug a program, put -- before it.")
         self._texts = args
         self._seed = chosen["seed"]
-        self._policy = chosen["policy"]
         names = ("target", "product", "stack_size", "checks", "seed", "threads", "max_instructions", "policy")
         gpu = run.device_for(file, **{name: chosen.pop(name) for name in names})
         compiled = toolchain.language_of(file) in ("hip", "cl")
@@ -69,7 +68,7 @@ class _Kernel(Launch):
             self.args = run.parse_arguments(self._texts, self._seed)
         self._used = True
         arrays = run.arrays_among(self.args)
-        with run.saving(self._saver, arrays, self._policy):
+        with run.saving(self._saver, arrays):
             dispatch = super().launch()
         run.show(self.kernel, dispatch, arrays, {}, bytearray(), "text")
         return dispatch

@@ -17,13 +17,10 @@ from wavetank.cli import captures, npy, options, values
 from wavetank.cli.policy import EPILOG, policy_options
 from wavetank.findings import Finding, InputError, KernelError
 from wavetank.findings.policy import Policy
-from wavetank.findings.rule import RULES
 from wavetank.findings.text import printable
 from wavetank.isa.targets import Target
-from wavetank.machine import bounds
 from wavetank.machine.services import as_text
 
-_STOPPING = ("launch", "memory", "stack", "trap", "deadlock")  # families of rules
 _SHOWN = 4  # elements from each end of an array
 _SUMMARISED = 1 << 32  # bytes; a larger array is mostly untouched pages
 
@@ -108,7 +105,7 @@ def command(
         module = gpu.load(file)
         chosen = choose(module, file, kernel, signature)
         report["kernel"] = chosen.name
-        with saving(saver, arrays, policy):
+        with saving(saver, arrays):
             dispatch = chosen(grid, block, arguments, **launch)
         module.close()
     return show(chosen, dispatch, arrays, report, printed, output_format)
@@ -136,12 +133,12 @@ def saver_for(
 
 
 @contextmanager
-def saving(saver: npy.Saver | None, arrays: dict[int, np.ndarray], policy: Policy) -> Iterator[None]:
+def saving(saver: npy.Saver | None, arrays: dict[int, np.ndarray]) -> Iterator[None]:
     """Saves after a launch that ran to its end, even with errors. One that was stopped has no results."""
     try:
         yield
     except KernelError as error:
-        if saver and not policy.stop_at_first_error and not any(map(_stops_a_launch, error.findings)):
+        if saver and error.ran_to_end:
             try:
                 saver.save(arrays)
             except InputError as failure:  # it must not hide the kernel's errors
@@ -149,11 +146,6 @@ def saving(saver: npy.Saver | None, arrays: dict[int, np.ndarray], policy: Polic
         raise
     if saver:
         saver.save(arrays)
-
-
-def _stops_a_launch(finding: Finding) -> bool:
-    rule = RULES[finding.rule]
-    return rule.fatal or rule.refused or (rule.family in _STOPPING and rule is not bounds.LDS)
 
 
 def device_for(

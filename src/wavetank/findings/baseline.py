@@ -14,7 +14,7 @@ import msgspec
 
 from wavetank.findings.errors import InputError
 from wavetank.findings.finding import Finding
-from wavetank.findings.text import printable
+from wavetank.findings.text import escaped
 
 VERSION = 1
 
@@ -40,7 +40,7 @@ class _Document(_Versioned):
 
 def _key(finding: Finding, path: Path) -> Key:
     file = os.path.relpath(finding.file, path.parent).replace(os.sep, "/") if finding.file else ""
-    return printable(file), finding.target or "", finding.kernel or "", finding.rule, finding.severity
+    return escaped(file), finding.target or "", finding.kernel or "", finding.rule, finding.severity
 
 
 def _counts(findings: Iterable[Finding], path: Path) -> Counter[Key]:

@@ -31,6 +31,7 @@ class KernelError(Error):
     """A kernel cannot load or launch, or went wrong while running."""
 
     output = ""  # what it had printed
+    ran_to_end = False  # whether the launch finished, since hardware would have gone on from these errors
 
     def __init__(self, findings: Iterable[Finding]) -> None:
         self.findings = list(findings)

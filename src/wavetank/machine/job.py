@@ -167,6 +167,7 @@ class Job:
         elif errors:
             self.failure = KernelError(errors)
             self.failure.output = outcome.text
+            self.failure.ran_to_end = self.error is None
 
     def _reviewed(self, met: list[Finding]) -> list[Finding]:
         """A static finding was reviewed before the launch. An instruction may find the same as it runs."""

@@ -128,6 +128,8 @@ class Sanitizer:
             self._spare.remove(stamps)
         shadow = Shadow(extent, mapping.owner, stamps or Pages(STAMPS * len(extent)), fresh=mapping.fresh)
         shadow.recycle = self._recycle
+        if mapping.fresh:  # a running kernel may have allocated it
+            self._device.any_marked = True
         return shadow
 
     def _recycle(self, stamps: Pages) -> None:

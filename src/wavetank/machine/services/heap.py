@@ -42,7 +42,9 @@ class Heap:
         name = f"device allocation {next(self._numbers)}"
         try:
             slab = size == _SLAB  # which holds ockl's own records beside the small blocks
-            mapping = blocks.allocate(self._memory, size, name, _SLAB if slab else 1, internal=slab)
+            mapping = blocks.allocate(
+                self._memory, size, name, _SLAB if slab else 1, internal=slab, fresh=not slab
+            )
         except InputError:
             return 0
         self._live[mapping.start] = mapping
