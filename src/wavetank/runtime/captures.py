@@ -14,25 +14,26 @@ from wavetank.runtime.server import Server
 
 def _survey(span: range) -> list[range] | None:
     """Even reading an untouched page of shared memory would allocate it."""
-    if not arena.START <= span.start < arena.START + arena.SIZE:
+    if (shared := arena.at(span.start)) is None:
         return sparse.touched(span)
     if not aliases.live.find(span.start):
-        return _written(span)
+        return _written(shared, span)
     found, at = [], span.start
     while at < span.stop and (alias := aliases.live.find(at)):
         shift = alias.start - alias.source.address
         source = range(at - shift, alias.source.address + alias.size)
-        found += [range(each.start + shift, each.stop + shift) for each in _written(source)]
+        found += [range(each.start + shift, each.stop + shift) for each in _written(shared, source)]
         at = alias.start + alias.size
     return found
 
 
-def _written(span: range) -> list[range]:
-    file, at, found = arena.shared().descriptor, span.start - arena.START, []
+def _written(shared: arena.Arena, span: range) -> list[range]:
+    base = shared.span.start
+    at, found = span.start - base, []
     with suppress(OSError):  # nothing but holes is left
-        while (start := os.lseek(file, at, os.SEEK_DATA)) + arena.START < span.stop:
-            at = os.lseek(file, start, os.SEEK_HOLE)
-            found.append(range(start + arena.START, min(at + arena.START, span.stop)))
+        while (start := os.lseek(shared.descriptor, at, os.SEEK_DATA)) + base < span.stop:
+            at = os.lseek(shared.descriptor, start, os.SEEK_HOLE)
+            found.append(range(start + base, min(at + base, span.stop)))
     return found
 
 

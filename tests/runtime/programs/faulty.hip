@@ -58,7 +58,11 @@ SCENARIO(assertion) {
   GIVES(hipErrorAssert, hipDeviceSynchronize());
 }
 
-SCENARIO(lds_race) { reverse<<<1, 128>>>(zeros(128)); }
+SCENARIO(lds_race) {
+  int *x = zeros(128);
+  fill<<<1, 128>>>(x);
+  reverse<<<1, 128>>>(x);
+}
 
 SCENARIO(stream_race) {
   hipStream_t a, b;

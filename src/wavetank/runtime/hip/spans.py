@@ -49,7 +49,7 @@ def locate(hip: Hip, access: Access) -> Span:
         ordinal, mapping = loaded
         _check_size(access, hip.session.state(Variables).find(address) or mapping)
         return Span(address, mapping.host + address - mapping.start, mapping.owner, ordinal)
-    if _is_ours(address):
+    if arena.at(address):
         raise misuse.stray(access, hip.session.state(Frees), list(hip.allocations.all))
     return Span(address)
 
@@ -68,13 +68,9 @@ def locate_for_call(hip: Hip, access: Access, *, in_graph: bool = False) -> Span
 def allocation_for_call(hip: Hip, address: int) -> Allocation | None:
     """A graph's memory comes and goes as its launches run, so it is found even while it is gone."""
     found = hip.allocations.find(address)
-    if found or not _is_ours(address):
+    if found or not arena.at(address):
         return found
     return next((each for each in hip.runtime.graph_memory if 0 <= address - each.start < each.size), None)
-
-
-def _is_ours(address: int) -> bool:
-    return arena.START <= address < arena.START + arena.SIZE
 
 
 def _in_allocation(hip: Hip, access: Access, allocation: Allocation) -> Span:

@@ -23,7 +23,7 @@ def _locate(state: Runtime, access: Access) -> int | None:
     address = access.address
     found = state.buffers.find(address) or state.mapping(address)
     if found is None:
-        if arena.START <= address < arena.START + arena.SIZE:
+        if arena.at(address):
             raise misuse.stray(access, state.session.state(Frees), state.buffers)
         return None
     if address + access.size > found.start + found.size:
