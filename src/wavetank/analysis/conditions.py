@@ -1,208 +1,223 @@
-"""What a path's branches say about scalar registers, gathered backwards to see if it can be taken."""
+"""What a path's branches say about the registers, gathered backwards to see whether a wave can take it."""
 
-import operator
-from collections.abc import Callable, Iterable
-from functools import reduce
-from itertools import permutations
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from functools import lru_cache, reduce
+from itertools import count, permutations
+from operator import or_
 from typing import NamedTuple
 
+from wavetank.analysis import symbolic
 from wavetank.analysis.blocks import Block
+from wavetank.analysis.known import State, destination
 from wavetank.analysis.modes import VSKIP
-from wavetank.isa.instruction import EXEC, SCALARS, SCC, VCC, Instruction, Kind, Operand
+from wavetank.analysis.satisfy import satisfiable
+from wavetank.analysis.terms import Node, Op, Term, free, make, members, negate, substitute
+from wavetank.isa.instruction import EXEC, SCC, VCC, Instruction, Kind, Operand
 
-_WORD = 0xFFFF_FFFF
-_SIGN = 1 << 31
-_DECIDING = ~(-1 << SCALARS) & ~(3 << EXEC)
-_RELATIONS: dict[str, Callable[[int, int], bool]] = {
-    **{name: getattr(operator, name) for name in ("eq", "lt", "le", "gt", "ge")},
-    "lg": operator.ne,
-    "bit": lambda value, position: bool(value >> (position & 31) & 1),
-}
-_COMPARES = {
-    f"s_{form}_{relation}_{kind}32": (relation, kind == "i")
-    for form in ("cmp", "cmpk")
-    for relation in _RELATIONS
-    for kind in "iu"
-}
-_BIT_TESTS = {"s_bitcmp0_b32": False, "s_bitcmp1_b32": True}
-# The register that each branch tests, and whether it is taken when that is not zero.
-_BRANCHES = {
-    "s_cbranch_scc0": (SCC, False),
-    "s_cbranch_scc1": (SCC, True),
-    "s_cbranch_vccz": (VCC, False),
-    "s_cbranch_vccnz": (VCC, True),
-}
+_LARGEST_TERM = 64
+_MOST_VARIABLES = 10  # in tests that are tied together, before only the essential ones are kept
+_WAYS = 4  # sets of conditions with which a search enters one block, before it widens them
 # Compilers keep a uniform flag as a mask of all lanes or none, and branch on its lanes that are on.
-_FLAGS = {"s_and_b32": True, "s_and_b64": True, "s_andn2_b32": False, "s_andn2_b64": False}
+_FLAG_TESTS = frozenset({"s_and_b32", "s_and_b64", "s_andn2_b32", "s_andn2_b64"})
 
 
 class Test(NamedTuple):
-    """That a register's relation to a number, or to another register, holds or does not."""
-
-    register: int
-    relation: str
-    signed: bool
-    number: int
-    other: int | None
-    holds: bool
-    doubts: bool = False  # whether it casts doubt on the path to find it tied up with another such test
-
-    def passes(self, value: int, other: int | None = None) -> bool:
-        flip = _SIGN * self.signed
-        other = self.number if other is None else other
-        return _RELATIONS[self.relation](value ^ flip, other ^ flip) == self.holds
-
-    @property
-    def registers(self) -> int:
-        return 1 << self.register | (0 if self.other is None else 1 << self.other)
+    term: Node  # must not be zero
+    # Whether the path is in doubt if this test cannot be shown to agree with the others that are essential.
+    # One that is not can only rule the path out.
+    essential: bool
 
 
 class Conditions(NamedTuple):
-    """What must be so at the start of a path for a wave to take it."""
+    """What must be so at the start of a path. Methods give None for a path that no wave can take."""
 
     tests: frozenset[Test] = frozenset()
-    vague: tuple[int, ...] = ()  # for each test that could not be followed, the registers that decide it
+    doubtful: bool = False  # the essential tests may contradict each other, in a way that was not followed
 
     @property
     def registers(self) -> int:
-        return reduce(operator.or_, [*self.vague, *(test.registers for test in self.tests)], 0)
+        return reduce(or_, (test.term.registers for test in self.tests), 0)
 
-    @property
-    def entangled(self) -> bool:
-        """Whether two tests depend on one register, in ways that may or may not contradict each other."""
-        seen = 0
-        subjects = {test.registers for test in self.tests if test.doubts}
-        for registers in (*self.vague, *subjects):
-            if seen & registers:
-                return True
-            seen |= registers
-        return False
+    def adding(self, term: Term, *, essential: bool) -> "Conditions | None":
+        return self._with(self.tests, [(term, essential)])
 
-    def adding(self, test: Test) -> "Conditions | None":
-        tests = self.tests | {test}
-        return Conditions(tests, self.vague) if _possible(tests) else None
-
-    def before(self, instruction: Instruction) -> "Conditions | None":
-        """For the path that starts one instruction earlier. None if no wave can take that."""
-        writes, sources = instruction.writes, instruction.reads & _DECIDING
-        if "load" in instruction.opcode.traits:  # inputs are taken to be independent of each other
-            sources = 0
-        tests = {test for test in self.tests if not test.registers & writes}
-        vague = [each & ~writes | sources if each & writes else each for each in self.vague]
-        for test in self.tests - tests:
-            earlier = _through(instruction, test)
-            if earlier is False:
-                return None
-            if isinstance(earlier, Test):
-                tests.add(earlier._replace(doubts=test.doubts))
-            elif earlier is None and test.doubts:
-                vague.append(test.registers & ~writes | sources)
-        return Conditions(frozenset(tests), tuple(filter(None, vague))) if _possible(tests) else None
-
-
-def _nonzero(register: int, holds: bool) -> Test:
-    return Test(register, "lg", False, 0, None, holds)
-
-
-def _number(operand: Operand) -> int | None:
-    return operand.value & _WORD if operand.kind in (Kind.CONSTANT, Kind.LITERAL) else None
-
-
-def _compared(instruction: Instruction, relation: str, signed: bool, holds: bool) -> Test | None:
-    first, second = instruction.operands["src0"], instruction.operands.get("src1")
-    if first.kind is not Kind.SCALAR:
-        return None
-    if second is None:
-        number = instruction.fields["imm"] & 0xFFFF
-        return Test(
-            first.index, relation, signed, number - (number >> 15 << 16) * signed & _WORD, None, holds
+    def before(self, address: int, instruction: Instruction) -> "Conditions | None":
+        """For the path that starts one instruction earlier."""
+        registers = self.registers
+        earlier = self.replacing(
+            registers & symbolic.clobbered(instruction), address, symbolic.results[instruction]
         )
-    if second.kind is Kind.SCALAR:
-        return Test(first.index, relation, signed, 0, second.index, holds)
-    constant = _number(second)
-    return None if constant is None else Test(first.index, relation, signed, constant, None, holds)
+        if earlier is not None and registers >> VCC & 1 and _tests_flag(instruction):
+            return earlier.adding(symbolic.any_bit(instruction.reads & 3 << EXEC), essential=False)
+        return earlier
+
+    def replacing(self, registers: int, address: int, values: Mapping[int, Term]) -> "Conditions | None":
+        """Before what writes these registers at an address. Those that `values` lacks get new inputs."""
+        changed = [test for test in self.tests if test.term.registers & registers]
+        if not changed:
+            return self
+        terms = {
+            each: values[each] if each in values else self._input(address, each)
+            for each in members(registers)
+        }
+        new = [(substitute(test.term, terms, registers), test.essential) for test in changed]
+        return self._with(self.tests.difference(changed), new)
+
+    def given(self, state: State) -> "Conditions | None":
+        """At the start of a block, where this is known to hold."""
+        found = self.replacing(self.registers & state.registers, 0, state.values)
+        for mask in state.nonzero:
+            if found is not None and mask & found.registers:
+                fact = symbolic.any_bit(mask)
+                if found.adding(fact, essential=False) is None:
+                    return None
+                found = found._replace(tests=frozenset(test for test in found.tests if test.term is not fact))
+        return found
+
+    def _input(self, address: int, register: int) -> Node:
+        """In a loop, each round's input is another."""
+        labels = ((address, register, number) for number in count())
+        return free(next(each for each in labels if all(each not in test.term.leaves for test in self.tests)))
+
+    def _with(self, kept: frozenset[Test], new: Iterable[tuple[Term, bool]]) -> "Conditions | None":
+        added = set()
+        doubtful = self.doubtful
+        for term, essential in new:
+            if term == 0:
+                return None
+            if isinstance(term, Node) and term.size <= _LARGEST_TERM:
+                added.add(Test(term, essential))
+            elif isinstance(term, Node):
+                doubtful |= essential
+
+        tests = set(kept | added)
+        for group in _groups(tests, added):
+            if len(set().union(*(_variables(test.term) for test in group))) > _MOST_VARIABLES:
+                spare = {test for test in group if not test.essential}
+                tests -= spare
+                group -= spare
+            terms = frozenset(test.term for test in group)
+            verdict = satisfiable(terms)
+            if verdict is False:
+                return None
+            essentials = frozenset(test.term for test in group if test.essential)
+            doubtful = doubtful or _entangled(essentials) or (verdict is None and not satisfiable(essentials))
+            if verdict is None or not any(term.registers for term in terms):  # no more can be learnt
+                tests -= group
+        return Conditions(frozenset(tests), doubtful)
 
 
-def on_edge(block: Block, successor: Block) -> Test | None:
+def _tests_flag(instruction: Instruction) -> bool:
+    """Such a branch is there only where some lane is on."""
+    if instruction.opcode.operation not in _FLAG_TESTS or not instruction.writes >> VCC & 1:
+        return False
+    source = instruction.operands["src0"]
+    return source.kind is Kind.SCALAR and source.index == EXEC
+
+
+def _groups(tests: Iterable[Test], seeds: Iterable[Test]) -> Iterator[set[Test]]:
+    """Each seed with the tests that are tied to it by their variables."""
+    left = set(tests)
+    for seed in seeds:
+        if seed in left:
+            group = {seed}
+            leaves = seed.term.leaves
+            while more := {test for test in left - group if not leaves.isdisjoint(test.term.leaves)}:
+                group |= more
+                leaves = leaves.union(*(test.term.leaves for test in more))
+            left -= group
+            yield group
+
+
+@lru_cache(maxsize=1 << 12)
+def _variables(term: Term) -> frozenset[Node]:
+    """What the solver takes to be free."""
+    if isinstance(term, int):
+        return frozenset()
+    if term.op in (Op.REGISTER, Op.INPUT, Op.UNKNOWN, Op.LANES):
+        return frozenset({term})
+    return frozenset().union(*map(_variables, term.args))
+
+
+@lru_cache(maxsize=1 << 12)
+def _entangled(terms: frozenset[Node]) -> bool:
+    """Whether a value that was not followed depends only on constants, or on what another test looks at."""
+    variables = [_variables(term) for term in terms]
+    if any(not variable.leaves for each in variables for variable in each):
+        return True
+    return any(
+        _source(unknown) != _source(other) and not unknown.leaves.isdisjoint(other.leaves)
+        for first, second in permutations(variables, 2)
+        for unknown in first - second
+        for other in second
+        if unknown.args
+    )
+
+
+def _source(variable: Node) -> Hashable:
+    """The same for each word of one result."""
+    return variable.args, variable.label[0] if isinstance(variable.label, tuple) else None
+
+
+class Ways:
+    """The conditions with which a search has entered one block, each with a rank. Higher ranks go further.
+
+    After a few, it goes on with only what they have in common, so that every search ends.
+    """
+
+    def __init__(self) -> None:
+        self._ranks: dict[frozenset[Test], int] = {}
+
+    def enter(self, conditions: Conditions, rank: int = 0) -> Conditions | None:
+        """What to go on with. None if an earlier way covers this one."""
+        implied = _implied(conditions.tests)
+        if any(tests <= implied and best >= rank for tests, best in self._ranks.items()):
+            return None
+        if conditions.tests not in self._ranks and len(self._ranks) >= _WAYS:
+            common = implied.intersection(*map(_implied, self._ranks))
+            conditions = conditions._replace(tests=common)
+        self._ranks[conditions.tests] = rank
+        return conditions
+
+
+def _implied(tests: frozenset[Test]) -> frozenset[Test]:
+    """With the parity of each value that is known, which outlasts the rounds of a loop unrolled by two."""
+    parities = set()
+    for term, essential in tests:
+        if term.op is Op.EQUAL and isinstance(number := term.args[1], int):
+            parity = make(Op.EQUAL, make(Op.AND, term.args[0], 1), number & 1)
+            if isinstance(parity, Node):
+                parities.add(Test(parity, essential))
+    return tests | parities
+
+
+def on_branch(block: Block, address: int) -> Term:
+    """What must be so for the branch that ends a block to lead to this address."""
+    test = symbolic.tested(block.instructions[-1])
+    if test is None or destination(block, taken=True) == block.end:
+        return 1
+    registers, taken_if_set = test
+    is_set = symbolic.any_bit(registers)
+    return is_set if taken_if_set == (address != block.end) else negate(is_set)
+
+
+def on_edge(block: Block, successor: Block) -> Term:
     """What must be so for a block to lead to this one of its successors."""
     last = block.instructions[-1]
-    if len(block.successors) != 2 or block.successors[0] is block.successors[1]:
-        return None
     if last.opcode.operation == "s_setvskip":
-        return _compared(last, "bit", False, bool(successor.mode & VSKIP))
-    if last.opcode.operation in _BRANCHES:
-        register, nonzero = _BRANCHES[last.opcode.operation]
-        return _nonzero(register, nonzero == (successor is block.successors[1]))
-    return None
+        skips = symbolic.bit_is_set(last)
+        return skips if successor.mode & VSKIP else negate(skips)
+    return on_branch(block, successor.address)
 
 
 def outcome(
     compare: Instruction, branch: Instruction, number: Callable[[Operand], int | None]
 ) -> bool | None:
-    """Whether a branch straight after a comparison with a constant is taken, if `number` can tell."""
-    register, when = _BRANCHES.get(branch.opcode.operation, (None, False))
-    test = _through(compare, _nonzero(SCC, when)) if register == SCC else None
-    if not isinstance(test, Test) or test.other is not None or compare.opcode.operation not in _COMPARES:
+    """Whether a branch straight after a comparison is taken, if `number` can tell what is compared."""
+    test, flag = symbolic.tested(branch), symbolic.results[compare].get(SCC)
+    if test is None or test[0] != 1 << SCC or flag is None or "compare" not in compare.opcode.traits:
         return None
-    value = number(compare.operands["src0"])
-    return None if value is None else test.passes(value)
-
-
-def _through(instruction: Instruction, test: Test) -> Test | bool | None:
-    """A test of a result as one of a source. True or False if it is settled, None if it is lost."""
-    operation, operands = instruction.opcode.operation, instruction.operands
-    if test.other is not None:
-        return None
-    if test.register == SCC:
-        if operation in _COMPARES:
-            return _compared(instruction, *_COMPARES[operation], test.holds)
-        if operation in _BIT_TESTS:
-            return _compared(instruction, "bit", False, test.holds == _BIT_TESTS[operation])
-        if operation == "s_and_b32":
-            for value, mask in permutations((operands["src0"], operands["src1"])):
-                if value.kind is Kind.SCALAR and (bits := _number(mask) or 0).bit_count() == 1:
-                    return Test(value.index, "bit", False, bits.bit_length() - 1, None, test.holds)
-        return None
-    if "sdst" not in operands or operands["sdst"].index != test.register or "src0" not in operands:
-        return None
-    first = operands["src0"]
-    if operation in ("s_mov_b32", "s_mov_b64"):
-        if (number := _number(first)) is not None:
-            return test.passes(number)
-        return test._replace(register=first.index) if first.kind is Kind.SCALAR else None
-    if operation in ("s_cselect_b32", "s_cselect_b64"):
-        outcomes = [test.passes(n) for role in ("src0", "src1") if (n := _number(operands[role])) is not None]
-        return (
-            (_nonzero(SCC, outcomes[0]) if len(set(outcomes)) == 2 else any(outcomes))
-            if outcomes[1:]
-            else None
-        )
-    if operation in _FLAGS and test[:-1] == _nonzero(VCC, test.holds)[:-1] and first.registers >> EXEC & 1:
-        flag = operands["src1"]
-        return _nonzero(flag.index, test.holds == _FLAGS[operation]) if flag.kind is Kind.SCALAR else None
-    return None
-
-
-def _groups(tests: Iterable[Test]) -> dict[tuple[int, int | None, int | None], list[Test]]:
-    """Those about the same thing: a register's value, one of its bits, or its order beside another."""
-    groups: dict[tuple[int, int | None, int | None], list[Test]] = {}
-    for test in tests:
-        bit = test.number if test.relation == "bit" else None
-        groups.setdefault((test.register, test.other, bit), []).append(test)
-    return groups
-
-
-def _possible(tests: Iterable[Test]) -> bool:
-    """False only if no values pass them all."""
-    for (_, other, bit), group in _groups(tests).items():
-        if len(group) == 1:
-            continue
-        # Outcomes change only beside the numbers in the tests, and where signed and unsigned orders wrap.
-        edges = {0, _SIGN} | {test.number for test in group}
-        values = (
-            {0, _WORD} if bit is not None else {edge + step & _WORD for edge in edges for step in (-1, 0, 1)}
-        )
-        others: Iterable[int | None] = [None] if other is None else values
-        if not any(all(test.passes(a, b) for test in group) for a in values for b in others):
-            return False
-    return True
+    sources = (operand for operand in compare.operands.values() if operand.kind is Kind.SCALAR)
+    values = {operand.index: value for operand in sources if (value := number(operand)) is not None}
+    flag = substitute(flag, values, sum(1 << each for each in values))
+    return bool(flag) == test[1] if isinstance(flag, int) else None

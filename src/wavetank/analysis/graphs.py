@@ -75,9 +75,9 @@ class Program:
 class Graph:
     """All the code that a kernel can reach. Iterating gives (address, instruction) pairs."""
 
-    def __init__(self, program: Program, kernel: Kernel) -> None:
+    def __init__(self, program: Program, kernel: Kernel, root: Function | None = None) -> None:
         self.program, self.kernel, self.target = program, kernel, program.target
-        self.root = program.function(kernel.start)
+        self.root = root or program.function(kernel.start)
         self.entry = self.root.entry
         self.functions = self.root.closure  # the kernel's own, then those that it is known to call
 

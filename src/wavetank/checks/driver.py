@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from wavetank.checks import wave_size
+from wavetank.checks import reachable, wave_size
 from wavetank.checks.subject import ObjectSubject, Settings, Subject, per_object
 from wavetank.findings import RULES, Error, Finding, Unanalysed
 from wavetank.findings.report import Report
@@ -64,12 +64,20 @@ def check_object(code: CodeObject, settings: Settings = DEFAULTS) -> Report:
     )
 
 
+def _on_possible_paths(subject: Subject) -> list[Finding]:
+    """Working out which way branches go takes time, so that waits until a rule has found something."""
+    findings = _run("check_kernel", subject)
+    if reachable.narrow(subject, findings):
+        findings = _run("check_kernel", subject)
+    return reachable.with_doubts(subject, findings)
+
+
 def check_kernel(subject: Subject) -> Report:
     """The rules about one kernel. The subject keeps its graph, for a caller that needs it too."""
-    findings = _run("check_kernel", subject)
+    findings = _on_possible_paths(subject)
     if not subject.settings.launching and (meant := wave_size.as_meant(subject, findings)):
         mismatch, subject = meant
-        findings = [mismatch, *(each for each in _run("check_kernel", subject) if each.rule != mismatch.rule)]
+        findings = [mismatch, *(each for each in _on_possible_paths(subject) if each.rule != mismatch.rule)]
     where: dict[str, Any] = {"target": subject.target.id, "kernel": subject.kernel.name}
     return Report(1, findings, list(dict.fromkeys(replace(entry, **where) for entry in subject.unanalysed)))
 

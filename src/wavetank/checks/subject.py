@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
@@ -48,6 +48,12 @@ def per_object(compute: Callable[[CodeObject], Shared]) -> Callable[[CodeObject]
     return get
 
 
+@per_object
+def _has_value_types(code: CodeObject) -> bool:
+    """Tensile's templates count spills too, but keep this key of an argument, which LLVM no longer writes."""
+    return any(b".value_type" in bytes(note.data) for note in code.metadata.notes)
+
+
 class ObjectSubject:
     """A code object, whose target may be unknown."""
 
@@ -73,10 +79,26 @@ class Subject:
         self.settings = settings or Settings()
         self.unanalysed: list[Unanalysed] = []
         self._shared: dict[object, Any] = {}
+        self._doubted: dict[tuple[str, int | None, str], Finding] = {}
 
     @cached_property
     def graph(self) -> analysis.Graph:
         return analysis.graph(self.code, self.kernel)
+
+    def use_graph(self, graph: analysis.Graph) -> None:
+        """Forgets all that was worked out from the one before."""
+        self.graph = graph
+        vars(self).pop("instructions", None)
+        self._shared.clear()
+        self.unanalysed.clear()
+
+    def note_doubt(self, warning: Finding, error: Finding) -> None:
+        self._doubted[warning.rule, warning.address, warning.message] = error
+
+    def if_met(self, finding: Finding) -> Finding:
+        """What a finding is once a wave has got there, which settles any doubt that one can."""
+        error = self._doubted.get((finding.rule, finding.address, finding.message))
+        return replace(error, file=finding.file) if error else finding
 
     @cached_property
     def instructions(self) -> set[Instruction]:
@@ -103,8 +125,9 @@ class Subject:
 
     @property
     def compiled(self) -> bool:
-        """Whether LLVM generated the kernel. It always counts spills, and hand-written metadata does not."""
-        return bool(self.kernel.metadata and self.kernel.metadata.sgpr_spill_count is not None)
+        """Whether LLVM generated the kernel. It counts spills, and most hand-written metadata does not."""
+        counts_spills = self.kernel.metadata and self.kernel.metadata.sgpr_spill_count is not None
+        return bool(counts_spills) and not _has_value_types(self.code)
 
     def shared(self, compute: Callable[["Subject"], Shared]) -> Shared:
         """`compute(self)`, worked out once however many rules ask."""

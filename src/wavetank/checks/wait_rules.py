@@ -60,6 +60,50 @@ OVERWRITE = Rule(
         "s_waitcnt lgkmcnt(0)",
     ),
 )
+OTHER_HALF = Rule(
+    id="wait-other-half",
+    severity="warning",
+    summary="A vector ALU instruction writes half of a VGPR while a load has yet to write the other half",
+    explanation="From gfx11 the halves of a VGPR are registers of their own, and the manuals ask for no wait "
+    "between them. But LLVM 22 waits here, as a 16-bit load can disturb the whole register on these chips. "
+    "Reading the other half, or loading it too, needs no wait.",
+    hardware="the write may be lost, depending on timing",
+    **_pair(
+        """
+        v_mov_b32 v0, 0
+        ds_load_u16_d16_hi v1, v0
+        {}
+        v_fma_mixlo_f16 v1, v0, v0, v0
+        """,
+        "s_nop 0",
+        "s_waitcnt lgkmcnt(0)",
+        target="gfx1100",
+        lds=4,
+    ),
+)
+CLEARING = Rule(
+    id="wait-clearing-read",
+    severity="note",
+    opt_in=True,
+    summary="Hand-written code clears a register with an LDS read, and leaves time in place of a wait",
+    explanation="An LDS read from beyond LDS gives zero, and Tensile clears its accumulators that way. Where "
+    "a product has no terms, it reads them with no wait. That is a wait-missing error unless LDS's usual "
+    "latency has passed on every path.",
+    **_pair(
+        """
+        v_mov_b32 v0, 0xf00000
+        ds_read_b32 v1, v0
+        .rept 32
+        v_mov_b32 v2, 0
+        .endr
+        {}
+        v_mov_b32 v2, v1
+        """,
+        "s_nop 0",
+        "s_waitcnt lgkmcnt(0)",
+        metadata={".sgpr_spill_count": None},
+    ),
+)
 COPY = Rule(
     id="wait-lds-dma",
     severity="error",

@@ -48,34 +48,41 @@ _LOW, _HIGH, _BOTH = 1, 2, 3
 _SDWA_PARTS = (_LOW, _LOW, _HIGH, _HIGH, _LOW, _HIGH, _BOTH)  # four bytes, two words, the dword
 _PRESERVE = 2  # of SDWA's dst_unused
 _PACKED_HALVES = ("v2b16", "v2f16", "v2bf16")
+_VECTOR_MEMORY = ("flat", "global", "scratch", "buffer")
 _MIX_HIGH = ("v_mad_mixhi_f16", "v_fma_mixhi_f16", "v_fma_mixhi_bf16")
 
 
-def _memory_parts() -> dict[str, int]:
-    """For each load and store of less than a dword, the half that its last data register uses."""
-    parts = {}
-    for space in ("flat", "global", "scratch", "buffer"):
+def _partial_loads() -> dict[str, int]:
+    parts = {"buffer_load_format_d16_hi_x": _HIGH}
+    for space in _VECTOR_MEMORY:
         for size in ("ubyte", "sbyte", "short"):
             parts[f"{space}_load_{size}_d16"] = _LOW
             parts[f"{space}_load_{size}_d16_hi"] = _HIGH
-        for size in ("byte", "short"):
-            parts[f"{space}_store_{size}"] = _LOW
-            parts[f"{space}_store_{size}_d16_hi"] = _HIGH
     for size in ("u8", "i8", "u16"):
         parts[f"ds_read_{size}_d16"] = _LOW
         parts[f"ds_read_{size}_d16_hi"] = _HIGH
-    for size in ("b8", "b16"):
-        parts[f"ds_write_{size}"] = _LOW
-        parts[f"ds_write_{size}_d16_hi"] = _HIGH
-    for verb in ("load", "store"):
-        parts[f"buffer_{verb}_format_d16_hi_x"] = _HIGH
-        for space in ("buffer", "tbuffer"):
-            for components in ("x", "xyz"):
-                parts[f"{space}_{verb}_format_d16_{components}"] = _LOW
+    for space in ("buffer", "tbuffer"):
+        parts[f"{space}_load_format_d16_x"] = parts[f"{space}_load_format_d16_xyz"] = _LOW
     return parts
 
 
-_MEMORY_PARTS = _memory_parts()
+def _partial_stores() -> dict[str, int]:
+    parts = {"buffer_store_format_d16_hi_x": _HIGH}
+    for space in _VECTOR_MEMORY:
+        for size in ("byte", "short"):
+            parts[f"{space}_store_{size}"] = _LOW
+            parts[f"{space}_store_{size}_d16_hi"] = _HIGH
+    for size in ("b8", "b16"):
+        parts[f"ds_write_{size}"] = _LOW
+        parts[f"ds_write_{size}_d16_hi"] = _HIGH
+    for space in ("buffer", "tbuffer"):
+        parts[f"{space}_store_format_d16_x"] = parts[f"{space}_store_format_d16_xyz"] = _LOW
+    return parts
+
+
+# The operations that use only half of their last data register, and which half.
+HALF_LOADS = _partial_loads()
+_HALF_STORES = _partial_stores()
 
 
 def loads_keep_other_half(target: Target) -> bool:
@@ -134,7 +141,7 @@ def _named_part(operand: Operand) -> int:
 def _read_part(instruction: Instruction, role: str) -> int:
     opcode, fields, operand = instruction.opcode, instruction.fields, instruction.operands[role]
     if role == "data":
-        return _MEMORY_PARTS.get(opcode.operation, _BOTH)
+        return _HALF_STORES.get(opcode.operation, _BOTH)
     if role not in ("src0", "src1", "src2") or "matrix" in opcode.traits:
         return _named_part(operand)
     selected = _SDWA_PARTS[fields.get(f"{role}_sel", -1)]
@@ -153,9 +160,9 @@ def _read_part(instruction: Instruction, role: str) -> int:
 
 def _written_part(instruction: Instruction, target: Target) -> int:
     opcode, fields, vdst = instruction.opcode, instruction.fields, instruction.operands["vdst"]
-    if opcode.operation in _MEMORY_PARTS:
+    if opcode.operation in HALF_LOADS:
         keeps = loads_keep_other_half(target) and not target.has("unpacked-d16-vmem")
-        return _MEMORY_PARTS[opcode.operation] if keeps else _BOTH
+        return HALF_LOADS[opcode.operation] if keeps else _BOTH
     if instruction.extension == "sdwa":
         return _SDWA_PARTS[fields.get("dst_sel", -1)] if fields.get("dst_unused") == _PRESERVE else _BOTH
     if opcode.operation in _MIX_HIGH:

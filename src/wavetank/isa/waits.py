@@ -102,9 +102,18 @@ class Counters:
         )
         return self.queues[-1]
 
-    def events(self, instruction: Instruction) -> list[Event]:
-        """The queues that an instruction joins, with the registers that are unsafe until it has left them."""
-        traits, results, sources = instruction.opcode.traits, instruction.writes, instruction.reads
+    @property
+    def flat_loads(self) -> Queue:
+        """Where a flat load is counted as a vector load."""
+        return self._flat[0]
+
+    def events(self, instruction: Instruction, registers: tuple[int, int] | None = None) -> list[Event]:
+        """The queues that an instruction joins, with the registers that are unsafe until it has left them.
+
+        `registers` stands for its inputs and its results.
+        """
+        traits = instruction.opcode.traits
+        sources, results = registers or (instruction.reads & ~instruction.merges, instruction.writes)
         if traits.isdisjoint(self.limits):
             return []
         if "vmem" in traits:
@@ -119,7 +128,7 @@ class Counters:
             found = [Event(self._other_queue(instruction), results)]
         if "xcnt" in traits:
             queue = self.vector_replays if "vmem" in traits else self.scalar_replays
-            found.append(Event(queue, sources & ~instruction.merges))
+            found.append(Event(queue, sources))
         return found
 
     def _vector_queues(self, traits: frozenset[str]) -> list[Queue]:

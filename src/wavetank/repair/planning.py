@@ -72,7 +72,7 @@ def _mend(subject: Subject, patches: Patches, options: Options) -> None:
 
 
 def _has_fault(subject: Subject) -> bool:
-    return any(not case.excuse for case in Review(subject).reported) or any(
+    return any(not (case.excuse or case.other_lanes) for case in Review(subject).reported) or any(
         not found.doubt and not found.cure.after for found in hazards.violations(subject.graph)
     )
 

@@ -1,15 +1,21 @@
-"""Brings the static rules to bear on a launch. A kernel that passes them is not instrumented at all."""
+"""Brings the static rules to bear on a launch. A kernel that passes them is not instrumented at all.
 
-from collections.abc import Container
+A finding about a place in the code is reported only when a wave meets it. One about the kernel as a whole is
+reported with every launch, unless it is a warning of something that does no harm.
+"""
+
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field, replace
 from weakref import WeakKeyDictionary
 
-from wavetank.checks import Settings, Subject, check_kernel, check_object
+from wavetank.checks import Settings, Subject, check_kernel, check_object, wait_rules
 from wavetank.checks.elf_contents import UNDEFINED
+from wavetank.checks.wait_cases import Case
 from wavetank.checks.waits import Review
 from wavetank.devices import Model
 from wavetank.findings import RULES, Finding
 from wavetank.findings.policy import Policy
+from wavetank.findings.selection import Selection
 from wavetank.jit.instrumentation import Hook
 from wavetank.objects import CodeObject, Kernel
 from wavetank.sanitizers.hazards import watch_hazards
@@ -20,6 +26,8 @@ from wavetank.sanitizers.waits import WaitWatch
 # HIP needs metadata, but a launch that lays out its own arguments does not. Nor does the loader need
 # dynamic symbols, by default.
 _DISPENSABLE = frozenset({"elf-no-metadata", "elf-no-dynamic-symbols"})
+_COUNTER_RULES = (wait_rules.OVERFLOW.id, wait_rules.FULL.id)
+_NOT_FOLLOWED = "a wave got here, but the kernel has too many faults to follow the path that it took"
 _DEFAULT = Policy()
 
 _of_objects: WeakKeyDictionary[CodeObject, dict[Settings, list[Finding]]] = WeakKeyDictionary()
@@ -43,7 +51,8 @@ def prepare(
     file: str | None = None,
 ) -> Prepared:
     """`defined` has the symbols that the program has given the loader. `file` is what findings call it."""
-    settings = Settings(device, opted_in=policy.selection.opted_in, launching=True)
+    selection = policy.selection
+    settings = Settings(device, opted_in=selection.opted_in, launching=True)
     known = _of_objects.setdefault(code, {})
     if settings not in known:
         known[settings] = check_object(code, settings).findings
@@ -58,46 +67,99 @@ def prepare(
         for finding in of_object + check_kernel(subject).findings
         if not (finding.rule == UNDEFINED.id and finding.details.get("symbol") in defined)
     ]
+    # A baseline holds findings as `check` reports them. The selection is of what a run would report.
+    new = policy.baseline.new(findings) if policy.baseline else findings
+
     prepared = Prepared()
     on_paths = []
-    for finding in policy.wanted(findings):
+    for finding in (subject.if_met(each) for each in new if not _is_conflict(each)):
         rule = RULES[finding.rule]
-        if finding.severity != "error":
-            prepared.findings.append(finding)
-        elif finding.rule in _DISPENSABLE:
-            prepared.findings.append(replace(finding, severity="warning"))
+        if not selection.wants(finding) or not (_does_harm(finding) or _is_asked_for(finding, selection)):
+            continue
+        if finding.rule in _DISPENSABLE:
+            prepared.findings.append(selection.raised(replace(finding, severity="warning")))
         elif finding.address is not None and not rule.whole_kernel:
             on_paths.append(finding)
-        elif rule.fatal or policy.stop_at_first_error:
+        elif finding.severity == "error" and (rule.fatal or policy.stop_at_first_error):
             prepared.refusals.append(finding)
         else:
-            prepared.findings.append(finding)
-    doubtful = any(RULES[each.rule].family == "wait" for each in prepared.findings)
-    if not prepared.refusals and (on_paths or doubtful):
-        _instrument(subject, on_paths, prepared)
-    prepared.findings = [policy.selection.raised(finding) for finding in prepared.findings]
+            prepared.findings.append(selection.raised(finding))
+
+    conflicts = []
+    if any(map(_is_conflict, new)):
+        accepted = set(map(_kind, findings)) - set(map(_kind, new))
+        conflicts = list(_conflicts(subject.shared(Review), selection, accepted, file))
+    if not prepared.refusals and (on_paths or conflicts):
+        _instrument(subject, [selection.raised(finding) for finding in on_paths], conflicts, prepared)
     return prepared
 
 
-def _instrument(subject: Subject, errors: list[Finding], prepared: Prepared) -> None:
+def _is_conflict(finding: Finding) -> bool:
+    return RULES[finding.rule].family == "wait" and finding.rule not in _COUNTER_RULES
+
+
+def _kind(finding: Finding) -> tuple[str, str]:
+    return finding.rule, finding.severity
+
+
+def _does_harm(finding: Finding) -> bool:
+    """A warning about something that works has no effect on hardware to tell of, or not its rule's."""
+    rule = RULES[finding.rule]
+    if finding.severity != "warning":
+        return finding.severity == "error"
+    if rule.family == "hazard":
+        return True
+    return rule.id not in _COUNTER_RULES and rule.hardware is not None and finding.hardware == rule.hardware
+
+
+def _is_asked_for(finding: Finding, selection: Selection) -> bool:
+    named = finding.rule in selection.select or finding.rule in selection.opted_in
+    return named or selection.raised(finding).severity == "error"
+
+
+def _conflicts(
+    review: Review, selection: Selection, accepted: set[tuple[str, str]], file: str | None
+) -> Iterator[tuple[Case, Finding]]:
+    """All to watch for. `check` leaves out those that another's cure would cure, but a wave can meet them."""
+    first = {case.conflict.address for case in review.reported}
+    cases = review.cases(review.waits.conflicts())
+    for case in sorted(cases, key=lambda case: case.conflict.address not in first):
+        if (case.rule.id, case.severity) in accepted:
+            continue
+        finding = replace(review.finding(case, met=True), file=file)
+        harmless = case.excuse and case.excuse.harmless
+        if selection.wants(finding) and (not harmless or _is_asked_for(finding, selection)):
+            yield case, selection.raised(finding)
+
+
+def _instrument(
+    subject: Subject, findings: list[Finding], conflicts: list[tuple[Case, Finding]], prepared: Prepared
+) -> None:
+    """Errors take their slots first."""
     slots = Slots()
-    wanted = {finding.rule for finding in errors + prepared.findings}
-    waits, paths = WaitWatch(subject.shared(Review), slots, wanted), PathWatch(slots)
+    waits = WaitWatch(subject.shared(Review), slots)
+    paths = PathWatch(slots)
+    unwatched = waits.add(each for each in conflicts if each[1].severity == "error")
+
     hazards = []
-    for finding in errors:
-        family, address, target = RULES[finding.rule].family, finding.address, finding.details.get("target")
+    for finding in findings:
+        address, target = finding.address, finding.details.get("target")
         assert address is not None
         instruction = subject.instruction(address)
-        if family == "hazard":
+        if RULES[finding.rule].family == "hazard":
             hazards.append(finding)
         elif isinstance(target, int) and instruction and "conditional" in instruction.opcode.traits:
             paths.add_path([(address, 0), (target, 1)], finding)
-        elif family != "wait":
+        else:
             paths.add_place(address, finding)
     if hazards:
         watch_hazards(subject.graph, hazards, paths)
+    waits.add(each for each in conflicts if each[1].severity != "error")
+
+    # An error that a wave can surely meet stays one.
+    certain = [finding for case, finding in conflicts if case in unwatched and case.severity == "error"]
+    for finding in dict.fromkeys(certain + paths.unwatched):
+        if finding.severity == "error" and finding.address is not None:
+            paths.add_place(finding.address, replace(finding, notes=(*finding.notes, _NOT_FOLLOWED)))
     prepared.hooks = [hook for hook in (waits, paths) if hook]
     prepared.slots = list(slots.names.values())
-    for finding in dict.fromkeys(waits.unwatched + paths.unwatched):
-        message = f"{finding.message} (the kernel has too many faults to see whether a wave meets this one)"
-        prepared.findings.append(replace(finding, severity="warning", message=message))

@@ -1,19 +1,34 @@
 """The one wait model, which `check`, runs and `fix` share. docs/waits.md describes it."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection
 from functools import cached_property
+from itertools import starmap
 
+from wavetank.analysis.blocks import Block
 from wavetank.analysis.graphs import Graph
+from wavetank.analysis.memo import Memo
+from wavetank.analysis.reach import Reach
 from wavetank.analysis.waits.copies import copy_effects
 from wavetank.analysis.waits.depth import UNBOUNDED, Depth, depth
-from wavetank.analysis.waits.effects import FIRST_COPY, LDS_STORE, Effect, effects
+from wavetank.analysis.waits.effects import Effect, effects
 from wavetank.analysis.waits.elapsed import least_cycles
 from wavetank.analysis.waits.pending import Conflict, Flow, Summary, weakest
 from wavetank.analysis.waits.witness import Search, Witness
+from wavetank.analysis.waits.zones import FIRST_COPY, LDS_STORE
+from wavetank.isa.halves import HALF_LOADS
 from wavetank.isa.instruction import Instruction
-from wavetank.isa.waits import counters
+from wavetank.isa.waits import Queue, counters
 
 __all__ = ["FIRST_COPY", "LDS_STORE", "UNBOUNDED", "Conflict", "Depth", "Waits", "Witness", "weakest"]
+
+
+def _loads_halves(graph: Graph) -> bool:
+    """Before true16, LLVM waits for a whole register, and no manual says that half of one would do."""
+    if not graph.target.has("true16"):
+        return False
+    functions = (*graph.functions, *graph.possible_callees)
+    return any(opcode.operation in HALF_LOADS for function in functions for opcode in function.opcodes)
 
 
 class Waits:
@@ -21,14 +36,16 @@ class Waits:
         """`before_barriers` picks operations that must finish before a barrier, as LDS stores always must."""
         self.graph = graph
         self.counters = counters(graph.target, split_groups=bool(graph.kernel.descriptor["tg_split"]))
-        self._effects = effects(self.counters)
+        self._effects = effects(self.counters, _loads_halves(graph))
         self._special = copy_effects(graph, self._effects)
         for address, instruction in graph if before_barriers else ():
             if before_barriers and before_barriers(instruction):
                 effect = self.effect(address, instruction)
                 first = [each._replace(registers=each.registers | LDS_STORE) for each in effect.events[:1]]
                 self._special[address] = effect._replace(events=(*first, *effect.events[1:]))
-        self._search = Search(graph, self.effect)
+        self._reach = Reach(graph)
+        self._search = Search(graph, self.effect, self._reach)
+        self._uses: Memo[Queue, tuple[dict[Block, int], set[Block]]] = Memo(self._find_uses)
         self._witnesses: dict[tuple[object, ...], Witness | None] = {}
 
     @cached_property
@@ -75,6 +92,33 @@ class Waits:
             self._witnesses[key] = self._search.witness(conflict)
         return self._witnesses[key]
 
+    def in_flight(self, queue: Queue, registers: int) -> set[Block]:
+        """The blocks in which one of a queue's operations on these registers may be in flight."""
+        issuers, drains = self._uses[queue]
+        found = {block for block, held in issuers.items() if held & registers}
+        leaving = list(found)
+        for block in leaving:
+            for successor in (*block.successors, *self.graph.successors(block)):
+                if successor not in found:
+                    found.add(successor)
+                    if successor not in drains:
+                        leaving.append(successor)
+        return found
+
+    def _find_uses(self, queue: Queue) -> tuple[dict[Block, int], set[Block]]:
+        """The registers of the operations that each block adds to a queue, and the blocks that empty it."""
+        issuers: dict[Block, int] = defaultdict(int)
+        drains = set()
+        for function in (*self.graph.functions, *self.graph.possible_callees):
+            for block in function.blocks:
+                for effect in starmap(self.effect, block):
+                    if (queue, 0) in effect.keeps:
+                        drains.add(block)
+                    for event in effect.events:
+                        if event.queue is queue:
+                            issuers[block] |= event.registers
+        return issuers, drains
+
     def outlasts(self, conflict: Conflict, cycles: int) -> bool:
         """Whether so many cycles pass, on every path, from the operation's issue to the conflict."""
         return least_cycles(conflict, self._effects, cycles) >= cycles
@@ -86,8 +130,11 @@ class Waits:
         """How full a counter can get, with all its operations or only those that load registers."""
         return depth(self.graph, self.counters, counter, lambda each: bool(each.writes) or not results_only)
 
+    def _has_lanes(self, block: Block, position: int) -> bool:
+        return self._reach.known(block.function).has_lanes(block, position)
+
     def _run(self, mended: Collection[int]) -> list[Summary]:
-        flow = Flow(self._effects, self._special, mended)
+        flow = Flow(self._effects, self._has_lanes, self._special, mended)
         found = [flow.run(function, {}) for function in (self.graph.root, *self.graph.possible_callees)]
         while flow.put_off:
             found.append(flow.run(flow.put_off.pop(), {}))

@@ -10,7 +10,8 @@ from wavetank.analysis.blocks import Block
 from wavetank.analysis.first_lane import Values, first_lane, value
 from wavetank.analysis.graphs import Graph
 from wavetank.analysis.memo import Memo
-from wavetank.analysis.waits.effects import FIRST_COPY, Effect, Effects
+from wavetank.analysis.waits.effects import Effect, Effects
+from wavetank.analysis.waits.zones import FIRST_COPY
 from wavetank.isa.instruction import EXEC, M0, Instruction, Opcode
 from wavetank.isa.waits import Event
 

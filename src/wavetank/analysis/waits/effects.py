@@ -5,15 +5,13 @@ from functools import cache
 from typing import NamedTuple
 
 from wavetank.analysis.memo import Memo
-from wavetank.isa.instruction import AGPR_BIT, SCALARS, Instruction, Opcode
+from wavetank.analysis.waits import zones
+from wavetank.analysis.waits.zones import IS_LOAD, IS_STORE, LDS_STORE
+from wavetank.isa.halves import Halves, halves
+from wavetank.isa.instruction import EXEC, Instruction, Opcode
 from wavetank.isa.waits import Counters, Event, Queue
 
-# Memory that an operation has yet to write is tracked like a register, in bits that no register has.
-LDS_STORE = 1 << SCALARS - 1
-FIRST_COPY = AGPR_BIT + 256  # from here on, a bit for each instruction that copies into LDS
-# These say which counter an operation under xcnt is also on.
-IS_LOAD, IS_STORE = LDS_STORE >> 1, LDS_STORE >> 2
-
+_ANY_LANE = frozenset({"v_readlane_b32", "v_readfirstlane_b32", "v_writelane_b32"})
 _ARRIVALS = frozenset({"s_barrier", "s_barrier_signal", "s_barrier_signal_isfirst"})
 
 Keeps = tuple[tuple[Queue, int], ...]  # how many of each queue's youngest operations may still be in flight
@@ -25,13 +23,24 @@ class Effect(NamedTuple):
     keeps: Keeps
     reads: int
     writes: int
-    follows: Queue | None  # it may overwrite what this queue holds, as it takes its turn there
+    follows: tuple[Queue, ...]  # it may overwrite what these hold, as its result arrives after theirs
     events: tuple[Event, ...]
 
 
+def is_masked(instruction: Instruction) -> bool:
+    """Whether it leaves registers and memory alone when EXEC is zero."""
+    opcode = instruction.opcode
+    if "matrix" in opcode.traits or "tensor" in opcode.traits or opcode.operation in _ANY_LANE:
+        return False
+    return bool(instruction.reads >> EXEC & 1) and "salu" not in opcode.traits
+
+
 class Effects:
-    def __init__(self, counters: Counters) -> None:
+    """With `by_halves`, a load of half of a VGPR leaves the other half free. That makes the sets larger."""
+
+    def __init__(self, counters: Counters, by_halves: bool = False) -> None:
         self.counters = counters
+        self._by_halves = by_halves
         self._loads_in_order = counters.target.has("vmem-write-vgpr-in-order")
         self.matters: Memo[Opcode, bool] = Memo(self._matters)  # if not, only its registers do
         self.plain: set[Opcode] = set()  # those seen so far that do not matter; the quickest to ask
@@ -63,11 +72,13 @@ class Effects:
 
     def _effect(self, instruction: Instruction) -> Effect:
         counters, opcode = self.counters, instruction.opcode
-        reads, traits = instruction.reads & ~instruction.merges, opcode.traits
+        traits = opcode.traits
+        reads, writes = self._needs(instruction)
         if not self.matters[opcode]:
             self.plain.add(opcode)
-            return Effect((), reads, instruction.writes, None, ())
-        events, follows = counters.events(instruction), None
+            return Effect((), reads, writes, (), ())
+        events = counters.events(instruction, self._holds(instruction))
+        follows: tuple[Queue, ...] = ()
         keeps = () if events else self.keeps(counters.waits(instruction))
         if opcode.operation == "s_barrier_wait":
             keeps = ((counters.barrier, 0),)
@@ -86,9 +97,30 @@ class Effects:
             queue = events[0].queue
             if queue is counters.lds and "store" in traits:
                 events[0] = Event(queue, events[0].registers | LDS_STORE)
-            if queue is counters.lds or (queue is counters.loads and self._loads_in_order):
-                follows = queue
-        return Effect(keeps, reads, instruction.writes, follows, tuple(events))
+            if queue is counters.lds:
+                follows = (queue,)
+            elif queue is counters.loads and self._loads_in_order:
+                # What a flat load gets from memory comes back by the same way.
+                follows = queue, counters.flat_loads
+        return Effect(keeps, reads, writes, follows, tuple(events))
+
+    def _holds(self, instruction: Instruction) -> tuple[int, int] | None:
+        """The halves that a memory operation has yet to read, and to write."""
+        if not self._by_halves:
+            return None
+        reads, writes = halves(instruction, self.counters.target)
+        return zones.pending(reads), zones.pending(writes)
+
+    def _needs(self, instruction: Instruction) -> tuple[int, int]:
+        """What must be out of flight for an instruction to read, and to write."""
+        if not self._by_halves:
+            return instruction.reads & ~instruction.merges, instruction.writes
+        target = self.counters.target
+        reads, writes = halves(instruction, target)
+        at_risk = writes
+        if "valu" in instruction.opcode.traits and target.has("d16-write-vgpr32"):
+            at_risk = Halves.whole(writes.registers)  # a load of the other half may undo the write
+        return zones.touched(reads), zones.touched(at_risk)
 
 
 effects = cache(Effects)

@@ -28,6 +28,7 @@ def least_cycles(conflict: Conflict, effects: Effects, most: int) -> int:
     Waits and barriers are taken to cost nothing, and a call or the start of a function ends a path.
     """
     turn = 1 if effects.counters.target.has("gfx10-insts") else 4
+    registers = conflict.whole_registers
     order, seen = count(), set()
     pending = [(0, next(order), conflict.block, conflict.position)]
     while pending:
@@ -42,8 +43,9 @@ def least_cycles(conflict: Conflict, effects: Effects, most: int) -> int:
             now += turn
             if unit:
                 now = next_start[unit] = max(now, next_start.get(unit, -most) + beats * turn)
-            if instruction.writes & conflict.registers and any(
-                event.queue is conflict.queue for event in effects.of[instruction].events
+            if instruction.writes & registers and any(
+                event.queue is conflict.queue and event.registers & conflict.registers
+                for event in effects.of[instruction].events
             ):
                 most = min(most, now)
             if now >= most:

@@ -1,6 +1,6 @@
 """Follows what is in flight along every path, and finds the instructions that do not wait for it."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import reduce
 from itertools import starmap, zip_longest
@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 from wavetank.analysis.blocks import Block, Exit, Function
 from wavetank.analysis.solver import solve
-from wavetank.analysis.waits.effects import IS_LOAD, IS_STORE, Effect, Effects
-from wavetank.isa.instruction import Instruction
+from wavetank.analysis.waits.effects import Effect, Effects, is_masked
+from wavetank.analysis.waits.zones import HALF_BITS, IS_LOAD, IS_STORE, VECTOR_BITS, whole
+from wavetank.isa.instruction import EXEC, Instruction
 from wavetank.isa.waits import Queue
 
 # For each queue that holds something, its operations' registers, youngest first. Where paths meet, an
@@ -18,6 +19,7 @@ from wavetank.isa.waits import Queue
 State = dict[Queue, tuple[int, ...]]
 
 _DEEPEST_CALL = 64
+_FIRST_HALF = HALF_BITS & -HALF_BITS
 
 
 class Conflict(NamedTuple):
@@ -26,13 +28,17 @@ class Conflict(NamedTuple):
     block: Block
     position: int  # in the block
     queue: Queue
-    registers: int
+    registers: int  # with the bits of the zones module
     wait: int  # the highest count of the queue's counter that is enough
     reads: bool  # False if it only overwrites them
 
     @property
     def address(self) -> int:
         return self.block.addresses[self.position]
+
+    @property
+    def whole_registers(self) -> int:
+        return whole(self.registers)
 
     @property
     def instruction(self) -> Instruction:
@@ -83,24 +89,34 @@ def _keep(state: State, queue: Queue, ages: tuple[int, ...]) -> None:
 
 
 def _held(state: State) -> tuple[int, int]:
-    """The registers that are yet to be written, and those that are yet to be read."""
+    """The registers that are yet to be written, and those that are yet to be read, whole or in part."""
     results = sources = 0
     for queue, ages in state.items():
         if queue.holds_sources:
             sources = reduce(or_, ages, sources)
         else:
             results = reduce(or_, ages, results)
+    if results | sources >= _FIRST_HALF:
+        return results | whole(results), sources | whole(sources)
     return results, sources
 
 
 class Flow:
-    """`special` replaces the effects at some addresses. At those in `mended`, the waits count as added."""
+    """`special` replaces the effects at some addresses. At those in `mended`, the waits count as added.
+
+    `has_lanes` says whether EXEC is surely not zero at a position in a block.
+    """
 
     def __init__(
-        self, effects: Effects, special: Mapping[int, Effect] | None = None, mended: Collection[int] = ()
+        self,
+        effects: Effects,
+        has_lanes: Callable[[Block, int], bool],
+        special: Mapping[int, Effect],
+        mended: Collection[int],
     ) -> None:
+        self._has_lanes = has_lanes
         self._effects, self._counters = effects, effects.counters
-        self._special, self._mended = special or {}, mended
+        self._special, self._mended = special, mended
         self._own: dict[Function, dict[object, object]] = {}
         self._depth = 0
         self.put_off: list[Function] = []  # called too deep down to follow, and so to be run by themselves
@@ -185,10 +201,11 @@ class Flow:
                 else:  # it issues only once the oldest has finished
                     summary.overflows |= queue is loads
                     _keep(state, queue, (registers, *ages[:-1]))
+                held = registers | whole(registers) if registers >= _FIRST_HALF else registers
                 if queue.holds_sources:
-                    sources |= registers
+                    sources |= held
                 else:
-                    results |= registers
+                    results |= held
         return state
 
     def _tally(self, state: State, tally: Queue, registers: int) -> None:
@@ -229,7 +246,7 @@ class Flow:
         replays = self._counters.vector_replays
         for queue, ages in list(state.items()):
             reads = 0 if queue.holds_sources else effect.reads
-            used = reads if queue is effect.follows else reads | effect.writes
+            used = reads if queue in effect.follows else reads | effect.writes
             registers = used & reduce(or_, ages)
             if not registers or queue.tallies:
                 continue
@@ -238,8 +255,18 @@ class Flow:
                 _keep(state, queue, ages[:count])  # its own address is translated after theirs
                 continue
             found.append(Conflict(block, position, queue, registers, count, bool(reads & registers)))
-            # A wave that gets past here has them, so later uses need no report.
-            _keep(state, queue, tuple(held & ~registers for held in ages))
+            if self._stands_for_later_uses(found[-1]):
+                _keep(state, queue, tuple(held & ~registers for held in ages))
         if found and block.addresses[position] in self._mended:
-            self._wait(state, Effect(self._effects.keeps(weakest(found)), 0, 0, None, ()))
+            self._wait(state, Effect(self._effects.keeps(weakest(found)), 0, 0, (), ()))
         return found
+
+    def _stands_for_later_uses(self, conflict: Conflict) -> bool:
+        """Whether every wave that gets here too early is at fault, so that later uses need no report."""
+        if not is_masked(conflict.instruction) or conflict.queue.holds_sources:
+            return True
+        other_half = conflict.registers & HALF_BITS
+        other_lanes = conflict.registers & VECTOR_BITS and conflict.block.function.writes >> EXEC & 3
+        if not conflict.reads and (other_half or other_lanes):
+            return False
+        return self._has_lanes(conflict.block, conflict.position)

@@ -6,20 +6,19 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from wavetank.analysis.blocks import Block, Exit
-from wavetank.analysis.conditions import Conditions, on_edge
+from wavetank.analysis.conditions import Conditions, Ways, on_edge
 from wavetank.analysis.graphs import Graph
 from wavetank.analysis.memo import Memo
-from wavetank.analysis.waits.effects import Effect
+from wavetank.analysis.reach import Answer, Reach
+from wavetank.analysis.symbolic import any_bit
+from wavetank.analysis.waits.effects import Effect, is_masked
 from wavetank.analysis.waits.pending import Conflict
-from wavetank.isa.instruction import EXEC, SCALARS, Instruction
+from wavetank.isa.instruction import EXEC, Instruction
 
 _STEPS_EACH = 20_000  # spent on one conflict, before branch conditions are given up
 _STEPS_IN_ALL = 2_000_000
 _STEPS_A_BLOCK = 20
-_WAYS = 4  # sets of conditions with which one block is entered
-_LEAD_IN = 12  # blocks before the operation in which a contradiction is looked for
 _DEEPEST_CALL = 16
-_SCALARS = ~(-1 << SCALARS)
 
 Trail = tuple[int, str, "Trail"] | None
 
@@ -38,8 +37,8 @@ class Witness(NamedTuple):
             yield trail[:2]
             trail = trail[2]
 
-    def _after(self, address: int, what: str) -> "Witness":
-        return Witness(self.origin, (address, what, self.trail), self.certain, self.lanes_change)
+    def after(self, address: int, what: str) -> "Witness":
+        return self._replace(trail=(address, what, self.trail))
 
 
 class _Walk(NamedTuple):
@@ -48,15 +47,16 @@ class _Walk(NamedTuple):
     block: Block
     position: int
     room: int  # how many more of the queue's operations can be passed before a wait covers all earlier ones
+    conditions: Conditions
     calls: tuple[Block, ...] = ()
-    conditions: Conditions = Conditions()
-    found: Witness = Witness(certain=True)
-    lead_in: int = 0
+    found: Witness = Witness()
 
 
 class Search:
-    def __init__(self, graph: Graph, effect: Callable[[int, Instruction], Effect]) -> None:
-        self._graph, self._effect = graph, effect
+    def __init__(self, graph: Graph, effect: Callable[[int, Instruction], Effect], reach: Reach) -> None:
+        self._graph = graph
+        self._effect = effect
+        self._reach = reach
         self._steps = 0
         self._notable: Memo[Block, list[tuple[int, Instruction, Effect]]] = Memo(self._find_notable)
 
@@ -69,106 +69,97 @@ class Search:
         return found
 
     def _find_notable(self, block: Block) -> list[tuple[int, Instruction, Effect]]:
-        """Last first, with their positions: all but the vector arithmetic."""
-        return [
-            (position, instruction, self._effect(block.addresses[position], instruction))
-            for position, instruction in enumerate(block.instructions)
-            if instruction.writes & _SCALARS or "valu" not in instruction.opcode.traits
-        ][::-1]
+        """Last first, with their positions: all but the arithmetic that leaves EXEC alone."""
+        found = []
+        for position, (address, instruction) in enumerate(block):
+            effect = self._effect(address, instruction)
+            if effect.keeps or effect.events or instruction.writes >> EXEC & 3:
+                found.append((position, instruction, effect))
+        return found[::-1]
+
+    def _with_lanes(self, block: Block, position: int, conditions: Conditions) -> Conditions | None:
+        """With no lanes on, a vector instruction does nothing to its registers."""
+        known = self._reach.known(block.function)
+        if not is_masked(block.instructions[position]) or known.has_lanes(block, position):
+            return conditions
+        return conditions.adding(any_bit(known.exec), essential=False)
 
     def _search(self, conflict: Conflict, limit: int, *, conditional: bool) -> Witness | None:
-        queue = deque([_Walk(conflict.block, conflict.position, conflict.queue.limit)])
-        best: dict[tuple[object, ...], dict[object, int]] = defaultdict(dict)
-        doubtful, complete = None, True
-        while queue:
+        start = self._with_lanes(conflict.block, conflict.position, Conditions()) if conditional else None
+        walks = deque([_Walk(conflict.block, conflict.position, conflict.queue.limit, start or Conditions())])
+        ways: dict[tuple[object, ...], Ways] = defaultdict(Ways)
+        doubtful = None
+        while walks:
             self._steps += _STEPS_A_BLOCK
             if self._steps > min(limit, _STEPS_IN_ALL):
                 return doubtful or Witness()
-            if (walk := self._through_block(queue.popleft(), conflict)) is None:
+            if (walk := self._through_block(walks.popleft(), conflict)) is None:
                 continue
-            found = walk.found
-            if found.origin is not None and (
-                not _undecided(walk.conditions) or walk.block is self._graph.entry or walk.lead_in >= _LEAD_IN
-            ):
-                if found.certain:
-                    return found
-                if not doubtful:
-                    doubtful, limit = found, min(limit, self._steps + _STEPS_EACH // 8)
+            if walk.found.origin is None:
+                for earlier in self._earlier(walk, conditional):
+                    entered = ways[earlier.block, earlier.calls, earlier.conditions.doubtful]
+                    if (conditions := entered.enter(earlier.conditions, earlier.room)) is not None:
+                        widened = conditions.tests != earlier.conditions.tests
+                        conditions = conditions._replace(doubtful=conditions.doubtful or widened)
+                        walks.append(earlier._replace(conditions=conditions))
                 continue
-            for earlier in self._earlier(walk, conditional):
-                ways = best[earlier.block, earlier.calls, found.origin, found.certain]
-                tests = earlier.conditions.tests
-                if tests not in ways and len(ways) == _WAYS:
-                    complete = False
-                elif earlier.room > ways.get(tests, 0):
-                    ways[tests] = earlier.room
-                    queue.append(earlier)
-        return doubtful or (None if complete else Witness())
+            if not conditional:
+                return walk.found
+            conditions = self._with_lanes(walk.block, walk.position, walk.conditions)
+            if conditions is None or (doubtful and conditions.doubtful):
+                continue
+            answer = self._reach.gets_to(walk.block, walk.position, conditions)
+            if answer is Answer.YES:
+                return walk.found._replace(certain=True)
+            if answer is Answer.PERHAPS and not doubtful:
+                doubtful = walk.found
+                limit = min(limit, self._steps + _STEPS_EACH // 8)
+        return doubtful
 
     def _through_block(self, walk: _Walk, conflict: Conflict) -> _Walk | None:
-        """Goes back to the start of the block, or as far as anything is left to learn."""
-        block, start, room, _, conditions, found, _ = walk
-        queue, tested, notable = conflict.queue, conditions.registers, self._notable[block]
-        for index in range(bisect_right(notable, -start, key=lambda entry: -entry[0]), len(notable)):
+        """Goes back to the operation, or else to the start of the block. None if the path ends there."""
+        block, room, found = walk.block, walk.room, walk.found
+        queue, notable = conflict.queue, self._notable[block]
+        for index in range(bisect_right(notable, -walk.position, key=lambda entry: -entry[0]), len(notable)):
             self._steps += 1
             position, instruction, effect = notable[index]
-            if instruction.writes & tested:
-                if (earlier := conditions.before(instruction)) is None:
-                    return None
-                conditions, tested = earlier, earlier.registers
-                if found.certain and conditions.entangled:
-                    found = found._replace(certain=False)
-            if found.origin is not None:
-                if not _undecided(conditions):
-                    break
-                continue
             if instruction.writes >> EXEC & 3:
                 found = found._replace(lanes_change=True)
             for joined, registers in effect.events:
                 if joined is queue and registers & conflict.registers:
+                    conditions = self._reach.between(block, position, walk.position, walk.conditions)
                     found = found._replace(origin=block.addresses[position])
-                elif joined is queue and queue.ordered:
+                    return None if conditions is None else _Walk(block, position, room, conditions, (), found)
+                if joined is queue and queue.ordered:
                     room -= 1
-            if found.origin is None:
-                if effect.keeps:
-                    room = min(room, dict(effect.keeps).get(queue, room))
-                if room <= 0:
-                    return None
-                if "wait" in instruction.opcode.traits and instruction.opcode.operation != "s_waitcnt_depctr":
-                    found = found._after(block.addresses[position], "wait")
-        return _Walk(block, 0, room, walk.calls, conditions, found, walk.lead_in)
+            room = min(room, dict(effect.keeps).get(queue, room))
+            if room <= 0:
+                return None
+            if "wait" in instruction.opcode.traits:
+                found = found.after(block.addresses[position], "wait")
+        conditions = self._reach.at_start(block, walk.position, walk.conditions)
+        return None if conditions is None else _Walk(block, 0, room, conditions, walk.calls, found)
 
     def _earlier(self, walk: _Walk, conditional: bool) -> Iterator[_Walk]:
-        block, leading = walk.block, walk.found.origin is not None
+        block = walk.block
 
         def step(to: Block, calls: tuple[Block, ...], what: str, conditions: Conditions) -> _Walk:
-            found = walk.found._after(to.addresses[-1], what) if what and not leading else walk.found
-            return _Walk(to, len(to.addresses), walk.room, calls, conditions, found, walk.lead_in + leading)
+            found = walk.found.after(to.addresses[-1], what) if what else walk.found
+            return _Walk(to, len(to.addresses), walk.room, conditions, calls, found)
 
         for before in block.predecessors:
             if before.callee and len(walk.calls) < _DEEPEST_CALL:
                 for end in before.callee.returns:
                     yield step(end, (*walk.calls, before), "return", walk.conditions)
-            elif before.exit is Exit.CALL:
-                if leading:
-                    yield step(before, walk.calls, "", Conditions())
-            else:
-                test = on_edge(before, block) if conditional else None
-                conditions = (
-                    walk.conditions.adding(test._replace(doubts=not leading)) if test else walk.conditions
+            elif before.exit is not Exit.CALL:
+                conditions = walk.conditions.adding(
+                    on_edge(before, block) if conditional else 1, essential=True
                 )
-                if conditions is not None:
+                if conditions is not None and self._reach.known(block.function).leads(before, block.address):
                     yield step(before, walk.calls, _edge(before, block), conditions)
         if block is block.function.entry:
             calls = walk.calls[-1:] or self._graph.callers.get(block.function, ())
             yield from (step(call, walk.calls[:-1], "call", walk.conditions) for call in calls)
-            if leading and not calls:  # called through a pointer, from who knows where
-                yield _Walk(block, 0, walk.room + 1, (), Conditions(), walk.found)
-
-
-def _undecided(conditions: Conditions) -> bool:
-    """Whether going further back could yet tell against the branches between operation and conflict."""
-    return len(conditions.vague) > 1 or any(test.doubts for test in conditions.tests)
 
 
 def _edge(block: Block, successor: Block) -> str:
