@@ -27,7 +27,8 @@ def verdicts(programs, target, wave_size=None):
     """What each of several programs violates. They are built as separate paths of one kernel."""
     lines, owners = [], []
     for n, text in enumerate(programs):
-        own = [f"s_cbranch_execz next{n}", *filter(None, text.split("; ")), "s_endpgm", f"next{n}:"]
+        choice = [f"s_cmp_eq_u32 s0, {n}", f"s_cbranch_scc0 next{n}", "s_cmp_eq_u32 s1, 0"]
+        own = [*choice, *filter(None, text.split("; ")), "s_endpgm", f"next{n}:"]
         lines += own
         owners += [n] * len(own)
     code, kernel = built(lines, target, wave_size)
@@ -202,15 +203,15 @@ PROGRAMS = {
     ("gfx900", 64): {
         # Branches, loops and calls
         f"{LANE}; s_branch a; s_nop 7; a: global_load_dword v1, v0, s[4:5]": "valu-sgpr-then-vmem",
-        f"{LANE}; s_cbranch_execz b; s_nop 7; b: global_load_dword v1, v0, s[4:5]": "valu-sgpr-then-vmem",
-        f"{LANE}; s_cbranch_execz c; s_nop 7; c: s_nop 3; global_load_dword v1, v0, s[4:5]": "",
-        f"d: {DPP}; s_nop 7; v_mov_b32 v1, 0; s_cbranch_execz d": "valu-then-dpp",
-        f"e: {DPP}; v_mov_b32 v1, 0; s_nop 0; s_cbranch_execz e": "",
+        f"{LANE}; s_cbranch_scc1 b; s_nop 7; b: global_load_dword v1, v0, s[4:5]": "valu-sgpr-then-vmem",
+        f"{LANE}; s_cbranch_scc1 c; s_nop 7; c: s_nop 3; global_load_dword v1, v0, s[4:5]": "",
+        f"d: {DPP}; s_nop 7; v_mov_b32 v1, 0; s_cbranch_scc1 d": "valu-then-dpp",
+        f"e: {DPP}; v_mov_b32 v1, 0; s_nop 0; s_cbranch_scc1 e": "",
         f"v_mov_b32 v1, 0; s_call_b64 s[30:31], f; s_endpgm; f: {DPP}; s_setpc_b64 s[30:31]": "valu-then-dpp",
         f"s_call_b64 s[30:31], g; {DPP}; s_endpgm; g: v_mov_b32 v1, 0; s_setpc_b64 s[30:31]": "valu-then-dpp",
         f"s_call_b64 s[30:31], i; {DPP}; s_endpgm; i: s_waitcnt 0; v_mov_b32 v1, 0; "
         "s_setpc_b64 s[30:31]": "valu-then-dpp~",
-        f"{LANE}; s_cbranch_execz j; s_branch l; j: s_nop 2; global_load_dword v1, v0, s[4:5]; "
+        f"{LANE}; s_cbranch_scc1 j; s_branch l; j: s_nop 2; global_load_dword v1, v0, s[4:5]; "
         "l:": "valu-sgpr-then-vmem~",
         # A call returns only to its own caller.
         f"{LANE}; s_call_b64 s[30:31], h; s_nop 7; s_call_b64 s[30:31], h; global_load_dword v1, v0, s[4:5]; "
@@ -395,7 +396,7 @@ def test_warnings_of_a_kind_are_folded_and_errors_are_not():
     ],
 )
 def test_a_scalar_write_of_vcc_that_llvm_overlooks_where_paths_meet(before, reader, severity):
-    text = f"v_mov_b32 v1, vcc_lo; {before}; s_cbranch_execz on; s_mov_b32 vcc_lo, 1; on: {reader}"
+    text = f"v_mov_b32 v1, vcc_lo; {before}; s_cbranch_scc1 on; s_mov_b32 vcc_lo, 1; on: {reader}"
     found = {each.rule: each.severity for each in findings(text, "gfx1201")}
     assert found["hazard-salu-sgpr-unguarded"] == severity
 

@@ -255,7 +255,7 @@ def test_loads_past_the_kernarg_block(target):
 
 
 def test_a_register_that_no_longer_holds_the_kernarg_pointer():
-    code = "s_cbranch_execz same\ns_load_dwordx2 s[0:1], s[0:1], 0\ns_waitcnt 0\n"
+    code = "s_cbranch_scc1 same\ns_load_dwordx2 s[0:1], s[0:1], 0\ns_waitcnt 0\n"
     code += "same:\ns_load_dword s4, s[0:1], 64"
     assert found(asm(code, "gfx942")) == set()
 
@@ -273,13 +273,13 @@ def test_a_by_value_argument_may_be_a_packed_struct(offset, expected):
 
 @every_family
 def test_control_flow_that_leaves_the_instructions(target):
-    assert errors(asm("s_cbranch_execz over\n.long 0xffffffff\nover:", target)) == {"isa-illegal-instruction"}
+    assert errors(asm("s_cbranch_scc1 over\n.long 0xffffffff\nover:", target)) == {"isa-illegal-instruction"}
     assert found(asm("s_endpgm\n.long 0xffffffff", target)) == set()
-    assert errors(asm("s_cbranch_execz 1\ns_mov_b32 s4, 0x12345678", target)) == {
+    assert errors(asm("s_cbranch_scc1 1\ns_mov_b32 s4, 0x12345678", target)) == {
         "isa-branch-into-instruction"
     }
     assert errors(asm("s_branch -2000", target)) == {"isa-jump-outside-code"}
-    for body in ("s_nop 0", "s_cbranch_execz late\ns_endpgm\nlate:\ns_nop 0"):
+    for body in ("s_nop 0", "s_cbranch_scc1 late\ns_endpgm\nlate:\ns_nop 0"):
         unfinished = assembly_text(body, target).replace("  s_endpgm\n.L", ".L")
         assert errors(compile_text(unfinished, ".s", target)) == {"isa-jump-outside-code"}
 

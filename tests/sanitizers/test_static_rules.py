@@ -13,7 +13,7 @@ from support.waits import built, compiled, findings_in
 import wavetank
 from wavetank import sanitizers
 from wavetank.checks.driver import hooks
-from wavetank.findings import RULES
+from wavetank.findings import RULES, baseline
 from wavetank.objects import CodeObject
 
 # s8 is the kernel's second argument; v[62:63] points to its first, and v61 into LDS.
@@ -30,8 +30,7 @@ def failure(kernel, value, grid=1, block=64):
     try:
         kernel(grid, block, [np.zeros(1024, np.uint32), value])
     except wavetank.KernelError as error:
-        [finding] = error.findings
-        return finding
+        return error.findings[0]
     return None
 
 
@@ -84,9 +83,8 @@ def test_only_the_faulty_path_fails(name):
     code, kernel = kernel_of(body, target)
     assert failure(kernel, 1 - faulty, grid=40) is None
     found = failure(kernel, faulty)
-    assert found.rule.startswith(rule) and [replace(found, file=None)] == [
-        replace(f, file=None) for f in errors(code)
-    ]
+    assert found.rule.startswith(rule)
+    assert [replace(found, file=None, count=1)] == [replace(each, file=None) for each in errors(code)]
     assert failure(kernel, 1 - faulty) is None
 
 
@@ -107,14 +105,75 @@ def test_hazards_of_three_instructions(name):
     assert failure(kernel, 0).rule == name
 
 
-def test_a_run_settles_a_doubt():
-    body = """load v1; s_cmp_lt_u32 s8, 2; s_cbranch_scc1 a; wait vm 0; a:
-    s_mul_i32 s9, s8, 3; s_cmp_lg_u32 s9, 0; s_cbranch_scc1 b; wait vm 0; b:; use v1"""
-    _, kernel = kernel_of(body, "gfx942")
-    assert [(f.rule, f.severity) for f in kernel(1, 64, [np.zeros(1, "u4"), 0]).findings] == [
-        ("wait-missing", "warning")
-    ]
-    assert failure(kernel, 1).severity == "error"
+def met(kernel, value):
+    """The rule and severity of all that a launch reports."""
+    try:
+        findings = kernel(1, 64, [np.zeros(1024, np.uint32), value]).findings
+    except wavetank.KernelError as error:
+        findings = error.findings
+    assert not any("unless" in finding.message for finding in findings)
+    return [(finding.rule, finding.severity) for finding in findings]
+
+
+# Both branches are taken if s8 is 1, though `check` does not follow s_brev_b32.
+DOUBTFUL = """load v1; s_cmp_lt_u32 s8, 2; s_cbranch_scc1 a; wait vm 0; a:
+s_brev_b32 s9, s8; s_cmp_lg_u32 s9, 0; s_cbranch_scc1 b; wait vm 0; b:; use v1"""
+DOUBTFUL_PLACE = """s_cmp_lt_u32 s8, 2; s_cbranch_scc0 on; s_brev_b32 s9, s8; s_cmp_lg_u32 s9, 0
+s_cbranch_scc0 on; s_load_dword s9, s[0:1], 4096; on:"""
+OTHER_LANES = "s_mov_b64 exec, 1; load v1; s_lshl_b64 exec, 1, s8; v_mov_b32 v1, 0"
+
+
+@pytest.mark.parametrize(
+    ("body", "rule", "sound", "faulty"),
+    [
+        (DOUBTFUL, "wait-missing", 0, 1),
+        (DOUBTFUL_PLACE, "kernarg-read-past-block", 0, 1),
+        (OTHER_LANES, "wait-overwrite", 40, 0),
+    ],
+)
+def test_a_run_settles_a_doubt_either_way(body, rule, sound, faulty):
+    code, kernel = kernel_of(body, "gfx942")
+    assert [(each.rule, each.severity) for each in wavetank.check(code.data)] == [(rule, "warning")]
+    assert met(kernel, sound) == []
+    assert met(kernel, faulty)[0] == (rule, "error")
+
+
+def test_a_use_with_no_lanes_is_no_fault_and_hides_none():
+    body = f"load v1; s_mov_b32 exec_hi, 0; s_and_b32 exec_lo, s8, 2; use v1; {unless(0, 's_endpgm')}"
+    _, kernel = kernel_of(body + "s_mov_b64 exec, -1; use v1", "gfx942")
+    assert met(kernel, 0) == []
+    assert met(kernel, 1) == met(kernel, 2) == met(kernel, 3) == [("wait-missing", "error")]
+
+
+def test_a_warning_is_reported_only_by_a_wave_that_meets_it():
+    _, kernel = kernel_of(f"ds_write_b32 v61, v0; {unless(0, 'wait ds 0')} s_barrier", "gfx942")
+    assert met(kernel, 0) == []
+    assert met(kernel, 1) == [("wait-lds-store-at-barrier", "warning")]
+
+
+def test_a_run_keeps_quiet_about_what_does_no_harm():
+    data = with_descriptor(built("", "gfx1100", args=("ptr", "u32")), granulated_workitem_vgpr_count=0)
+    rule = "metadata-register-count-mismatch"
+    assert [finding.rule for finding in wavetank.check(data)] == [rule]
+    assert met(wavetank.Device("gfx1100").load(data)["k"], 0) == []
+    assert met(wavetank.Device("gfx1100", select=[rule]).load(data)["k"], 0) == [(rule, "warning")]
+    assert met(wavetank.Device("gfx1100", deny=["warnings"]).load(data)["k"], 0) == [(rule, "error")]
+
+
+def test_wait_findings_follow_the_policy(tmp_path):
+    file, known = tmp_path / "k.hsaco", tmp_path / "known.json"
+
+    def launch(**policy):
+        return met(wavetank.Device("gfx942", threads=1, **policy).load(file)["k"], 1)
+
+    file.write_bytes(built(START + DOUBTFUL, "gfx942", args=("ptr", "u32")))
+    assert launch(ignore=["wait-missing"]) == launch(select=["hazard"]) == []
+    assert launch(ignore=["warnings"]) == [("wait-missing", "error")]
+    known.write_bytes(baseline.encode(wavetank.check(file), known))
+    assert launch(baseline=known) == []
+
+    file.write_bytes(built(f"{START}{DOUBTFUL}; read v2; use v2", "gfx942", args=("ptr", "u32")))
+    assert launch(baseline=known) == [("wait-missing", "error")]
 
 
 def test_bounds_checks_look_for_none_of_it():
@@ -123,10 +182,13 @@ def test_bounds_checks_look_for_none_of_it():
 
 
 def test_more_faults_than_slots():
-    loads = "".join(f"s_cbranch_execz on{n}; read v{n}; on{n}:; use v{n}; wait ds 0;" for n in range(64, 220))
-    _, kernel = kernel_of(unless(0, loads), "gfx1100", next_free_vgpr=256, max_block=64)
-    assert failure(kernel, 0).rule == "wait-missing"
-    assert {f.rule for f in kernel(1, 64, [np.zeros(1, "u4"), 1]).findings} == {"wait-missing"}
+    faults = "".join(
+        f"s_cmp_lg_u32 s8, {n}; s_cbranch_scc1 on{n}; read v{n}; on{n}:; use v{n}; wait ds 0;"
+        for n in range(64, 220)
+    )
+    _, kernel = kernel_of(faults, "gfx1100", next_free_vgpr=256, max_block=64)
+    assert met(kernel, 0) == []
+    assert failure(kernel, 219).details["registers"] == "v219"
 
 
 @pytest.mark.parametrize("target", ["gfx942", "gfx1201"])
@@ -140,10 +202,10 @@ def test_sound_kernels_get_no_hooks(target):
 @pytest.mark.parametrize(
     ("checks", "expected"), [("default", ["descriptor-user-sgpr-count"]), ("bounds", [])]
 )
-def test_descriptor_errors_refuse_the_launch(checks, expected):
+def test_descriptor_errors_fail_every_launch(checks, expected):
     data = with_descriptor(assemble_kernel("", "gfx942"), user_sgpr_count=1)
     code = CodeObject(data)
-    assert [f.rule for f in sanitizers.prepare(code, code.kernels["k"], checks).refusals] == expected
+    assert [f.rule for f in sanitizers.prepare(code, code.kernels["k"], checks).findings] == expected
 
 
 def test_what_the_loader_refuses_never_launches():

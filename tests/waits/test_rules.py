@@ -60,13 +60,13 @@ def test_one_count_too_high(target):
 
 def test_a_finding_shows_the_path_and_the_cure():
     [found] = findings(
-        "load v1; load v2; wait ds 0; s_cbranch_execz on; wait vm 0; on:; wait vm 2; use v1", "gfx942"
+        "load v1; load v2; wait ds 0; s_cbranch_scc1 on; wait vm 0; on:; wait vm 2; use v1", "gfx942"
     )
     assert found.instruction == "v_mov_b32_e32 v60, v1"
     assert [(place.instruction.split()[0], place.label) for place in found.related] == [
         ("global_load_dword", "issued here"),
         ("s_waitcnt", "this does not wait on vmcnt"),
-        ("s_cbranch_execz", "this branch is taken"),
+        ("s_cbranch_scc1", "this branch is taken"),
         ("s_waitcnt", "this lets 2 stay in flight, and that may be one of them"),
     ]
     assert "`s_waitcnt vmcnt(1)`" in found.help
@@ -196,7 +196,7 @@ def test_a_load_and_its_wait_under_related_conditions(first, second, severity):
 
 def test_branches_that_may_depend_on_each_other_give_a_warning():
     code = """load v1; s_cmp_eq_u32 s8, 0; s_cbranch_scc1 a; wait vm 0; a:
-    s_mul_i32 s9, {}, 3; s_cmp_lg_u32 s9, 0; s_cbranch_scc1 b; wait vm 0; b:; use v1"""
+    s_brev_b32 s9, {}; s_cmp_lg_u32 s9, 0; s_cbranch_scc1 b; wait vm 0; b:; use v1"""
     assert [found.severity for found in findings(code.format("s8"), "gfx942")] == ["warning"]
     assert [found.severity for found in findings(code.format("s7"), "gfx942")] == ["error"]
 

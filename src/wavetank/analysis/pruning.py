@@ -89,6 +89,6 @@ class _Copier:
         """Whether a wave that runs the block can get into the gap."""
         if gap.kind is GapKind.UNDECODABLE:
             last = block.instructions[-1].opcode.traits
-            ends = {address for _, address in _ways(block)} or {block.end, destination(block, taken=True)}
+            ends = (block.end, destination(block, taken=True))
             return (gap.address in ends or "indirect" in last) and (block, gap.address) not in self._dead
         return block.addresses[-1] == gap.address and (block, gap.target) not in self._dead

@@ -1,9 +1,10 @@
 """Whether a wave can get to a place, by a search back from there for a path whose branches agree."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from enum import Enum
 from functools import reduce
+from itertools import pairwise
 from operator import or_
 from typing import NamedTuple, cast
 
@@ -67,6 +68,16 @@ class Reach:
         if conditions is None or not self.known(block.function).leads(block, address):
             return Answer.NO
         return self.gets_to(block, len(block.instructions), conditions)
+
+    def allows(self, blocks: Sequence[Block]) -> bool:
+        """False only if no wave can run these blocks one after another."""
+        conditions: Conditions | None = Conditions()
+        for following, block in pairwise(reversed(blocks)):
+            if conditions is not None:
+                conditions = conditions.adding(on_edge(block, following), essential=False)
+            if conditions is not None:
+                conditions = self.at_start(block, len(block.instructions), conditions)
+        return conditions is not None and self.gets_to(blocks[0], 0, conditions) is not Answer.NO
 
     def between(self, block: Block, first: int, stop: int, conditions: Conditions) -> Conditions | None:
         """The conditions before position `first` of a block, given those before `stop`."""

@@ -59,7 +59,8 @@ _BRANCHES = {
 
 def any_bit(registers: int) -> Term:
     """The condition that a set of registers is not all zero."""
-    return reduce(_or, map(register, members(registers)), 0)
+    words: list[Term] = [register(each) for each in members(registers)]
+    return reduce(_or, words)
 
 
 def tested(branch: Instruction) -> tuple[int, bool] | None:

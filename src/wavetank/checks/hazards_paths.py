@@ -1,66 +1,16 @@
-"""Which paths lead to a hazard's victim, and whether a wave can take them."""
+"""Which paths lead to a hazard's victim."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from wavetank.analysis import Block, Exit, Graph
-from wavetank.analysis.conditions import Conditions, on_edge
+from wavetank.analysis import Block, Graph
 from wavetank.checks.hazards_walk import Calls, Step, Violation, backward
 from wavetank.isa.hazards import Counted, Hazard, Latched
 from wavetank.isa.hazards.cures import alu_count
 from wavetank.isa.instruction import Instruction
 
-_LEAD_IN = 12  # blocks before the trigger in which a contradiction is looked for
 _MOST_BLOCKS = 2000  # that are entered on the way back from one victim
-
-
-class Branches:
-    """Follows the conditions of a path's branches backwards, to see whether they contradict each other."""
-
-    def __init__(self) -> None:
-        self._known: dict[tuple[Block, Conditions, int], bool] = {}
-
-    def allow(self, blocks: Sequence[Block]) -> bool:
-        """False only if no wave can run these blocks one after another."""
-        conditions = Conditions()
-        for following, block in pairwise(reversed(blocks)):
-            earlier = _before(block, following, conditions)
-            if earlier is None:
-                return False
-            conditions = earlier
-        return self._reachable(blocks[0], conditions, _LEAD_IN)
-
-    def _reachable(self, block: Block, conditions: Conditions, depth: int) -> bool:
-        if not depth or block is block.function.entry or len(self._known) > 50 * _MOST_BLOCKS:
-            return True
-        key = block, conditions, depth
-        if key not in self._known:
-            self._known[key] = any(
-                self._leads_here(before, block, conditions, depth) for before in block.predecessors
-            )
-        return self._known[key]
-
-    def _leads_here(self, before: Block, block: Block, conditions: Conditions, depth: int) -> bool:
-        if before.exit is Exit.CALL:  # the callee may have changed any register
-            return True
-        earlier = _before(before, block, conditions)
-        return earlier is not None and self._reachable(before, earlier, depth - 1)
-
-
-def _before(block: Block, following: Block, conditions: Conditions) -> Conditions | None:
-    """What must hold at the start of a block for it to lead to the next, with `conditions` holding there."""
-    test = on_edge(block, following)
-    earlier = conditions.adding(test) if test else conditions
-    tested = earlier.registers if earlier else 0
-    for instruction in reversed(block.instructions):
-        if earlier is None or not tested:
-            break
-        if instruction.writes & tested:
-            earlier = earlier.before(instruction)
-            tested = earlier.registers if earlier else 0
-    return earlier
 
 
 class Way(NamedTuple):

@@ -10,10 +10,11 @@ from functools import cache, partial
 from typing import cast
 
 from wavetank.analysis import Function, Graph
+from wavetank.analysis.reach import Reach
 from wavetank.checks.hazards_counters import Scoreboard
 from wavetank.checks.hazards_doubts import RANK, judged
 from wavetank.checks.hazards_flow import Latches, nearest_primer
-from wavetank.checks.hazards_paths import Branches, TooManyPathsError, Way, ways_to
+from wavetank.checks.hazards_paths import TooManyPathsError, Way, ways_to
 from wavetank.checks.hazards_walk import Violation, is_compiled
 from wavetank.checks.hazards_windows import Windows
 from wavetank.isa.hazards import HAZARDS, Counted, Hazard, Latched
@@ -89,7 +90,7 @@ class Search:
         self._chip = graph.target
         if self._chip.xnack is None:
             self._chip = self._chip.with_settings(xnack=xnack, sramecc=self._chip.sramecc)
-        self._branches = Branches()
+        self._reach = Reach(graph)
         self.compiled = _from_llvm(graph)
 
     def violations(self) -> list[Violation]:
@@ -124,10 +125,10 @@ class Search:
         """The proposal, or the worst other path to its victim. None if no wave can meet it."""
         found = self._judged(proposal)
         if len(found.blocks) == 1:
-            return found if self._branches.allow(found.blocks) else None
+            return found if self._reach.allows(found.blocks) else None
         # Dataflow proves that some path violates the row, but the one that it names may be sound.
         proved = not isinstance(found.row, Latched | Counted)
-        if proved and found.severity != "note" and self._branches.allow(found.blocks):
+        if proved and found.severity != "note" and self._reach.allows(found.blocks):
             return found
         others = []
         try:
@@ -151,7 +152,7 @@ class Search:
             primer = nearest_primer(self._graph, row, (way.blocks[0], way.position), registers)
         line = self._graph.along((primer, *way.steps) if primer and primer != way.steps[0] else way.steps)
         for found in _model(self._chip, (row,)).within(line, line.root, expert=True):
-            if found.address == proposal.address and self._branches.allow(way.blocks):
+            if found.address == proposal.address and self._reach.allows(way.blocks):
                 return found._replace(path=way.steps, blocks=way.blocks, primer=primer, doubt=proposal.doubt)
         return None
 

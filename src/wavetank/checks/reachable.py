@@ -21,12 +21,11 @@ def _needs_a_path(finding: Finding) -> bool:
 
 def narrow(subject: Subject, findings: list[Finding]) -> bool:
     """Takes out of the subject's graph what cannot run. True if the rules should look at it again."""
-    suspects = [
-        place.address
-        for finding in filter(_needs_a_path, findings)
-        for place in (finding, *finding.related)
-        if place.address is not None
+    located = list(filter(_needs_a_path, findings))
+    addresses = [each.address for each in located] + [
+        place.address for each in located for place in each.related
     ]
+    suspects = [address for address in addresses if address is not None]
     graph = pruned(subject.graph, suspects) if suspects else None
     if graph:
         subject.use_graph(graph)

@@ -25,7 +25,7 @@ class Excuse(NamedTuple):
     """Why a wave that meets a conflict may come to no harm."""
 
     text: str
-    harmless: bool = False  # it surely comes to none, so a run says nothing
+    quiet: bool = False  # a run mentions it only if asked to
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,13 +84,15 @@ class Judge:
         if (witness := self._waits.witness(conflict)) is None:
             return None
         if rule in (rules.USE, rules.OVERWRITE) and self._clears_in_time(conflict, witness):
-            excuse = Excuse("it only clears the register, from beyond LDS, and has had time", harmless=True)
+            excuse = Excuse("it only clears the register, from beyond LDS, and has had time", quiet=True)
             return Case(conflict, witness, rules.CLEARING, excuse)
         other_lanes = witness.lanes_change and self.depends_on_lanes(conflict)
         return Case(conflict, witness, rule, self._excuse(rule, conflict, witness), other_lanes)
 
     def _excuse(self, rule: Rule, conflict: Conflict, witness: Witness) -> Excuse | None:
         loads = "load" in conflict.instruction.opcode.traits
+        if rule is rules.OTHER_HALF and self._subject.compiled:
+            return Excuse("no manual forbids that, and LLVM did it until version 22", quiet=True)
         if rule is rules.COPY and not loads and witness.origin is not None:
             copy = self._subject.instruction(witness.origin)
             if copy and "buffer" in copy.opcode.traits:
@@ -101,7 +103,7 @@ class Judge:
             and not conflict.queue.holds_sources
             and not self._is_read(conflict)
         ):
-            return Excuse("nothing reads either result", harmless=True)
+            return Excuse("nothing reads either result", quiet=True)
         if rule in (rules.USE, rules.OVERWRITE) and (cycles := self._time_enough(conflict)):
             return Excuse(f"the code counts on time: {cycles:,} cycles or more pass, which is usually enough")
         return None

@@ -101,7 +101,7 @@ CLEARING = Rule(
         """,
         "s_nop 0",
         "s_waitcnt lgkmcnt(0)",
-        metadata={".sgpr_spill_count": None},
+        lds=4,
     ),
 )
 COPY = Rule(

@@ -14,8 +14,8 @@ from wavetank.findings import Finding
 _ROUNDS = 3
 _MOST_STEPS = 8  # of a path that are shown
 _OLD_COMPILER = (
-    ". Unless this is inline assembly, the compiler is at fault: LLVM 22 adds the wait, "
-    "and `-Xclang -target-feature -Xclang -real-true16` keeps LLVM 21 from sharing the register"
+    ". The compiler should have: build with LLVM 22 or later, "
+    "or with `-Xclang -target-feature -Xclang -real-true16`"
 )
 _STEPS = {
     "branch": "this branch is taken",
@@ -107,7 +107,7 @@ class Review:
             verb = "read" if "load" in case.conflict.instruction.opcode.traits else "written"
             return f"LDS is {verb} while {source} may still be copying into it"
         if case.rule is rules.OTHER_HALF:
-            return f"the other half of {names}'s register is written while {source} may still write {names}"
+            return f"half of a VGPR is written before {source} has written the other half, {names}"
         if case.conflict.queue.holds_sources:
             return f"{names} is overwritten while {source} may still need it"
         return f"{names} is {'read' if case.conflict.reads else 'overwritten'} before {source} has written it"

@@ -127,8 +127,8 @@ def _conflicts(
         if (case.rule.id, case.severity) in accepted:
             continue
         finding = replace(review.finding(case, met=True), file=file)
-        harmless = case.excuse and case.excuse.harmless
-        if selection.wants(finding) and (not harmless or _is_asked_for(finding, selection)):
+        quiet = case.excuse and case.excuse.quiet
+        if selection.wants(finding) and (not quiet or _is_asked_for(finding, selection)):
             yield case, selection.raised(finding)
 
 
