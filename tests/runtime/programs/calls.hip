@@ -139,6 +139,8 @@ SCENARIO(ignored_launches) {
   bounded<<<1, 128>>>();  // launch-block-over-bound
   hipLaunchKernel((void *)bounded, 0, 1, 0, 0, 0);  // launch-grid-invalid
   bounded<<<1, 1, 0, gone>>>();  // launch-refused
+  void *missing[2] = {};
+  hipLaunchKernel((void *)get, 1, 1, missing, 0, 0);  // launch-refused
   hipGetLastError();  // which only clears the error
   OK(hipDeviceSynchronize());
 }

@@ -23,6 +23,7 @@ from wavetank.runtime.hip.refusals import unless_handled
 from wavetank.runtime.hip.state import Hip, Operation, Stream
 from wavetank.runtime.hip.streams import hipEventRecordWithFlags
 from wavetank.runtime.probes import Probe
+from wavetank.runtime.process import BadAddress
 from wavetank.runtime.session import Origin
 from wavetank.runtime.sites import Site
 from wavetank.runtime.table import Int, Ptr, Size, Status, UInt, by_value
@@ -140,11 +141,15 @@ def _launching(hip: Hip) -> Iterator[None]:
         if status.code == Code.NoBinaryForGpu:  # it is wavetank's --target that is wrong, as has been said
             raise
         reason = status.hint if isinstance(status, Probe) else status.reason
-        message = (
-            f"the launch was refused with {codes.NAMES[status.code]}: {reason or codes.text(status.code)}"
-        )
-        finding = LAUNCH_REFUSED.finding(message, "check the status of each launch, as with hipGetLastError")
-        raise unless_handled(hip, [finding], status.code) from None
+        raise _refused(hip, status.code, reason or codes.text(status.code)) from None
+    except BadAddress as error:
+        raise _refused(hip, Code.InvalidValue, str(error)) from None
+
+
+def _refused(hip: Hip, code: int, reason: str) -> Status:
+    message = f"the launch was refused with {codes.NAMES[code]}: {reason}"
+    finding = LAUNCH_REFUSED.finding(message, "check the status of each launch, as with hipGetLastError")
+    return unless_handled(hip, [finding], code)
 
 
 def _launch(
