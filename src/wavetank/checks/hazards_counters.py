@@ -20,7 +20,7 @@ from wavetank.isa.hazards.cures import alu_count
 from wavetank.isa.hazards.gfx12 import expert_mode_after
 from wavetank.isa.hazards.parties import registers_of
 from wavetank.isa.immediates import dependency_count_fields
-from wavetank.isa.instruction import Instruction
+from wavetank.isa.instruction import Instruction, Opcode
 from wavetank.isa.targets import Target
 
 Queues = dict[str, tuple[int, ...]]  # the latest first
@@ -52,25 +52,40 @@ class Scoreboard:
         self._target = target
         self._weakest_wait = dependency_count_fields(target)[row.counter].read(-1) - 1
         self._moves = Memo(self._move)
+        self._kinds: dict[Opcode, tuple[bool, str, int, tuple[str, ...]]] = {}
+
+    def _kind(self, instruction: Instruction) -> tuple[bool, str, int, tuple[str, ...]]:
+        """What its opcode decides: whether it can be a victim, its queue, its weight and what it outlasts."""
+        row = self._row
+        victim = row.victim.kind(instruction)
+        if not row.trigger.kind(instruction):
+            return victim, "", 0, ()
+        return (
+            victim,
+            row.queue(instruction),
+            row.weight(instruction),
+            row.outlasts(instruction, self._target),
+        )
 
     def _move(self, instruction: Instruction) -> Move:
         row, target = self._row, self._target
-        needs = row.needs(instruction, target) if row.victim.kind(instruction) else 0
-        if row.trigger.kind(instruction):
+        if instruction.opcode not in self._kinds:
+            self._kinds[instruction.opcode] = self._kind(instruction)
+        victim, queue, weight, outlasts = self._kinds[instruction.opcode]
+        needs = row.needs(instruction, target) if victim else 0
+        if queue:
+            holds = row.holds(instruction, target)
             return Move(
-                needs=needs,
-                queue=row.queue(instruction),
-                holds=row.holds(instruction, target),
-                weight=row.weight(instruction),
-                outlasts=row.outlasts(instruction, target),
-                overtakers=row.overtakers(instruction, target),
+                None, None, needs, queue, holds, weight, outlasts, row.overtakers(instruction, target)
             )
+        if victim:
+            return Move(needs=needs)
         operation = instruction.opcode.operation
         if operation == "s_waitcnt_depctr":
             return Move(wait=alu_count(instruction.fields["imm"], row.counter, target))
         if operation == "s_wait_idle":
             return Move(wait=0)
-        return Move(expert_mode_after(instruction), row.implied(instruction), needs)
+        return Move(expert_mode_after(instruction), row.implied(instruction))
 
     def violations(self, graph: Graph, function: Function, *, expert: bool = False) -> Iterator[Violation]:
         """`expert` says that the mode is on at the function's entry."""

@@ -24,15 +24,17 @@ def judged(graph: Graph, found: Violation, chip: Target, *, compiled: bool, ran:
     """With the doubt that lowers it most. `ran` says that a wave has taken its path."""
     first, *between, second = (instruction for _, instruction in found.path)
     pair = Pair(first, second, between, found.registers, found.elapsed, found.needed, chip, compiled=compiled)
-    candidates = [found.doubt, found.row.doubt(pair) if found.row.doubt else None]
-    candidates += _of_path(graph, found, pair)
+    # Of equally low doubts the first is taken, and the path says more about the cause than the row can.
+    candidates = [found.doubt, *_of_path(graph, found, pair, ran)]
+    if found.row.doubt:
+        candidates.append(found.row.doubt(pair))
     if not ran and _through_pointer(graph, found.blocks):
         candidates.append(_THROUGH_POINTER)
     lower = [doubt for doubt in candidates if doubt and RANK[doubt.severity] < RANK[found.row.severity]]
     return found._replace(doubt=min(lower, key=lambda doubt: RANK[doubt.severity], default=None))
 
 
-def _of_path(graph: Graph, found: Violation, pair: Pair) -> Iterator[Doubt | None]:
+def _of_path(graph: Graph, found: Violation, pair: Pair, ran: bool) -> Iterator[Doubt | None]:
     row, blocks = found.row, found.blocks
     missing = pair.needed - pair.elapsed
     padded_across_calls = isinstance(row, Counted) or (isinstance(row, Latched) and row.padded_across_calls)
@@ -48,6 +50,9 @@ def _of_path(graph: Graph, found: Violation, pair: Pair) -> Iterator[Doubt | Non
         yield doubts.tolerated("a taken branch lasts longer than the s_branch that LLVM counts in its place")
     if mfma.MFMA(pair.first) and _has_detour(graph, blocks, mfma.LONGEST):
         yield doubts.compiler_fault("LLVM can pad for the longer of two ways after an MFMA only")
+        taken = sum(following.address != block.end for block, following in pairwise(blocks))
+        if ran and pair.compiled and mfma.delivered(pair, taken * _JUMP):
+            yield doubts.tolerated("the branch takes long enough for these registers to arrive")
     yield mfma.stalled(pair)
 
 

@@ -13,7 +13,7 @@ from wavetank.analysis import Function, Graph
 from wavetank.analysis.reach import Reach
 from wavetank.checks.hazards_counters import Scoreboard
 from wavetank.checks.hazards_doubts import RANK, judged
-from wavetank.checks.hazards_flow import Latches, nearest_primer
+from wavetank.checks.hazards_flow import Latches, nearest_primer, trace
 from wavetank.checks.hazards_paths import TooManyPathsError, Way, ways_to
 from wavetank.checks.hazards_walk import Violation, is_compiled
 from wavetank.checks.hazards_windows import Windows
@@ -144,6 +144,15 @@ class Search:
     def _confirmed(self, proposal: Violation) -> Iterator[Violation]:
         return ways_to(self._graph, proposal, partial(self._along, proposal))
 
+    def _starts_in_expert_mode(self, way: Way) -> bool:
+        """For a way that ends in that mode."""
+        if all(expert_mode_after(instruction) is None for _, instruction in way.steps):
+            return True
+        start = way.blocks[0], way.position
+        return (
+            trace(self._graph, start, expert_mode_after, lambda i: expert_mode_after(i) is False) is not None
+        )
+
     def _along(self, proposal: Violation, way: Way) -> Violation | None:
         """What the proposal's row makes of just this path, if a wave can take it."""
         row, primer = proposal.row, proposal.primer
@@ -151,7 +160,8 @@ class Search:
             registers = row.trigger.registers(way.steps[0][1]) & row.victim.registers(way.steps[-1][1])
             primer = nearest_primer(self._graph, row, (way.blocks[0], way.position), registers)
         line = self._graph.along((primer, *way.steps) if primer and primer != way.steps[0] else way.steps)
-        for found in _model(self._chip, (row,)).within(line, line.root, expert=True):
+        expert = isinstance(row, Counted) and self._starts_in_expert_mode(way)
+        for found in _model(self._chip, (row,)).within(line, line.root, expert=expert):
             if found.address == proposal.address and self._reach.allows(way.blocks):
                 return found._replace(path=way.steps, blocks=way.blocks, primer=primer, doubt=proposal.doubt)
         return None

@@ -33,7 +33,7 @@ def watch_hazards(graph: Graph, findings: Sequence[Finding], watch: PathWatch) -
                 if RANK[found.severity] < RANK[own.severity]:
                     continue
                 finding = replace(given, count=1)
-                if (found.address, found.severity) != (own.address, own.severity):
+                if (found.path, found.severity) != (members[0].path, own.severity):
                     severity = max(found.severity, given.severity, key=RANK.__getitem__)
                     finding = replace(review.finding(found), severity=severity)
                 _watch(found, finding, _primers(found, blocks), leaders, watch, once)

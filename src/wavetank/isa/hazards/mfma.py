@@ -61,21 +61,33 @@ def stalled(pair: Pair) -> Doubt | None:
     return None
 
 
+def _later_passes(pair: Pair) -> int:
+    """How many of an MFMA's passes come after those for the registers that the victim uses."""
+    result = pair.first.writes
+    return (result.bit_length() - pair.registers.bit_length()) * passes(pair.first) // result.bit_count()
+
+
+def delivered(pair: Pair, delay: int = 0) -> bool:
+    """Whether the result that a VALU instruction uses has arrived, given `delay` more wait states.
+
+    This is a hypothesis that fits AMD's shipped assembly: each pass delivers its share of the registers.
+    """
+    if _DGEMM(pair.first) or not _OTHER_VALU(pair.second) or pair.registers & ~pair.first.writes:
+        return False
+    return _real_distance(pair) + delay >= passes(pair.first) + 2 - _later_passes(pair)
+
+
 def _result_doubt(pair: Pair) -> Doubt | None:
     if _DGEMM(pair.first):
         only_written = not pair.registers & pair.second.reads
         if only_written and pair.elapsed >= 11:
             return doubts.compiler_fault("LLVM waits only 11 before a write")
         return None
-    # A hypothesis that fits AMD's shipped assembly: each pass delivers its share of the registers.
-    # Code that pads with nops is not relying on that.
-    result, count = pair.first.writes, passes(pair.first)
-    later_passes = (result.bit_length() - pair.registers.bit_length()) * count // result.bit_count()
+    # Code that pads with nops is not relying on an early register.
     padding = sum(Clock.STATES.ticks(i) for i in pair.between if "nop" in i.opcode.traits)
-    distance = _real_distance(pair)
-    if not pair.between or padding > 1 or distance < count + 2 - later_passes:
+    if not pair.between or padding > 1 or not delivered(pair):
         return None
-    if later_passes and distance >= count + 2:
+    if _later_passes(pair) and _real_distance(pair) >= passes(pair.first) + 2:
         return doubts.assembly_idiom(pair, "all passes are over, and these are not the last pass's registers")
     return doubts.SHIPPED
 

@@ -7,7 +7,7 @@ from wavetank.isa.hazards.cures import alu_count
 from wavetank.isa.hazards.doubts import SHIPPED, doubt_if
 from wavetank.isa.hazards.rows import UNLINKED, Expiry, Pair, Registers, Side, Test
 from wavetank.isa.immediates import wait_count_fields
-from wavetank.isa.instruction import AGPR_BIT, EXEC, M0, VCC, VGPR_BIT, Instruction, Kind
+from wavetank.isa.instruction import AGPR_BIT, EXEC, M0, VCC, VGPR_BIT, Instruction, Kind, Opcode
 from wavetank.isa.targets import Target
 
 VECTORS = ~(-1 << AGPR_BIT + 512) >> VGPR_BIT << VGPR_BIT
@@ -19,6 +19,8 @@ EXEC_PAIR = 3 << EXEC
 SCALAR_OPERANDS = SGPRS | 1 << M0 | EXEC_PAIR
 
 _HIGH_HALVES = VECTORS.bit_length()  # a set of halves is a register set, with a second one from this bit
+_WIDE_TYPES = frozenset({"b32", "f32", "b64", "f64", "v2b32", "v2f32", "mask", "raw"})
+_whole_opcodes: dict[Opcode, bool] = {}
 
 MODE = 1  # the hardware register
 
@@ -80,11 +82,29 @@ def _as_bits(parts: Halves) -> int:
     return parts.low & VECTORS | (parts.high & VECTORS) << _HIGH_HALVES
 
 
+def _only_whole(instruction: Instruction) -> bool:
+    """A quick way to tell, for the commonest instructions, that they use no half of a register."""
+    opcode = instruction.opcode
+    if opcode not in _whole_opcodes:
+        wide = all(operand.type in _WIDE_TYPES for operand in instruction.operands.values())
+        _whole_opcodes[opcode] = wide and "valu" in opcode.traits and "mix" not in opcode.traits
+    return _whole_opcodes[opcode] and instruction.extension != "sdwa"
+
+
+def _both_halves(registers: int) -> int:
+    registers &= VECTORS
+    return registers | registers << _HIGH_HALVES
+
+
 def halves_read(instruction: Instruction, target: Target) -> int:
+    if _only_whole(instruction):
+        return _both_halves(instruction.reads & ~instruction.merges)
     return _as_bits(halves(instruction, target).reads)
 
 
 def halves_written(instruction: Instruction, target: Target) -> int:
+    if _only_whole(instruction) or not instruction.writes:
+        return _both_halves(instruction.writes)
     return _as_bits(halves(instruction, target).writes)
 
 
