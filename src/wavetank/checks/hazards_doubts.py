@@ -16,7 +16,7 @@ _COPY = parties.trait("lds_dma", "tensor")
 _THROUGH_POINTER = doubts.disputed("the pointer that is called may never lead to this function")
 _COPIES_COUNTED = doubts.compiler_fault(
     "LLVM counts asynchronous copies as VALU instructions",
-    "set TRITON_HIP_USE_ASYNC_COPY=0 under Triton; elsewhere `wavetank fix` inserts the padding",
+    f"set TRITON_HIP_USE_ASYNC_COPY=0 under Triton; elsewhere {doubts.FIX}",
 )
 
 
@@ -66,9 +66,7 @@ def _across_compiled_calls(found: Violation, missing: int) -> Doubt | None:
         outlasted = "trans" in found.path[0][1].opcode.traits
     if outlasted:
         return doubts.tolerated("the jump takes long enough, and the calls that LLVM compiles depend on that")
-    return doubts.compiler_fault(
-        "LLVM pads only within a function", f"inline the function, or else {doubts.FIX}"
-    )
+    return doubts.compiler_fault("LLVM pads only within a function", f"inline the function, or {doubts.FIX}")
 
 
 def _through_pointer(graph: Graph, blocks: Sequence[Block]) -> bool:

@@ -99,7 +99,7 @@ class Search:
         worst: dict[tuple[Hazard, int, int], Violation] = {}
         for proposal in model.proposals(self._graph):
             found = self._settled(proposal)
-            if found is None or (found.doubt and found.severity == "note" and _TOLERATED not in self._notes):
+            if found is None:
                 continue
             key = found.row, found.path[0][0], found.address
             if key not in worst or _badness(found) > _badness(worst[key]):
@@ -114,31 +114,38 @@ class Search:
         proposal = found if isinstance(found.row, Latched) else found._replace(doubt=None)
         try:
             for each in self._confirmed(proposal):
-                yield self._judged(each, ran=True)
+                if self._reach.allows(each.blocks):
+                    yield self._judged(each, ran=True)
         except TooManyPathsError:
             yield self._judged(proposal, ran=True)
 
     def _judged(self, found: Violation, *, ran: bool = False) -> Violation:
         return judged(self._graph, found, self._chip, compiled=self.compiled, ran=ran)
 
+    def _counts(self, found: Violation) -> bool:
+        """Whether it is to be reported. The costly question, whether its path can run, comes last."""
+        tolerated = found.doubt is not None and found.severity == "note"
+        return (not tolerated or _TOLERATED in self._notes) and self._reach.allows(found.blocks)
+
     def _settled(self, proposal: Violation) -> Violation | None:
-        """The proposal, or the worst other path to its victim. None if no wave can meet it."""
+        """The proposal, or the worst other path to its victim. None if none of them counts."""
         found = self._judged(proposal)
         if len(found.blocks) == 1:
-            return found if self._reach.allows(found.blocks) else None
+            return found if self._counts(found) else None
         # Dataflow proves that some path violates the row, but the one that it names may be sound.
         proved = not isinstance(found.row, Latched | Counted)
-        if proved and found.severity != "note" and self._reach.allows(found.blocks):
+        if proved and found.severity != "note" and self._counts(found):
             return found
         others = []
         try:
-            for other in map(self._judged, self._confirmed(proposal)):
+            for other in filter(self._counts, map(self._judged, self._confirmed(proposal))):
                 if other.severity == found.row.severity:
                     # The proposal's wait is the one that is enough on every path.
                     return other if proved else other._replace(cure=found.cure)
                 others.append(other)
         except TooManyPathsError:
-            others.append(found)
+            if found.severity != "note":
+                others.append(found)
         return max(others, key=_badness, default=None)
 
     def _confirmed(self, proposal: Violation) -> Iterator[Violation]:
@@ -154,7 +161,7 @@ class Search:
         )
 
     def _along(self, proposal: Violation, way: Way) -> Violation | None:
-        """What the proposal's row makes of just this path, if a wave can take it."""
+        """What the proposal's row makes of just this path."""
         row, primer = proposal.row, proposal.primer
         if isinstance(row, Latched):
             registers = row.trigger.registers(way.steps[0][1]) & row.victim.registers(way.steps[-1][1])
@@ -162,7 +169,7 @@ class Search:
         line = self._graph.along((primer, *way.steps) if primer and primer != way.steps[0] else way.steps)
         expert = isinstance(row, Counted) and self._starts_in_expert_mode(way)
         for found in _model(self._chip, (row,)).within(line, line.root, expert=expert):
-            if found.address == proposal.address and self._reach.allows(way.blocks):
+            if found.address == proposal.address:
                 return found._replace(path=way.steps, blocks=way.blocks, primer=primer, doubt=proposal.doubt)
         return None
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from wavetank.isa.hazards.rows import Doubt, Pair
 
-FIX = "`wavetank fix` inserts the padding"
+FIX = "run `wavetank fix --doubtful`"
 OLD_COMPILER = "LLVM 22 pads this, so an older compiler or inline assembly is at fault"
 
 
