@@ -55,7 +55,6 @@ def test_every_way_of_finding_the_runtime_leads_to_ours(tmp_path):
         "absolute.py": ALLOCATE.format(str(real)),
         "wheel.py": ALLOCATE.format(str(tmp_path / "libamdhip64-0a1b2c3d.so.6")),
         "clean.py": f"import subprocess; print(subprocess.call({str(pinned)!r}, env={{}}))",
-        "spawn.py": f"import os; os.posix_spawn({str(pinned)!r}, ['host'], {{}}); print(os.wait()[1])",
     }
     for name, text in scripts.items():
         (tmp_path / name).write_text(text)
@@ -63,6 +62,35 @@ def test_every_way_of_finding_the_runtime_leads_to_ours(tmp_path):
     lines += [f"{python} -S {tmp_path / name}" for name in scripts]
     done = shell("\n".join(lines))
     assert done.out.split() == ["0"] * len(lines), done.err
+
+
+def test_every_way_of_starting_a_child_keeps_our_variables(tmp_path):
+    source = r"""
+        #define _GNU_SOURCE
+        #include <fcntl.h>
+        #include <spawn.h>
+        #include <stdio.h>
+        #include <stdlib.h>
+        #include <sys/wait.h>
+        #include <unistd.h>
+        #define CHILD(call) if (!fork()) { clearenv(); call; wait(0); _exit(0); } wait(0)
+        int main(void) {
+            char *show = "echo ${WAVETANK_SERVER:+kept}$OWN", *words[] = {"sh", "-c", show, 0};
+            char *own[] = {"OWN=!", 0};
+            CHILD(execv("/bin/sh", words));
+            CHILD(execvp("sh", words));
+            CHILD(execl("/bin/sh", "sh", "-c", show, NULL));
+            CHILD(execlp("sh", "sh", "-c", show, NULL));
+            CHILD(system(show));
+            CHILD(pclose(popen(show, "w")));
+            CHILD(execve("/bin/sh", words, own));
+            CHILD(execvpe("sh", words, own));
+            CHILD(execle("/bin/sh", "sh", "-c", show, NULL, own));
+            CHILD(fexecve(open("/bin/sh", O_RDONLY), words, own));
+            CHILD(posix_spawn(0, "/bin/sh", 0, 0, words, own));
+            CHILD(posix_spawnp(0, "sh", 0, 0, words, own));
+        }"""
+    assert passes(compiled(tmp_path, source)).split() == 6 * ["kept"] + 6 * ["kept!"]
 
 
 def test_a_library_with_much_thread_local_storage_still_loads(tmp_path):

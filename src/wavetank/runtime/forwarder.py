@@ -134,21 +134,20 @@ def _fill(folder: Path, built: Built, apis: Sequence[Api]) -> Path:
         for each in (folder.parent.parent, folder.parent, folder):
             each.mkdir(mode=0o700, parents=True, exist_ok=True)
         for name, data in built.items():
-            if not _holds(folder / name, data):
-                files.write(folder / name, data, _LIBRARY, durable=False)
+            path = folder / name
+            if path.exists() and not path.is_file():
+                path.unlink(missing_ok=True)
+            if not (path.exists() and path.read_bytes() == data):
+                files.write(path, data, _LIBRARY, durable=False)
         for first, *others in (api.sonames for api in apis):
             for link in (folder / name for name in others):
-                if link.resolve() != (folder / first).resolve():
+                if not link.is_symlink() or link.readlink() != Path(first):
                     link.unlink(missing_ok=True)
                     with suppress(FileExistsError):
                         link.symlink_to(first)
     except OSError as error:
         raise InputError(f"cannot write {folder}: {error.strerror}") from None
     return folder
-
-
-def _holds(path: Path, data: bytes) -> bool:
-    return path.is_file() and path.read_bytes() == data
 
 
 def libraries(apis: Sequence[Api], cleanup: ExitStack) -> Path:

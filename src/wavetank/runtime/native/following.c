@@ -9,7 +9,10 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <spawn.h>
+#include <stdarg.h>
 #include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -41,6 +44,10 @@ static char **complete(char **copy, char *const *environment) {
 
 static __typeof__(execve) *real_execve, *real_execvpe;
 static __typeof__(posix_spawn) *real_spawn, *real_spawnp;
+static __typeof__(fexecve) *real_fexecve;
+static __typeof__(system) *real_system;
+static __typeof__(popen) *real_popen;
+static __typeof__(putenv) *real_putenv;
 
 static int our_execve(const char *path, char *const *arguments, char *const *environment) {
   return real_execve(path, arguments, COMPLETED(environment));
@@ -58,6 +65,53 @@ static int our_execvp(const char *file, char *const *arguments) {
   return our_execvpe(file, arguments, programs_environment());
 }
 
+static int our_fexecve(int file, char *const *arguments, char *const *environment) {
+  return real_fexecve(file, arguments, COMPLETED(environment));
+}
+
+// Declares `arguments`, with those from `first` to the null pointer, and leaves `rest` just after that.
+#define GATHER(first)                                                           \
+  va_list rest;                                                                 \
+  size_t entries = 1;                                                           \
+  va_start(rest, first);                                                        \
+  for (char *word = first; word; word = va_arg(rest, char *)) entries++;        \
+  va_end(rest);                                                                 \
+  char *arguments[entries];                                                     \
+  arguments[0] = first;                                                         \
+  va_start(rest, first);                                                        \
+  for (size_t each = 1; each < entries; each++) arguments[each] = va_arg(rest, char *)
+
+static int our_execl(const char *path, char *first, ...) {
+  GATHER(first);
+  return our_execv(path, arguments);
+}
+
+static int our_execlp(const char *file, char *first, ...) {
+  GATHER(first);
+  return our_execvp(file, arguments);
+}
+
+static int our_execle(const char *path, char *first, ...) {
+  GATHER(first);
+  return our_execve(path, arguments, va_arg(rest, char **));
+}
+
+// For the two functions that can only pass on the program's own.
+static void complete_programs_environment(void) {
+  for (int variable = 0; variable < VARIABLES; variable++)
+    if (!find(programs_environment(), variable)) real_putenv(settings[variable]);
+}
+
+static int our_system(const char *command) {
+  complete_programs_environment();
+  return real_system(command);
+}
+
+static FILE *our_popen(const char *command, const char *mode) {
+  complete_programs_environment();
+  return real_popen(command, mode);
+}
+
 static int our_spawn(pid_t *child, const char *path, const posix_spawn_file_actions_t *actions,
                      const posix_spawnattr_t *attributes, char *const *arguments, char *const *environment) {
   return real_spawn(child, path, actions, attributes, arguments, COMPLETED(environment));
@@ -73,6 +127,13 @@ static const struct wrapper { const char *name; void *function, **real; } wrappe
     {"execvpe", our_execvpe, (void **)&real_execvpe},
     {"execv", our_execv},
     {"execvp", our_execvp},
+    {"fexecve", our_fexecve, (void **)&real_fexecve},
+    {"execl", our_execl},
+    {"execlp", our_execlp},
+    {"execle", our_execle},
+    {"system", our_system, (void **)&real_system},
+    {"popen", our_popen, (void **)&real_popen},
+    {"putenv", 0, (void **)&real_putenv},
     {"posix_spawn", our_spawn, (void **)&real_spawn},
     {"posix_spawnp", our_spawnp, (void **)&real_spawnp},
     {0},
@@ -106,10 +167,11 @@ void wrap_exec_functions(struct link_map *libc) {
   for (size_t index = 0, end = symbol_count(libc); index < end; index++) {
     if (versions[index] & OLD_VERSION) continue;
     for (const struct wrapper *each = wrappers; each->name; each++) {
-      if (strcmp(names + symbols[index].st_name, each->name)) continue;
+      const char *name = names + symbols[index].st_name;
+      if (*name != *each->name || strcmp(name, each->name)) continue;
       if (each->real) *each->real = (void *)(libc->l_addr + symbols[index].st_value);
       Elf64_Addr offset = (Elf64_Addr)each->function - libc->l_addr;
-      pwrite(memory, &offset, sizeof offset, (off_t)&symbols[index].st_value);
+      if (each->function) pwrite(memory, &offset, sizeof offset, (off_t)&symbols[index].st_value);
     }
   }
   close(memory);
