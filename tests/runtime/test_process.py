@@ -177,10 +177,11 @@ def test_registering_a_busy_page_loses_no_write():
 
 
 @pytest.mark.parametrize(
-    ("scenario", "status"), [("sound_then_exit", 0), ("overrun_then_exit", 1), ("endless_then_exit", 2)]
+    ("scenario", "status"),
+    [("sound_then_exit", 0), ("overrun_then_exit", 1), ("unset_then_exit", 1), ("endless_then_exit", 2)],
 )
 def test_kernels_are_checked_after_an_abrupt_exit(scenario, status):
-    done = run(program(), scenario)
+    done = run(program(), scenario, options=["--checks", "all"])
     assert done.status == status, done.err
 
 

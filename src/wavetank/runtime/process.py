@@ -140,17 +140,19 @@ class Process:
         fields = self._text("stat").rpartition(")")[2].split()
         return int(fields[7]) + int(fields[9]) if fields else 0
 
-    def has_touched(self, address: int, size: int) -> bool:
-        """Whether any of these pages is in its page tables. If they cannot be read, it may have."""
+    def has_touched(self, address: int, size: int) -> bool | None:
+        """Whether any of these pages is in its page tables, or None if those cannot be read."""
         first, last = address // PAGE, (address + size - 1) // PAGE
         try:
             with (self._folder / "pagemap").open("rb", buffering=0) as file:
                 for page in range(first, last + 1, _PAGEMAP_CHUNK):
                     entries = os.pread(file.fileno(), 8 * min(_PAGEMAP_CHUNK, last + 1 - page), 8 * page)
-                    if not entries or (np.frombuffer(entries, np.uint64) & _PRESENT_OR_SWAPPED).any():
+                    if not entries:
+                        return None
+                    if (np.frombuffer(entries, np.uint64) & _PRESENT_OR_SWAPPED).any():
                         return True
         except OSError:
-            return True
+            return None
         return False
 
     def environment(self) -> dict[str, str]:

@@ -60,7 +60,7 @@ class Session:
         self.environment = self.process.environment()
         self.sites = Sites(self.process)
         self.program = self.process.program
-        self._touches = Touches(self.process, self._touched)
+        self._touches = Touches(self.process, self._touched, reporter)
         self.arena = ClientArena(self.process, self._maps, self._touches, reporter)
         self.serving = threading.local()  # its `call` is the one that this thread serves
         self.pins = Pins()

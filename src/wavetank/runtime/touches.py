@@ -15,16 +15,18 @@ from weakref import ref
 
 from wavetank.runtime.arena import Block
 from wavetank.runtime.process import Process
+from wavetank.runtime.reporting import Reporter
 
 _NEWEST = 128  # blocks
 _LARGE = 1 << 28  # bytes; the page tables of a larger block are too long to read for each launch
 
 
 class Touches:
-    def __init__(self, client: Process, define: Callable[[int], object]) -> None:
+    def __init__(self, client: Process, define: Callable[[int], object], reporter: Reporter) -> None:
         """`define` is given a block's address, once, when all of it must count as initialised."""
         self._client = client
         self._define = define
+        self._reporter = reporter
         self._untouched: list[ref[Block]] = []  # oldest first
         self._faults = 0
         self._lock = threading.Lock()
@@ -64,11 +66,18 @@ class Touches:
     def _define_touched(self, count: int, largest: int | None) -> list[Block]:
         touched = []
         for block in self._take(count):
-            if (largest is None or block.size <= largest) and self._client.has_touched(
-                block.address, block.size
-            ):
+            if (largest is None or block.size <= largest) and self._is_touched(block):
                 self._define(block.address)
                 touched.append(block)
             else:
                 self._untouched.append(ref(block))
         return touched
+
+    def _is_touched(self, block: Block) -> bool:
+        touched = self._client.has_touched(block.address, block.size)
+        if touched is None and self._client.program:  # of a client that has gone, what was last seen stands
+            self._reporter.say(
+                "this system hides /proc/PID/pagemap, so device memory counts as initialised", unanalysed=True
+            )
+            return True
+        return bool(touched)

@@ -130,6 +130,7 @@ int main(int, char **arguments) {
       {"print", [] { say<<<1, 1>>>('\033'); }},
       {"sound_then_exit", [] { fill<<<1, 16>>>(allocate()), _exit(0); }},
       {"overrun_then_exit", [] { overrun(), _exit(0); }},
+      {"unset_then_exit", [] { square<<<1, 16>>>(allocate()), _exit(0); }},
       {"endless_then_exit", [] { count_up<<<1, 1>>>((long *)allocate()), _exit(0); }},
       {"leaks", [] { for (int *x : {allocate(), allocate()}) fill<<<1, 16>>>(x); hipMalloc(new void *, 100); }},
       {"linger", [] { allocate(), puts("ready"), fflush(stdout), pause(); }},
