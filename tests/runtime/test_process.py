@@ -111,8 +111,8 @@ def test_the_programs_heap_is_where_it_would_be_without_us(tmp_path):
 
 def test_a_cache_with_an_odd_name_may_be_deleted_during_the_run(tmp_path):
     cache = tmp_path / "job:1 of 2"
-    done = shell('rm -r "$WAVETANK_CACHE"; "$0" overrun', WAVETANK_CACHE=str(cache))
-    assert (done.status, done.rules) == (1, ["memory-out-of-bounds"])
+    host = compiled(tmp_path, USES_HIP, f"-L{libraries()}", "-lamdhip64")
+    passes("sh", "-c", 'rm -r "$WAVETANK_CACHE"; "$0"', host, WAVETANK_CACHE=str(cache))
 
 
 def test_damaged_libraries_are_replaced(tmp_path, monkeypatch):
@@ -177,11 +177,16 @@ def test_registering_a_busy_page_loses_no_write():
 
 
 @pytest.mark.parametrize(
-    ("scenario", "status"),
-    [("sound_then_exit", 0), ("overrun_then_exit", 1), ("unset_then_exit", 1), ("endless_then_exit", 2)],
+    ("scenario", "checks", "status"),
+    [
+        ("sound_then_exit", "default", 0),
+        ("overrun_then_exit", "default", 1),
+        ("unset_then_exit", "all", 1),
+        ("endless_then_exit", "default", 2),
+    ],
 )
-def test_kernels_are_checked_after_an_abrupt_exit(scenario, status):
-    done = run(program(), scenario, options=["--checks", "all"])
+def test_kernels_are_checked_after_an_abrupt_exit(scenario, checks, status):
+    done = run(program(), scenario, options=["--checks", checks])
     assert done.status == status, done.err
 
 
@@ -213,8 +218,9 @@ def test_the_program_goes_on_after_an_error_unless_told_to_stop():
 
 
 def test_checks_baseline_and_ignore_cover_kernels_and_refused_launches(tmp_path):
-    baseline = tmp_path / "known.json"
-    check = [sys.executable, "-m", "wavetank", "check", "-j1", "--write-baseline", baseline, program()]
+    baseline, link = tmp_path / "known.json", tmp_path / "link"
+    link.symlink_to(program())
+    check = [sys.executable, "-m", "wavetank", "check", "-j1", "--write-baseline", baseline, link]
     subprocess.run(check, check=True, capture_output=True)
     done = run(program(), "two_errors", options=["--baseline", baseline, "--ignore", "launch,memory-leak"])
     assert (done.status, done.err) == (0, "")

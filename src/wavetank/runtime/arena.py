@@ -15,8 +15,6 @@ from wavetank.findings import UnsupportedError
 from wavetank.machine.pages import NO_RESERVE
 
 PAGE = 4096
-# The usual place: Linux puts programs below it and libraries above it, and AddressSanitizer leaves it free.
-START, SIZE = 0x6700_0000_0000, 1 << 43
 _ROOMY = 1024  # blocks that get the wide gap
 _LEAST_GAP = 16 * PAGE  # a page fault maps neighbours this far away, which must not be another block's
 _MFD_CLOEXEC = 1
@@ -141,8 +139,3 @@ ARENAS: list[Arena] = []  # all that this process has mapped
 
 def at(address: int) -> Arena | None:
     return next((arena for arena in ARENAS if address in arena.span), None)
-
-
-def shared() -> Arena:
-    """The one at the usual place."""
-    return at(START) or ARENAS[0]

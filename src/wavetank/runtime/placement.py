@@ -9,12 +9,14 @@ import threading
 from collections.abc import Callable, Iterator
 
 from wavetank.findings import UnsupportedError
-from wavetank.runtime.arena import ARENAS, SIZE, START, Arena, Block
+from wavetank.runtime.arena import ARENAS, Arena, Block
 from wavetank.runtime.process import Process
 from wavetank.runtime.reporting import Reporter
 from wavetank.runtime.touches import Touches
 from wavetank.runtime.wire import Gone
 
+# The usual place: Linux puts programs below it and libraries above it, and AddressSanitizer leaves it free.
+START, SIZE = 0x6700_0000_0000, 1 << 43
 _ALLOWED = range(1 << 46, 1 << 47)  # machine.memory gives out the addresses below
 _MARGIN = 1 << 35  # left free around what is there, for heaps and stacks to grow into
 _SMALLEST = 1 << 24

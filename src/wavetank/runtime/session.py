@@ -58,7 +58,7 @@ class Session:
         self.settings, self.reporter, self.trace = settings, reporter, trace
         self.process = Process(pid)
         self.environment = self.process.environment()
-        self.sites = Sites(self.process)
+        self.sites = Sites(self.process, settings.spellings())
         self.program = self.process.program
         self._touches = Touches(self.process, self._touched, reporter)
         self.arena = ClientArena(self.process, self._maps, self._touches, reporter)

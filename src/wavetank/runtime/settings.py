@@ -31,6 +31,15 @@ class Settings:
         host = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 30
         return (self.memory or max(host, 16)) << 30
 
+    def spellings(self) -> dict[str, str]:
+        """The baseline's name for each file, by real path. `check` may have been given a link to it."""
+        baseline = self.policy.baseline
+        if baseline is None:
+            return {}
+        folder = baseline.path.parent.absolute()
+        paths = {os.path.normpath(folder / file) for file, *_ in list(baseline.known) if file}
+        return {os.path.realpath(path): path for path in sorted(paths)}
+
     def selects(self, kernel: str) -> bool:
         return not self.kernels or any(
             fnmatchcase(kernel, wanted) or fnmatchcase(demangle(kernel), wanted) or matching(wanted, [kernel])

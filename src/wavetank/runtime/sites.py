@@ -3,7 +3,7 @@
 import mmap
 import re
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -102,8 +102,10 @@ class Site:
 class Sites:
     """Those of one process."""
 
-    def __init__(self, process: Process) -> None:
+    def __init__(self, process: Process, spellings: Mapping[str, str]) -> None:
+        """`spellings` gives the name to use for a file, where that is not its real path."""
         self._process = process
+        self._spellings = spellings
         self._regions: list[Region] = []
         self._known: dict[tuple[str, bytes], Site] = {}
 
@@ -113,7 +115,8 @@ class Sites:
                 self._regions = self._process.regions() or self._regions
             index = bisect_right(self._regions, address, key=lambda region: region.start) - 1
             if index >= 0 and address < self._regions[index].end:
-                return self._regions[index]
+                found = self._regions[index]
+                return found._replace(path=self._spellings.get(found.path, found.path))
         return None
 
     def site(self, function: str, stack: bytes) -> Site:
