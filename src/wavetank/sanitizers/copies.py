@@ -3,6 +3,7 @@
 A copy leaves no stamps. Its bytes' stamps are read once, when it and the kernels unordered with it are done.
 """
 
+from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
@@ -12,12 +13,14 @@ from wavetank.findings import Finding
 from wavetank.machine import faults
 from wavetank.machine.memory import Mapping
 from wavetank.sanitizers import rules
-from wavetank.sanitizers.findings import Launch
+from wavetank.sanitizers.launches import Launch, Run
+from wavetank.sanitizers.order import Operation, Order
 from wavetank.sanitizers.races.stamps import CELL, KIND, SITE, WAVE, Kind
 from wavetank.sanitizers.shadows import Shadow
 
 _CHUNK = 1 << 18  # words
 _FLAG = 8  # bytes
+_REMEMBERED = 256  # copies that wait to be checked, and rivals of each
 
 
 @dataclass(frozen=True)
@@ -65,3 +68,41 @@ class Copy:
             severity="warning" if doubtful else "error",
             **faults.location(plan, launch.sites[site - 1] if site else plan.program.kernel.entry),
         )
+
+
+@dataclass(eq=False)
+class _Waiting:
+    copy: Copy
+    operation: Operation
+    rivals: deque[Run]  # in no order with it
+
+
+class Copies:
+    """Keeps each copy until no further launch can race with it."""
+
+    def __init__(self, order: Order) -> None:
+        self._order = order
+        self._waiting: list[_Waiting] = []
+
+    def add(self, copy: Copy, operation: Operation, earlier: Iterable[Run]) -> None:
+        rivals = deque((run for run in earlier if not operation.follows(run.operation)), _REMEMBERED)
+        self._waiting.append(_Waiting(copy, operation, rivals))
+        if len(self._waiting) > _REMEMBERED:
+            self._check(self._waiting[0])
+
+    def launched(self, run: Run) -> None:
+        for waiting in self._waiting:
+            if not run.operation.follows(waiting.operation):
+                waiting.rivals.append(run)
+
+    def check_settled(self) -> None:
+        for waiting in self._waiting.copy():
+            if self._order.is_settled(waiting.operation) and all(run.done for run in waiting.rivals):
+                self._check(waiting)
+
+    def clear(self) -> None:
+        self._waiting.clear()
+
+    def _check(self, waiting: _Waiting) -> None:
+        self._waiting.remove(waiting)
+        waiting.copy.check(run.launch for run in waiting.rivals if run.launch)

@@ -2,51 +2,85 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from math import prod
-from typing import Any, NamedTuple
+from functools import cache
+from typing import Any
 
-from wavetank.findings import Finding, Place, Rule
+from wavetank.findings import Finding, Place
+from wavetank.findings.policy import Policy
+from wavetank.findings.selection import Selection
 from wavetank.isa import instruction as registers
 from wavetank.machine import bounds, faults
-from wavetank.machine.job import Job, Plan
+from wavetank.machine.job import Job
 from wavetank.machine.memory import Memory
 from wavetank.sanitizers import rules
-from wavetank.sanitizers.races.sites import Model
-from wavetank.sanitizers.races.stamps import INITIAL, KIND, LATE, SITE, WAVE, Kind
+from wavetank.sanitizers.launches import Launch
+from wavetank.sanitizers.races.stamps import INITIAL, KIND, SITE, WAVE, Kind
 from wavetank.sanitizers.reporting import NO_LANE
-from wavetank.sanitizers.state import Problem, Report
+from wavetank.sanitizers.state import LAST_RACE, Problem, Report
 from wavetank.sanitizers.undefined.marks import Origins, Source
 from wavetank.semantics.wave import AGPR
 
 _NAMED = {registers.VCC: "vcc", registers.VCC + 1: "vcc", registers.M0: "m0"}
+_RULES = {
+    Problem.UNORDERED: rules.MISSING_BARRIER,
+    Problem.STALE: rules.NOT_INVALIDATED,
+    Problem.NOT_WRITTEN_BACK: rules.NOT_WRITTEN_BACK,
+    Problem.PENDING_AT_BARRIER: rules.PENDING_AT_BARRIER,
+    Problem.BETWEEN_GROUPS: rules.BETWEEN_GROUPS,
+    Problem.BETWEEN_STREAMS: rules.BETWEEN_STREAMS,
+    Problem.SAME_VALUE: rules.SAME_VALUE,
+    Problem.SAME_VALUE_IN_LDS: rules.SAME_VALUE_IN_LDS,
+    Problem.UNDEFINED_BRANCH: rules.UNSET_BRANCH,
+    Problem.UNDEFINED_ADDRESS: rules.UNSET_ADDRESS,
+    Problem.UNDEFINED_STORE: rules.UNSET_STORE,
+    Problem.WRAPPED: rules.WRAPPED,
+    Problem.DIFFERENT_BARRIERS: rules.DIFFERENT_BARRIERS,
+    Problem.NOT_SIGNALLED: rules.NOT_SIGNALLED,
+    Problem.SIGNALLED_TWICE: rules.SIGNALLED_TWICE,
+}
+_SAME_VALUE = " with the same value, in no order", "let only one work-item write it"
+# How each race's message ends, and its help.
+_RACES = {
+    Problem.UNORDERED: (", with no barrier between them", "put a barrier between the two accesses"),
+    Problem.STALE: (
+        ", with no cache invalidation since it saw the flag",
+        "read the flag with acquire order, or add a fence of device scope after it",
+    ),
+    Problem.NOT_WRITTEN_BACK: (
+        " but does not write back from its cache",
+        "write the flag with release order, or add a fence of device scope before it",
+    ),
+    Problem.PENDING_AT_BARRIER: (
+        " but has not waited for at the barrier",
+        "wait for that access before the barrier, as __syncthreads() or a release fence does for a store",
+    ),
+    Problem.BETWEEN_GROUPS: (
+        ", with no release and acquire between them",
+        "order them with a flag that is released and acquired at device scope, or use atomics",
+    ),
+    Problem.BETWEEN_STREAMS: (
+        ", with no event between them",
+        "make one stream wait for an event of the other, or launch both on one stream",
+    ),
+    Problem.SAME_VALUE: _SAME_VALUE,
+    Problem.SAME_VALUE_IN_LDS: _SAME_VALUE,
+}
 
 
-class Launch(NamedTuple):
-    """What is needed to name a dispatch's waves and instructions, even after it has ended."""
-
-    waves: range
-    plan: Plan
-    sites: Sequence[int]
-    stream: int
-    model: Model
-
-    def group(self, number: int) -> tuple[int, ...]:
-        geometry = self.plan.geometry
-        shape = geometry.layout.cluster
-        cluster, inner = divmod((number - self.waves.start) // geometry.layout.waves, prod(shape))
-        axes = zip(_unravel(cluster, geometry.grid), shape, _unravel(inner, shape), strict=True)
-        return tuple(outer * size + place for outer, size, place in axes)
-
-    def wave(self, number: int) -> int:
-        return (number - self.waves.start) % self.plan.geometry.layout.waves
-
-    def who(self, number: int, lane: int = NO_LANE) -> str:
-        text = "workgroup ({},{},{}), wave {}".format(*self.group(number), self.wave(number))
-        return text if lane == NO_LANE else f"{text}, lane {lane}"
+@cache
+def wanted_problems(selection: Selection) -> int:
+    """A bit for each problem. The others must not take room in a dispatch's table of reports."""
+    return sum(1 << problem for problem, rule in _RULES.items() if selection.wants(rule.finding("", "")))
 
 
-def _unravel(index: int, shape: Sequence[int]) -> tuple[int, int, int]:
-    return index % shape[0], index // shape[0] % shape[1], index // (shape[0] * shape[1])
+def halting_problems(policy: Policy, kernel: str) -> int:
+    """A bit for each problem that stops a wave."""
+    if not policy.stop_at_first_error:
+        return 0
+    stopping = {problem for problem, rule in _RULES.items() if policy.stops_at(rule, kernel)}
+    # Only the line table tells this one from a barrier that the compiler has copied.
+    stopping.discard(Problem.DIFFERENT_BARRIERS)
+    return sum(1 << problem for problem in stopping)
 
 
 def findings(
@@ -55,7 +89,7 @@ def findings(
     """One for each rule and pair of places, whichever of the two came first."""
     folded: dict[object, Finding] = {}
     for report in sorted(
-        reports, key=lambda report: (report.problem > Problem.SAME_VALUE, report.number, report.pc)
+        reports, key=lambda report: (report.problem > LAST_RACE, report.number, report.pc)
     ):
         finding = _Explainer(job, memory, report, launches, origins).finding()
         if finding:
@@ -85,9 +119,9 @@ class _Explainer:
         if report.lane != NO_LANE:
             self.details["lane"] = report.lane
 
-    def _made(self, rule: Rule, message: str, help: str, *related: Place | None) -> Finding:
+    def _made(self, message: str, help: str, *related: Place | None) -> Finding:
         where = faults.location(self.job.plan, self.report.pc)
-        return rule.finding(
+        return _RULES[Problem(self.report.problem)].finding(
             message, help, related=tuple(filter(None, related)), details=self.details, **where
         )
 
@@ -95,37 +129,28 @@ class _Explainer:
         report, plan = self.report, self.job.plan
         match report.problem:
             case Problem.UNDEFINED_BRANCH:
-                return self._undefined(rules.UNSET_BRANCH, "a branch depends on")
+                return self._undefined("a branch depends on")
             case Problem.UNDEFINED_ADDRESS:
-                return self._undefined(rules.UNSET_ADDRESS, "an address depends on")
+                return self._undefined("an address depends on")
             case Problem.UNDEFINED_STORE:
-                return self._undefined(rules.UNSET_STORE, "a value stored to global memory depends on")
+                return self._undefined("a value stored to global memory depends on")
             case Problem.WRAPPED:
                 origin = self.origins.find(report.other)
                 message = f"the offset of this access to {self._bytes()} wrapped at 32 bits, in {self.who}"
                 place = origin and faults.place(plan, "the result does not fit in 32 bits", origin.where)
-                return self._made(
-                    rules.WRAPPED, message, "widen the index to 64 bits before multiplying", place
-                )
+                return self._made(message, "widen the index to 64 bits before multiplying", place)
             case Problem.DIFFERENT_BARRIERS:
                 other = faults.place(plan, "another wave is at this one", report.other)
                 message = f"{self.who} meets the others at a different barrier"
-                found = self._made(
-                    rules.DIFFERENT_BARRIERS, message, "move the barrier out of divergent code", other
-                )
-                return (
-                    None if other.source and other.source == found.source else found
-                )  # the compiler copied it
+                found = self._made(message, "move the barrier out of divergent code", other)
+                copied_by_compiler = other.source and other.source == found.source
+                return None if copied_by_compiler else found
             case Problem.NOT_SIGNALLED:
                 message = f"{self.who} waits for a barrier that it has not signalled"
-                return self._made(
-                    rules.NOT_SIGNALLED, message, "put s_barrier_signal -1 on every path to this wait"
-                )
+                return self._made(message, "put s_barrier_signal -1 on every path to this wait")
             case Problem.SIGNALLED_TWICE:
                 message = f"{self.who} signals the barrier twice in one round"
-                return self._made(
-                    rules.SIGNALLED_TWICE, message, "put s_barrier_wait -1 between the two signals"
-                )
+                return self._made(message, "put s_barrier_wait -1 between the two signals")
         return self._race()
 
     def _bytes(self) -> str:
@@ -135,7 +160,7 @@ class _Explainer:
         near = bounds.nearest(self.job, self.memory, address)
         return f"offset {address - near.start:,} of {near.name}"
 
-    def _undefined(self, rule: Rule, opening: str) -> Finding:
+    def _undefined(self, opening: str) -> Finding:
         origin, plan, place = self.origins.find(self.report.other), self.job.plan, None
         if origin is None:
             what, help = "memory that nothing has written", "initialise the memory first"
@@ -153,12 +178,12 @@ class _Explainer:
                 name = f"a{origin.where - AGPR}" if origin.where >= AGPR else f"v{origin.where}"
             what, help = f"{name}, which nothing has set", f"set {name} first, in every lane that uses it"
         self.details["origin"] = what
-        return self._made(rule, f"{opening} {what}, in {self.who}", help, place)
+        return self._made(f"{opening} {what}, in {self.who}", help, place)
 
     def _race(self) -> Finding:
         report, number = self.report, WAVE.of(self.report.other)
         other = next((launch for launch in self.launches if number in launch.waves), None)
-        rule, why, help = self._cause(other, number)
+        why, help = _RACES[Problem(report.problem)]
         did, site = _verb(report.other, report.other_writes), SITE.of(report.other)
         party, place = "a kernel on another stream", None
         if other:
@@ -172,33 +197,7 @@ class _Explainer:
                 else None
             )
         message = f"{self.who} {_verb(report.own, report.writes)} {self._bytes()}, which {party} {did}{why}"
-        return self._made(rule, message, help, place)
-
-    def _cause(self, other: Launch | None, number: int) -> tuple[Rule, str, str]:
-        report = self.report
-        if report.problem == Problem.SAME_VALUE:
-            return rules.SAME_VALUE, " with the same value, in no order", "let only one work-item write it"
-        if report.problem == Problem.STALE:
-            help = "read the flag with acquire order, or add a fence of device scope after it"
-            return rules.NOT_INVALIDATED, ", with no cache invalidation since it saw the flag", help
-        if report.problem == Problem.NOT_WRITTEN_BACK:
-            help = "write the flag with release order, or add a fence of device scope before it"
-            return rules.NOT_WRITTEN_BACK, " but does not write back from its cache", help
-        if other is not self.own:
-            help = "make one stream wait for an event of the other, or launch both on one stream"
-            return rules.BETWEEN_STREAMS, ", with no event between them", help
-        if self.own.group(number) != self.own.group(report.number):
-            help = "order them with a flag that is released and acquired at device scope, or use atomics"
-            return rules.BETWEEN_GROUPS, ", with no release and acquire between them", help
-        if report.other & LATE and _verb(report.other, report.other_writes) != "reads":
-            help = "wait for that store before the barrier, as __syncthreads() or a release fence does"
-            return rules.PENDING_AT_BARRIER, " but has not waited for at the barrier", help
-        return (
-            rules.MISSING_BARRIER,
-            ", with no barrier between them",
-            "put a barrier between the two accesses",
-        )
-
+        return self._made(message, help, place)
 
 def _verb(stamp: int, writes: int) -> str:
     writes = writes or (KIND.of(stamp) == Kind.PLAIN and stamp & INITIAL)

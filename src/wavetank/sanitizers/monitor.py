@@ -3,10 +3,9 @@
 import ctypes
 import itertools
 from collections import deque
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from math import prod
-from weakref import WeakKeyDictionary
 
 from wavetank.analysis import graph
 from wavetank.findings import Finding, UnsupportedError
@@ -19,9 +18,11 @@ from wavetank.machine.memory import Mapping, Memory
 from wavetank.machine.queues import Line, Marker, WaitFor
 from wavetank.objects import CodeObject, Kernel
 from wavetank.sanitizers import shadows, state
-from wavetank.sanitizers.copies import Copy
-from wavetank.sanitizers.findings import Launch, findings
+from wavetank.sanitizers.copies import Copies, Copy
+from wavetank.sanitizers.findings import findings, halting_problems, wanted_problems
+from wavetank.sanitizers.launches import Launch, Run
 from wavetank.sanitizers.observer import Checks
+from wavetank.sanitizers.order import Order
 from wavetank.sanitizers.races.sites import Sites
 from wavetank.sanitizers.races.stamps import WAVE
 from wavetank.sanitizers.shadows import STAMPS, Pages, Shadow
@@ -34,12 +35,6 @@ _REMEMBERED = 256  # dispatches that nothing has waited for; older ones count as
 _SPARE = 8  # shadows kept for the next launch, whose pages are then already there
 _LARGEST_SPARE = STAMPS << 28
 
-Known = dict[Line, int]  # how many of each stream's launches are in order before some point
-
-
-def _merged(*parts: Known) -> Known:
-    return {line: max(part.get(line, 0) for part in parts) for line in set().union(*parts)}
-
 
 @dataclass(frozen=True)
 class Sanitized(Instrumentation):
@@ -47,54 +42,28 @@ class Sanitized(Instrumentation):
     origins: Origins = field(kw_only=True)
 
 
-def _halts(job: Job) -> bool:
-    return job.plan.program.strict and job.plan.program.policy.stop_at_first_error
-
-
 def _sanitized(program: Program) -> Sanitized:
     assert isinstance(program.instrumentation, Sanitized)
     return program.instrumentation
 
 
-@dataclass(eq=False)
-class _Run:
-    line: Line
-    position: int
-    known: Known
-    shadows: list[object]
-    launch: Launch | None = None
-    watch: state.DispatchWatch | None = None
-    concurrent: object = None
-    done: bool = False
-
-
-@dataclass(eq=False)
-class _Copying:
-    copy: Copy
-    line: Line
-    position: int
-    rivals: deque[_Run]  # in no order with it
-
-
 class Sanitizer:
     def __init__(self) -> None:
         self.memory = Memory(self)
-        self.halts = False  # whether an error stops its wave at once, or fails the dispatch at its end
+        self.halts = False  # for a debugger: stop at the first error, whatever the policy says
         self._shadows = shadows.Shadows()
         self._spare: deque[Pages] = deque(maxlen=_SPARE)
-        self._streams: Known = {}
-        self._known: WeakKeyDictionary[Line | Marker, Known] = WeakKeyDictionary()
-        self._host: Known = {}
-        self._runs: dict[Job, _Run] = {}
-        self._unsettled: deque[_Run] = deque(maxlen=_REMEMBERED)
+        self._order = Order()
+        self._runs: dict[Job, Run] = {}  # those that have not finished
+        self._unsettled: deque[Run] = deque(maxlen=_REMEMBERED)  # started, but not seen to finish
         self._launches: deque[Launch] = deque(maxlen=4 * _REMEMBERED)
-        self._copies: list[_Copying] = []
+        self._copies = Copies(self._order)
         self._start_numbering()
 
-    def _start_numbering(self, *, copied: bool = False) -> None:
+    def _start_numbering(self) -> None:
         self._pages = Pages(ctypes.sizeof(state.DeviceWatch))
         self._device = state.DeviceWatch.from_address(self._pages.address)
-        self._device.waves, self._device.copied = 1, copied
+        self._device.waves = 1
         for collection in (self._spare, self._unsettled, self._launches, self._copies):
             collection.clear()
         for shadow in self._shadows:
@@ -137,48 +106,25 @@ class Sanitizer:
             self._spare.append(stamps)
 
     def submitted(self, line: Line, work: Job | Marker | WaitFor) -> None:
-        awaited = self._known.get(work.marker, {}) if isinstance(work, WaitFor) else {}
-        known = _merged(self._known.get(line, {}), self._host, awaited)
         if isinstance(work, Marker):
-            self._known[work] = known
-        elif isinstance(work, Job):
-            position = self._next_position(line)
-            self._runs[work] = _Run(line, position, known, [each.shadow for each in work.arguments.mappings])
-            for copying in self._copies:
-                if copying.position > known.get(copying.line, 0):
-                    copying.rivals.append(self._runs[work])
-            known = known | {line: position}
-        self._known[line] = known
+            self._order.record(line, work)
+        elif isinstance(work, WaitFor):
+            self._order.wait(line, work.marker)
+        else:
+            held: list[object] = [mapping.shadow for mapping in work.arguments.mappings]
+            run = self._runs[work] = Run(self._order.add(line), line.number, held)
+            self._copies.launched(run)
 
     def copying(self, line: Line, copy: Copy) -> None:
         """A copy is the next work of a stream that is already behind all that it waits for."""
-        known = _merged(self._known.get(line, {}), self._host)
-        position = self._next_position(line)
-        self._known[line] = known | {line: position}
-        runs = {*self._unsettled, *itertools.islice(reversed(self._runs.values()), _REMEMBERED)}
-        rivals = deque((run for run in runs if run.position > known.get(run.line, 0)), _REMEMBERED)
-        self._copies.append(_Copying(copy, line, position, rivals))
-        if len(self._copies) > _REMEMBERED:
-            self._check(self._copies[0])
-
-    def _next_position(self, line: Line) -> int:
-        self._streams[line] = self._streams.get(line, 0) + 1
-        return self._streams[line]
-
-    def _check_settled(self) -> None:
-        for each in self._copies.copy():
-            if each.position <= self._host.get(each.line, 0) and all(run.done for run in each.rivals):
-                self._check(each)
-
-    def _check(self, copying: _Copying) -> None:
-        self._copies.remove(copying)
-        copying.copy.check(run.launch for run in copying.rivals if run.launch)
+        unfinished = itertools.islice(reversed(self._runs.values()), _REMEMBERED)
+        self._copies.add(copy, self._order.add(line), {*self._unsettled, *unfinished})
 
     def host_saw(self, finished: Line | Marker | None) -> None:
-        self._host = _merged(self._host, self._streams if finished is None else self._known.get(finished, {}))
-        remaining = [run for run in self._unsettled if run.position > self._host.get(run.line, 0)]
+        self._order.host_saw(finished)
+        remaining = [run for run in self._unsettled if not self._order.is_settled(run.operation)]
         self._unsettled = deque(remaining, maxlen=_REMEMBERED)
-        self._check_settled()
+        self._copies.check_settled()
 
     def equip(self, job: Job, record: ClusterState) -> None:
         if self._runs[job].watch is None:
@@ -186,30 +132,36 @@ class Sanitizer:
         if record.watch is None or record.watch[0] is not self._pages:
             record.watch = self._pages, _records(record)
 
-    def _start(self, job: Job, run: _Run) -> None:
+    def _start(self, job: Job, run: Run) -> None:
         geometry = job.plan.geometry
         count = geometry.clusters * prod(geometry.layout.cluster) * geometry.layout.waves
         if self._device.waves > MOST_WAVES and not any(other.watch for other in self._runs.values()):
-            self._start_numbering(copied=self._device.copied)
+            self._forget_copied_marks()
+            self._start_numbering()
         first = self._device.waves
         if count > MOST_WAVES or first + count > WAVE.limit:
             raise UnsupportedError(
                 f"checks='all' can follow {MOST_WAVES:,} waves at once, but the launch has {count:,}"
             )
         self._device.waves, self._device.threaded = first + count, job.plan.threads > 1
-        self._device.any_marked = self._shadows.any_fresh() or self._device.copied
+        self._device.any_marked = self._shadows.any_fresh() or self._device.marked_count > 0
         instrumentation = _sanitized(job.plan.program)
         sites = instrumentation.sites
-        run.launch = Launch(
-            range(first, first + count), job.plan, sites.addresses, run.line.number, sites.model
-        )
+        run.launch = Launch(range(first, first + count), job.plan, sites.addresses, run.stream, sites.model)
         unordered = [
-            r.launch.waves for r in self._unsettled if r.launch and r.position > run.known.get(r.line, 0)
+            other.launch.waves
+            for other in self._unsettled
+            if other.launch and not run.operation.follows(other.operation)
         ]
         run.concurrent = ranges = (ctypes.c_uint32 * (2 * len(unordered)))()
         ranges[:] = list(itertools.chain.from_iterable((waves.start, waves.stop) for waves in unordered))
         run.watch = watch = state.DispatchWatch(self._pages.address, ctypes.addressof(ranges), len(unordered))
-        watch.first, watch.last, watch.halts = first, first + count, self.halts or _halts(job)
+        watch.first, watch.last = first, first + count
+        program = job.plan.program
+        if program.strict:
+            policy = replace(program.policy, stop_at_first_error=True) if self.halts else program.policy
+            watch.wanted = wanted_problems(policy.selection)
+            watch.halts = halting_problems(policy, program.kernel.name)
         for name, setting in sites.model._asdict().items():
             setattr(watch, name, setting)
         job.dispatch.watch = ctypes.addressof(watch)
@@ -217,9 +169,12 @@ class Sanitizer:
         self._launches.append(run.launch)
 
     def reported(self, job: Job) -> list[Finding]:
-        """What a dispatch has met so far."""
+        """What the user would be told of a dispatch so far."""
+        return job.plan.program.policy.review(self._findings(job))
+
+    def _findings(self, job: Job) -> list[Finding]:
         watch = self._runs[job].watch if job in self._runs else None
-        if not (watch and watch.reported and job.plan.program.strict):
+        if not (watch and watch.reported):
             return []
         reports = [report for report in watch.reports if report.key]
         # A long dispatch can outlast the memory of it.
@@ -227,21 +182,26 @@ class Sanitizer:
         return findings(job, self.memory, reports, launches, _sanitized(job.plan.program).origins)
 
     def finished(self, job: Job) -> None:
-        found = self.reported(job)
+        found = self._findings(job)
         run = self._runs.pop(job, None)
         if run:
             run.done = True
-            self._check_settled()
+            self._copies.check_settled()
         if run is None or run.watch is None:
             return
         job.report(found)
         run.watch = None
-        if self._device.copied and not self._runs:
-            self._device.copied = False
-            for shadow in self._shadows:
-                # The host can write these at any time, unseen, so their marks last for one dispatch.
-                if not shadow.fresh:
-                    shadow.define(shadow.extent.start, len(shadow.extent))
+        if not self._runs:
+            self._forget_copied_marks()
+
+    def _forget_copied_marks(self) -> None:
+        """The host can write memory that is not fresh at any time, unseen, so marks in it do not last."""
+        device = self._device
+        marked = map(self._shadows.with_header, device.marked[: device.marked_count])
+        for shadow in self._shadows if device.marked_count > state.MARKED else marked:
+            if shadow and not shadow.fresh:
+                shadow.define(shadow.extent.start, len(shadow.extent))
+        device.marked_count = 0
 
 
 def _records(record: ClusterState) -> Pages:

@@ -7,11 +7,10 @@ from dataclasses import dataclass
 from wavetank.jit.records import Failure
 from wavetank.jit.routines.library import Body, generates
 from wavetank.lanes import TRUE, U8, U32, U64, Number, Value, constant
-from wavetank.sanitizers.state import LOCKS, REPORTS, Problem, device_watch, dispatch_watch, wave_watch
+from wavetank.sanitizers.state import LAST_RACE, LOCKS, REPORTS, Problem, device_watch, dispatch_watch, wave_watch
 from wavetank.semantics.wave import Routine
 
 NO_LANE = 0xFFFF_FFFF
-_WARNINGS = (Problem.SAME_VALUE, Problem.WRAPPED, Problem.DIFFERENT_BARRIERS)
 
 
 def locked(f: Body, key: Value | int) -> AbstractContextManager[None]:
@@ -59,7 +58,9 @@ def tell(f: Body, problem: Number, distinction: Value, **details: Number) -> Non
 @generates(Tell)
 def _tell(f: Body, _: Tell, problem: Value, distinction: Value, *details: Value) -> None:
     dispatch, pc = dispatch_watch(f), f.wave.pc
-    key = problem << 60 ^ distinction << 28 ^ pc.to(U64) >> 2
+    with f.when(~dispatch.wanted.bit(problem)):
+        f.leave()
+    key = problem << 59 ^ distinction << 28 ^ pc.to(U64) >> 2
     with locked(f, 0), f.block() as done, f.count(REPORTS) as probe:
         report = dispatch.item("reports", ((key * 0x9E37_79B9_7F4A_7C15 >> 40).to(U32) + probe) % REPORTS)
         with f.when(report.key == 0):
@@ -70,10 +71,10 @@ def _tell(f: Body, _: Tell, problem: Value, distinction: Value, *details: Value)
         with f.when(report.key == key):
             # A wide access meets the same race in each of its words.
             watch = wave_watch(f)
-            report.count = report.count + ((watch.told != key) | (problem > Problem.SAME_VALUE)).to(U64)
+            report.count = report.count + ((watch.told != key) | (problem > LAST_RACE)).to(U64)
             watch.told = key
             done.leave()
-    with f.when((dispatch.halts != 0) & ~constant(sum(1 << each for each in _WARNINGS), U64).bit(problem)):
+    with f.when(dispatch.halts.bit(problem)):
         f.wave.fault = Failure.REPORTED
 
 
@@ -84,5 +85,5 @@ def _tell_undefined(f: Body, routine: TellUndefined, origin: Value) -> None:
 
 
 def finish(f: Body) -> None:
-    """Leaves, and stops the wave if it has an error to stop for. Only a debugger asks for that."""
+    """Leaves, and stops the wave if it has an error to stop for."""
     f.leave((f.wave.fault == Failure.REPORTED).to(U32))

@@ -104,10 +104,24 @@ BETWEEN_STREAMS = Rule(
 SAME_VALUE = Rule(
     id="race-same-value",
     severity="warning",
-    summary="Unordered waves write the same value to the same bytes",
+    summary="Unordered waves write the same value to the same bytes of global memory",
     explanation="Whichever comes last, the result is the same, as long as the values stay equal.",
     faulty=_hip("  *flag = 1;", _ONE_GROUP),
     sound=_hip("  if (threadIdx.x == 0) *flag = 1;", _ONE_GROUP),
+)
+_BROADCAST = """  __shared__ int word;
+  {}word = *flag;
+  __syncthreads();
+  data[threadIdx.x] = word;"""
+SAME_VALUE_IN_LDS = Rule(
+    id="race-same-value-in-lds",
+    severity="warning",
+    summary="Unordered waves write the same value to the same bytes of LDS",
+    explanation="The result is the same whichever comes last. Compilers do this on purpose: Triton does "
+    "wherever several waves hold the same part of a tensor.",
+    opt_in=True,
+    faulty=_hip(_BROADCAST.format(""), _ONE_GROUP),
+    sound=_hip(_BROADCAST.format("if (threadIdx.x == 0) "), _ONE_GROUP),
 )
 
 _UNSET = """  __shared__ int tile[64];

@@ -4,7 +4,7 @@ import ctypes
 import threading
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator
-from weakref import ref
+from weakref import WeakValueDictionary, ref
 
 import numpy as np
 
@@ -86,6 +86,7 @@ class Shadows:
     def __init__(self) -> None:
         self._lock = threading.RLock()
         self._all: list[ref[Shadow]] = []
+        self._by_header: WeakValueDictionary[int, Shadow] = WeakValueDictionary()
         self._fresh: list[ref[Shadow]] = []
         # In order. None lies inside another, so their ends are in order too.
         self._index: list[tuple[int, int, ref[Shadow]]] = []
@@ -93,6 +94,9 @@ class Shadows:
 
     def __iter__(self) -> Iterator[Shadow]:
         return (shadow for weak in self._all.copy() if (shadow := weak()))
+
+    def with_header(self, address: int) -> Shadow | None:
+        return self._by_header.get(address)
 
     def any_fresh(self) -> bool:
         with self._lock:
@@ -124,6 +128,7 @@ class Shadows:
         last = bisect_right(self._index, stop, first, key=lambda entry: entry[1])
         self._index[first:last] = [(start, stop, weak)]
         self._all.append(weak)
+        self._by_header[shadow.address] = shadow
         if shadow.fresh:
             self._fresh.append(weak)
 

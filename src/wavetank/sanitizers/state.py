@@ -1,7 +1,7 @@
 """What the sanitizers keep beside the machine's own records. Python and native code share the layouts."""
 
 from ctypes import Structure, c_uint8, c_uint32, c_uint64, c_void_p
-from enum import IntEnum
+from enum import IntEnum, auto
 
 from wavetank.jit.records import NAMED_BARRIERS, Record, fields
 from wavetank.jit.routines.library import Body
@@ -11,6 +11,7 @@ FOREIGN = 128  # waves of other clusters that a clock follows exactly
 QUEUES = 24  # of `isa.waits`
 PENDING = 64  # stores in flight, in each of LDS and global memory
 REPORTS = 1024
+MARKED = 256  # shadows that are listed as newly marked
 BARRIERS = NAMED_BARRIERS + 2  # the workgroup's, the named ones, the cluster's
 # These three are indexed by a hash. A collision can hide a race, but cannot invent one.
 FLAGS, SNAPSHOTS, WRITTEN_BACK = 1021, 1024, 1 << 16
@@ -102,16 +103,23 @@ class WaveWatch(Structure):
 
 class Problem(IntEnum):
     UNORDERED = 2  # below this, an access is in order, or out of order but allowed
-    STALE = 3
-    NOT_WRITTEN_BACK = 4
-    SAME_VALUE = 5
-    UNDEFINED_BRANCH = 6
-    UNDEFINED_ADDRESS = 7
-    UNDEFINED_STORE = 8
-    WRAPPED = 9
-    DIFFERENT_BARRIERS = 10
-    NOT_SIGNALLED = 11
-    SIGNALLED_TWICE = 12
+    STALE = auto()
+    NOT_WRITTEN_BACK = auto()
+    PENDING_AT_BARRIER = auto()
+    BETWEEN_GROUPS = auto()
+    BETWEEN_STREAMS = auto()
+    SAME_VALUE = auto()
+    SAME_VALUE_IN_LDS = auto()
+    UNDEFINED_BRANCH = auto()
+    UNDEFINED_ADDRESS = auto()
+    UNDEFINED_STORE = auto()
+    WRAPPED = auto()
+    DIFFERENT_BARRIERS = auto()
+    NOT_SIGNALLED = auto()
+    SIGNALLED_TWICE = auto()
+
+
+LAST_RACE = Problem.SAME_VALUE_IN_LDS
 
 
 class Report(Structure):
@@ -126,7 +134,9 @@ class Report(Structure):
 class DeviceWatch(Structure):
     _fields_ = [
         *fields(c_uint32, "waves threaded any_marked"),  # `waves` have been numbered so far
-        *fields(c_uint32, "copied"),  # whether a kernel has copied anything undefined to global memory
+        # The shadows of defined memory to which kernels have copied something undefined. Only the first fit.
+        *fields(c_uint32, "marked_count"),
+        ("marked", c_uint64 * MARKED),
         ("locks", c_uint8 * (2 * 64 * LOCKS)),
         ("written_back", c_uint64 * WRITTEN_BACK),
         ("flags", Clock * FLAGS),
@@ -143,7 +153,8 @@ class DispatchWatch(Structure):
         *fields(
             c_uint32, "unmarked_stores barrier_orders_stores writes_back lds_flags global_flags"
         ),  # see `Model`
-        *fields(c_uint32, "reported halts"),
+        *fields(c_uint32, "reported"),
+        *fields(c_uint32, "wanted halts"),  # a bit for each `Problem` to report, and to stop at
         ("reports", Report * REPORTS),
     ]
 

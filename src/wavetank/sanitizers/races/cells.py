@@ -15,6 +15,7 @@ from wavetank.sanitizers.races.stamps import (
     EXTRA,
     INITIAL,
     KIND,
+    LATE,
     OBSERVED,
     SECOND,
     SITE,
@@ -23,7 +24,7 @@ from wavetank.sanitizers.races.stamps import (
     WAVE,
     Kind,
 )
-from wavetank.sanitizers.races.verdicts import ALLOWED, ORDERED, Judge
+from wavetank.sanitizers.races.verdicts import ALLOWED, ORDERED, Judge, in_own_group
 from wavetank.sanitizers.reporting import locked, tell
 from wavetank.sanitizers.state import Problem, Shadow, dispatch_watch, group_watch, wave_watch
 from wavetank.semantics.wave import Routine
@@ -139,16 +140,18 @@ def _word(
     write, read = f.load(cell.write, U64), f.load(cell.read, U64)
     split = write & EXTRA != 0
     raced = f.variable(FALSE)
+    same_value = Problem.SAME_VALUE_IN_LDS if routine.in_lds else Problem.SAME_VALUE
 
     def check(other: Value, other_writes: bool) -> None:
         with f.when(other & part != 0):
             verdict = f.run_unobserved(Judge(routine.in_lds, other_writes, routine.writes), other, own)
             with f.when(verdict > ALLOWED):
                 harmless = (same != 0) & other_writes & (KIND.of(other) < Kind.UPDATE)
-                elsewhere = WAVE.of(other).to(U32) - dispatch_watch(f).first >= _wave_count(f)
+                elsewhere = _of_other_dispatch(f, other)
                 details = {"in_lds": routine.in_lds, "writes": routine.writes, "other_writes": other_writes}
                 distinction = SITE.of(other) << 1 | elsewhere.to(U64)
-                problem = select(harmless, Problem.SAME_VALUE, verdict)
+                problem = select(verdict == Problem.UNORDERED, _cause(f, other, other_writes), verdict)
+                problem = select(harmless, same_value, problem)
                 tell(f, problem, distinction, other=other, own=own, address=address, lane=lane, **details)
                 raced.set(TRUE)
 
@@ -205,9 +208,17 @@ def initial_write(f: Body, in_lds: bool, own: Value, write: Value, read: Value) 
     return select(KIND.of(own) == Kind.UPDATE, initial, 0)
 
 
-def _wave_count(f: Body) -> Value:
+def _of_other_dispatch(f: Body, stamp: Value) -> Value:
     dispatch = dispatch_watch(f)
-    return dispatch.last - dispatch.first
+    return WAVE.of(stamp).to(U32) - dispatch.first >= dispatch.last - dispatch.first
+
+
+def _cause(f: Body, other: Value, other_writes: bool) -> Value:
+    """What is missing between an earlier access and this one, which nothing orders."""
+    pending = (other & LATE != 0) & ((other & INITIAL != 0) | other_writes)
+    problem = select(pending, constant(Problem.PENDING_AT_BARRIER, U32), Problem.UNORDERED)
+    problem = select(in_own_group(f, WAVE.of(other).to(U32)), problem, Problem.BETWEEN_GROUPS)
+    return select(_of_other_dispatch(f, other), Problem.BETWEEN_STREAMS, problem)
 
 
 def _add_reader(f: Body, routine: _Word, cell: Cell, own: Value, read: Value, split: Value) -> None:

@@ -9,13 +9,14 @@ from dataclasses import dataclass, replace
 from enum import Enum
 from typing import NamedTuple
 
+from wavetank.jit.records import Record
 from wavetank.jit.routines.library import Body, generates
 from wavetank.jit.routines.transfer import each_lane
 from wavetank.jit.vectors import SLICE, every, mask_of
 from wavetank.lanes import FALSE, U8, U32, U64, UNSIGNED, Value, constant, select
 from wavetank.sanitizers.races.cells import each_place
 from wavetank.sanitizers.reporting import finish, tell
-from wavetank.sanitizers.state import Problem, device_watch, group_watch, wave_watch
+from wavetank.sanitizers.state import MARKED, Problem, device_watch, group_watch, wave_watch
 from wavetank.sanitizers.undefined.propagation import TAINT, Undefined
 from wavetank.semantics.access import Access, ScalarLoad, Space
 from wavetank.semantics.wave import Routine
@@ -241,8 +242,16 @@ def _follow_global(
                     tell(f, Problem.UNDEFINED_STORE, constant(0, U32), address=address, lane=lane)
             with f.when(old != new):
                 f.store(place + 4 * n, new ^ inverted)
-                with f.when(new != flags):
-                    shadow.marked = device.any_marked = device.copied = 1
+                with f.when((new != flags) & (shadow.marked == 0)):
+                    _list_as_marked(f, shadow)
+
+
+def _list_as_marked(f: Body, shadow: Record) -> None:
+    device = device_watch(f)
+    shadow.marked = device.any_marked = 1
+    position = f.fetch_add(device.address_of("marked_count"), constant(1, U32))
+    with f.when(position < MARKED):
+        f.store(device.address_of("marked") + position * 8, shadow.place.to(U64))
 
 
 def follow_scalar(f: Body, size: int, address: Value, out: Value) -> None:

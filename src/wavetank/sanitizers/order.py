@@ -1,0 +1,73 @@
+"""The order that streams, events and the host's waits put between a device's launches and copies.
+
+These operations are numbered as they are submitted. What is in order before a stream, an event or the host
+is a set of those numbers, with a bit for each of the latest `WINDOW`. Older operations count as finished. So
+each step takes the same time, however many streams there are.
+"""
+
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+from wavetank.machine.queues import Line, Marker
+
+WINDOW = 1 << 14
+
+
+class _Numbers(NamedTuple):
+    """All the numbers below `floor`, and `floor + n` for each bit n."""
+
+    floor: int = 0
+    bits: int = 0
+
+    def holds(self, number: int) -> bool:
+        return number < self.floor or bool(self.bits >> (number - self.floor) & 1)
+
+    def union(self, other: "_Numbers") -> "_Numbers":
+        floor = max(self.floor, other.floor)
+        return _Numbers(floor, self.bits >> (floor - self.floor) | other.bits >> (floor - other.floor))
+
+
+_NOTHING = _Numbers()
+
+
+class Operation(NamedTuple):
+    """A launch or a copy."""
+
+    number: int
+    before: _Numbers
+
+    def follows(self, other: "Operation") -> bool:
+        return self.before.holds(other.number)
+
+
+class Order:
+    def __init__(self) -> None:
+        self._count = 0
+        self._host = _NOTHING
+        self._before: WeakKeyDictionary[Line | Marker, _Numbers] = WeakKeyDictionary()
+
+    def add(self, line: Line) -> Operation:
+        """Numbers a stream's next operation."""
+        number = self._count
+        self._count += 1
+        if number - self._host.floor >= WINDOW:
+            self._host = self._host.union(_Numbers(floor=number - WINDOW + 1))
+        before = self._known_to(line)
+        self._before[line] = _Numbers(before.floor, before.bits | 1 << (number - before.floor))
+        return Operation(number, before)
+
+    def record(self, line: Line, marker: Marker) -> None:
+        self._before[marker] = self._known_to(line)
+
+    def wait(self, line: Line, marker: Marker) -> None:
+        self._before[line] = self._known_to(line).union(self._known_to(marker))
+
+    def host_saw(self, finished: Line | Marker | None) -> None:
+        self._host = _Numbers(floor=self._count) if finished is None else self._known_to(finished)
+
+    def is_settled(self, operation: Operation) -> bool:
+        """Whether the host has seen it finish, so that everything from now on follows it."""
+        return self._host.holds(operation.number)
+
+    def _known_to(self, point: Line | Marker) -> _Numbers:
+        return self._before.get(point, _NOTHING).union(self._host)
