@@ -14,7 +14,7 @@ from wavetank.machine.job import Job
 from wavetank.machine.memory import Memory
 from wavetank.sanitizers import rules
 from wavetank.sanitizers.launches import Launch
-from wavetank.sanitizers.races.stamps import INITIAL, KIND, SITE, WAVE, Kind
+from wavetank.sanitizers.races.stamps import COPY, INITIAL, KIND, SITE, WAVE, Kind
 from wavetank.sanitizers.reporting import NO_LANE
 from wavetank.sanitizers.state import LAST_RACE, Problem, Report
 from wavetank.sanitizers.undefined.marks import Origins, Source
@@ -184,7 +184,7 @@ class _Explainer:
         report, number = self.report, WAVE.of(self.report.other)
         other = next((launch for launch in self.launches if number in launch.waves), None)
         why, help = _RACES[Problem(report.problem)]
-        did, site = _verb(report.other, report.other_writes), SITE.of(report.other)
+        did, site = self._verb(report.other, report.other_writes), SITE.of(report.other)
         party, place = "a kernel on another stream", None
         if other:
             party = other.who(number)
@@ -196,9 +196,12 @@ class _Explainer:
                 if site
                 else None
             )
-        message = f"{self.who} {_verb(report.own, report.writes)} {self._bytes()}, which {party} {did}{why}"
+        message = f"{self.who} {self._verb(report.own, report.writes)} {self._bytes()}, which {party} {did}{why}"
         return self._made(message, help, place)
 
-def _verb(stamp: int, writes: int) -> str:
-    writes = writes or (KIND.of(stamp) == Kind.PLAIN and stamp & INITIAL)
-    return "updates" if KIND.of(stamp) >= Kind.UPDATE else "writes" if writes else "reads"
+    def _verb(self, stamp: int, writes: int) -> str:
+        if KIND.of(stamp) >= Kind.UPDATE:
+            return "updates"
+        is_copy = self.report.in_lds and stamp & COPY == COPY
+        is_initial_write = KIND.of(stamp) == Kind.PLAIN and stamp & INITIAL and not is_copy
+        return "writes" if writes or is_initial_write else "reads"

@@ -27,7 +27,7 @@ from wavetank.sanitizers.races.sites import Sites
 from wavetank.sanitizers.races.stamps import WAVE
 from wavetank.sanitizers.shadows import STAMPS, Pages, Shadow
 from wavetank.sanitizers.undefined.marks import Origins
-from wavetank.sanitizers.undefined.tracker import ORIGIN, WRAPS, Tracker
+from wavetank.sanitizers.undefined.tracker import ORIGIN, WRAPS, Tracker, Tracking
 from wavetank.sanitizers.undefined.wraps import LARGE
 
 MOST_WAVES = WAVE.limit // 2  # in one dispatch
@@ -74,7 +74,7 @@ class Sanitizer:
         code: CodeObject, kernel: Kernel, base: Instrumentation, *, finds_wraps: bool
     ) -> Sanitized:
         sites, origins = Sites(kernel, graph(code, kernel)), Origins()
-        tracker, planes = partial(Tracker, origins, finds_wraps), 1 + (WRAPS if finds_wraps else ORIGIN)
+        tracker, planes = partial(Tracker, Tracking(origins, finds_wraps, sites.retry_tests)), 1 + (WRAPS if finds_wraps else ORIGIN)
         hooks: list[Hook] = [*base.hooks, sites]
         return Sanitized(
             hooks, base.slots, tracker, planes, Checks(finds_wraps), sites=sites, origins=origins

@@ -1,15 +1,18 @@
 """Puts the checks around the routines that access memory and pass barriers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from wavetank.jit.routines.library import Body
 from wavetank.jit.routines.regions import region_at
-from wavetank.lanes import FALSE, TRUE, U32, U64, Value, constant, trailing_zeros
-from wavetank.sanitizers.races import flight, meetings
+from wavetank.lanes import FALSE, TRUE, U32, U64, Value, constant, select, trailing_zeros
+from wavetank.sanitizers.races import engines, flight, meetings, points
+from wavetank.sanitizers.races.cells import StampLanes
+from wavetank.sanitizers.races.swaps import is_swap
+from wavetank.semantics.memory.lds import arrive
 from wavetank.sanitizers.races.flags import Acquire, Release, Snapshot
 from wavetank.sanitizers.races.runs import Stamp
-from wavetank.sanitizers.races.stamps import KIND, Kind
+from wavetank.sanitizers.races.stamps import BYTES, KIND, Kind
 from wavetank.sanitizers.reporting import flag_locked
 from wavetank.sanitizers.state import dispatch_watch, wave_watch
 from wavetank.sanitizers.undefined import marks, wraps
@@ -46,14 +49,18 @@ class Checks:
             flag = ~_is_row(f, mask, offsets) if access.data and not access.update else TRUE
             flag &= (wave_watch(f).acquires != 0) | bool(access.data)
         with flag_locked(f, base + f.load(offsets + trailing_zeros(mask) * 4, U32).to(U64), flag):
-            if shared:
-                _before(f, access, base, mask, offsets, rows)
+            if shared and access.data:
+                _before_write(f, access, (base, mask, offsets), rows)
+            elif shared:
+                _before_load(f, access, (base, mask, offsets))
             failed = f.proceed() != 0
             if shared and access.results:
                 with f.when(~failed & (wave_watch(f).acquires != 0)):
                     f.run_unobserved(Acquire(in_lds), base, mask, offsets)
         with f.when(failed, rare=True):
             f.leave(1)
+        if access.update is arrive:
+            f.run_unobserved(points.Arrived(), base, mask, offsets, rows[0], rows[-1])
         marks.follow(f, access, base, mask, offsets, list(rows))
         if self.finds_wraps and access.space is Space.GLOBAL:
             wraps.check(f, base, mask, offsets)
@@ -66,9 +73,8 @@ class Checks:
             wraps.check(f, *where)
         with f.when(region_at(f, address).shadow.to(U64) != 0):
             watch = wave_watch(f)
-            f.run_unobserved(
-                Stamp(False, False, load.size, scalar=True), flight.own_stamp(f, watch.site), *where
-            )
+            stamp = flight.own_stamp(f, _site_of_load(watch.site, load.size))
+            f.run_unobserved(Stamp(False, False, load.size, scalar=True), stamp, *where)
             marks.follow_scalar(f, load.size, address, out)
             with f.when(watch.acquires != 0):
                 f.run_unobserved(Acquire(False), *where)
@@ -78,27 +84,49 @@ def _is_row(f: Body, mask: Value, offsets: Value) -> Value:
     return (mask & 3 == 3) & (f.load(offsets, U32) != f.load(offsets + 4, U32))
 
 
-def _before(
-    f: Body, access: Access, base: Value, mask: Value, offsets: Value, rows: tuple[Value, ...]
-) -> None:
-    watch, in_lds, where = wave_watch(f), access.space is Space.LDS, (base, mask, offsets)
-    site = watch.lds_site if in_lds else watch.site
-    if not access.data:
-        f.run_unobserved(Stamp(in_lds, False, access.size), flight.own_stamp(f, site), *where)
-        return
+def _stamp(f: Body, in_lds: bool, site: Value) -> Value:
+    stamp = flight.own_stamp(f, site)
+    return select(wave_watch(f).engine != 0, engines.stamp_of_copy(f, site), stamp) if in_lds else stamp
+
+
+def _site_of_load(site: Value, size: int) -> Value:
+    """Only a load of one dword can be the guess of a widened atomic, which leaves out every byte."""
+    return site if size == 4 else site & ~BYTES
+
+
+def _before_load(f: Body, access: Access, where: tuple[Value, Value, Value]) -> None:
+    watch, in_lds = wave_watch(f), access.space is Space.LDS
+    site = _site_of_load(watch.lds_site if in_lds else watch.site, access.size)
+    f.run_unobserved(Stamp(in_lds, False, access.size), _stamp(f, in_lds, site), *where)
+
+
+def _before_write(f: Body, access: Access, where: tuple[Value, Value, Value], rows: Sequence[Value]) -> None:
+    watch, in_lds = wave_watch(f), access.space is Space.LDS
+    site = (watch.lds_site if in_lds else watch.site) & ~BYTES
     watch.tick = watch.tick + 1
     if access.update:  # a tensor copy ends with one, though the instruction is no atomic
         site |= Kind.UPDATE << KIND.first
-    stamp = flight.own_stamp(f, site)
-    with f.when((dispatch_watch(f).lds_flags != 0) | (not in_lds)):
-        if access.update:
-            f.run_unobserved(Release(in_lds), *where)
-        else:
-            row = _is_row(f, mask, offsets) & (KIND.of(site) == Kind.PLAIN)
-            with f.when(~row):
-                f.run_unobserved(Snapshot(row=False), stamp)
-            # Without a snapshot, a reader in another kernel is given the benefit of the doubt.
-            with f.when(row & ((dispatch_watch(f).global_flags != 0) | in_lds)):
-                f.run_unobserved(Snapshot(row=True), stamp)
-    f.run_unobserved(Stamp(in_lds, True, access.size), stamp, *where, *(() if access.update else rows))
-    flight.add(f, in_lds, access.size, stamp, *where)
+    stamp = _stamp(f, in_lds, site)
+    by_wave = watch.engine == 0 if in_lds else TRUE
+    if access.update is not arrive:
+        with f.when(by_wave & ((dispatch_watch(f).lds_flags != 0) | (not in_lds))):
+            _release(f, access, stamp, where)
+    if is_swap(access):
+        f.run_unobserved(StampLanes(in_lds, True, swaps=True), stamp, *where, constant(4, U32), *rows[:2])
+    else:
+        f.run_unobserved(Stamp(in_lds, True, access.size), stamp, *where, *(() if access.update else rows))
+    with f.when(by_wave):
+        flight.add(f, in_lds, access.size, stamp, *where)
+
+
+def _release(f: Body, access: Access, stamp: Value, where: tuple[Value, Value, Value]) -> None:
+    in_lds = access.space is Space.LDS
+    if access.update:
+        f.run_unobserved(Release(in_lds), *where)
+        return
+    row = _is_row(f, *where[1:]) & (KIND.of(stamp) == Kind.PLAIN)
+    with f.when(~row):
+        f.run_unobserved(Snapshot(row=False), stamp)
+    # Without a snapshot, a reader in another kernel is given the benefit of the doubt.
+    with f.when(row & ((dispatch_watch(f).global_flags != 0) | in_lds)):
+        f.run_unobserved(Snapshot(row=True), stamp)

@@ -1,5 +1,7 @@
 """The rules that only `checks="all"` looks for."""
 
+from dataclasses import replace
+
 from wavetank.findings import Example, Rule
 
 
@@ -109,6 +111,7 @@ SAME_VALUE = Rule(
     faulty=_hip("  *flag = 1;", _ONE_GROUP),
     sound=_hip("  if (threadIdx.x == 0) *flag = 1;", _ONE_GROUP),
 )
+_EVERY_RULE = {"select": "all"}
 _BROADCAST = """  __shared__ int word;
   {}word = *flag;
   __syncthreads();
@@ -120,8 +123,8 @@ SAME_VALUE_IN_LDS = Rule(
     explanation="The result is the same whichever comes last. Compilers do this on purpose: Triton does "
     "wherever several waves hold the same part of a tensor.",
     opt_in=True,
-    faulty=_hip(_BROADCAST.format(""), _ONE_GROUP),
-    sound=_hip(_BROADCAST.format("if (threadIdx.x == 0) "), _ONE_GROUP),
+    faulty=replace(_hip(_BROADCAST.format(""), _ONE_GROUP), options=_EVERY_RULE),
+    sound=replace(_hip(_BROADCAST.format("if (threadIdx.x == 0) "), _ONE_GROUP), options=_EVERY_RULE),
 )
 
 _UNSET = """  __shared__ int tile[64];

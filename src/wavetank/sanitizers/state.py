@@ -10,6 +10,9 @@ CLUSTER_WAVES = 512
 FOREIGN = 128  # waves of other clusters that a clock follows exactly
 QUEUES = 24  # of `isa.waits`
 PENDING = 64  # stores in flight, in each of LDS and global memory
+ENGINES = 3  # a wave's queues of asynchronous copies
+GROUP_WAVES = 32
+POINTS = 64  # addresses through which a workgroup's waves can be in order separately
 REPORTS = 1024
 MARKED = 256  # shadows that are listed as newly marked
 BARRIERS = NAMED_BARRIERS + 2  # the workgroup's, the named ones, the cluster's
@@ -32,9 +35,9 @@ class View(Structure):
         *fields(c_uint32, "first count"),  # the waves of `local`, by number
         *fields(c_uint32, "foreign"),  # whether the two clocks are in use
         *fields(c_uint32, "released"),  # in a snapshot: its wave's last tick with no global store in flight
-        ("local", c_uint32 * CLUSTER_WAVES),
         ("seen", Clock),
         ("fresh", Clock),  # what had been seen when the cache was last invalidated
+        ("local", c_uint32 * ((1 + ENGINES) * CLUSTER_WAVES)),  # `count` waves, then as many of each engine
     ]
 
 
@@ -68,12 +71,20 @@ class Meeting(Structure):
     _fields_ = [*fields(c_uint32, "generation pc"), ("view", View)]
 
 
+class Point(Structure):
+    """What has been released through one address."""
+
+    _fields_ = [("gathered", View), ("published", View)]
+
+
 class GroupWatch(Structure):
     _fields_ = [
         *fields(c_uint32, "started"),  # the first wave of the cluster that last cleared its LDS marks
         *fields(c_uint32, "defined"),  # bytes from the start of LDS that are known to be
         ("lds", Shadow),
-        ("atomics", View),  # released through atomics, for the workgroup's own waves
+        ("copies_at_barrier", c_uint32 * ((1 + ENGINES) * GROUP_WAVES)),
+        ("point_keys", c_uint64 * POINTS),
+        ("points", Point * (POINTS + 1)),
         ("meetings", Meeting * (2 * BARRIERS)),
     ]
 
@@ -89,12 +100,13 @@ class WaveWatch(Structure):
         *fields(
             c_uint64, "site lds_site told"
         ),  # `told` is the key of the last race of the lane being checked
-        *fields(c_uint32, "global_queue lds_queue acquires result_size"),
+        *fields(c_uint32, "global_queue lds_queue acquires engine result_size"),
         *fields(c_void_p, "results wraps"),
         ("data", c_void_p * 4),
         ("data_marks", c_void_p * 4),
         ("issued", c_uint32 * QUEUES),
         ("done", c_uint32 * QUEUES),
+        ("copies", c_uint32 * (1 + ENGINES)),  # how many each engine has been given
         ("view", View),
         ("lds_stores", Ring),
         ("global_stores", Ring),

@@ -12,6 +12,7 @@ from wavetank.lanes import FALSE, TRUE, U8, U32, U64, Value, constant, maximum, 
 from wavetank.sanitizers.races.stamps import (
     BYTES,
     CELL,
+    COPY,
     EXTRA,
     INITIAL,
     KIND,
@@ -23,7 +24,10 @@ from wavetank.sanitizers.races.stamps import (
     TICK,
     WAVE,
     Kind,
+    share_bytes,
 )
+from wavetank.sanitizers.races import engines
+from wavetank.sanitizers.races.swaps import changed_bytes
 from wavetank.sanitizers.races.verdicts import ALLOWED, ORDERED, Judge, in_own_group
 from wavetank.sanitizers.reporting import locked, tell
 from wavetank.sanitizers.state import Problem, Shadow, dispatch_watch, group_watch, wave_watch
@@ -37,6 +41,7 @@ class StampLanes(Routine):
     in_lds: bool
     writes: bool
     checks: bool = True
+    swaps: bool = False  # the rows are a compare-and-swap's, which covers only the bytes that it would change
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,7 @@ class _Word(Routine):
     in_lds: bool
     writes: bool
     checks: bool
+    swaps: bool
 
 
 class Cell:
@@ -105,7 +111,7 @@ def _stamp_lanes(
     size: Value,
     *data: Value,
 ) -> None:
-    each_word = _Word(routine.in_lds, routine.writes, routine.checks)
+    each_word = _Word(routine.in_lds, routine.writes, routine.checks, routine.swaps)
     with each_place(f, routine.in_lds, size.to(U64), base, mask, offsets) as (
         lane,
         address,
@@ -113,14 +119,20 @@ def _stamp_lanes(
         index,
         host,
     ):
-        first, end, same = index & ~3, index + size.to(U64), _unchanged(f, data, size, lane, host)
+        first, end = index & ~3, index + size.to(U64)
+        same = _unchanged(f, () if routine.swaps else data, size, lane, host)
+        covered = ~stamp & BYTES
+        if routine.swaps:
+            new, expected = (f.load(row + lane * 4, U32) for row in data)
+            covered = changed_bytes(new, expected, 1).to(U64)
         wave_watch(f).told = 0
         with f.count((end - first).to(U32), 4) as byte:
             word = first + byte.to(U64)
             part = (1 << minimum(end - word, 4)) - (1 << maximum(index, word) - word)
             # Another thread may be at the word's other bytes.
             with nullcontext() if routine.in_lds else locked(f, (word >> 2).to(U32)):
-                f.run_unobserved(each_word, shadow.place, word, stamp | part, address, lane, same)
+                own = stamp & ~BYTES | part & covered
+                f.run_unobserved(each_word, shadow.place, word, own, address, lane, same)
 
 
 def _unchanged(f: Body, data: Sequence[Value], size: Value, lane: Value, host: Value) -> Value:
@@ -143,14 +155,15 @@ def _word(
     same_value = Problem.SAME_VALUE_IN_LDS if routine.in_lds else Problem.SAME_VALUE
 
     def check(other: Value, other_writes: bool) -> None:
-        with f.when(other & part != 0):
+        with f.when(share_bytes(other, own)):
             verdict = f.run_unobserved(Judge(routine.in_lds, other_writes, routine.writes), other, own)
             with f.when(verdict > ALLOWED):
                 harmless = (same != 0) & other_writes & (KIND.of(other) < Kind.UPDATE)
                 elsewhere = _of_other_dispatch(f, other)
                 details = {"in_lds": routine.in_lds, "writes": routine.writes, "other_writes": other_writes}
                 distinction = SITE.of(other) << 1 | elsewhere.to(U64)
-                problem = select(verdict == Problem.UNORDERED, _cause(f, other, other_writes), verdict)
+                cause = _cause(f, routine.in_lds, other, other_writes)
+                problem = select(verdict == Problem.UNORDERED, cause, verdict)
                 problem = select(harmless, same_value, problem)
                 tell(f, problem, distinction, other=other, own=own, address=address, lane=lane, **details)
                 raced.set(TRUE)
@@ -164,7 +177,7 @@ def _word(
         previous = f.variable(constant(0, U64))
         with f.count(select(split, constant(32, U32), 8), 8) as byte:
             other = f.load(writers + byte, U64)
-            with f.when((other & part != 0) & (other | BYTES != previous.get())):
+            with f.when(share_bytes(other, own) & (other | BYTES != previous.get())):
                 previous.set(other | BYTES)
                 check(other, other_writes=True)
     if routine.checks and not routine.in_lds:
@@ -183,6 +196,11 @@ def _word(
             check(f.load(cell.second, U64), other_writes=False)
     unread = read & ~part & ~EXTRA
     initial = initial_write(f, routine.in_lds, own, write, read)
+    if routine.swaps:
+        # The word stays in one piece, because it may be a lock, whose next owner looks for this stamp.
+        f.store(cell.read, select(read & BYTES == BYTES, initial, unread))
+        f.store(cell.write, own | select(KIND.of(write) >= Kind.UPDATE, write & BYTES, 0))
+        return
     f.store(cell.read, select(unread & BYTES == 0, initial, unread))
     with f.when(~split & ((write & BYTES & ~part == 0) | (write | BYTES == own | BYTES))):
         f.store(cell.write, own | select(write | BYTES == own | BYTES, write, 0))
@@ -201,6 +219,9 @@ def initial_write(f: Body, in_lds: bool, own: Value, write: Value, read: Value) 
     watch, number = wave_watch(f), WAVE.of(write).to(U32)
     if in_lds:  # a barrier has put any other before the whole workgroup
         recent = (number == watch.number) & (TICK.of(write).to(U32) > watch.barrier_tick)
+        recent &= write & COPY != COPY
+        read = select(read & COPY == COPY, 0, read)
+        write &= ~LATE  # with INITIAL, it would mean a copy
     else:
         recent = number >= dispatch_watch(f).first
     kept = select((KIND.of(read) == Kind.PLAIN) & (read & INITIAL != 0), read, 0)
@@ -213,9 +234,11 @@ def _of_other_dispatch(f: Body, stamp: Value) -> Value:
     return WAVE.of(stamp).to(U32) - dispatch.first >= dispatch.last - dispatch.first
 
 
-def _cause(f: Body, other: Value, other_writes: bool) -> Value:
+def _cause(f: Body, in_lds: bool, other: Value, other_writes: bool) -> Value:
     """What is missing between an earlier access and this one, which nothing orders."""
     pending = (other & LATE != 0) & ((other & INITIAL != 0) | other_writes)
+    if in_lds:
+        pending &= (other & COPY != COPY) | engines.passed_barrier(f, other)
     problem = select(pending, constant(Problem.PENDING_AT_BARRIER, U32), Problem.UNORDERED)
     problem = select(in_own_group(f, WAVE.of(other).to(U32)), problem, Problem.BETWEEN_GROUPS)
     return select(_of_other_dispatch(f, other), Problem.BETWEEN_STREAMS, problem)

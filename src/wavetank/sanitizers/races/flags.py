@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from wavetank.jit.records import Record
 from wavetank.jit.routines.library import Body, generates
 from wavetank.jit.vectors import SLICE
-from wavetank.lanes import BOOL, FALSE, U32, U64, Value, constant, join, maximum, select
-from wavetank.sanitizers.races import flight, views
+from wavetank.lanes import BOOL, FALSE, TRUE, U32, U64, Value, constant, join, maximum, select
+from wavetank.sanitizers.races import flight, points, views
 from wavetank.sanitizers.races.cells import Cell, each_place
-from wavetank.sanitizers.races.stamps import EXTRA, KIND, OBSERVED, TICK, WAVE, Kind
+from wavetank.sanitizers.races.stamps import COPY, EXTRA, KIND, OBSERVED, TICK, WAVE, Kind
 from wavetank.sanitizers.races.verdicts import finished_before, in_own_group
 from wavetank.sanitizers.reporting import locked
 from wavetank.sanitizers.state import (
@@ -21,7 +21,7 @@ from wavetank.sanitizers.state import (
     SNAPSHOTS,
     WRITTEN_BACK,
     device_watch,
-    group_watch,
+    Point,
     wave_watch,
 )
 from wavetank.semantics.wave import Routine
@@ -75,15 +75,6 @@ def _snapshot_of(f: Body, stamp: Value, row: Value) -> tuple[Record, Value, Valu
     return device_watch(f).item("snapshots", number), number, tag
 
 
-def share_in_group(f: Body, into: Record, tick: Value) -> None:
-    watch = wave_watch(f)
-    view = watch.follow("view")
-    views.adopt(f, into, view)
-    views.merge(f, into, view)
-    own = views.local(into, watch.position)
-    f.store(own, maximum(f.load(own, U32), tick))
-
-
 @generates(Snapshot)
 def _snapshot(f: Body, routine: Snapshot, stamp: Value) -> None:
     watch = wave_watch(f)
@@ -133,7 +124,7 @@ def _last_write(f: Body, shadow: Record, index: Value) -> Value:
 
 def _follows_store(f: Body, stamp: Value, in_lds: bool) -> Value:
     # In LDS, stamps of earlier clusters mean nothing.
-    current = in_own_group(f, WAVE.of(stamp).to(U32)) | (not in_lds)
+    current = in_own_group(f, WAVE.of(stamp).to(U32)) & (stamp & COPY != COPY) if in_lds else TRUE
     return (TICK.of(stamp) != 0) & (KIND.of(stamp) < Kind.UPDATE) & current
 
 
@@ -155,11 +146,13 @@ def _forget_replaced(f: Body, cell: Cell) -> None:
 def _release(f: Body, routine: Release, base: Value, mask: Value, offsets: Value) -> None:
     watch, released = wave_watch(f), flight.released(f)
     view, last = watch.follow("view"), f.variable(constant(-1, U64))
+    addresses = f.variable(constant(0, U32))
     with (
         each_place(f, routine.in_lds, 1, base, mask, offsets) as (_, _, shadow, index, _),
         f.when(index != last.get()),
     ):
         last.set(index)
+        addresses.set(addresses.get() + 1)
         # The atomic is about to replace a store's stamp, so it carries on what that store released.
         stamp = f.load(_last_write(f, shadow, index), U64)
         with f.when(_follows_store(f, stamp, routine.in_lds)):
@@ -169,12 +162,15 @@ def _release(f: Body, routine: Release, base: Value, mask: Value, offsets: Value
             clock, lock = flag_slot(f, index)
             with locked(f, lock):
                 views.export(f, clock, view, watch.number, released)
-    share_in_group(f, group_watch(f).follow("atomics"), watch.tick - 1)
+    # Scattered atomics are mostly sums, which would only fill the table.
+    point = f.variable(points.shared(f).place)
+    with f.when(addresses.get() == 1):
+        point.set(points.at(f, last.get(), claims=True).place)
+    views.share(f, Record(f, point.get(), Point).follow("published"), watch.tick - 1)
 
 
 @generates(Acquire)
 def _acquire(f: Body, routine: Acquire, base: Value, mask: Value, offsets: Value) -> None:
-    view, atomics = wave_watch(f).follow("view"), group_watch(f).follow("atomics")
     last, last_stamp = f.variable(constant(-1, U64)), f.variable(constant(0, U64))
     loads = KIND.of(wave_watch(f).lds_site if routine.in_lds else wave_watch(f).site) == Kind.COHERENT
     with (
@@ -190,8 +186,7 @@ def _acquire(f: Body, routine: Acquire, base: Value, mask: Value, offsets: Value
             last_stamp.set(stamp)
             f.run_unobserved(_FollowStore(), stamp)
         with f.when(KIND.of(stamp) >= Kind.UPDATE):
-            with f.when(atomics.tag == view.tag):
-                views.merge(f, view, atomics)
+            points.acquire(f, index)
             if not routine.in_lds:
                 _forget_replaced(f, Cell(shadow, index & ~3))
                 take_in(f, *flag_slot(f, index))

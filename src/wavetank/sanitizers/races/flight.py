@@ -6,7 +6,7 @@ from wavetank.jit.records import Record
 from wavetank.jit.routines.library import Body, generates
 from wavetank.lanes import I32, U32, U64, Value, select
 from wavetank.sanitizers.races.cells import StampLanes
-from wavetank.sanitizers.races.stamps import LATE, TICK, WAVE
+from wavetank.sanitizers.races.stamps import LATE, NARROW, TICK, WAVE
 from wavetank.sanitizers.state import PENDING, wave_watch
 from wavetank.semantics.wave import Routine
 
@@ -93,7 +93,11 @@ def stamp_again(f: Body, in_lds: bool) -> None:
     with f.count(ring.tail - head) as n:
         store = ring.item("stores", (head + n) % PENDING)
         with f.when(_in_flight(f, store)):
-            store.stamp, f.wave.pc = own_stamp(f, store.stamp & (1 << TICK.first) - 1 | LATE), store.pc
+            site = store.stamp & (1 << TICK.first) - 1
+            if in_lds:
+                site &= ~NARROW  # with LATE, it would mean a copy
+            store.stamp = own_stamp(f, site | LATE)
+            f.wave.pc = store.pc
             where = store.base, store.mask, store.address_of("offsets")
             f.run_unobserved(StampLanes(in_lds, True, checks=False), store.stamp, *where, store.size)
     f.wave.pc = pc

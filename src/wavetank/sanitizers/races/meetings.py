@@ -6,10 +6,11 @@ from wavetank.jit.records import Barrier, Record
 from wavetank.jit.routines.barriers import PASSED, barrier_numbered
 from wavetank.jit.routines.library import Body, generates
 from wavetank.lanes import I32, U32, U64, Value, constant, select
-from wavetank.sanitizers.races import flags, flight, views
+from wavetank.sanitizers.races import engines, flags, flight, views
 from wavetank.sanitizers.reporting import finish, locked, tell
 from wavetank.sanitizers.state import (
     BARRIERS,
+    ENGINES,
     FLAGS,
     Clock,
     GroupWatch,
@@ -72,7 +73,8 @@ def _arrive(f: Body, _: _Arrive, number: Value) -> None:
         meeting.pc = select(barrier.signalled == 0, pc, meeting.pc)
         with f.when(meeting.pc != pc):
             tell(f, Problem.DIFFERENT_BARRIERS, meeting.pc >> 2, other=meeting.pc)
-    flags.share_in_group(f, meeting.follow("view"), watch.tick)
+    views.share(f, meeting.follow("view"), watch.tick)
+    engines.note_barrier(f)
     watch.barrier_tick, watch.tick = watch.tick, watch.tick + 1
     flight.stamp_again(f, in_lds=True)
     # Even where it orders them for the workgroup, they stay in flight: a flag for others must wait for them.
@@ -122,7 +124,9 @@ def synchronise(f: Body, routine: Synchronise, number: Value, *args: Value) -> N
 @generates(Ended)
 def _ended(f: Body, _: Ended) -> None:
     catch_up(f)
+    for engine in range(1, ENGINES + 1):
+        engines.complete(f, wave_watch(f).follow("view"), engine)
     for number in (constant(WORKGROUP, U32), constant(CLUSTER, U32)):
         with f.when((number == WORKGROUP) | (f.wave.follow("group").cluster_id != 0)):
             meeting = _meeting(f, number, barrier_numbered(f, number).generation)
-            flags.share_in_group(f, meeting.follow("view"), wave_watch(f).tick)
+            views.share(f, meeting.follow("view"), wave_watch(f).tick)

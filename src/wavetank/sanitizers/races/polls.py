@@ -66,9 +66,28 @@ def before_swaps(function: Function) -> set[int]:
     code = [pair for block in function.blocks for pair in block]
     found = set()
     for position, (_, swap) in enumerate(code):
-        if swaps(swap) and "cmp" in swap.opcode.operation and "vdst" in swap.operands:
+        if _compares_and_swaps(swap):
             found |= set(_guesses(swap, code[max(position - _REACH, 0) : position]))
     return found
+
+
+def retry_tests(function: Function) -> set[int]:
+    """The comparisons that ask whether a compare-and-swap's guess was right."""
+    code = [pair for block in function.blocks for pair in block]
+    found = set()
+    for position, (_, swap) in enumerate(code):
+        if not (_compares_and_swaps(swap) and any(_guesses(swap, code[max(position - _REACH, 0) : position]))):
+            continue
+        for address, test in code[position + 1 : position + _REACH]:
+            if "compare" in test.opcode.traits and test.reads & swap.writes:
+                if all(test.operands[role].kind is Kind.VGPR for role in ("src0", "src1")):
+                    found.add(address)
+                break
+    return found
+
+
+def _compares_and_swaps(instruction: Instruction) -> bool:
+    return swaps(instruction) and "cmp" in instruction.opcode.operation and "vdst" in instruction.operands
 
 
 def _guesses(swap: Instruction, before: Sequence[tuple[int, Instruction]]) -> Iterator[int]:

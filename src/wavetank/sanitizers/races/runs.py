@@ -33,7 +33,7 @@ class _Words:
     """Neighbouring words mostly have the same history, so what was done to one is done to the next."""
 
     def __init__(self, f: Body, routine: Stamp, stamp: Value, shadow: Record) -> None:
-        self.f, self.routine, self.own = f, routine, stamp | BYTES
+        self.f, self.routine, self.own = f, routine, stamp ^ BYTES
         self.cells, self.seconds = shadow.cells, shadow.seconds
         watch, dispatch = wave_watch(f), dispatch_watch(f)
         self.view = view = watch.follow("view")
@@ -51,7 +51,10 @@ class _Words:
         number = WAVE.of(other).to(U32)
         place = number - self.first
         inside = place < self.count
-        known = f.load(views.local(self.view, minimum(place, self.count - 1)), U32) >= TICK.of(other).to(U32)
+        clock = minimum(place, self.count - 1)
+        if routine.in_lds:
+            clock = views.clock_of(other, clock, self.count)
+        known = f.load(views.local(self.view, clock), U32) >= TICK.of(other).to(U32)
         outside = ~inside if routine.in_lds else number < self.floor
         ordered = f.variable(outside | inside & known | (number == self.number))
         with f.when(~(ordered.get() | self.simple), rare=True):

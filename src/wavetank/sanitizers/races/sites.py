@@ -9,10 +9,10 @@ from wavetank.isa.waits import counters
 from wavetank.jit.routines.library import Body, generates
 from wavetank.lanes import U32, U64, Value, constant, trailing_zeros
 from wavetank.objects import Kernel
-from wavetank.sanitizers.races import flight, polls
+from wavetank.sanitizers.races import engines, flight, polls
 from wavetank.sanitizers.races.flags import Invalidate, WriteBack
 from wavetank.sanitizers.races.meetings import Ended, catch_up
-from wavetank.sanitizers.races.stamps import KIND, NARROW, SITE, Kind
+from wavetank.sanitizers.races.stamps import BYTES, KIND, NARROW, SITE, Kind
 from wavetank.sanitizers.state import wave_watch
 from wavetank.semantics.mode import VSKIP
 from wavetank.semantics.wave import Routine, Wave
@@ -47,7 +47,10 @@ def _enter(f: Body, _: Enter, site: Value, lds_site: Value, queues: Value, roles
     catch_up(f)
     watch, remaining = wave_watch(f), f.variable(queues)
     watch.site, watch.lds_site = site, lds_site
-    watch.global_queue, watch.lds_queue, watch.acquires = (roles.field(8 * n, 8) for n in range(3))
+    watch.global_queue, watch.lds_queue, watch.acquires, watch.engine = (
+        roles.field(8 * n, 8) for n in range(4)
+    )
+    engines.issue(f, roles >> 24)
     with f.loop() as each:
         left = remaining.get()
         f.go_if(left == 0, each.end)
@@ -64,9 +67,11 @@ class Sites:
         self._numbers: dict[int, int] = {}
         self._target = target
         self._counters = counters(target, split_groups=bool(descriptor["tg_split"]))
+        self._engines = engines.by_queue(self._counters)
         self._polling = set().union(*map(polls.polling, graph.functions))
         self._fenced = set().union(*map(polls.before_invalidations, graph.functions))
         self._guessing = set().union(*map(polls.before_swaps, graph.functions))
+        self.retry_tests = set().union(*map(polls.retry_tests, graph.functions))
         # Only waits for the queues that can hold a store matter.
         storing = (
             i for _, i in graph if not i.opcode.traits.isdisjoint(("store", "atomic", "lds_dma", "tensor"))
@@ -94,6 +99,8 @@ class Sites:
             for queue in self._counters.queues:
                 if queue.counter == counter and not queue.holds_sources and queue.index in self._used:
                     wave.call(flight.Waited(), constant(queue.index, U32), constant(remaining, U32))
+                    if engine := self._engines.get(queue):
+                        wave.call(engines.Waited(), constant(engine, U32), constant(remaining, U32))
         if "end" in traits:
             wave.call(Ended())
         elif not traits.isdisjoint(("vmem", "ds", "smem", "tensor")):
@@ -120,7 +127,10 @@ class Sites:
         first, last = (queues[0].index, queues[-1].index) if queues else (0, 0)
         kind, narrow = self._kind(wave.address, instruction)
         site = self._number(wave.address) << SITE.first | kind << KIND.first | NARROW * narrow
-        roles = first | last << 8 | self._acquires(wave.address, instruction) << 16
+        if wave.address in self._guessing:
+            site |= BYTES
+        engine = self._engines.get(queues[0], 0) if queues else 0
+        roles = first | last << 8 | self._acquires(wave.address, instruction) << 16 | engine << 24
         mask = sum(1 << queue.index for queue in queues if queue.index in self._used)
         lds_site = (
             self._number(wave.address) << SITE.first if self._volatile(wave.address, instruction) else site

@@ -6,7 +6,7 @@ from wavetank.jit.records import Record
 from wavetank.jit.routines.library import Body, generates
 from wavetank.lanes import TRUE, U32, U64, Value, join, select
 from wavetank.sanitizers.races import views
-from wavetank.sanitizers.races.stamps import KIND, NARROW, OBSERVED, TICK, WAVE, Kind
+from wavetank.sanitizers.races.stamps import COPY, KIND, NARROW, OBSERVED, TICK, WAVE, Kind
 from wavetank.sanitizers.state import FOREIGN, WRITTEN_BACK, Problem, device_watch, dispatch_watch, wave_watch
 from wavetank.semantics.wave import Routine
 
@@ -46,13 +46,14 @@ def _judge(f: Body, routine: Judge, other: Value, own: Value) -> None:
     place = number - view.first
     with f.when((number == watch.number) | (tick == 0)):
         f.leave(ORDERED)
-    with f.when(place < view.count), f.when(f.load(views.local(view, place), U32) >= tick):
+    clock = views.clock_of(other, place, view.count) if routine.in_lds else place
+    with f.when(place < view.count), f.when(f.load(views.local(view, clock), U32) >= tick):
         f.leave(ORDERED)
     if routine.in_lds:
         with f.when(place >= view.count):  # of a cluster that had this LDS before
             f.leave(ORDERED)
         with (
-            f.when(view.foreign != 0),
+            f.when((view.foreign != 0) & (other & COPY != COPY)),
             f.when(views.knows(f, view.address_of("seen"), number, tick, exactly=True)),
         ):
             f.leave(ORDERED)

@@ -4,7 +4,8 @@ from wavetank.jit.records import Record
 from wavetank.jit.routines.library import Body
 from wavetank.jit.vectors import SLICE
 from wavetank.lanes import U32, U64, Value, constant, join, maximum, select
-from wavetank.sanitizers.state import FOREIGN
+from wavetank.sanitizers.state import ENGINES, FOREIGN, wave_watch
+from wavetank.sanitizers.races.stamps import COPY, ENGINE
 
 
 def join_clock(f: Body, into: Value, other: Value) -> None:
@@ -27,9 +28,14 @@ def local(view: Record, place: Value) -> Value:
     return view.address_of("local") + place * 4
 
 
+def clock_of(stamp: Value, place: Value, count: Value) -> Value:
+    """Where `local` has the clock that a stamp in LDS is of: its wave's, or that of one of its engines."""
+    return place + select(stamp & COPY == COPY, ENGINE.of(stamp).to(U32) * count, 0)
+
+
 def reset(f: Body, view: Record, tag: Value, first: Value, count: Value) -> None:
     view.tag, view.first, view.count, view.foreign = tag, first, count, 0
-    with f.count(count, SLICE) as place:
+    with f.count(count * (1 + ENGINES), SLICE) as place:
         f.store(local(view, place), constant(0, U32), SLICE)
 
 
@@ -53,13 +59,23 @@ def refresh(f: Body, view: Record) -> None:
 
 def merge(f: Body, into: Record, other: Record) -> None:
     """Both are of one cluster."""
-    with f.count(other.count, SLICE) as place:
+    with f.count(other.count * (1 + ENGINES), SLICE) as place:
         ticks = (f.load(local(view, place), U32, SLICE) for view in (into, other))
         f.store(local(into, place), maximum(*ticks))
     with f.when(other.foreign != 0):
         use_clocks(f, into)
         for name in ("seen", "fresh"):
             join_clock(f, into.address_of(name), other.address_of(name))
+
+
+def share(f: Body, into: Record, tick: Value) -> None:
+    """Adds the wave's own view, and its accesses up to a tick, to one that its cluster shares."""
+    watch = wave_watch(f)
+    view = watch.follow("view")
+    adopt(f, into, view)
+    merge(f, into, view)
+    own = local(into, watch.position)
+    f.store(own, maximum(f.load(own, U32), tick))
 
 
 def export(f: Body, clock: Value, view: Record, number: Value, released: Value) -> None:

@@ -15,6 +15,7 @@ from wavetank.jit.routines.transfer import each_lane
 from wavetank.jit.vectors import SLICE, every, mask_of
 from wavetank.lanes import FALSE, U8, U32, U64, UNSIGNED, Value, constant, select
 from wavetank.sanitizers.races.cells import each_place
+from wavetank.sanitizers.races.swaps import changed_bytes, is_swap
 from wavetank.sanitizers.reporting import finish, tell
 from wavetank.sanitizers.state import MARKED, Problem, device_watch, group_watch, wave_watch
 from wavetank.sanitizers.undefined.propagation import TAINT, Undefined
@@ -163,13 +164,18 @@ def _combine(old: Value, *marks: Value) -> Value:
     return select(marks[0] & defined == defined, old, marks[0] | taint)
 
 
+def _swap(old: Value, new: Value, expected: Value) -> Value:
+    guessed = expected & DEFINED != DEFINED
+    return select(guessed, old | new & DEFINED, _combine(old, new))
+
+
 def follow(f: Body, access: Access, base: Value, mask: Value, offsets: Value, rows: list[Value]) -> None:
     """Call once the access itself has been made."""
     marks = _rows(f, access.data, rows)
     if access.results:
         marks.append(result_marks(f, rows[-1], 4 * f.size * access.results))
     if access.space is Space.GLOBAL:
-        _follow_global(f, access, base, mask, offsets, marks)
+        _follow_global(f, access, base, mask, offsets, rows, marks)
         return
     if access.space is Space.PRIVATE:
         _in_plane(f, "scratch", wave_watch(f).scratch_marks, access, base, mask, offsets, *marks)
@@ -198,7 +204,9 @@ def _any_undefined(f: Body, access: Access, mask: Value, marks: list[Value]) -> 
 
 
 def _in_plane(f: Body, field: str, plane: Value, access: Access, *args: Value) -> None:
-    if access.update:
+    if is_swap(access):
+        access = replace(access, update=_swap)
+    elif access.update:
         access = replace(access, update=_take if _replaces(access) else _combine)
     memory = getattr(f.wave, field)
     setattr(f.wave, field, plane)
@@ -207,7 +215,7 @@ def _in_plane(f: Body, field: str, plane: Value, access: Access, *args: Value) -
 
 
 def _follow_global(
-    f: Body, access: Access, base: Value, mask: Value, offsets: Value, marks: list[Value]
+    f: Body, access: Access, base: Value, mask: Value, offsets: Value, rows: list[Value], marks: list[Value]
 ) -> None:
     unit, device = UNSIGNED[8 * min(access.size, 4)], device_watch(f)
     flags, replaces = DEFINED & unit.ones, _replaces(access)
@@ -218,6 +226,9 @@ def _follow_global(
             vector = f.load(row, U32, f.size)
             # An atomic computes with its operand, so any undefined one is a fault.
             faulty = ~vector & flags & (vector << 1 if replaces else -1)
+            if is_swap(access):  # but it may put bytes back as they were, unless it knows none of them
+                changed = changed_bytes(*(f.load(data, U32, f.size) for data in rows[:2]), 8) << 7
+                faulty = select(faulty == flags, faulty, faulty & changed)
             lanes = untold & mask_of(faulty != 0).to(U64)
             _tell_lanes(f, Problem.UNDEFINED_STORE, lanes, row)
             untold ^= lanes
@@ -225,6 +236,7 @@ def _follow_global(
         f.when(copies | (device.any_marked != 0)),
         each_place(f, False, access.size, base, mask, offsets) as (lane, address, shadow, index, _),
         f.when(copies | (shadow.marked != 0)),
+        f.block() as done,
     ):
         place, inverted = shadow.marks + index, shadow.inverted.to(unit)
         for n in range(access.dwords):
@@ -233,6 +245,10 @@ def _follow_global(
                 f.store(marks[-1] + 4 * f.size * n + lane * 4, old.to(U32))
             if not access.data:
                 continue
+            if is_swap(access):
+                with f.when(f.load(marks[1] + lane * 4, U32) & flags != flags):  # its guess was undefined too
+                    _define_bytes(f, place, f.load(marks[0] + lane * 4, U32) & ~old, inverted)
+                    done.leave()
             new = constant(flags, unit)
             if replaces:
                 given = f.load(marks[n] + lane * 4, U32).to(unit)
@@ -244,6 +260,13 @@ def _follow_global(
                 f.store(place + 4 * n, new ^ inverted)
                 with f.when((new != flags) & (shadow.marked == 0)):
                     _list_as_marked(f, shadow)
+
+
+def _define_bytes(f: Body, place: Value, marks: Value, inverted: Value) -> None:
+    """A byte at a time, since another thread may be at the others."""
+    for n in range(4):
+        with f.when(marks.bit(8 * n + 7)):
+            f.store(place + n, (inverted ^ DEFINED).to(U8))
 
 
 def _list_as_marked(f: Body, shadow: Record) -> None:

@@ -1,7 +1,8 @@
 """A tracer that keeps, beside every register, which of its bits are undefined and where they came from."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from functools import reduce
+from typing import NamedTuple
 
 from wavetank.isa.instruction import EXEC, SCALARS
 from wavetank.jit.block import Key
@@ -31,8 +32,17 @@ _ZERO = constant(0, U32)
 _MEMORY = (Access, BufferAccess, FormatAccess, MoveTile, ScalarLoad, BoundedLoad)
 
 
+class Tracking(NamedTuple):
+    """What all the tracers of a kernel share."""
+
+    origins: Origins
+    finds_wraps: bool
+    retry_tests: Container[int]  # these hold whatever an undefined guess was, so their results are defined
+
+
 class Tracker(Tracer):
-    def __init__(self, origins: Origins, finds_wraps: bool, context: Context, key: Key) -> None:
+    def __init__(self, tracking: Tracking, context: Context, key: Key) -> None:
+        origins, finds_wraps, self._retry_tests = tracking
         self._origins, self._finds_wraps = origins, finds_wraps
         self._planes = (BITS, ORIGIN, WRAPS) if finds_wraps else (BITS, ORIGIN)
         self._undefined: dict[Value, Undefined | None] = {}
@@ -50,6 +60,8 @@ class Tracker(Tracer):
         return self._undefined[value]
 
     def _derive(self, value: Value) -> Undefined | None:
+        if value.op in ("eq", "ne") and self.address in self._retry_tests:
+            return None
         if value.op == "ballot":
             if (part := self._of(value.detail[0])) is None:
                 return None

@@ -141,12 +141,18 @@ def exchange_if_marked(x: Execution) -> None:
     write_old(x, _access(x, 8, 0, x.dwords("data"), _exchange_if_marked, address=address))
 
 
+def completes_phase(state: Value, count: Value) -> Value:
+    """Whether an arrival takes the pending count in a barrier object's lower dword below zero."""
+    return (state - count).bit(_PENDING_BITS - 1)
+
+
 def arrive(barrier: Value, count: Value) -> Value:
     """When the pending count goes below zero it borrows from the phase, and starts again."""
     state, start = split(barrier)
+    completes = completes_phase(state, count.to(U32))
     state -= count.to(U32)
     restarted = state >> _PENDING_BITS << _PENDING_BITS | start & 0xFFFF
-    return join(select(state.bit(_PENDING_BITS - 1), restarted, state), start)
+    return join(select(completes, restarted, state), start)
 
 
 @defines("ds_atomic_async_barrier_arrive_b64")

@@ -1,0 +1,26 @@
+"""Compare-and-swaps that stand for an atomic on one or two bytes.
+
+Compilers widen such an atomic to its whole word. They load the word as a guess, put the new bytes into it,
+and swap until the guess was right. The other bytes go back as they were, so they belong to someone else: they
+may change meanwhile, and they may be undefined.
+"""
+
+from wavetank.lanes import U32, Value, constant, select
+from wavetank.semantics.access import Access
+
+
+def is_swap(access: Access) -> bool:
+    """Whether it is a compare-and-swap of one dword. Its data are the new value, then the expected one."""
+    if access.update is None or (access.size, access.data) != (4, 2):
+        return False
+    old, new, expected = (Value("name", U32) for _ in range(3))
+    result = access.update(old, new, expected)
+    return result.op == "select" and result.args[0].op == "eq" and result.args[1] is new
+
+
+def changed_bytes(new: Value, expected: Value, step: int) -> Value:
+    """Has bit `n * step` set if the swap would change byte n."""
+    changed = constant(0, U32)
+    for n in range(4):
+        changed |= select((new ^ expected).field(8 * n, 8) != 0, constant(1 << n * step, U32), 0)
+    return changed
