@@ -9,6 +9,7 @@ from support.build import assemble_kernel, compile_text
 import wavetank
 
 SOURCE = Path(__file__).with_name("handovers.cl").read_text()
+USE = "v_cmpx_eq_u32 0, v2"  # a load races only if its value is used
 
 
 def load(target, *flags):
@@ -52,7 +53,7 @@ def test_a_cluster_barrier_orders_its_workgroups(barrier, expected):
         global_store_b32 v1, v0, s[2:3] scope:SCOPE_SE\ns_wait_storecnt 0
         s_barrier_signal {barrier}\ns_barrier_wait {barrier}
         global_inv scope:SCOPE_SE\nv_xor_b32 v1, 128, v1
-        global_load_b32 v2, v1, s[2:3]\ns_wait_loadcnt 0"""
+        global_load_b32 v2, v1, s[2:3]\ns_wait_loadcnt 0\n{USE}"""
     assert rules(on_gfx1250(body), 2, 32, 1, cluster=2) == expected
 
 
@@ -62,7 +63,7 @@ def test_a_multicast_load_must_land_before_the_barrier(left, expected):
         s_mov_b32 m0, 3\nv_lshlrev_b32 v0, 2, v0\ns_wait_kmcnt 0
         cluster_load_async_to_lds_b32 v0, v0, s[2:3]\ns_wait_asynccnt {left}
         s_barrier_signal -1\ns_barrier_wait -1\ns_wait_asynccnt 0
-        v_xor_b32 v1, 128, v0\nds_load_b32 v2, v1\ns_wait_dscnt 0"""
+        v_xor_b32 v1, 128, v0\nds_load_b32 v2, v1\ns_wait_dscnt 0\n{USE}"""
     assert rules(on_gfx1250(body, lds=256), 2, 64, 1, cluster=2) == expected
 
 
@@ -76,5 +77,5 @@ def test_a_named_barrier_orders_only_its_members(first, partner, expected):
         s_lshr_b32 s4, s4, 6\ns_add_co_u32 s4, s4, {first}\ns_or_b32 m0, s4, 2 << 16
         s_barrier_init m0\ns_barrier_join m0\ns_barrier_signal -1\ns_barrier_wait -1
         ds_store_b32 v0, v0\ns_wait_dscnt 0\ns_barrier_signal m0\ns_barrier_wait 1
-        v_xor_b32 v1, {partner}, v0\nds_load_b32 v2, v1\ns_wait_dscnt 0"""
+        v_xor_b32 v1, {partner}, v0\nds_load_b32 v2, v1\ns_wait_dscnt 0\n{USE}"""
     assert rules(on_gfx1250(body, lds=512, named_barrier_count=7), 1, 128, 1) == expected

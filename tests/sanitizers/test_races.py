@@ -142,7 +142,8 @@ def test_a_load_to_lds_that_is_pending_at_the_barrier(wait, sound):
         reader: s_barrier
         v_xor_b32 v0, 256, v0
         ds_read_b32 v1, v0
-        s_waitcnt vmcnt(0) lgkmcnt(0)"""
+        s_waitcnt vmcnt(0) lgkmcnt(0)
+        ds_write_b32 v0, v1 offset:256"""
     kernel = wavetank.Device("gfx942", checks="all").load(assemble_kernel(body, "gfx942", lds=512))["k"]
     if sound:
         assert {f.severity for f in kernel(1, 128, [np.zeros(128, "i4")]).findings} == {"warning"}
@@ -181,10 +182,12 @@ def test_a_split_barrier_orders_only_what_is_outside_its_window(inside):
             "s_barrier_wait -1",
             "v_xor_b32 v0, 128, v0",
             "ds_load_b32 v1, v0",
+            "s_wait_dscnt 0",
+            "ds_store_b32 v0, v1 offset:256",
         ]
     )
     kernel = wavetank.Device("gfx1201", checks="all").load(
-        assemble_kernel(body, "gfx1201", lds=256, args=())
+        assemble_kernel(body, "gfx1201", lds=512, args=())
     )["k"]
     if inside:
         assert errors(kernel, 1, 64)[0].rule == "race-missing-barrier"

@@ -88,9 +88,7 @@ def findings(
 ) -> list[Finding]:
     """One for each rule and pair of places, whichever of the two came first."""
     folded: dict[object, Finding] = {}
-    for report in sorted(
-        reports, key=lambda report: (report.problem > LAST_RACE, report.number, report.pc)
-    ):
+    for report in sorted(reports, key=lambda report: (report.problem > LAST_RACE, report.number, report.pc)):
         finding = _Explainer(job, memory, report, launches, origins).finding()
         if finding:
             key = finding.rule, frozenset([finding.address, *(place.address for place in finding.related)])
@@ -196,7 +194,9 @@ class _Explainer:
                 if site
                 else None
             )
-        message = f"{self.who} {self._verb(report.own, report.writes)} {self._bytes()}, which {party} {did}{why}"
+        message = (
+            f"{self.who} {self._verb(report.own, report.writes)} {self._bytes()}, which {party} {did}{why}"
+        )
         return self._made(message, help, place)
 
     def _verb(self, stamp: int, writes: int) -> str:

@@ -3,15 +3,18 @@
 import ctypes
 import itertools
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from math import prod
 
 from wavetank.analysis import graph
 from wavetank.findings import Finding, UnsupportedError
+from wavetank.jit.block import Key
 from wavetank.jit.instrumentation import Hook, Instrumentation
 from wavetank.jit.program import Program
-from wavetank.jit.records import aligned
+from wavetank.jit.records import PLANES, aligned
+from wavetank.jit.trace import Context, Tracer
 from wavetank.machine.cluster import ClusterState
 from wavetank.machine.job import Job
 from wavetank.machine.memory import Mapping, Memory
@@ -29,6 +32,8 @@ from wavetank.sanitizers.shadows import STAMPS, Pages, Shadow
 from wavetank.sanitizers.undefined.marks import Origins
 from wavetank.sanitizers.undefined.tracker import ORIGIN, WRAPS, Tracker, Tracking
 from wavetank.sanitizers.undefined.wraps import LARGE
+from wavetank.sanitizers.uses.plan import make_plan
+from wavetank.sanitizers.uses.tracker import UseTracker
 
 MOST_WAVES = WAVE.limit // 2  # in one dispatch
 _REMEMBERED = 256  # dispatches that nothing has waited for; older ones count as finished
@@ -73,8 +78,19 @@ class Sanitizer:
     def instrument(
         code: CodeObject, kernel: Kernel, base: Instrumentation, *, finds_wraps: bool
     ) -> Sanitized:
-        sites, origins = Sites(kernel, graph(code, kernel)), Origins()
-        tracker, planes = partial(Tracker, Tracking(origins, finds_wraps, sites.retry_tests)), 1 + (WRAPS if finds_wraps else ORIGIN)
+        flow = graph(code, kernel)
+        sites, origins = Sites(kernel, flow), Origins()
+        tracking = Tracking(origins, finds_wraps, sites.retry_tests)
+        plan = make_plan(
+            flow,
+            {address for address, instruction in flow if sites.is_plain_load(address, instruction)},
+            {address for address, instruction in flow if sites.synchronises(address, instruction)},
+        )
+        planes = 1 + (WRAPS if finds_wraps else ORIGIN)
+        tracker: Callable[[Context, Key], Tracer] = partial(Tracker, tracking)
+        if plan.first_bits and planes < PLANES:
+            tracker = partial(UseTracker, plan, planes, tracking)
+            planes += 1
         hooks: list[Hook] = [*base.hooks, sites]
         return Sanitized(
             hooks, base.slots, tracker, planes, Checks(finds_wraps), sites=sites, origins=origins

@@ -8,17 +8,18 @@ from wavetank.jit.routines.regions import region_at
 from wavetank.lanes import FALSE, TRUE, U32, U64, Value, constant, select, trailing_zeros
 from wavetank.sanitizers.races import engines, flight, meetings, points
 from wavetank.sanitizers.races.cells import StampLanes
-from wavetank.sanitizers.races.swaps import is_swap
-from wavetank.semantics.memory.lds import arrive
 from wavetank.sanitizers.races.flags import Acquire, Release, Snapshot
 from wavetank.sanitizers.races.runs import Stamp
 from wavetank.sanitizers.races.stamps import BYTES, KIND, Kind
+from wavetank.sanitizers.races.swaps import is_swap
 from wavetank.sanitizers.reporting import flag_locked
 from wavetank.sanitizers.state import dispatch_watch, wave_watch
 from wavetank.sanitizers.undefined import marks, wraps
+from wavetank.sanitizers.uses import deferred
 from wavetank.semantics.access import Access, ScalarLoad, Space
 from wavetank.semantics.barriers import Await, Signal
 from wavetank.semantics.memory.global_sync import Synchronise
+from wavetank.semantics.memory.lds import arrive
 from wavetank.semantics.wave import Routine
 
 
@@ -43,6 +44,8 @@ class Checks:
         with f.when(mask == 0):
             f.leave()
         shared, in_lds = access.space is not Space.PRIVATE, access.space is Space.LDS
+        if access.data:
+            deferred.stored(f, in_lds, base, mask, offsets)
         # Otherwise an atomic on another thread could replace a flag's stamp, and yet see its value.
         flag = FALSE
         if access.space is Space.GLOBAL:
@@ -52,7 +55,7 @@ class Checks:
             if shared and access.data:
                 _before_write(f, access, (base, mask, offsets), rows)
             elif shared:
-                _before_load(f, access, (base, mask, offsets))
+                _before_load(f, access, (base, mask, offsets), rows[-1])
             failed = f.proceed() != 0
             if shared and access.results:
                 with f.when(~failed & (wave_watch(f).acquires != 0)):
@@ -74,7 +77,7 @@ class Checks:
         with f.when(region_at(f, address).shadow.to(U64) != 0):
             watch = wave_watch(f)
             stamp = flight.own_stamp(f, _site_of_load(watch.site, load.size))
-            f.run_unobserved(Stamp(False, False, load.size, scalar=True), stamp, *where)
+            deferred.check_or_defer(f, Stamp(False, False, load.size, scalar=True), stamp, where, out)
             marks.follow_scalar(f, load.size, address, out)
             with f.when(watch.acquires != 0):
                 f.run_unobserved(Acquire(False), *where)
@@ -94,10 +97,10 @@ def _site_of_load(site: Value, size: int) -> Value:
     return site if size == 4 else site & ~BYTES
 
 
-def _before_load(f: Body, access: Access, where: tuple[Value, Value, Value]) -> None:
+def _before_load(f: Body, access: Access, where: tuple[Value, Value, Value], out: Value) -> None:
     watch, in_lds = wave_watch(f), access.space is Space.LDS
     site = _site_of_load(watch.lds_site if in_lds else watch.site, access.size)
-    f.run_unobserved(Stamp(in_lds, False, access.size), _stamp(f, in_lds, site), *where)
+    deferred.check_or_defer(f, Stamp(in_lds, False, access.size), _stamp(f, in_lds, site), where, out)
 
 
 def _before_write(f: Body, access: Access, where: tuple[Value, Value, Value], rows: Sequence[Value]) -> None:

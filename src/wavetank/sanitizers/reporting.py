@@ -7,7 +7,15 @@ from dataclasses import dataclass
 from wavetank.jit.records import Failure
 from wavetank.jit.routines.library import Body, generates
 from wavetank.lanes import TRUE, U8, U32, U64, Number, Value, constant
-from wavetank.sanitizers.state import LAST_RACE, LOCKS, REPORTS, Problem, device_watch, dispatch_watch, wave_watch
+from wavetank.sanitizers.state import (
+    LAST_RACE,
+    LOCKS,
+    REPORTS,
+    Problem,
+    device_watch,
+    dispatch_watch,
+    wave_watch,
+)
 from wavetank.semantics.wave import Routine
 
 NO_LANE = 0xFFFF_FFFF

@@ -25,7 +25,10 @@ _PENDING = """
     ds_write_b32 v0, v0{}
     s_barrier
     v_xor_b32 v0, 256, v0
-    ds_read_b32 v1, v0"""
+    ds_read_b32 v1, v0
+    s_load_dwordx2 s[2:3], s[0:1], 0
+    s_waitcnt lgkmcnt(0)
+    global_store_dword v0, v1, s[2:3]"""
 _MESSAGE = """  if (blockIdx.x == 0) {{
     data[0] = 42;
     {}__hip_atomic_store(flag, 1, __ATOMIC_{}, __HIP_MEMORY_SCOPE_AGENT);

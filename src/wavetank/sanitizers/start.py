@@ -9,6 +9,7 @@ from wavetank.sanitizers.races import engines, flight, views
 from wavetank.sanitizers.state import ENGINES, POINTS, QUEUES, dispatch_watch, group_watch, wave_watch
 from wavetank.sanitizers.undefined.marks import DEFINED
 from wavetank.sanitizers.undefined.propagation import TAINT
+from wavetank.sanitizers.uses import deferred
 from wavetank.semantics.wave import Routine
 
 
@@ -38,6 +39,7 @@ def _begin(f: Body, _: Begin) -> None:
     for in_lds in (True, False):
         flight.forget(f, in_lds)
     engines.note_barrier(f)
+    deferred.reset(f)
     _fill(f, watch.scratch_marks, f.wave.scratch_size * f.size, 0)
     with f.when(group.started != first):
         group.started, group.defined = first, 0

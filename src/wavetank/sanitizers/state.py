@@ -13,6 +13,7 @@ PENDING = 64  # stores in flight, in each of LDS and global memory
 ENGINES = 3  # a wave's queues of asynchronous copies
 GROUP_WAVES = 32
 POINTS = 64  # addresses through which a workgroup's waves can be in order separately
+DEFERRED = 64  # loads in each of a wave's two lists
 REPORTS = 1024
 MARKED = 256  # shadows that are listed as newly marked
 BARRIERS = NAMED_BARRIERS + 2  # the workgroup's, the named ones, the cluster's
@@ -65,6 +66,27 @@ class Ring(Structure):
     _fields_ = [*fields(c_uint32, "head tail"), ("stores", Store * PENDING)]
 
 
+class Load(Structure):
+    """One that is deferred, with all that is needed to stamp its bytes later."""
+
+    _fields_ = [
+        *fields(c_uint64, "base mask stamp"),
+        *fields(c_void_p, "check_all check_dword"),  # routines that stamp it, and one of its dwords
+        *fields(c_uint32, "pc size bit in_lds scalar"),
+        ("offsets", c_uint32 * 64),
+    ]
+
+
+class Loads(Structure):
+    _fields_ = [("count", c_uint32), ("loads", Load * DEFERRED)]
+
+
+class Sources(Structure):
+    """Bits of deferred loads: those of any lane, those that count for every lane, and each lane's own."""
+
+    _fields_ = [*fields(c_uint32, "anywhere everywhere"), ("lanes", c_uint32 * 64)]
+
+
 class Meeting(Structure):
     """One round of a barrier. Rounds alternate between two of these."""
 
@@ -102,11 +124,16 @@ class WaveWatch(Structure):
         ),  # `told` is the key of the last race of the lane being checked
         *fields(c_uint32, "global_queue lds_queue acquires engine result_size"),
         *fields(c_void_p, "results wraps"),
+        *fields(c_uint32, "expected_bit sends"),  # the first is 0, or one more than the bit's number
+        ("sent", c_uint32 * 64),
         ("data", c_void_p * 4),
         ("data_marks", c_void_p * 4),
         ("issued", c_uint32 * QUEUES),
         ("done", c_uint32 * QUEUES),
         ("copies", c_uint32 * (1 + ENGINES)),  # how many each engine has been given
+        ("overflowed", c_uint32),  # whether `older` has
+        *fields(Sources, "used held"),
+        *fields(Loads, "recent older"),
         ("view", View),
         ("lds_stores", Ring),
         ("global_stores", Ring),

@@ -9,6 +9,7 @@ from wavetank.jit.routines.library import Body, generates
 from wavetank.jit.routines.regions import region_at
 from wavetank.jit.routines.transfer import each_lane
 from wavetank.lanes import FALSE, TRUE, U8, U32, U64, Value, constant, maximum, minimum, select
+from wavetank.sanitizers.races import engines
 from wavetank.sanitizers.races.stamps import (
     BYTES,
     CELL,
@@ -26,7 +27,6 @@ from wavetank.sanitizers.races.stamps import (
     Kind,
     share_bytes,
 )
-from wavetank.sanitizers.races import engines
 from wavetank.sanitizers.races.swaps import changed_bytes
 from wavetank.sanitizers.races.verdicts import ALLOWED, ORDERED, Judge, in_own_group
 from wavetank.sanitizers.reporting import locked, tell
@@ -42,6 +42,13 @@ class StampLanes(Routine):
     writes: bool
     checks: bool = True
     swaps: bool = False  # the rows are a compare-and-swap's, which covers only the bytes that it would change
+
+
+@dataclass(frozen=True)
+class HasDeferred(Routine):
+    """Takes an address and a size. Returns whether the wave has a load of them that is yet to be checked."""
+
+    in_lds: bool
 
 
 @dataclass(frozen=True)
@@ -132,7 +139,7 @@ def _stamp_lanes(
             # Another thread may be at the word's other bytes.
             with nullcontext() if routine.in_lds else locked(f, (word >> 2).to(U32)):
                 own = stamp & ~BYTES | part & covered
-                f.run_unobserved(each_word, shadow.place, word, own, address, lane, same)
+                f.run_unobserved(each_word, shadow.place, word, own, address, size, lane, same)
 
 
 def _unchanged(f: Body, data: Sequence[Value], size: Value, lane: Value, host: Value) -> Value:
@@ -146,7 +153,15 @@ def _unchanged(f: Body, data: Sequence[Value], size: Value, lane: Value, host: V
 
 @generates(_Word)
 def _word(
-    f: Body, routine: _Word, shadow: Value, word: Value, own: Value, address: Value, lane: Value, same: Value
+    f: Body,
+    routine: _Word,
+    shadow: Value,
+    word: Value,
+    own: Value,
+    address: Value,
+    size: Value,
+    lane: Value,
+    same: Value,
 ) -> None:
     cell, part = Cell(Record(f, shadow, Shadow), word), own & BYTES
     write, read = f.load(cell.write, U64), f.load(cell.read, U64)
@@ -159,6 +174,10 @@ def _word(
             verdict = f.run_unobserved(Judge(routine.in_lds, other_writes, routine.writes), other, own)
             with f.when(verdict > ALLOWED):
                 harmless = (same != 0) & other_writes & (KIND.of(other) < Kind.UPDATE)
+                if routine.writes and other_writes:
+                    # This write replaces the stamp that would show the race of the wave's own earlier load.
+                    loaded = f.run_unobserved(HasDeferred(routine.in_lds), address, size)
+                    harmless &= loaded == 0
                 elsewhere = _of_other_dispatch(f, other)
                 details = {"in_lds": routine.in_lds, "writes": routine.writes, "other_writes": other_writes}
                 distinction = SITE.of(other) << 1 | elsewhere.to(U64)

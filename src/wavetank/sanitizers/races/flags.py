@@ -20,8 +20,8 @@ from wavetank.sanitizers.state import (
     FOREIGN,
     SNAPSHOTS,
     WRITTEN_BACK,
-    device_watch,
     Point,
+    device_watch,
     wave_watch,
 )
 from wavetank.semantics.wave import Routine

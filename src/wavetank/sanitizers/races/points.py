@@ -54,7 +54,9 @@ def acquire(f: Body, index: Value) -> None:
 
 
 @generates(Arrived)
-def _arrived(f: Body, _: Arrived, base: Value, mask: Value, offsets: Value, counts: Value, old: Value) -> None:
+def _arrived(
+    f: Body, _: Arrived, base: Value, mask: Value, offsets: Value, counts: Value, old: Value
+) -> None:
     watch, last = wave_watch(f), f.variable(constant(-1, U64))
     with each_place(f, True, 8, base, mask, offsets) as (lane, address, _shadow, _index, _host):
         point = at(f, address, claims=True)

@@ -15,7 +15,7 @@ _GROUP_INVALIDATES = ("buffer_gl0_inv", "global_inv")
 _ADDRESSING = ("addr", "saddr", "rsrc", "soffset")
 
 
-def _is_private(instruction: Instruction) -> bool:
+def is_private(instruction: Instruction) -> bool:
     """Spills go through a buffer descriptor on the older targets, with no address register."""
     operands = instruction.operands
     return "scratch" in instruction.opcode.traits or (
@@ -23,7 +23,7 @@ def _is_private(instruction: Instruction) -> bool:
     )
 
 
-def _is_load(instruction: Instruction) -> bool:
+def is_load(instruction: Instruction) -> bool:
     traits = instruction.opcode.traits
     return "load" in traits and traits.isdisjoint(("atomic", "scratch", "lds_dma"))
 
@@ -50,7 +50,7 @@ def polling(function: Function) -> set[int]:
             continue
         varying = _varying(instructions)
         for position, (address, instruction) in enumerate(body):
-            reads = _is_load(instruction) or "atomic" in instruction.opcode.traits
+            reads = is_load(instruction) or "atomic" in instruction.opcode.traits
             fixed = not _registers(instruction, _ADDRESSING) & varying[position]
             if (
                 reads
@@ -76,7 +76,9 @@ def retry_tests(function: Function) -> set[int]:
     code = [pair for block in function.blocks for pair in block]
     found = set()
     for position, (_, swap) in enumerate(code):
-        if not (_compares_and_swaps(swap) and any(_guesses(swap, code[max(position - _REACH, 0) : position]))):
+        if not (
+            _compares_and_swaps(swap) and any(_guesses(swap, code[max(position - _REACH, 0) : position]))
+        ):
             continue
         for address, test in code[position + 1 : position + _REACH]:
             if "compare" in test.opcode.traits and test.reads & swap.writes:
@@ -95,16 +97,16 @@ def _guesses(swap: Instruction, before: Sequence[tuple[int, Instruction]]) -> It
     slots: set[int | None] = set()
     for address, instruction in reversed(before):
         traits, offset = instruction.opcode.traits, instruction.fields.get("offset")
-        if "store" in traits and _is_private(instruction) and offset in slots:
+        if "store" in traits and is_private(instruction) and offset in slots:
             slots.remove(offset)
             wanted |= _registers(instruction, ["data"])
         elif instruction.writes & wanted:
             wanted &= ~instruction.writes
             if "load" not in traits:
                 wanted |= instruction.reads & ~_EXEC
-            elif _is_private(instruction):
+            elif is_private(instruction):
                 slots.add(offset)
-            if _is_load(instruction) and ("ds" in traits) == ("ds" in swap.opcode.traits):
+            if is_load(instruction) and ("ds" in traits) == ("ds" in swap.opcode.traits):
                 yield address
 
 
@@ -118,7 +120,7 @@ def before_invalidations(function: Function) -> set[int]:
             if load is not None and instruction.opcode.operation in _GROUP_INVALIDATES:
                 found.add(load)
             if not instruction.opcode.operation.startswith("s_wait"):
-                load = address if _is_load(instruction) and not traits.isdisjoint(("ds", "flat")) else None
+                load = address if is_load(instruction) and not traits.isdisjoint(("ds", "flat")) else None
     return found
 
 
@@ -155,7 +157,7 @@ def _decides(load: Instruction, following: Sequence[Instruction]) -> bool:
         if "conditional" in traits and instruction.reads & tainted:
             return True
         if "store" in traits and "atomic" not in traits:
-            private = _is_private(instruction)
+            private = is_private(instruction)
             if may_park and (private or "flat" in traits) and _registers(instruction, ["data"]) & tainted:
                 parked, may_park = True, False
             elif not private:

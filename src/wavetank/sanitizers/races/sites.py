@@ -14,6 +14,7 @@ from wavetank.sanitizers.races.flags import Invalidate, WriteBack
 from wavetank.sanitizers.races.meetings import Ended, catch_up
 from wavetank.sanitizers.races.stamps import BYTES, KIND, NARROW, SITE, Kind
 from wavetank.sanitizers.state import wave_watch
+from wavetank.sanitizers.uses.tracker import UseTracker
 from wavetank.semantics.mode import VSKIP
 from wavetank.semantics.wave import Routine, Wave
 
@@ -47,6 +48,7 @@ def _enter(f: Body, _: Enter, site: Value, lds_site: Value, queues: Value, roles
     catch_up(f)
     watch, remaining = wave_watch(f), f.variable(queues)
     watch.site, watch.lds_site = site, lds_site
+    watch.expected_bit = watch.sends = 0
     watch.global_queue, watch.lds_queue, watch.acquires, watch.engine = (
         roles.field(8 * n, 8) for n in range(4)
     )
@@ -93,6 +95,8 @@ class Sites:
 
     def __call__(self, wave: Wave, instruction: Instruction) -> None:
         traits, operation = instruction.opcode.traits, instruction.opcode.operation
+        if isinstance(wave, UseTracker):
+            wave.before_instruction()
         if wave.mode & VSKIP and not traits.isdisjoint(("vmem", "ds")):
             return
         for counter, remaining in self._counters.waits(instruction).items():
@@ -111,6 +115,25 @@ class Sites:
                 wave.call(WriteBack())
             if operation in _INVALIDATES and (wide or self.model.unmarked_stores):
                 wave.call(Invalidate())
+
+    def is_plain_load(self, address: int, instruction: Instruction) -> bool:
+        """Whether it loads registers from memory that other waves share, and may be no atomic load."""
+        traits = instruction.opcode.traits
+        if not polls.is_load(instruction) or polls.is_private(instruction) or "format" in traits:
+            return False
+        may_reach_lds = "flat" in traits and self._volatile(address, instruction)
+        return may_reach_lds or self._kind(address, instruction)[0] is Kind.PLAIN
+
+    def synchronises(self, address: int, instruction: Instruction) -> bool:
+        """Whether it may put the wave's accesses in order with another wave's."""
+        traits = instruction.opcode.traits
+        if not traits.isdisjoint(("barrier", "atomic", "cache", "gws", "tensor")):
+            return True
+        if "store" in traits and not polls.is_private(instruction):  # it may raise a flag
+            in_lds = self.model.lds_flags and not traits.isdisjoint(("ds", "flat"))
+            in_global = self.model.global_flags and "ds" not in traits
+            return in_lds or in_global or self._kind(address, instruction)[0] is not Kind.PLAIN
+        return self._acquires(address, instruction)
 
     def take_turns(self, wave: Wave, _: Instruction) -> None:
         """All that the sanitizers do to the schedule. A replay without them needs it too."""

@@ -55,6 +55,6 @@ CELL, SECOND, SPLIT = 16, 8, 16  # bytes for each word
 
 
 def share_bytes(one: Value, other: Value) -> Value:
-    """A stamp with no bytes is of a compare-and-swap or its guess, which meet only accesses to a whole word."""
+    """A stamp with no bytes is of a compare-and-swap or its guess, and meets only whole words."""
     whole = (one & BYTES == BYTES) | (other & BYTES == BYTES)
     return (one & other & BYTES != 0) | whole & (one != 0) & (other != 0)

@@ -4,8 +4,8 @@ from wavetank.jit.records import Record
 from wavetank.jit.routines.library import Body
 from wavetank.jit.vectors import SLICE
 from wavetank.lanes import U32, U64, Value, constant, join, maximum, select
-from wavetank.sanitizers.state import ENGINES, FOREIGN, wave_watch
 from wavetank.sanitizers.races.stamps import COPY, ENGINE
+from wavetank.sanitizers.state import ENGINES, FOREIGN, wave_watch
 
 
 def join_clock(f: Body, into: Value, other: Value) -> None:

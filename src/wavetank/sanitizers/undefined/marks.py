@@ -227,7 +227,8 @@ def _follow_global(
             # An atomic computes with its operand, so any undefined one is a fault.
             faulty = ~vector & flags & (vector << 1 if replaces else -1)
             if is_swap(access):  # but it may put bytes back as they were, unless it knows none of them
-                changed = changed_bytes(*(f.load(data, U32, f.size) for data in rows[:2]), 8) << 7
+                new, expected = (f.load(data, U32, f.size) for data in rows[:2])
+                changed = changed_bytes(new, expected, 8) << 7
                 faulty = select(faulty == flags, faulty, faulty & changed)
             lanes = untold & mask_of(faulty != 0).to(U64)
             _tell_lanes(f, Problem.UNDEFINED_STORE, lanes, row)

@@ -122,6 +122,13 @@ def derive(value: Value, operands: Sequence[Undefined | None]) -> Undefined | No
         if op in ("shl", "shr") and args[1].known is not None:
             return moved(_raw(carried[0] << args[1] if op == "shl" else carried[0] >> args[1]))
         return moved(_raw(Value(op, type, (*carried, *args[len(carried) :]), value.detail)))
+    if (
+        op in ("shl", "shr") and operands[0] and operands[0].bits is not None
+    ):  # by a count that may be defined
+        shifted = _raw(Value(op, type, (bits(0).view(type), args[1])))
+        count = parts[-1].settled()
+        origin = maximum(operands[0].tainted().origin, count._replace(computed=True).tainted().origin)
+        return Undefined(origin, shifted | _spread(count.origin != 0, type), exact=False)
     if whole or type.is_float:
         return _computed(parts)
     if op in ("add", "sub", "xor"):

@@ -29,7 +29,7 @@ from wavetank.semantics.wave import Registers, Routine
 
 BITS, ORIGIN, WRAPS = 1, 2, 3  # planes of the register file
 _ZERO = constant(0, U32)
-_MEMORY = (Access, BufferAccess, FormatAccess, MoveTile, ScalarLoad, BoundedLoad)
+MEMORY = (Access, BufferAccess, FormatAccess, MoveTile, ScalarLoad, BoundedLoad)
 
 
 class Tracking(NamedTuple):
@@ -179,7 +179,7 @@ class Tracker(Tracer):
             return Tracer.call(self, routine, *arguments, vectors=vectors, scalars=scalars)
 
         values = [arg for arg in args if isinstance(arg, Value)]
-        if isinstance(routine, _MEMORY):
+        if isinstance(routine, MEMORY):
             return self._access(routine, values, vectors, scalars)
         if isinstance(routine, Shuffle | Gather | Scatter | Transpose | ReadIndexed | WriteIndexed):
             return self._move(routine, run, list(args))
@@ -226,8 +226,7 @@ class Tracker(Tracer):
 
     def _access(self, routine: Routine, args: list[Value], vectors: int, scalars: int) -> list[Value]:
         access = getattr(routine, "access", routine)
-        count = 4 * routine.stores if isinstance(routine, FormatAccess) else getattr(access, "data", 0)
-        where, data = args[: len(args) - count], args[len(args) - count :]
+        where, data = address_and_data(routine, args)
         if isinstance(routine, MoveTile):  # a descriptor's unused words may hold anything
             where = []
         uniform = self._origin_of(arg for arg in where if not arg.width)
@@ -249,6 +248,13 @@ class Tracker(Tracer):
         for value, mark in zip(values, marks, strict=True):
             self._undefined[value] = from_marks(mark, getattr(access, "size", 4), self._here(Source.LOAD))
         return values
+
+
+def address_and_data(routine: Routine, args: list[Value]) -> tuple[list[Value], list[Value]]:
+    """Divides the arguments of one of the `MEMORY` routines."""
+    access = getattr(routine, "access", routine)
+    count = 4 * routine.stores if isinstance(routine, FormatAccess) else getattr(access, "data", 0)
+    return args[: len(args) - count], args[len(args) - count :]
 
 
 def _in_plane(arg: Value | Registers, plane: int) -> Value | Registers:

@@ -1,0 +1,247 @@
+"""A wave's lists of loads that the race checker has yet to hear of, and what it has used of them."""
+
+import ctypes
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from wavetank.jit.records import Record
+from wavetank.jit.routines.library import Body, Signature, generates
+from wavetank.jit.routines.transfer import each_lane, slice_of
+from wavetank.jit.vectors import SLICE, mask_of, splat
+from wavetank.lanes import POINTER, U8, U32, U64, Value, constant, minimum, select
+from wavetank.sanitizers.races.cells import HasDeferred
+from wavetank.sanitizers.races.runs import Stamp
+from wavetank.sanitizers.races.stamps import KIND, Kind
+from wavetank.sanitizers.reporting import finish
+from wavetank.sanitizers.state import DEFERRED, Load, wave_watch
+from wavetank.sanitizers.uses import BITS, CROSSED, OLDER
+from wavetank.semantics.wave import Routine
+
+_OLDER_NUMBER = 0xFFFF_FFFF  # in place of the number of a load's first bit
+
+
+@dataclass(frozen=True)
+class Expect(Routine):
+    """Before a load that is to be deferred. Takes the number of its first dword's bit."""
+
+
+@dataclass(frozen=True)
+class Send(Routine):
+    """Before a store. Takes the sources of its data, which are used in the lanes that do store."""
+
+
+@dataclass(frozen=True)
+class Use(Routine):
+    """Takes a U64 mask of lanes, and the sources of what they use."""
+
+
+@dataclass(frozen=True)
+class TakeStock(Routine):
+    """At a checkpoint. Takes the sources of all the live registers."""
+
+    final: bool
+
+
+@dataclass(frozen=True)
+class _Check(Routine):
+    """Takes a load, and hands the race checker its dwords in the lanes that have used them."""
+
+
+def reset(f: Body) -> None:
+    watch = wave_watch(f)
+    watch.follow("recent").count = watch.follow("older").count = watch.overflowed = 0
+    _clear(f, watch.follow("used"))
+
+
+def check_or_defer(
+    f: Body, routine: Stamp, stamp: Value, where: tuple[Value, Value, Value], out: Value
+) -> None:
+    """Every load comes here. `out` is where it puts its results."""
+    watch = wave_watch(f)
+    recent = watch.follow("recent")
+    with f.block() as done:
+        with f.when((watch.expected_bit != 0) & (KIND.of(stamp) == Kind.PLAIN) & (recent.count < DEFERRED)):
+            load = _append(recent)
+            load.base, load.mask, offsets = where
+            f.store(load.address_of("offsets"), f.load(offsets, U32, f.size))
+            # A buffer's range can make separate accesses of one instruction's dwords.
+            dword = (out.to(U64) - watch.results.to(U64)).to(U32) // (4 if routine.scalar else 4 * f.size)
+            load.bit = watch.expected_bit - 1 + dword
+            load.stamp = stamp
+            load.pc = f.wave.pc
+            load.size = routine.size
+            load.in_lds = routine.in_lds
+            load.scalar = routine.scalar
+            load.check_all = _entry(f, routine, stamp, *where)
+            load.check_dword = _entry(f, replace(routine, size=min(routine.size, 4)), stamp, *where)
+            done.leave()
+        f.run_unobserved(routine, stamp, *where)
+
+
+def stored(f: Body, in_lds: bool, base: Value, mask: Value, offsets: Value) -> None:
+    """Before a store is checked."""
+    watch = wave_watch(f)
+    with f.when(watch.sends != 0):
+        if in_lds:
+            mask &= mask_of(f.load(offsets, U32, f.size) + base.to(U32) < f.wave.lds_size).to(U64)
+        f.run_unobserved(Use(), mask, watch.address_of("sent"))
+
+
+def _entry(f: Body, routine: Routine, *args: Value) -> Value:
+    """The address of a routine's code."""
+    signature = Signature(routine, f.size, tuple(arg.type for arg in args))
+    return Value("name", POINTER, detail=f.imports.setdefault(signature, f"@import{len(f.imports)}"))
+
+
+def _append(loads: Record) -> Record:
+    position = loads.count
+    loads.count = position + 1
+    return loads.item("loads", position)
+
+
+@contextmanager
+def _each_load(f: Body, loads: Record) -> Iterator[Record]:
+    with f.count(loads.count) as position:
+        load = loads.item("loads", position)
+        with f.when(load.mask != 0):
+            yield load
+
+
+# Sets of bits, by lane
+
+
+def _clear(f: Body, sources: Record) -> None:
+    f.store(sources.address_of("lanes"), constant(0, U32), f.size)
+    sources.anywhere = sources.everywhere = 0
+
+
+def _add(f: Body, sources: Record, mask: Value, row: Value) -> None:
+    anywhere = everywhere = splat(constant(0, U32), SLICE)
+    for lane in range(0, f.size, SLICE):
+        bits = select(slice_of(mask, lane), f.load(row + lane * 4, U32, SLICE), 0)
+        place = sources.address_of("lanes") + lane * 4
+        f.store(place, f.load(place, U32, SLICE) | bits)
+        anywhere |= bits
+        everywhere |= select(bits & CROSSED != 0, bits, 0)
+    sources.anywhere |= _union(f, anywhere)
+    sources.everywhere |= _union(f, everywhere)
+
+
+def _union(f: Body, bits: Value) -> Value:
+    return f.instruction(f"call i32 @llvm.vector.reduce.or({f.typed(bits)})", U32)
+
+
+def _lanes_with(f: Body, sources: Record, load: Record, byte: Value) -> Value:
+    """The lanes of a load in which the dword at `byte` is among these sources."""
+    first = load.bit
+    bit = select(first == _OLDER_NUMBER, OLDER, 1 << minimum(first + byte // 4, BITS - 1))
+    everywhere = select(load.scalar != 0, sources.anywhere, sources.everywhere)
+    own = mask_of(f.load(sources.address_of("lanes"), U32, f.size) & bit != 0).to(U64)
+    return load.mask & select(everywhere & bit != 0, constant(-1, U64), own)
+
+
+def _lanes_by_dword(f: Body, sources: Record, load: Record) -> tuple[Value, Value]:
+    """The lanes with every dword among these sources, and those with any."""
+    every, some = f.variable(load.mask), f.variable(constant(0, U64))
+    with f.count(load.size, 4) as byte:
+        lanes = _lanes_with(f, sources, load, byte)
+        every.set(every.get() & lanes)
+        some.set(some.get() | lanes)
+    return every.get(), some.get()
+
+
+# Routines
+
+
+@generates(Expect)
+def _expect(f: Body, _: Expect, bit: Value) -> None:
+    wave_watch(f).expected_bit = bit + 1
+
+
+@generates(Send)
+def _send(f: Body, _: Send, sources: Value) -> None:
+    watch = wave_watch(f)
+    watch.sends = 1
+    f.store(watch.address_of("sent"), f.load(sources, U32, f.size))
+
+
+@generates(Use)
+def _use(f: Body, _: Use, mask: Value, sources: Value) -> None:
+    """A load is checked as soon as all of it is used, so that a fault that it leads to cannot hide it."""
+    watch = wave_watch(f)
+    used = watch.follow("used")
+    _add(f, used, mask, sources)
+    for name, bits in (("older", OLDER), ("recent", ~OLDER)):
+        with f.when(used.anywhere & bits != 0), _each_load(f, watch.follow(name)) as load:
+            every, _some = _lanes_by_dword(f, used, load)
+            with f.when(every == load.mask):
+                _hand_over(f, load, load.check_all, load.base, every)
+                load.mask = 0
+    finish(f)
+
+
+def _hand_over(f: Body, load: Record, routine: Value, base: Value, lanes: Value) -> None:
+    with f.when(lanes != 0):
+        pc = f.wave.pc
+        f.wave.pc = load.pc
+        f.call(routine, f.wave.place, load.stamp, base, lanes, load.address_of("offsets"))
+        f.wave.pc = pc
+
+
+@generates(_Check)
+def _check(f: Body, _: _Check, place: Value) -> None:
+    load, used = Record(f, place, Load), wave_watch(f).follow("used")
+    every, some = _lanes_by_dword(f, used, load)
+    _hand_over(f, load, load.check_all, load.base, every)
+    load.mask &= ~every
+    with f.when(some != every), f.count(load.size, 4) as byte:
+        _hand_over(f, load, load.check_dword, load.base + byte.to(U64), _lanes_with(f, used, load, byte))
+
+
+@generates(TakeStock)
+def _take_stock(f: Body, routine: TakeStock, live: Value) -> None:
+    watch, every_lane = wave_watch(f), constant(-1, U64)
+    recent, older, used, held = map(watch.follow, ("recent", "older", "used", "held"))
+    # With no room to keep loads waiting, this checkpoint and those up to the next final one are final too.
+    final = (watch.overflowed != 0) | (older.count + recent.count > DEFERRED) | routine.final
+    watch.overflowed = final & (not routine.final)
+    with f.when(final):
+        _add(f, used, every_lane, live)
+    with f.when(used.anywhere & OLDER != 0), _each_load(f, older) as load:
+        f.run_unobserved(_Check(), load.place)
+    with _each_load(f, recent) as load:
+        f.run_unobserved(_Check(), load.place)
+    with f.when(final):
+        older.count = 0
+    with f.when(~final):
+        _clear(f, held)
+        _add(f, held, every_lane, live)
+        older.count = select(held.anywhere & OLDER != 0, older.count, 0)
+        with _each_load(f, recent) as load:
+            _keep_waiting(f, load, held, older)
+    recent.count = 0
+    _clear(f, used)
+    finish(f)
+
+
+def _keep_waiting(f: Body, load: Record, held: Record, older: Record) -> None:
+    load.mask = _lanes_by_dword(f, held, load)[1]
+    load.bit = _OLDER_NUMBER
+    with f.when(load.mask != 0):
+        f.store(_append(older).place, f.load(load.place, U8, ctypes.sizeof(Load)))
+
+
+@generates(HasDeferred)
+def _has_deferred(f: Body, routine: HasDeferred, address: Value, size: Value) -> None:
+    for name in ("recent", "older"):
+        with (
+            _each_load(f, wave_watch(f).follow(name)) as load,
+            f.when(load.in_lds == routine.in_lds),
+            each_lane(f, load.mask) as lane,
+        ):
+            start = load.base + f.load(load.address_of("offsets") + lane * 4, U32).to(U64)
+            if routine.in_lds:
+                start = start.to(U32).to(U64)
+            with f.when((start < address + size.to(U64)) & (address < start + load.size.to(U64))):
+                f.leave(1)
