@@ -1,4 +1,4 @@
-"""A load races only if its value is used. Each kernel has a race on one word, and an argument decides the use."""
+"""A load races only if its value is used. Each kernel races on one word, and an argument decides the use."""
 
 import functools
 import random
@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from support.build import assemble_kernel, compile_text
 from support.sanitized import findings, rules
+from support.tools import need_module
 
 import wavetank
 
@@ -89,7 +90,7 @@ def test_only_a_used_value_races(target, space, kind):
 
 
 def on_two_waves(body):
-    """Wave 1 writes LDS word 0. Wave 0 runs `body`, with 0 in v1, its lane's offset in v0 and `out` in s[2:3]."""
+    """Wave 1 writes LDS word 0. Wave 0 runs `body`, with its offset in v0, 0 in v1 and `out` in s[2:3]."""
     code = f"""s_load_dwordx2 s[2:3], s[0:1], 0
         v_mov_b32 v1, 0
         v_lshlrev_b32 v0, 2, v0
@@ -157,3 +158,13 @@ def test_random_programs_race_if_the_word_reaches_the_result(seed):
         depends[result] = value.intersection(on) | depends[result].difference(on)
     lines += ["s_mov_b64 exec, 0xff00", "global_store_dword v0, v4, s[2:3]"]
     assert bool(on_two_waves("\n".join(lines))) == bool(depends[4].intersection(range(8, 16)))
+
+
+@pytest.mark.parametrize("target", ["gfx942", "gfx1250"])
+def test_the_idle_waves_of_triton(target):
+    """They repeat the loads of a small tile, and only their stores are turned off."""
+    need_module("triton")
+    features, data, lock = need_module("support.triton_features"), np.zeros(64, "f4"), np.zeros(1, "i4")
+    with wavetank.triton.activate(target, checks="all"):
+        features.increment_under_lock[(3,)](data, lock, 64)
+    assert (data == 3).all()

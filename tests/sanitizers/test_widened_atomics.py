@@ -73,3 +73,11 @@ def test_undefined_neighbours(target, name):
     assert out[0] == 21
     assert rules(module[f"{name}_use"], 1, 1, [fresh, 0, out]) == {"uninit-stored"}
     assert "uninit-stored" in rules(module[f"{name}_add"], 1, 1, [fresh, 4])
+
+
+@pytest.mark.parametrize("start", [0, 1])
+def test_an_array_of_one_element_is_watched(target, name, start):
+    kernel, data = load(target)[1][f"{name}_global"], np.zeros((2, 8), TYPES[name])
+    args = [data[0, start : start + 1], data[1], 0, 0]
+    assert rules(kernel, 1, 1, args) == set()
+    assert rules(kernel, 3, 1, args) == {"race-between-workgroups"}

@@ -72,3 +72,13 @@ def fill(out, columns, row_stride, column_stride):
     """One row in each program."""
     column = tl.arange(0, 8)
     tl.store(out + tl.program_id(0) * row_stride + column * column_stride, 1, mask=column < columns)
+
+
+@triton.jit
+def increment_under_lock(x, lock, BLOCK: tl.constexpr):
+    while tl.atomic_cas(lock, 0, 1) == 1:
+        pass
+    places = x + tl.arange(0, BLOCK)
+    tl.store(places, tl.load(places) + 1)
+    tl.debug_barrier()
+    tl.atomic_xchg(lock, 0)

@@ -9,8 +9,7 @@ from support.tools import need_module
 
 import wavetank
 
-# Where a tile is smaller than the workgroup, Triton has several waves write the same values.
-pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "ignore:warning.race-same-value")
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 TARGETS = ("gfx942", "gfx950", "gfx1100", "gfx1201", "gfx1250")
 SANITIZED = ("gfx942", "gfx1250")
 

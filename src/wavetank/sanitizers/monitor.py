@@ -93,7 +93,13 @@ class Sanitizer:
             planes += 1
         hooks: list[Hook] = [*base.hooks, sites]
         return Sanitized(
-            hooks, base.slots, tracker, planes, Checks(finds_wraps), sites=sites, origins=origins
+            hooks,
+            base.slots,
+            tracker,
+            planes,
+            Checks(finds_wraps, sites.model.has_engines),
+            sites=sites,
+            origins=origins,
         )
 
     def has_large(self, mappings: list[Mapping]) -> bool:

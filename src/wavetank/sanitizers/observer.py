@@ -26,6 +26,7 @@ from wavetank.semantics.wave import Routine
 @dataclass(frozen=True)
 class Checks:
     finds_wraps: bool
+    has_engines: bool
 
     def generator(self, routine: Routine) -> Callable[..., None] | None:
         if isinstance(routine, Access):
@@ -53,9 +54,9 @@ class Checks:
             flag &= (wave_watch(f).acquires != 0) | bool(access.data)
         with flag_locked(f, base + f.load(offsets + trailing_zeros(mask) * 4, U32).to(U64), flag):
             if shared and access.data:
-                _before_write(f, access, (base, mask, offsets), rows)
+                _before_write(f, access, self._stamping(access), (base, mask, offsets), rows)
             elif shared:
-                _before_load(f, access, (base, mask, offsets), rows[-1])
+                _before_load(f, self._stamping(access), (base, mask, offsets), rows[-1])
             failed = f.proceed() != 0
             if shared and access.results:
                 with f.when(~failed & (wave_watch(f).acquires != 0)):
@@ -67,6 +68,10 @@ class Checks:
         marks.follow(f, access, base, mask, offsets, list(rows))
         if self.finds_wraps and access.space is Space.GLOBAL:
             wraps.check(f, base, mask, offsets)
+
+    def _stamping(self, access: Access) -> Stamp:
+        in_lds = access.space is Space.LDS
+        return Stamp(in_lds, bool(access.data), access.size, meets_copies=in_lds and self.has_engines)
 
     def _scalar_load(self, f: Body, load: ScalarLoad, address: Value, out: Value) -> None:
         with f.when(f.proceed() != 0, rare=True):
@@ -87,9 +92,11 @@ def _is_row(f: Body, mask: Value, offsets: Value) -> Value:
     return (mask & 3 == 3) & (f.load(offsets, U32) != f.load(offsets + 4, U32))
 
 
-def _stamp(f: Body, in_lds: bool, site: Value) -> Value:
+def _stamp(f: Body, routine: Stamp, site: Value) -> Value:
     stamp = flight.own_stamp(f, site)
-    return select(wave_watch(f).engine != 0, engines.stamp_of_copy(f, site), stamp) if in_lds else stamp
+    if routine.meets_copies:
+        return select(wave_watch(f).engine != 0, engines.stamp_of_copy(f, site), stamp)
+    return stamp
 
 
 def _site_of_load(site: Value, size: int) -> Value:
@@ -97,27 +104,29 @@ def _site_of_load(site: Value, size: int) -> Value:
     return site if size == 4 else site & ~BYTES
 
 
-def _before_load(f: Body, access: Access, where: tuple[Value, Value, Value], out: Value) -> None:
-    watch, in_lds = wave_watch(f), access.space is Space.LDS
-    site = _site_of_load(watch.lds_site if in_lds else watch.site, access.size)
-    deferred.check_or_defer(f, Stamp(in_lds, False, access.size), _stamp(f, in_lds, site), where, out)
+def _before_load(f: Body, routine: Stamp, where: tuple[Value, Value, Value], out: Value) -> None:
+    watch = wave_watch(f)
+    site = _site_of_load(watch.lds_site if routine.in_lds else watch.site, routine.size)
+    deferred.check_or_defer(f, routine, _stamp(f, routine, site), where, out)
 
 
-def _before_write(f: Body, access: Access, where: tuple[Value, Value, Value], rows: Sequence[Value]) -> None:
+def _before_write(
+    f: Body, access: Access, routine: Stamp, where: tuple[Value, Value, Value], rows: Sequence[Value]
+) -> None:
     watch, in_lds = wave_watch(f), access.space is Space.LDS
     site = (watch.lds_site if in_lds else watch.site) & ~BYTES
     watch.tick = watch.tick + 1
     if access.update:  # a tensor copy ends with one, though the instruction is no atomic
         site |= Kind.UPDATE << KIND.first
-    stamp = _stamp(f, in_lds, site)
-    by_wave = watch.engine == 0 if in_lds else TRUE
+    stamp = _stamp(f, routine, site)
+    by_wave = watch.engine == 0 if routine.meets_copies else TRUE
     if access.update is not arrive:
         with f.when(by_wave & ((dispatch_watch(f).lds_flags != 0) | (not in_lds))):
             _release(f, access, stamp, where)
     if is_swap(access):
         f.run_unobserved(StampLanes(in_lds, True, swaps=True), stamp, *where, constant(4, U32), *rows[:2])
     else:
-        f.run_unobserved(Stamp(in_lds, True, access.size), stamp, *where, *(() if access.update else rows))
+        f.run_unobserved(routine, stamp, *where, *(() if access.update else rows))
     with f.when(by_wave):
         flight.add(f, in_lds, access.size, stamp, *where)
 

@@ -32,6 +32,7 @@ class Pages:
 
 def point(header: state.Shadow, stamps: int, start: int, size: int) -> None:
     """Aims a header at the stamps for `size` bytes, so that they can be indexed from `start`."""
+    header.end = start + size
     for name, each in (("cells", CELL), ("seconds", SECOND), ("splits", SPLIT)):
         setattr(header, name, (stamps - start * each // 4) % (1 << 64))
         stamps += size * each // 4

@@ -47,6 +47,7 @@ class Shadow(Structure):
 
     _fields_ = [
         *fields(c_void_p, "cells seconds splits marks"),
+        *fields(c_uint64, "end"),
         *fields(c_uint32, "inverted"),  # what marks are XORed with, so that untouched pages can mean either
         *fields(c_uint32, "marked"),  # whether any byte may be undefined
     ]
@@ -132,11 +133,12 @@ class WaveWatch(Structure):
         ("done", c_uint32 * QUEUES),
         ("copies", c_uint32 * (1 + ENGINES)),  # how many each engine has been given
         ("overflowed", c_uint32),  # whether `older` has
+        ("may_raise_flag", c_uint32),  # whether the loads in it count as used when the wave next stores
         *fields(Sources, "used held"),
-        *fields(Loads, "recent older"),
         ("view", View),
         ("lds_stores", Ring),
         ("global_stores", Ring),
+        *fields(Loads, "recent older"),
     ]
 
 
@@ -189,9 +191,9 @@ class DispatchWatch(Structure):
             c_void_p, "device concurrent"
         ),  # pairs of wave numbers: earlier dispatches that are unordered
         *fields(c_uint32, "concurrent_count first last"),
-        *fields(
-            c_uint32, "unmarked_stores barrier_orders_stores writes_back lds_flags global_flags"
-        ),  # see `Model`
+        # See `Model`.
+        *fields(c_uint32, "unmarked_stores barrier_orders_stores writes_back"),
+        *fields(c_uint32, "lds_flags global_flags has_engines"),
         *fields(c_uint32, "reported"),
         *fields(c_uint32, "wanted halts"),  # a bit for each `Problem` to report, and to stop at
         ("reports", Report * REPORTS),

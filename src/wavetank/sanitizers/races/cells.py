@@ -89,22 +89,34 @@ def hides_updates(write: Value, own: Value) -> Value:
 def each_place(
     f: Body, in_lds: bool, size: Value | int, base: Value, mask: Value, offsets: Value
 ) -> Iterator[tuple[Value, Value, Record, Value, Value]]:
-    """Gives each lane that is in bounds, its address, its shadow, its index there and its host memory."""
+    """Gives each lane that is in bounds, its address, its shadow, its index there and its host memory.
+
+    An aligned dword need only start in bounds, as a widened atomic may, if its shadow reaches so far.
+    """
     lds = group_watch(f).follow("lds")
     limit, origin = f.wave.lds_size.to(U64), f.wave.lds
     with each_lane(f, mask) as lane, f.block() as outside:
         offset = f.load(offsets + lane * 4, U32)
         if in_lds:
             address = (base.to(U32) + offset).to(U64)
-            f.go_if(address + size > limit, outside.end, rare=True)
+            with f.when(address + size > limit, rare=True):
+                f.go_if(~_is_dword(address, size) | (address >= limit), outside.end)
             yield lane, address, lds, address, origin + address
             return
         address = base + offset.to(U64)
         region = region_at(f, address)
         inside, shadow = address - region.start, region.shadow
-        f.go_if((region.size == 0) | (inside + size > region.size) | (shadow.to(U64) == 0), outside.end)
+        f.go_if((region.size == 0) | (shadow.to(U64) == 0), outside.end)
         host = region.host + inside
+        with f.when(inside + size > region.size, rare=True):
+            f.go_if(
+                ~_is_dword(address, size) | (host.to(U64) + 4 > Record(f, shadow, Shadow).end), outside.end
+            )
         yield lane, address, Record(f, shadow, Shadow), host.to(U64), host
+
+
+def _is_dword(address: Value, size: Value | int) -> Value:
+    return (address & 3 == 0) & (size == 4)
 
 
 @generates(StampLanes)
@@ -131,14 +143,14 @@ def _stamp_lanes(
         covered = ~stamp & BYTES
         if routine.swaps:
             new, expected = (f.load(row + lane * 4, U32) for row in data)
-            covered = changed_bytes(new, expected, 1).to(U64)
+            covered = changed_bytes(new, expected, 1).to(U64) << (index & 3)
         wave_watch(f).told = 0
         with f.count((end - first).to(U32), 4) as byte:
             word = first + byte.to(U64)
             part = (1 << minimum(end - word, 4)) - (1 << maximum(index, word) - word)
             # Another thread may be at the word's other bytes.
             with nullcontext() if routine.in_lds else locked(f, (word >> 2).to(U32)):
-                own = stamp & ~BYTES | part & covered
+                own = stamp & ~BYTES | part & (covered >> byte if routine.swaps else covered)
                 f.run_unobserved(each_word, shadow.place, word, own, address, size, lane, same)
 
 

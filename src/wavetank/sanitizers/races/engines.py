@@ -14,7 +14,7 @@ from wavetank.jit.routines.library import Body, generates
 from wavetank.lanes import U32, U64, Value, maximum, minimum, select
 from wavetank.sanitizers.races import views
 from wavetank.sanitizers.races.stamps import COPY, ENGINE, TICK, WAVE
-from wavetank.sanitizers.state import ENGINES, group_watch, wave_watch
+from wavetank.sanitizers.state import ENGINES, dispatch_watch, group_watch, wave_watch
 from wavetank.semantics.wave import Routine
 
 ASYNC_LOADS, ASYNC_STORES, TENSORS = range(1, ENGINES + 1)  # 0 is the wave itself
@@ -68,8 +68,9 @@ def _at_barrier(f: Body, position: Value, engine: Value | int) -> Value:
 
 
 def note_barrier(f: Body) -> None:
-    for engine in range(1, ENGINES + 1):
-        f.store(_at_barrier(f, wave_watch(f).position, engine), _tick(f, engine))
+    with f.when(dispatch_watch(f).has_engines != 0):
+        for engine in range(1, ENGINES + 1):
+            f.store(_at_barrier(f, wave_watch(f).position, engine), _tick(f, engine))
 
 
 def passed_barrier(f: Body, stamp: Value) -> Value:

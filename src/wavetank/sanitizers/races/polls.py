@@ -19,7 +19,9 @@ def is_private(instruction: Instruction) -> bool:
     """Spills go through a buffer descriptor on the older targets, with no address register."""
     operands = instruction.operands
     return "scratch" in instruction.opcode.traits or (
-        "rsrc" in operands and not _registers(instruction, ["addr"]) and "vmem" in instruction.opcode.traits
+        "rsrc" in operands
+        and not operand_registers(instruction, ["addr"])
+        and "vmem" in instruction.opcode.traits
     )
 
 
@@ -28,7 +30,7 @@ def is_load(instruction: Instruction) -> bool:
     return "load" in traits and traits.isdisjoint(("atomic", "scratch", "lds_dma"))
 
 
-def _registers(instruction: Instruction, roles: Sequence[str]) -> int:
+def operand_registers(instruction: Instruction, roles: Sequence[str]) -> int:
     operands = (instruction.operands[role] for role in roles if role in instruction.operands)
     return sum({operand.registers for operand in operands if operand.kind in (Kind.SCALAR, Kind.VGPR)})
 
@@ -51,7 +53,7 @@ def polling(function: Function) -> set[int]:
         varying = _varying(instructions)
         for position, (address, instruction) in enumerate(body):
             reads = is_load(instruction) or "atomic" in instruction.opcode.traits
-            fixed = not _registers(instruction, _ADDRESSING) & varying[position]
+            fixed = not operand_registers(instruction, _ADDRESSING) & varying[position]
             if (
                 reads
                 and fixed
@@ -93,13 +95,13 @@ def _compares_and_swaps(instruction: Instruction) -> bool:
 
 
 def _guesses(swap: Instruction, before: Sequence[tuple[int, Instruction]]) -> Iterator[int]:
-    wanted = _registers(swap, ("data", "data1"))
+    wanted = operand_registers(swap, ("data", "data1"))
     slots: set[int | None] = set()
     for address, instruction in reversed(before):
         traits, offset = instruction.opcode.traits, instruction.fields.get("offset")
         if "store" in traits and is_private(instruction) and offset in slots:
             slots.remove(offset)
-            wanted |= _registers(instruction, ["data"])
+            wanted |= operand_registers(instruction, ["data"])
         elif instruction.writes & wanted:
             wanted &= ~instruction.writes
             if "load" not in traits:
@@ -158,7 +160,11 @@ def _decides(load: Instruction, following: Sequence[Instruction]) -> bool:
             return True
         if "store" in traits and "atomic" not in traits:
             private = is_private(instruction)
-            if may_park and (private or "flat" in traits) and _registers(instruction, ["data"]) & tainted:
+            if (
+                may_park
+                and (private or "flat" in traits)
+                and operand_registers(instruction, ["data"]) & tainted
+            ):
                 parked, may_park = True, False
             elif not private:
                 return False

@@ -27,6 +27,7 @@ class Stamp(Routine):
     writes: bool
     size: int
     scalar: bool = False
+    meets_copies: bool = False  # it is in LDS, on a target that has `engines`
 
 
 class _Words:
@@ -52,7 +53,7 @@ class _Words:
         place = number - self.first
         inside = place < self.count
         clock = minimum(place, self.count - 1)
-        if routine.in_lds:
+        if routine.meets_copies:
             clock = views.clock_of(other, clock, self.count)
         known = f.load(views.local(self.view, clock), U32) >= TICK.of(other).to(U32)
         outside = ~inside if routine.in_lds else number < self.floor

@@ -36,6 +36,7 @@ class Model(NamedTuple):
     writes_back: bool  # a plain store stays in a cache that other workgroups may not share
     lds_flags: bool  # the kernel has something that could acquire through LDS
     global_flags: bool  # or through global memory
+    has_engines: bool  # the target can copy to and from LDS asynchronously
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,7 @@ class Sites:
             unmarked_stores=not (target.has("gfx940-insts") or target.has("gfx12-insts")),
             barrier_orders_stores=not two_paths,
             writes_back=target.has("gfx940-insts") or target.has("gfx1250-insts"),
+            has_engines=any(queue.limit for queue in self._engines),
             lds_flags=any("ds" in each or "flat" in each for each in acquirers) or bool(graph.indirect_calls),
             global_flags=any("ds" not in each for each in acquirers) or bool(graph.indirect_calls),
         )

@@ -5,7 +5,7 @@ from wavetank.jit.routines.library import Body
 from wavetank.jit.vectors import SLICE
 from wavetank.lanes import U32, U64, Value, constant, join, maximum, select
 from wavetank.sanitizers.races.stamps import COPY, ENGINE
-from wavetank.sanitizers.state import ENGINES, FOREIGN, wave_watch
+from wavetank.sanitizers.state import ENGINES, FOREIGN, dispatch_watch, wave_watch
 
 
 def join_clock(f: Body, into: Value, other: Value) -> None:
@@ -33,9 +33,13 @@ def clock_of(stamp: Value, place: Value, count: Value) -> Value:
     return place + select(stamp & COPY == COPY, ENGINE.of(stamp).to(U32) * count, 0)
 
 
+def _clocks(f: Body, waves: Value) -> Value:
+    return select(dispatch_watch(f).has_engines != 0, waves * (1 + ENGINES), waves)
+
+
 def reset(f: Body, view: Record, tag: Value, first: Value, count: Value) -> None:
     view.tag, view.first, view.count, view.foreign = tag, first, count, 0
-    with f.count(count * (1 + ENGINES), SLICE) as place:
+    with f.count(_clocks(f, count), SLICE) as place:
         f.store(local(view, place), constant(0, U32), SLICE)
 
 
@@ -59,7 +63,7 @@ def refresh(f: Body, view: Record) -> None:
 
 def merge(f: Body, into: Record, other: Record) -> None:
     """Both are of one cluster."""
-    with f.count(other.count * (1 + ENGINES), SLICE) as place:
+    with f.count(_clocks(f, other.count), SLICE) as place:
         ticks = (f.load(local(view, place), U32, SLICE) for view in (into, other))
         f.store(local(into, place), maximum(*ticks))
     with f.when(other.foreign != 0):

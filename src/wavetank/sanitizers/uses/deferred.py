@@ -16,6 +16,7 @@ from wavetank.sanitizers.races.stamps import KIND, Kind
 from wavetank.sanitizers.reporting import finish
 from wavetank.sanitizers.state import DEFERRED, Load, wave_watch
 from wavetank.sanitizers.uses import BITS, CROSSED, OLDER
+from wavetank.sanitizers.uses.plan import Finality
 from wavetank.semantics.wave import Routine
 
 _OLDER_NUMBER = 0xFFFF_FFFF  # in place of the number of a load's first bit
@@ -40,7 +41,7 @@ class Use(Routine):
 class TakeStock(Routine):
     """At a checkpoint. Takes the sources of all the live registers."""
 
-    final: bool
+    finality: Finality
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,8 @@ class _Check(Routine):
 
 def reset(f: Body) -> None:
     watch = wave_watch(f)
-    watch.follow("recent").count = watch.follow("older").count = watch.overflowed = 0
+    watch.follow("recent").count = watch.follow("older").count = 0
+    watch.overflowed = watch.may_raise_flag = 0
     _clear(f, watch.follow("used"))
 
 
@@ -82,10 +84,12 @@ def check_or_defer(
 def stored(f: Body, in_lds: bool, base: Value, mask: Value, offsets: Value) -> None:
     """Before a store is checked."""
     watch = wave_watch(f)
+    if in_lds:
+        mask &= mask_of(f.load(offsets, U32, f.size) + base.to(U32) < f.wave.lds_size).to(U64)
     with f.when(watch.sends != 0):
-        if in_lds:
-            mask &= mask_of(f.load(offsets, U32, f.size) + base.to(U32) < f.wave.lds_size).to(U64)
         f.run_unobserved(Use(), mask, watch.address_of("sent"))
+    with f.when(watch.may_raise_flag != 0), f.when(mask != 0):
+        f.run_unobserved(TakeStock(Finality.ALWAYS), f.table([OLDER] * f.size, U32))
 
 
 def _entry(f: Body, routine: Routine, *args: Value) -> Value:
@@ -156,7 +160,9 @@ def _lanes_by_dword(f: Body, sources: Record, load: Record) -> tuple[Value, Valu
 
 @generates(Expect)
 def _expect(f: Body, _: Expect, bit: Value) -> None:
-    wave_watch(f).expected_bit = bit + 1
+    watch = wave_watch(f)
+    watch.expected_bit = bit + 1
+    watch.may_raise_flag = 0  # that store is past, and this load is not among those that it found live
 
 
 @generates(Send)
@@ -204,8 +210,10 @@ def _take_stock(f: Body, routine: TakeStock, live: Value) -> None:
     watch, every_lane = wave_watch(f), constant(-1, U64)
     recent, older, used, held = map(watch.follow, ("recent", "older", "used", "held"))
     # With no room to keep loads waiting, this checkpoint and those up to the next final one are final too.
-    final = (watch.overflowed != 0) | (older.count + recent.count > DEFERRED) | routine.final
-    watch.overflowed = final & (not routine.final)
+    full = (watch.overflowed != 0) | (older.count + recent.count > DEFERRED)
+    final = full | (routine.finality is Finality.ALWAYS)
+    watch.overflowed = full & (routine.finality is not Finality.ALWAYS)
+    watch.may_raise_flag = routine.finality is Finality.IF_IT_STORES
     with f.when(final):
         _add(f, used, every_lane, live)
     with f.when(used.anywhere & OLDER != 0), _each_load(f, older) as load:

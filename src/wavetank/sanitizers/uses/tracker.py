@@ -12,7 +12,7 @@ from wavetank.lanes import BOOL, U32, U64, Value, constant, leading_zeros, rever
 from wavetank.sanitizers.undefined.tracker import MEMORY, Tracker, Tracking, address_and_data
 from wavetank.sanitizers.uses import BITS, CROSSED, OLDER, RECENT
 from wavetank.sanitizers.uses.deferred import Expect, Send, TakeStock, Use
-from wavetank.sanitizers.uses.plan import Checkpoint, Plan
+from wavetank.sanitizers.uses.plan import Checkpoint, Finality, Plan
 from wavetank.semantics.memory.transposes import Transpose
 from wavetank.semantics.mode import Mode
 from wavetank.semantics.shuffles import Gather, Scatter, Shuffle
@@ -65,9 +65,11 @@ class UseTracker(Tracker):
                 on |= bits
             if inactive >> register & 1 or register < VGPR_BIT:
                 off |= bits
-            self._write_plane(register, _ZERO if checkpoint.final else _aged(bits), all_lanes=True)
+            self._write_plane(
+                register, _ZERO if checkpoint.finality is Finality.ALWAYS else _aged(bits), all_lanes=True
+            )
         held = select(self.lane_bit(self.exec), on, off)
-        Tracer.call(self, TakeStock(checkpoint.final), self.per_lane(held))
+        Tracer.call(self, TakeStock(checkpoint.finality), self.per_lane(held))
         self._stocktakings.append(checkpoint)
 
     # What is known of a value
@@ -90,7 +92,8 @@ class UseTracker(Tracker):
             self._remember(value, self._follow(value))
         sources, seen = self._sources[value]
         if sources and (since := self._stocktakings[seen:]):
-            sources = _NONE if any(each.final for each in since) else self._only(_aged(self._bits(sources)))
+            settled = any(each.finality is Finality.ALWAYS for each in since)
+            sources = _NONE if settled else self._only(_aged(self._bits(sources)))
             self._remember(value, sources)
         return sources
 
