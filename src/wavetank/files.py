@@ -7,13 +7,14 @@ leaves the old file as it was.
 import os
 import secrets
 import shutil
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from wavetank.findings import InputError
 
 _HEAD = 4096  # bytes that are enough to tell what a file is
+_ZEROS = 1 << 20  # bytes of a hole that go to a pipe at a time
 
 
 class Kind(NamedTuple):
@@ -22,6 +23,15 @@ class Kind(NamedTuple):
     name: str  # with its article, as in "a capture"
     recognises: Callable[[bytes], bool]  # given the start of a file
     private: bool = False  # only its owner may read it
+
+
+class Hole(NamedTuple):
+    """Zeros, which need take no room on the disk."""
+
+    size: int
+
+
+Part = bytes | memoryview | Hole
 
 
 def check(path: Path, kind: Kind, inputs: Iterable[str | os.PathLike[str]] = ()) -> None:
@@ -59,7 +69,7 @@ def _check_replaceable(path: Path, kind: Kind, inputs: Iterable[str | os.PathLik
 
 def write(
     path: Path,
-    data: bytes | Iterable[bytes | memoryview],
+    data: bytes | Iterable[Part],
     kind: Kind,
     inputs: Iterable[str | os.PathLike[str]] = (),
     *,
@@ -71,19 +81,31 @@ def write(
     try:
         if path.exists() and not path.is_file():  # a pipe or a device is written to, never replaced
             with path.open("wb") as file:
-                file.writelines(parts)
+                file.writelines(_spelt_out(parts))
         else:
             _replace(path.resolve(), parts, kind, durable)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from error
 
 
-def _replace(path: Path, parts: Iterable[bytes | memoryview], kind: Kind, durable: bool) -> None:
+def _spelt_out(parts: Iterable[Part]) -> Iterator[bytes | memoryview]:
+    for part in parts:
+        if isinstance(part, Hole):
+            yield from (bytes(min(left, _ZEROS)) for left in range(part.size, 0, -_ZEROS))
+        else:
+            yield part
+
+
+def _replace(path: Path, parts: Iterable[Part], kind: Kind, durable: bool) -> None:
     draft = path.with_name(f".wavetank-{secrets.token_hex(8)}")
     mode = 0o600 if kind.private else 0o666
     try:
         with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-            file.writelines(parts)
+            for part in parts:
+                if isinstance(part, Hole):
+                    file.truncate(file.seek(part.size, os.SEEK_CUR))
+                else:
+                    file.write(part)
             if durable:
                 file.flush()
                 os.fsync(file.fileno())

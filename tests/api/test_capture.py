@@ -13,7 +13,7 @@ from support.build import assemble_kernel, compile_text
 from support.manual import run_examples
 
 import wavetank
-from wavetank.cli import main
+from wavetank.cli import captures, main
 
 SOURCE = """
 #define KERNEL extern "C" __global__ void
@@ -170,11 +170,21 @@ def test_version_1_opens_and_run_saves_its_memory(path):
     assert (refused.exit_code, "leave out --block" in refused.output) == (2, True)
 
 
+def test_untouched_memory_is_saved_as_holes(path):
+    path.write_bytes(version_1(regions=[region(size=1 << 28)]))
+    replay = wavetank.Capture(path).restore()
+    captures.save(replay, path.parent)
+    saved = path.parent / "0x10000000000.npy"
+    assert saved.stat().st_blocks * 512 < 1 << 23
+    array = np.load(saved, mmap_mode="r")
+    assert (array.size, array[8], array[-1]) == (1 << 28, 39, 0)
+
+
 def test_saving_a_replay_replaces_no_other_kind_of_file(path):
     path.write_bytes(version_1())
     (path.parent / "0x10000000000.npy").write_text("notes")
     done = CliRunner().invoke(main, ["run", str(path), "--save", str(path.parent)])
-    assert (done.exit_code, "is not a NumPy array" in done.output) == (2, True)
+    assert (done.exit_code, "is not a .npy file" in done.output) == (2, True)
     assert (path.parent / "0x10000000000.npy").read_text() == "notes"
     assert not (path.parent / "arg0.npy").exists()
 

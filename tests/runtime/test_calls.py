@@ -56,6 +56,12 @@ def test_a_sound_program_prints_nothing(tmp_path):
     assert done == (0, "", "", [])
 
 
+def test_a_program_that_fails_is_told_what_was_refused():
+    done = run(build("calls.hip"), "gives_up")
+    assert (done.status, done.findings) == (3, [])
+    assert re.search(r"wavetank: hipLaunchKernel in gives_up.*2,?048", done.err)
+
+
 def test_a_capture_has_the_bytes_behind_each_address_of_a_handle(tmp_path):
     options = ["--capture", tmp_path / "k.capture", "--capture-dispatch", "2"]
     assert run(build("calls.hip"), "one_handle_twice", options=options).status == 0

@@ -11,12 +11,10 @@ from click.core import ParameterSource
 
 from wavetank import files
 from wavetank.api.capture import Replay, sparse
-from wavetank.cli import policy
+from wavetank.cli import npy, policy
 from wavetank.findings import InputError
 from wavetank.machine.memory import Mapping
 
-_ARRAY = files.Kind("a NumPy array", lambda head: head.startswith(np.lib.format.MAGIC_PREFIX))
-_ZEROS = bytes(1 << 20)
 _TYPES = {"half": "f2", "float": "f4", "double": "f8"} | {
     sign + name: f"{sign or 'i'}{size}"
     for name, size in (("char", 1), ("short", 2), ("int", 4), ("long", 8))
@@ -55,24 +53,19 @@ def save(replay: Replay, folder: Path) -> None:
     except OSError as error:
         raise InputError(f"cannot save to {folder}: {error.strerror}") from None
     for path in named:  # so that none is replaced unless all can be
-        files.check(path, _ARRAY)
+        files.check(path, npy.KIND)
     for path, array in named.items():
-        files.write(path, _parts(array), _ARRAY)
+        files.write(path, _parts(array), npy.KIND)
 
 
-def _parts(array: np.ndarray) -> Iterator[bytes | memoryview]:
-    """Untouched pages are not read."""
+def _parts(array: np.ndarray) -> Iterator[files.Part]:
+    """Untouched pages are not read, and stay holes in the file."""
     header = io.BytesIO()
     np.lib.format.write_array_header_1_0(header, np.lib.format.header_data_from_array_1_0(array))
     yield header.getvalue()
     written = 0
     for offset, piece in sparse.runs(Mapping(0, array.nbytes, array.ctypes.data, False, "", array)):
-        yield from _zeros(offset - written)
+        yield files.Hole(offset - written)
         yield piece.data
         written = offset + len(piece)
-    yield from _zeros(array.nbytes - written)
-
-
-def _zeros(size: int) -> Iterator[bytes]:
-    for start in range(0, size, len(_ZEROS)):
-        yield _ZEROS[: size - start]
+    yield files.Hole(array.nbytes - written)

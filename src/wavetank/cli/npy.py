@@ -14,7 +14,7 @@ from wavetank import files
 from wavetank.findings import InputError
 
 SMALL_FLOATS = {"bf16": "bfloat16", "fp8": "float8_e4m3fn", "bf8": "float8_e5m2"}
-_KIND = files.Kind("a .npy file", lambda head: head.startswith(np.lib.format.MAGIC_PREFIX))
+KIND = files.Kind("a .npy file", lambda head: head.startswith(np.lib.format.MAGIC_PREFIX))
 
 
 def small_float(name: str) -> np.dtype:
@@ -68,8 +68,8 @@ class Saver:
         except OSError as error:
             raise InputError(f"cannot save to {folder}: {error.strerror}") from None
         for path in self._paths.values():
-            files.check(path, _KIND, self._inputs)
+            files.check(path, KIND, self._inputs)
 
     def save(self, arrays: Mapping[int, np.ndarray]) -> None:
         for position, array in arrays.items():
-            files.write(self._paths[position], _contents(array), _KIND, self._inputs)
+            files.write(self._paths[position], _contents(array), KIND, self._inputs)

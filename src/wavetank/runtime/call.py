@@ -9,6 +9,7 @@ from typing import Any
 from wavetank.api.device import Device
 from wavetank.findings import Error
 from wavetank.runtime import wire
+from wavetank.runtime.probes import Probe
 from wavetank.runtime.process import BadAddress
 from wavetank.runtime.session import Session
 from wavetank.runtime.sites import Site
@@ -34,6 +35,11 @@ class Call:
     @property
     def site(self) -> Site:
         return self.session.sites.site(self.name, self._frames)
+
+    @property
+    def stack(self) -> list[int]:
+        """A `sited` call's return addresses, innermost first."""
+        return memoryview(self._frames).cast("Q").tolist()
 
     # For handlers
 
@@ -135,6 +141,9 @@ class Call:
                 self._contexts[api] = api.context(self)
             self.rest = request.arguments[function.layout.size :]
             return function.handler(self._contexts[api], *function.layout.unpack_from(request.arguments)) or 0
+        except Probe as probe:
+            session.reporter.hint(self.site, probe.hint)
+            return probe.code
         except Status as status:
             if status.reason:
                 session.reporter.say(

@@ -172,7 +172,7 @@ def reads_status(call: Call) -> bool:
 
 def _return_addresses(call: Call) -> list[int]:
     """From the first that is outside our own libraries."""
-    stack = memoryview(call._frames).cast("Q").tolist()
+    stack = call.stack
     for depth, address in enumerate(stack):
         region = call.session.sites.region(address)
         if region and region.path == call.site.binary:

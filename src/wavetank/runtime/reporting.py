@@ -3,7 +3,7 @@
 import re
 import sys
 import threading
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
@@ -17,6 +17,9 @@ from wavetank.findings.selection import UNANALYSED
 from wavetank.findings.text import counted, one_line
 from wavetank.objects.names import demangle
 from wavetank.runtime import leaks
+from wavetank.runtime.sites import Site
+
+_HINTS = 3  # the latest refused calls, which are the likeliest to say why a program failed
 
 
 class Reporter:
@@ -31,6 +34,7 @@ class Reporter:
         self._findings: dict[object, Finding] = {}
         self._said: dict[str, bool] = {}  # and whether it belongs in the report
         self._counts: Counter[tuple[str, str]] = Counter()
+        self._hints: deque[tuple[Site, str]] = deque(maxlen=_HINTS)
         self._lock = threading.RLock()
 
     def _print(self, text: str) -> None:
@@ -71,6 +75,11 @@ class Reporter:
                 self._said[text] = unanalysed
                 self._print(f"wavetank: {one_line(text)}")
 
+    def hint(self, site: Site, reason: str) -> None:
+        """Why a call was refused. It is shown only if the program fails and no finding explains that."""
+        with self._lock:
+            self._hints.append((site, reason))
+
     def give_up(self, text: str) -> None:
         self.broken = True
         self.say(f"error: {text}", unanalysed=True)
@@ -90,6 +99,9 @@ class Reporter:
         stopped, self._stopped = self._stopped, False
         if stopped:
             self.say("the program was ended at its first error")
+        if status and not self.has_failed:
+            for site, reason in self._hints:
+                self.say(f"{site}: {reason}")
         if self._leaks:
             self.say(leaks.summary(self._leaks))
         for (severity, rule), count in self._counts.items():

@@ -171,10 +171,19 @@ SCENARIO(probes) {
   GIVES(hipErrorPeerAccessAlreadyEnabled, hipDeviceEnablePeerAccess(1, 0));
   while (hipLaunchKernel((void *)bounded, 1, block, 0, 0, 0) != hipSuccess) block /= 2;
   EXPECT(block == 64);
+  bounded<<<1, 128>>>();
+  GIVES(hipErrorLaunchFailure, hipGetLastError());
+  put<<<1, 2048>>>(0, 0);
+  GIVES(hipErrorInvalidConfiguration, hipPeekAtLastError());
   OK(hipModuleGetFunction(&function, module, "k"));
   void *arguments[] = {&memory};
   REFUSED(hipModuleLaunchKernel(function, 1, 1, 1, 1, 1, 1, 1 << 20, 0, arguments, 0));
   while (hipStreamQuery(0) == hipErrorNotReady) {}
+}
+
+SCENARIO(gives_up) {
+  put<<<1, 2048>>>(0, 0);
+  if (hipGetLastError()) exit(3);
 }
 
 SCENARIO(one_handle_twice) {  // as a ring buffer has it

@@ -13,8 +13,18 @@ static uint64_t remember(uint64_t status) {
   return status;
 }
 
-int hipPeekAtLastError(void) { return last_error; }
-int hipGetLastError(void) { return __atomic_exchange_n(&last_error, 0, __ATOMIC_RELAXED); }
+// A refused launch is a finding unless the program looks at its status, so the server hears of this.
+int hipPeekAtLastError(void) {
+  if (last_error) forward_last_error_given(last_error);
+  return last_error;
+}
+
+int hipGetLastError(void) {
+  int status = hipPeekAtLastError();
+  last_error = 0;
+  return status;
+}
+
 int hipExtGetLastError(void) { return hipGetLastError(); }
 int hipGetStreamDeviceId(uint64_t stream) { return forward_device_of_stream(stream); }
 
