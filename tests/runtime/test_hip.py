@@ -148,7 +148,7 @@ def test_error_names_are_the_headers():
 
 
 def test_only_the_chosen_kernels_are_checked():
-    assert faulty("lds_race", "--checks", "all", "-k", "fill").status == 0
+    assert faulty("lds_race", "--checks", "all", "-k", "fill").rules == []
     assert faulty("lds_race", "--checks", "all", "-k", "rev*").status == 1
 
 

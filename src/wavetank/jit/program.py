@@ -81,7 +81,7 @@ class Program:
         if isinstance(fault, str) or fault.rule.fatal:
             return True
         if fault.finding:  # the policy has seen it already, and wants it
-            return self.policy.stop_at_first_error
+            return self.policy.stop_at_first_error and fault.finding.severity == "error"
         return self.policy.stops_at(fault.rule, self.kernel.name)
 
     def mark_number(self, operation: str) -> int:

@@ -41,6 +41,7 @@ GRACE = 2.0  # seconds for which work may go on once it should have ended
 POLL = 0.005  # seconds between looks at such work
 
 _DEVICE_SPACING = 1 << 41  # so that an address of one device's code or variables is not another's too
+_MISLED = "the host wrote device memory unseen, so what is allocated so far is not checked for unset values"
 _ENDED = InputError("the program has ended")
 
 
@@ -86,7 +87,7 @@ class Session:
         self._started: dict[Job, float] = {}
         self._reported: Error | None = None
         self._cut_short: str | None = None  # a kernel that was running when the process ended
-        self._waiting = Waiting(self.process, self.blocked, self.devices)
+        self.waiting = Waiting(self.process, self.blocked, self.devices)
 
     def state(self, kind: Callable[["Session"], State]) -> State:
         """An API's own state. If it has a method `inherit`, that is given its like in a forking parent."""
@@ -145,7 +146,7 @@ class Session:
             device._memory._lasting += ordinal * _DEVICE_SPACING
             device._checked = settings.selects
             scheduler = device._scheduler
-            self._waiting.attach(device)
+            self.waiting.attach(device)
             scheduler.on_finish.append(partial(self._finished, ordinal))
             if settings.checks == "all":
                 scheduler.on_start.append(lambda _job: self._touches.before_launch())
@@ -172,6 +173,7 @@ class Session:
                 self.report_error(job.failure, site)
         if not job.error and any(map(_is_about_unset_value, findings)) and self._touches.misled_kernels():
             findings = [finding for finding in findings if not _is_about_unset_value(finding)]
+            self.reporter.say(_MISLED, unanalysed=True)
         if findings:
             self._show(findings, site)
         if self.trace:

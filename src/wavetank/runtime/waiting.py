@@ -17,6 +17,7 @@ class Waiting:
         self._blocked = blocked
         self._devices = devices
         self._last_active = 0.0
+        self.shares_memory = False  # with other processes, which can then end a wait at any time
 
     def attach(self, device: Device) -> None:
         scheduler = device._scheduler
@@ -29,6 +30,6 @@ class Waiting:
         return [scheduler for scheduler in schedulers if scheduler is not own and scheduler.active]
 
     def _may_act(self, _waiting: Collection[int]) -> bool:
-        if not self._blocked or self._process.has_active_thread(self._blocked):
+        if self.shares_memory or not self._blocked or self._process.has_active_thread(self._blocked):
             self._last_active = time.monotonic()
         return time.monotonic() - self._last_active < _QUIET

@@ -127,8 +127,12 @@ SCENARIO(protection) {
   REFUSED(hipMemRelease(handle));  // memory-double-free
   OK(hipMemAddressFree(x, 2 * PAGE));
   REFUSED(hipMemAddressFree(x, 2 * PAGE));  // memory-double-free
-  OK(hipHostRegister(host, 4, hipHostRegisterReadOnly));
-  REFUSED(hipMemset(host, 0, 4));  // memory-copy-protected
+  static const int constant = 1;
+  OK(hipHostRegister((void *)&constant, 4, hipHostRegisterReadOnly));
+  REFUSED(hipMemset((void *)&constant, 0, 4));  // memory-copy-protected
+  OK(hipHostUnregister((void *)&constant));
+  OK(hipHostRegister(host, 4, hipHostRegisterReadOnly));  // also the flag for coarse-grained memory
+  OK(hipMemset(host, 0, 4));
   OK(hipHostUnregister(host));
 }
 

@@ -157,11 +157,13 @@ def hipFree(hip: Hip, address: Ptr) -> None:
 def hipHostRegister(hip: Hip, address: Ptr, size: Size, flags: UInt) -> None:
     require(address and size)
     require(not hip.allocations.find(address, size), Code.HostMemoryAlreadyRegistered)
-    ordinal, writable = hip.context.ordinal, not flags & _READ_ONLY
+    ordinal = hip.context.ordinal
     try:
-        window = hip.session.pins.pin(hip.call, address, size, writable=writable)
+        window = hip.session.pins.pin(hip.call, address, size, writable=not flags & _READ_ONLY)
     except BadAddress as error:  # programs fall back on copying
         raise Probe(Code.InvalidValue, str(error)) from None
+    # AMD's runtime ignores the flag, which is also hipExtHostRegisterCoarseGrained. The pages decide.
+    writable = bool(window.pieces)
     name = hip.session.allocated(hip.call.site, size)
     hip.allocations.add(
         Allocation(Kind.REGISTERED, address, size, window.host, window, name, ordinal, flags, writable)
@@ -196,6 +198,7 @@ def hipIpcGetMemHandle(hip: Hip, out: Ptr, address: Ptr) -> None:
     _exported[address] = allocation
     hip.session.on_end.append(lambda: _exported.pop(address, None))
     allocation.define()
+    hip.session.waiting.shares_memory = True
     hip.process.write(out, _IPC.pack(_IPC_MARK, address, hip.process.pid))
 
 
@@ -203,6 +206,7 @@ def hipIpcGetMemHandle(hip: Hip, out: Ptr, address: Ptr) -> None:
 def hipIpcOpenMemHandle(hip: Hip, out: Ptr, handle: Annotated[bytes, by_value(64)], flags: UInt) -> None:
     mark, address, pid = _IPC.unpack(handle)
     require(mark == _IPC_MARK and address in _exported, reason="the handle's memory is gone")
+    hip.session.waiting.shares_memory = True
     require(pid != hip.process.pid, Code.InvalidContext)
     hip.put(out, "Q", address)
     imported = hip.allocations.find(address)

@@ -11,7 +11,6 @@ from wavetank.api.device import Device
 from wavetank.findings import Error, KernelError
 from wavetank.machine.job import Job
 from wavetank.machine.queues import Line, Marker, Queue, WaitFor
-from wavetank.runtime.arena import Block
 from wavetank.runtime.call import Call
 from wavetank.runtime.hip import environment
 from wavetank.runtime.hip.allocations import Allocation, Allocations
@@ -247,10 +246,9 @@ class Runtime:
         for allocation in reversed(self.allocations.all.copy()):
             self.allocations.remove(allocation)
 
-    def _touched(self, address: int) -> Block | None:
+    def _touched(self, address: int) -> None:
         if allocation := self.allocations.find(address):
             allocation.define()
-        return allocation.owner if allocation else None
 
 
 def drain(call: Call, context: Context) -> None:

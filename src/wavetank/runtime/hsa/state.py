@@ -68,11 +68,10 @@ class Runtime:
         for device in self.devices.values():
             device._memory.define(address, size)
 
-    def _touched(self, address: int) -> Block | None:
+    def _touched(self, address: int) -> None:
         """The host may now write any of it unseen."""
         if buffer := self.buffers.find(address - address % PAGE):
             self.define(buffer.start, buffer.size)
-        return buffer.owner if buffer and isinstance(buffer.owner, Block) else None
 
 
 def runtime(call: Call) -> Runtime:
