@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from support.build import assemble_kernel
 from support.sanitized import rules
+from support.tools import need_module
 
 import wavetank
 
@@ -103,3 +104,12 @@ def test_faulty(name):
 
 def test_an_incomplete_phase_orders_nothing():
     assert run([STORE, arrive()], [wait(parity=1), READ], arrivals=64) == {"race-missing-barrier"}
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_waves_with_different_jobs_in_gluon():
+    need_module("triton")
+    source, target = np.arange(6 * 512, dtype="i4"), np.zeros(6 * 512, "i4")
+    with wavetank.triton.activate("gfx1250", checks="all"):
+        need_module("support.gluon_kernels").pipeline[(1,)](source, target, 6)
+    np.testing.assert_array_equal(target, source)

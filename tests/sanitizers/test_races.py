@@ -10,6 +10,7 @@ from support.build import assemble_kernel, compile_text
 from support.tools import ROOT
 
 import wavetank
+from wavetank.sanitizers.races.stamps import TICK
 
 FAMILIES = ["gfx803", "gfx900", "gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1201", "gfx1250"]
 PROTOCOLS = Path(__file__).with_name("protocols.hip").read_text()
@@ -235,3 +236,36 @@ def test_streams(order):
         assert errors(gpu.synchronize)[0].rule == "race-between-streams"
     gpu.synchronize()
     assert kernel(1, 64, [data]).findings == []
+
+
+def test_a_race_after_more_stores_than_a_wave_has_ticks():
+    body = f"""v_lshlrev_b32 v0, 2, v0
+        s_mov_b32 s4, {TICK.limit + 10}
+        again: ds_write_b32 v0, v0
+        s_sub_u32 s4, s4, 1
+        s_cbranch_scc0 again
+        v_and_b32 v1, 252, v0
+        ds_write_b32 v1, v0 offset:512"""
+    kernel = wavetank.Device("gfx942", checks="all").load(assemble_kernel(body, "gfx942", lds=1024, args=()))
+    assert errors(kernel["k"], 1, 128)[0].rule == "race-missing-barrier"
+
+
+@pytest.mark.parametrize(("flag", "sound"), [(0, True), (2, False)])
+def test_an_atomic_orders_only_those_who_read_its_address(flag, sound):
+    source = """__global__ void k(int *out, int awaited) {
+      __shared__ int box, flags[4];
+      if (threadIdx.x < 4) flags[threadIdx.x] = 0;
+      __syncthreads();
+      if (threadIdx.x == 0) box = 1;
+      if (threadIdx.x == 0 || threadIdx.x == 64)
+        __hip_atomic_fetch_add(flags + threadIdx.x / 32, 1, __ATOMIC_RELEASE, __HIP_MEMORY_SCOPE_WORKGROUP);
+      if (threadIdx.x == 128) {
+        while (!__hip_atomic_load(flags + awaited, __ATOMIC_ACQUIRE, __HIP_MEMORY_SCOPE_WORKGROUP)) {}
+        *out = box;
+      }
+    }"""
+    kernel = wavetank.Device("gfx942", checks="all").load(compile_text(source, ".hip", "gfx942"))["k"]
+    if sound:
+        assert kernel(1, 192, [np.zeros(1, "i4"), flag]).findings == []
+    else:
+        assert errors(kernel, 1, 192, [np.zeros(1, "i4"), flag])[0].rule == "race-missing-barrier"

@@ -65,6 +65,7 @@ BOTH(partly) {
   KEEP(v);
   out[LANE] = v.x + (limit > 5 ? v.y : v.z);
 }
+BOTH(forced) { int v = ((volatile int *)source)[LANE]; if (LANE < limit) out[LANE] = v; }
 BOTH(uniform) { int v = source[5]; KEEP(v); if (limit > 5) out[LANE] = v; }
 """
 KINDS = re.findall(r"^BOTH\((\w+)\)", SOURCE, re.MULTILINE)

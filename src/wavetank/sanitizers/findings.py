@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
-from wavetank.findings import Finding, Place
+from wavetank.findings import Finding, Place, Source
 from wavetank.findings.policy import Policy
 from wavetank.findings.selection import Selection
 from wavetank.isa import instruction as registers
@@ -17,7 +17,8 @@ from wavetank.sanitizers.launches import Launch
 from wavetank.sanitizers.races.stamps import COPY, INITIAL, KIND, SITE, WAVE, Kind
 from wavetank.sanitizers.reporting import NO_LANE
 from wavetank.sanitizers.state import LAST_RACE, Problem, Report
-from wavetank.sanitizers.undefined.marks import Origins, Source
+from wavetank.sanitizers.undefined.marks import Origins
+from wavetank.sanitizers.undefined.marks import Source as OriginSource
 from wavetank.semantics.wave import AGPR
 
 _NAMED = {registers.VCC: "vcc", registers.VCC + 1: "vcc", registers.M0: "m0"}
@@ -97,6 +98,16 @@ def findings(
     return list(folded.values())
 
 
+def _by_compiler(own: Source | None, other: Source | None) -> bool:
+    """Whether waves meet at different barriers only because of how their kernel was compiled.
+
+    Any compiler may copy a barrier. A kernel in Python, such as Triton's, has no way to put one in divergent
+    code: there the compiler gives waves different jobs, each with its own barriers.
+    """
+    in_python = any(source.file.endswith(".py") for source in (own, other) if source)
+    return in_python or (own is not None and own == other)
+
+
 class _Explainer:
     def __init__(
         self, job: Job, memory: Memory, report: Report, launches: Sequence[Launch], origins: Origins
@@ -141,8 +152,7 @@ class _Explainer:
                 other = faults.place(plan, "another wave is at this one", report.other)
                 message = f"{self.who} meets the others at a different barrier"
                 found = self._made(message, "move the barrier out of divergent code", other)
-                copied_by_compiler = other.source and other.source == found.source
-                return None if copied_by_compiler else found
+                return None if _by_compiler(found.source, other.source) else found
             case Problem.NOT_SIGNALLED:
                 message = f"{self.who} waits for a barrier that it has not signalled"
                 return self._made(message, "put s_barrier_signal -1 on every path to this wait")
@@ -162,7 +172,7 @@ class _Explainer:
         origin, plan, place = self.origins.find(self.report.other), self.job.plan, None
         if origin is None:
             what, help = "memory that nothing has written", "initialise the memory first"
-        elif origin.source is Source.LOAD:
+        elif origin.source is OriginSource.LOAD:
             place = faults.place(plan, "reads what nothing has written", origin.where)
             instruction = plan.program.decode(origin.where)
             traits = instruction.opcode.traits if instruction else frozenset()
@@ -172,7 +182,7 @@ class _Explainer:
             help = "write every element before it is read, or keep the unwritten ones out of the result"
         else:
             name = _NAMED.get(origin.where, f"s{origin.where}")
-            if origin.source is Source.VECTOR:
+            if origin.source is OriginSource.VECTOR:
                 name = f"a{origin.where - AGPR}" if origin.where >= AGPR else f"v{origin.where}"
             what, help = f"{name}, which nothing has set", f"set {name} first, in every lane that uses it"
         self.details["origin"] = what

@@ -83,7 +83,7 @@ class Sanitizer:
         tracking = Tracking(origins, finds_wraps, sites.retry_tests)
         plan = make_plan(
             flow,
-            {address for address, instruction in flow if sites.is_plain_load(address, instruction)},
+            {address for address, instruction in flow if sites.may_defer(address, instruction)},
             {address for address, instruction in flow if sites.synchronises(address, instruction)},
         )
         planes = 1 + (WRAPS if finds_wraps else ORIGIN)

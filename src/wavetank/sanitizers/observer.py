@@ -10,7 +10,7 @@ from wavetank.sanitizers.races import engines, flight, meetings, points
 from wavetank.sanitizers.races.cells import StampLanes
 from wavetank.sanitizers.races.flags import Acquire, Release, Snapshot
 from wavetank.sanitizers.races.runs import Stamp
-from wavetank.sanitizers.races.stamps import BYTES, KIND, Kind
+from wavetank.sanitizers.races.stamps import BYTES, KIND, TICK, Kind
 from wavetank.sanitizers.races.swaps import is_swap
 from wavetank.sanitizers.reporting import flag_locked
 from wavetank.sanitizers.state import dispatch_watch, wave_watch
@@ -115,7 +115,7 @@ def _before_write(
 ) -> None:
     watch, in_lds = wave_watch(f), access.space is Space.LDS
     site = (watch.lds_site if in_lds else watch.site) & ~BYTES
-    watch.tick = watch.tick + 1
+    watch.tick = watch.tick + _takes_tick(f, access, site, where).to(U32)
     if access.update:  # a tensor copy ends with one, though the instruction is no atomic
         site |= Kind.UPDATE << KIND.first
     stamp = _stamp(f, routine, site)
@@ -129,6 +129,17 @@ def _before_write(
         f.run_unobserved(routine, stamp, *where, *(() if access.update else rows))
     with f.when(by_wave):
         flight.add(f, in_lds, access.size, stamp, *where)
+
+
+def _takes_tick(f: Body, access: Access, site: Value, where: tuple[Value, Value, Value]) -> Value:
+    """A wave that runs short of ticks keeps them for its barriers, and for writes that may be flags."""
+    takes = f.variable(TRUE)
+    if not access.update:
+        with f.when(wave_watch(f).tick > TICK.limit // 2, rare=True):
+            dispatch = dispatch_watch(f)
+            has_flags = dispatch.lds_flags | dispatch.global_flags != 0
+            takes.set(has_flags | (KIND.of(site) != Kind.PLAIN) | ~_is_row(f, *where[1:]))
+    return takes.get()
 
 
 def _release(f: Body, access: Access, stamp: Value, where: tuple[Value, Value, Value]) -> None:

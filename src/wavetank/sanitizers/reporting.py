@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from wavetank.jit.records import Failure
 from wavetank.jit.routines.library import Body, generates
-from wavetank.lanes import TRUE, U8, U32, U64, Number, Value, constant
+from wavetank.lanes import TRUE, U8, U32, U64, Number, Value, constant, select
 from wavetank.sanitizers.state import (
     LAST_RACE,
     LOCKS,
@@ -19,6 +19,7 @@ from wavetank.sanitizers.state import (
 from wavetank.semantics.wave import Routine
 
 NO_LANE = 0xFFFF_FFFF
+_WARNINGS = (Problem.SAME_VALUE, Problem.SAME_VALUE_IN_LDS, Problem.WRAPPED, Problem.DIFFERENT_BARRIERS)
 
 
 def locked(f: Body, key: Value | int) -> AbstractContextManager[None]:
@@ -68,10 +69,14 @@ def _tell(f: Body, _: Tell, problem: Value, distinction: Value, *details: Value)
     dispatch, pc = dispatch_watch(f), f.wave.pc
     with f.when(~dispatch.wanted.bit(problem)):
         f.leave()
+    # Warnings must leave room in the table, or a dispatch with errors could pass.
+    is_warning = constant(sum(1 << each for each in _WARNINGS), U32).bit(problem)
+    room = select(is_warning, constant(REPORTS // 2, U32), REPORTS)
     key = problem << 59 ^ distinction << 28 ^ pc.to(U64) >> 2
     with locked(f, 0), f.block() as done, f.count(REPORTS) as probe:
         report = dispatch.item("reports", ((key * 0x9E37_79B9_7F4A_7C15 >> 40).to(U32) + probe) % REPORTS)
         with f.when(report.key == 0):
+            f.go_if(dispatch.reported >= room, done.end)
             report.key, report.problem, report.pc, report.number = key, problem, pc, wave_watch(f).number
             for name, value in zip(_DETAILS, details, strict=True):
                 setattr(report, name, value)

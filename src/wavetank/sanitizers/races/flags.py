@@ -22,6 +22,7 @@ from wavetank.sanitizers.state import (
     WRITTEN_BACK,
     Point,
     device_watch,
+    dispatch_watch,
     wave_watch,
 )
 from wavetank.semantics.wave import Routine
@@ -128,6 +129,14 @@ def _follows_store(f: Body, stamp: Value, in_lds: bool) -> Value:
     return (TICK.of(stamp) != 0) & (KIND.of(stamp) < Kind.UPDATE) & current
 
 
+def _may_be_flag(f: Body, stamp: Value) -> Value:
+    """Whether it is of another wave's write, whose encoding does not rule out that it is an atomic one."""
+    number = WAVE.of(stamp).to(U32)
+    unmarked = in_own_group(f, number) | (dispatch_watch(f).unmarked_stores != 0)
+    may_be_atomic = (KIND.of(stamp) != Kind.PLAIN) | unmarked
+    return may_be_atomic & (TICK.of(stamp) != 0) & (number != wave_watch(f).number)
+
+
 def _keep_replaced(f: Body, cell: Cell) -> None:
     watch, write = wave_watch(f), f.load(cell.write, U64)
     number, view = WAVE.of(write).to(U32), watch.follow("view")
@@ -180,7 +189,7 @@ def _acquire(f: Body, routine: Acquire, base: Value, mask: Value, offsets: Value
         last.set(index)
         place = _last_write(f, shadow, index)
         stamp = f.load(place, U64)
-        with f.when(loads & (TICK.of(stamp) != 0) & (WAVE.of(stamp).to(U32) != wave_watch(f).number)):
+        with f.when(loads & _may_be_flag(f, stamp)):
             f.compare_and_swap(place, stamp, stamp | OBSERVED)
         with f.when(_follows_store(f, stamp, routine.in_lds) & (stamp != last_stamp.get())):
             last_stamp.set(stamp)

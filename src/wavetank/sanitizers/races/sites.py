@@ -118,13 +118,11 @@ class Sites:
             if operation in _INVALIDATES and (wide or self.model.unmarked_stores):
                 wave.call(Invalidate())
 
-    def is_plain_load(self, address: int, instruction: Instruction) -> bool:
-        """Whether it loads registers from memory that other waves share, and may be no atomic load."""
-        traits = instruction.opcode.traits
-        if not polls.is_load(instruction) or polls.is_private(instruction) or "format" in traits:
+    def may_defer(self, address: int, instruction: Instruction) -> bool:
+        """Whether it loads registers from memory that waves share, and is no part of a wait or a swap."""
+        if address in self._polling or address in self._guessing or "format" in instruction.opcode.traits:
             return False
-        may_reach_lds = "flat" in traits and self._volatile(address, instruction)
-        return may_reach_lds or self._kind(address, instruction)[0] is Kind.PLAIN
+        return polls.is_load(instruction) and not polls.is_private(instruction)
 
     def synchronises(self, address: int, instruction: Instruction) -> bool:
         """Whether it may put the wave's accesses in order with another wave's."""

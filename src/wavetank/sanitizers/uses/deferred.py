@@ -12,7 +12,6 @@ from wavetank.jit.vectors import SLICE, mask_of, splat
 from wavetank.lanes import POINTER, U8, U32, U64, Value, constant, minimum, select
 from wavetank.sanitizers.races.cells import HasDeferred
 from wavetank.sanitizers.races.runs import Stamp
-from wavetank.sanitizers.races.stamps import KIND, Kind
 from wavetank.sanitizers.reporting import finish
 from wavetank.sanitizers.state import DEFERRED, Load, wave_watch
 from wavetank.sanitizers.uses import BITS, CROSSED, OLDER
@@ -63,7 +62,7 @@ def check_or_defer(
     watch = wave_watch(f)
     recent = watch.follow("recent")
     with f.block() as done:
-        with f.when((watch.expected_bit != 0) & (KIND.of(stamp) == Kind.PLAIN) & (recent.count < DEFERRED)):
+        with f.when((watch.expected_bit != 0) & (recent.count < DEFERRED)):
             load = _append(recent)
             load.base, load.mask, offsets = where
             f.store(load.address_of("offsets"), f.load(offsets, U32, f.size))

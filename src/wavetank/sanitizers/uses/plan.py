@@ -40,7 +40,7 @@ class Plan:
     ever_holding: int = 0
 
 
-def make_plan(graph: Graph, plain_loads: Container[int], synchronising: Container[int]) -> Plan:
+def make_plan(graph: Graph, loads: Container[int], synchronising: Container[int]) -> Plan:
     """The two sets hold addresses of instructions."""
     points = dict(_fixed_checkpoints(graph, synchronising))
     live = liveness(graph)
@@ -49,7 +49,7 @@ def make_plan(graph: Graph, plain_loads: Container[int], synchronising: Containe
     deferred = {
         address: instruction
         for address, instruction in graph
-        if address in plain_loads and address in unsure and instruction.writes.bit_count() <= BITS
+        if address in loads and address in unsure and instruction.writes.bit_count() <= BITS
     }
     for address in _loads_of_arguments(graph) if deferred else ():
         deferred.pop(address, None)
