@@ -17,7 +17,7 @@ from wavetank.isa.instruction import SCC
 from wavetank.objects import CodeObject
 
 BINARY = "add_u32 sub_u32 add_i32 sub_i32 mul_i32 and_b32 or_b32 xor_b32 andn2_b32 orn2_b32 nand_b32 nor_b32"
-BINARY += " xnor_b32 lshl_b32 lshr_b32 ashr_i32 min_i32 min_u32 max_i32 max_u32 cselect_b32"
+BINARY += " xnor_b32 lshl_b32 lshr_b32 ashr_i32 min_i32 min_u32 max_i32 max_u32 cselect_b32 addc_u32 subb_u32"
 RELATIONS = [f"{relation}_{kind}32" for relation in ("eq", "lg", "lt", "le", "gt", "ge") for kind in "iu"]
 LINES = [
     *(f"s_{name} s10, s8, s9" for name in BINARY.split()),

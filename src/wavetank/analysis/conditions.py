@@ -38,6 +38,10 @@ class Conditions(NamedTuple):
     def registers(self) -> int:
         return reduce(or_, (test.term.registers for test in self.tests), 0)
 
+    @property
+    def essential(self) -> frozenset[Test]:
+        return frozenset(test for test in self.tests if test.essential)
+
     def adding(self, term: Term, *, essential: bool) -> "Conditions | None":
         return self._with(self.tests, [(term, essential)])
 
@@ -65,9 +69,10 @@ class Conditions(NamedTuple):
 
     def given(self, state: State) -> "Conditions | None":
         """At the start of a block, where this is known to hold."""
-        found = self.replacing(self.registers & state.registers, 0, state.values)
+        registers = self.registers
+        found = self.replacing(registers & state.registers, 0, state.values)
         for mask in state.nonzero:
-            if found is not None and mask & found.registers:
+            if found is not None and mask & registers:
                 fact = symbolic.any_bit(mask)
                 if found.adding(fact, essential=False) is None:
                     return None
@@ -81,30 +86,38 @@ class Conditions(NamedTuple):
 
     def _with(self, kept: frozenset[Test], new: Iterable[tuple[Term, bool]]) -> "Conditions | None":
         added = set()
-        doubtful = self.doubtful
         for term, essential in new:
             if term == 0:
                 return None
-            if isinstance(term, Node) and term.size <= _LARGEST_TERM:
+            if isinstance(term, Node):
                 added.add(Test(term, essential))
-            elif isinstance(term, Node):
-                doubtful |= essential
 
         tests = set(kept | added)
+        doubtful = self.doubtful
         for group in _groups(tests, added):
-            if len(set().union(*(_variables(test.term) for test in group))) > _MOST_VARIABLES:
-                spare = {test for test in group if not test.essential}
-                tests -= spare
-                group -= spare
+            tests -= group
+            essentials = frozenset(test.term for test in group if test.essential)
+            if not _is_tractable(test.term for test in group):
+                group = {test for test in group if test.essential}
             terms = frozenset(test.term for test in group)
-            verdict = satisfiable(terms)
+            verdict = satisfiable(terms) if _is_tractable(terms) else None
             if verdict is False:
                 return None
-            essentials = frozenset(test.term for test in group if test.essential)
-            doubtful = doubtful or _entangled(essentials) or (verdict is None and not satisfiable(essentials))
-            if verdict is None or not any(term.registers for term in terms):  # no more can be learnt
-                tests -= group
+            # One test alone has nothing to contradict.
+            unsettled = verdict is None and len(essentials) > 1
+            doubtful = doubtful or unsettled or (verdict is not None and _entangled(essentials))
+            if verdict and any(term.registers for term in terms):  # or else no more can be learnt from them
+                tests |= group
         return Conditions(frozenset(tests), doubtful)
+
+
+def _is_tractable(terms: Iterable[Node]) -> bool:
+    variables: set[Node] = set()
+    for term in terms:
+        if term.size > _LARGEST_TERM:
+            return False
+        variables |= _variables(term)
+    return len(variables) <= _MOST_VARIABLES
 
 
 def _tests_flag(instruction: Instruction) -> bool:
@@ -180,6 +193,7 @@ class Ways:
         return conditions
 
 
+@lru_cache(maxsize=1 << 12)
 def _implied(tests: frozenset[Test]) -> frozenset[Test]:
     """With the parity of each value that is known, which outlasts the rounds of a loop unrolled by two."""
     parities = set()

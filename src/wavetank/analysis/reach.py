@@ -16,8 +16,9 @@ from wavetank.analysis.known import Known
 from wavetank.analysis.memo import Memo
 
 _BRANCHES = 12  # the nearest, whose conditions are taken into account
-_BLOCKS_EACH = 600  # entered in one search
-_BLOCKS_IN_ALL = 30_000
+_LONGEST_PATH = 40  # blocks, beyond which no contradiction is looked for
+_BLOCKS_EACH = 300  # entered in one search
+_BLOCKS_IN_ALL = 8_000
 
 
 class Answer(Enum):
@@ -32,6 +33,7 @@ class _Walk(NamedTuple):
     block: Block
     conditions: Conditions
     branches: int = 0  # that it has passed
+    length: int = 0  # in blocks
 
 
 class Reach:
@@ -109,11 +111,11 @@ class Reach:
         ways: dict[tuple[Block, bool], Ways] = defaultdict(Ways)
         pending = [start]
         answer = Answer.NO
-        for _ in range(_BLOCKS_EACH):
+        for _ in range(_BLOCKS_EACH if self._budget > 0 else 0):
             if not pending:
                 return answer
             walk = pending.pop()
-            if self._budget <= 0 or self._has_arrived(walk):
+            if self._has_arrived(walk):
                 if not walk.conditions.doubtful:
                     return Answer.YES
                 answer = Answer.PERHAPS
@@ -123,7 +125,7 @@ class Reach:
                 if conditions is not None:
                     earlier = self._earlier(walk._replace(conditions=conditions), essential)
                     pending += sorted(earlier, key=lambda each: -each.block.address)
-        return Answer.PERHAPS
+        return Answer.PERHAPS if start.conditions.essential or start.conditions.doubtful else Answer.YES
 
     def _has_arrived(self, walk: _Walk) -> bool:
         function = walk.block.function
@@ -131,7 +133,7 @@ class Reach:
             function is self._graph.root or function not in self._graph.callers
         ):
             return True
-        return walk.branches >= _BRANCHES and not walk.conditions.tests
+        return walk.length >= _LONGEST_PATH or (walk.branches >= _BRANCHES and not walk.conditions.tests)
 
     def _earlier(self, walk: _Walk, essential: int) -> Iterator[_Walk]:
         block = walk.block
@@ -155,7 +157,7 @@ class Reach:
             if conditions is not None:
                 start = self.at_start(before, len(before.instructions), conditions)
                 if start is not None:
-                    yield _Walk(before, start, branches)
+                    yield _Walk(before, start, branches, walk.length + 1)
 
 
 def across_call(call: Block, conditions: Conditions) -> Conditions | None:

@@ -176,6 +176,20 @@ def _subtract_unsigned(instruction: Instruction) -> Results:
     return _arithmetic(Op.SUBTRACT, instruction) | {SCC: borrow}
 
 
+def _add_with_carry(instruction: Instruction) -> Results:
+    first, carry = _source(instruction, 0), truth(register(SCC))
+    total = _add(_add(first, _source(instruction, 1)), carry)
+    wrapped = make(Op.SELECT, carry, negate(_below(first, total)), _below(total, first))
+    return _result(instruction, [total]) | {SCC: wrapped}
+
+
+def _subtract_with_borrow(instruction: Instruction) -> Results:
+    first, second, borrow = _source(instruction, 0), _source(instruction, 1), truth(register(SCC))
+    difference = make(Op.SUBTRACT, make(Op.SUBTRACT, first, second), borrow)
+    wrapped = make(Op.SELECT, borrow, negate(_below(second, first)), _below(first, second))
+    return _result(instruction, [difference]) | {SCC: wrapped}
+
+
 def _relation(name: str, signed: bool, instruction: Instruction) -> tuple[Term, bool]:
     """An equality or a less-than, and whether the instruction tests for its opposite."""
     relate, swapped, opposite = _RELATIONS[name]
@@ -240,6 +254,8 @@ _RULES: dict[str, _Rule] = {
     "s_sub_i32": partial(_arithmetic, Op.SUBTRACT),
     "s_add_u32": _add_unsigned,
     "s_sub_u32": _subtract_unsigned,
+    "s_addc_u32": _add_with_carry,
+    "s_subb_u32": _subtract_with_borrow,
     "s_lshl_b32": partial(_shift, Op.SHIFT_LEFT),
     "s_lshr_b32": partial(_shift, Op.SHIFT_RIGHT),
     "s_ashr_i32": _shift_signed,
@@ -274,7 +290,7 @@ def _unknown(instruction: Instruction, part: int) -> Term:
             args += _words(operand)
             modifiers.append((operand.neg, operand.abs, operand.high))
     if "salu" in instruction.opcode.traits:  # a carry, or a destination that is also read
-        args += map(register, members(instruction.reads))
+        args += [each for each in map(register, members(instruction.reads)) if each not in args]
     function = instruction.opcode.operation, tuple(instruction.fields.items()), tuple(modifiers)
     return make(Op.UNKNOWN, *args, label=(function, part))
 

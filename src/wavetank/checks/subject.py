@@ -48,12 +48,6 @@ def per_object(compute: Callable[[CodeObject], Shared]) -> Callable[[CodeObject]
     return get
 
 
-@per_object
-def _has_value_types(code: CodeObject) -> bool:
-    """Tensile's templates count spills too, but keep this key of an argument, which LLVM no longer writes."""
-    return any(b".value_type" in bytes(note.data) for note in code.metadata.notes)
-
-
 class ObjectSubject:
     """A code object, whose target may be unknown."""
 
@@ -125,9 +119,8 @@ class Subject:
 
     @property
     def compiled(self) -> bool:
-        """Whether LLVM generated the kernel. It counts spills, and most hand-written metadata does not."""
-        counts_spills = self.kernel.metadata and self.kernel.metadata.sgpr_spill_count is not None
-        return bool(counts_spills) and not _has_value_types(self.code)
+        """Whether LLVM or Tensile generated the kernel. They count spills, and people do not."""
+        return bool(self.kernel.metadata and self.kernel.metadata.sgpr_spill_count is not None)
 
     def shared(self, compute: Callable[["Subject"], Shared]) -> Shared:
         """`compute(self)`, worked out once however many rules ask."""

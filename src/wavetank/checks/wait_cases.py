@@ -110,7 +110,7 @@ class Judge:
 
     def _clears_in_time(self, conflict: Conflict, witness: Witness) -> bool:
         """Tensile zeroes its accumulators with LDS reads that are out of range, and leaves time for them."""
-        if conflict.queue is not self._waits.counters.lds or self._subject.compiled:
+        if conflict.queue is not self._waits.counters.lds:
             return False
         return witness.origin in self._reads_beyond_lds and self._waits.outlasts(conflict, _LDS_CYCLES)
 

@@ -85,7 +85,7 @@ CLEARING = Rule(
     id="wait-clearing-read",
     severity="note",
     opt_in=True,
-    summary="Hand-written code clears a register with an LDS read, and leaves time in place of a wait",
+    summary="A register is cleared by an LDS read, with time in place of a wait",
     explanation="An LDS read from beyond LDS gives zero, and Tensile clears its accumulators that way. Where "
     "a product has no terms, it reads them with no wait. That is a wait-missing error unless LDS's usual "
     "latency has passed on every path.",

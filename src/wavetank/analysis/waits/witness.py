@@ -99,7 +99,7 @@ class Search:
                 for earlier in self._earlier(walk, conditional):
                     entered = ways[earlier.block, earlier.calls, earlier.conditions.doubtful]
                     if (conditions := entered.enter(earlier.conditions, earlier.room)) is not None:
-                        widened = conditions.tests != earlier.conditions.tests
+                        widened = not earlier.conditions.essential <= conditions.tests
                         conditions = conditions._replace(doubtful=conditions.doubtful or widened)
                         walks.append(earlier._replace(conditions=conditions))
                 continue
@@ -152,9 +152,10 @@ class Search:
                 for end in before.callee.returns:
                     yield step(end, (*walk.calls, before), "return", walk.conditions)
             elif before.exit is not Exit.CALL:
-                conditions = walk.conditions.adding(
-                    on_edge(before, block) if conditional else 1, essential=True
-                )
+                term = on_edge(before, block) if conditional else 1
+                # Which lanes are on follows from the data, so a branch on EXEC casts no doubt on a path.
+                essential = not before.instructions[-1].reads >> EXEC & 1
+                conditions = walk.conditions.adding(term, essential=essential)
                 if conditions is not None and self._reach.known(block.function).leads(before, block.address):
                     yield step(before, walk.calls, _edge(before, block), conditions)
         if block is block.function.entry:
