@@ -15,6 +15,7 @@ from wavetank import sanitizers
 from wavetank.checks.driver import hooks
 from wavetank.findings import RULES, baseline
 from wavetank.objects import CodeObject
+from wavetank.sanitizers import slots
 
 # s8 is the kernel's second argument; v[62:63] points to its first, and v61 into LDS.
 START = """s_load_dwordx2 s[4:5], s[0:1], 0; s_load_dword s8, s[0:1], 8; wait km 0
@@ -181,14 +182,27 @@ def test_bounds_checks_look_for_none_of_it():
     assert failure(kernel, 0) is None
 
 
-def test_more_faults_than_slots():
+@pytest.fixture
+def four_slots(monkeypatch):
+    monkeypatch.setattr(slots, "SLOTS", slots.SLOTS[:4])
+
+
+def test_faults_that_follow_each_other_share_a_slot(four_slots):
     faults = "".join(
         f"s_cmp_lg_u32 s8, {n}; s_cbranch_scc1 on{n}; read v{n}; on{n}:; use v{n}; wait ds 0;"
-        for n in range(64, 220)
+        for n in range(1, 7)
     )
-    _, kernel = kernel_of(faults, "gfx1100", next_free_vgpr=256, max_block=64)
+    _, kernel = kernel_of(faults, "gfx1100")
     assert met(kernel, 0) == []
-    assert failure(kernel, 219).details["registers"] == "v219"
+    assert [failure(kernel, n).details["registers"] for n in range(1, 7)] == [f"v{n}" for n in range(1, 7)]
+
+
+def test_a_fault_with_no_slot_left_is_still_an_error(four_slots):
+    uses = "".join(unless(n, f"use v{n}; s_endpgm", f"on{n}") for n in (1, 2, 3))
+    _, kernel = kernel_of(f"read v1; read v2; read v3; {uses}", "gfx1100")
+    assert met(kernel, 0b1110) == []
+    found = failure(kernel, 0b0110)
+    assert (found.severity, found.details["registers"]) == ("error", "v3") and found.notes
 
 
 @pytest.mark.parametrize("target", ["gfx942", "gfx1201"])

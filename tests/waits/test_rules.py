@@ -1,7 +1,9 @@
 """Faulty kernels beside their sound twins. The expected counts follow from the manuals' rules on order."""
 
 import pytest
-from support.waits import findings, verdicts
+from support.waits import built, findings, verdicts
+
+import wavetank
 
 TARGETS = ("gfx803", "gfx900", "gfx942", "gfx1030", "gfx1100", "gfx1201", "gfx1250")
 CALL = """s_getpc_b64 s[4:5]; s_add_u32 s4, s4, f@rel32@lo+4; s_addc_u32 s5, s5, f@rel32@hi+12
@@ -147,6 +149,26 @@ def test_the_suggested_wait_cures(target, code, cure):
 )
 def test_other_ways_to_wait(target, wait):
     assert findings(f"load v1; read v2; {wait}; use v1; use v2", target) == []
+
+
+def test_a_count_in_a_register_is_not_passed_over():
+    report = wavetank.check(built("load v1; s_waitcnt_vmcnt s2, 0; use v1", "gfx1030"), jobs=1)
+    assert ["adds a register" in entry.reason for entry in report.unanalysed] == [True]
+
+
+def test_a_load_follows_a_flat_load_out_of_memory():
+    code = "flat_load_dword v1, v[2:3]; {}; load v1; wait vm 0; wait ds 0; use v1"
+    assert findings(code.format("wait ds 0"), "gfx942") == []
+    assert verdicts(code.format("s_nop 0"), "gfx942") == [("wait-overwrite", "error", "s_waitcnt lgkmcnt(0)")]
+
+
+@pytest.mark.parametrize(
+    ("address", "instructions", "expected"),
+    [(0xF00000, 32, []), (0xF00000, 8, ["wait-missing"]), (0x100, 32, ["wait-missing"])],
+)
+def test_clearing_a_register_from_beyond_lds(address, instructions, expected):
+    code = f"v_mov_b32 v61, {address}; read v1;" + "v_mov_b32 v2, 0;" * instructions + "use v1"
+    assert [found.rule for found in findings(code, "gfx90a")] == expected
 
 
 def test_replay_sources():

@@ -1,6 +1,6 @@
 """What a path's branches say about the registers, gathered backwards to see whether a wave can take it."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from functools import lru_cache, reduce
 from itertools import count, permutations
 from operator import or_
@@ -10,12 +10,14 @@ from wavetank.analysis import symbolic
 from wavetank.analysis.blocks import Block
 from wavetank.analysis.known import State, destination
 from wavetank.analysis.modes import VSKIP
-from wavetank.analysis.satisfy import satisfiable
+from wavetank.analysis.satisfy import plainly_satisfiable, satisfiable
 from wavetank.analysis.terms import Node, Op, Term, free, make, members, negate, substitute
 from wavetank.isa.instruction import EXEC, SCC, VCC, Instruction, Kind, Operand
 
+# Of tests that are tied together, only the essential ones are kept beyond these sizes, and then none.
 _LARGEST_TERM = 64
-_MOST_VARIABLES = 10  # in tests that are tied together, before only the essential ones are kept
+_MOST_TESTS = 14
+_MOST_VARIABLES = 10
 _WAYS = 4  # sets of conditions with which a search enters one block, before it widens them
 # Compilers keep a uniform flag as a mask of all lanes or none, and branch on its lanes that are on.
 _FLAG_TESTS = frozenset({"s_and_b32", "s_and_b64", "s_andn2_b32", "s_andn2_b64"})
@@ -95,9 +97,13 @@ class Conditions(NamedTuple):
         tests = set(kept | added)
         doubtful = self.doubtful
         for group in _groups(tests, added):
+            if all(term.size <= _LARGEST_TERM for term, _ in group) and plainly_satisfiable(
+                [term for term, _ in group]
+            ):
+                continue
             tests -= group
             essentials = frozenset(test.term for test in group if test.essential)
-            if not _is_tractable(test.term for test in group):
+            if not _is_tractable([test.term for test in group]):
                 group = {test for test in group if test.essential}
             terms = frozenset(test.term for test in group)
             verdict = satisfiable(terms) if _is_tractable(terms) else None
@@ -111,13 +117,13 @@ class Conditions(NamedTuple):
         return Conditions(frozenset(tests), doubtful)
 
 
-def _is_tractable(terms: Iterable[Node]) -> bool:
+def _is_tractable(terms: Collection[Node]) -> bool:
     variables: set[Node] = set()
     for term in terms:
         if term.size > _LARGEST_TERM:
             return False
         variables |= _variables(term)
-    return len(variables) <= _MOST_VARIABLES
+    return len(terms) <= _MOST_TESTS and len(variables) <= _MOST_VARIABLES
 
 
 def _tests_flag(instruction: Instruction) -> bool:

@@ -4,9 +4,10 @@ Each bit of a term becomes a diagram over the bits of the variables. Those are i
 nearest the root, which keeps sums and comparisons small. What a term does not define is a variable too.
 """
 
+from collections.abc import Collection
 from functools import lru_cache, reduce
 
-from wavetank.analysis.terms import Node, Op, Term
+from wavetank.analysis.terms import WORD, Node, Op, Term, members, substitute
 
 _BITS = 32
 _WIDTHS = (1, 4, _BITS)  # of the variables, in turn: small values are usually enough, and far quicker to try
@@ -153,6 +154,19 @@ class _Diagrams:
 
 def _padded(word: _Word) -> _Word:
     return word + [_FALSE] * (_BITS - len(word))
+
+
+@lru_cache(maxsize=1 << 14)
+def _holds_for(condition: Node, value: int) -> bool:
+    result = substitute(condition, dict.fromkeys(members(condition.registers), value), condition.registers)
+    return isinstance(result, int) and result != 0
+
+
+def plainly_satisfiable(conditions: Collection[Node]) -> bool:
+    """Whether one likely value in every register makes them all hold. Quick, however many there are."""
+    required = [each.args[1] for each in conditions if each.op is Op.EQUAL]
+    guesses = {value for value in required if isinstance(value, int)} | {0, 1, WORD}
+    return any(all(_holds_for(condition, value) for condition in conditions) for value in guesses)
 
 
 @lru_cache(maxsize=1 << 14)

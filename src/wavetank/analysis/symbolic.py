@@ -217,8 +217,9 @@ def _pairs_differ(instruction: Instruction) -> Term:
 
 def _lane_mask(instruction: Instruction, lanes: Callable[[int], Term]) -> Results:
     """A vector comparison's results, given each word of its mask. Lanes that are off get 0."""
-    active = members(instruction.reads & 3 << EXEC)[::-1]
-    words = [_and(register(each), lanes(each - EXEC)) for each in active]
+    destination = instruction.operands.get("sdst")
+    width = destination.dwords if destination else (instruction.writes >> EXEC & 3).bit_count()
+    words = [_and(register(EXEC + part), lanes(part)) for part in range(width)]
     results = _result(instruction, words)
     return results | dict(enumerate(words, EXEC)) if instruction.writes >> EXEC & 1 else results
 

@@ -157,3 +157,6 @@ def check_kernel(subject: Subject) -> Iterator[Finding]:
     review = subject.shared(Review)
     yield from map(review.finding, review.reported)
     yield from _overflows(subject, review.waits)
+    if subject.target.has("vscnt"):  # only these chips have such waits
+        for address in subject.places(lambda each: each.reads and "wait" in each.opcode.traits):
+            subject.cannot_analyse("a wait adds a register to its count, which is taken to be 0", address)

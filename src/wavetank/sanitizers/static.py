@@ -67,7 +67,8 @@ def prepare(
         for finding in of_object + check_kernel(subject).findings
         if not (finding.rule == UNDEFINED.id and finding.details.get("symbol") in defined)
     ]
-    # A baseline holds findings as `check` reports them. The selection is of what a run would report.
+    # A baseline holds findings as `check` reports them, but a wave may prove a warning to be an error.
+    findings = [each for each in findings if selection.wants(each) or selection.wants(_as_error(each))]
     new = policy.baseline.new(findings) if policy.baseline else findings
 
     prepared = Prepared()
@@ -92,6 +93,10 @@ def prepare(
     if not prepared.refusals and (on_paths or conflicts):
         _instrument(subject, [selection.raised(finding) for finding in on_paths], conflicts, prepared)
     return prepared
+
+
+def _as_error(finding: Finding) -> Finding:
+    return replace(finding, severity="error")
 
 
 def _is_conflict(finding: Finding) -> bool:
@@ -154,12 +159,15 @@ def _instrument(
             paths.add_place(address, finding)
     if hazards:
         watch_hazards(subject.graph, hazards, paths)
-    waits.add(each for each in conflicts if each[1].severity != "error")
+    unwatched += waits.add(each for each in conflicts if each[1].severity != "error")
 
-    # An error that a wave can surely meet stays one.
-    certain = [finding for case, finding in conflicts if case in unwatched and case.severity == "error"]
-    for finding in dict.fromkeys(certain + paths.unwatched):
-        if finding.severity == "error" and finding.address is not None:
-            paths.add_place(finding.address, replace(finding, notes=(*finding.notes, _NOT_FOLLOWED)))
+    # With no path to settle it, a doubt remains. What `check` is sure of stays an error.
+    unfollowed = [
+        finding if case.severity == case.severity_if_met else replace(finding, severity=case.severity)
+        for case, finding in unwatched
+    ]
+    for finding in dict.fromkeys(unfollowed + paths.unwatched):
+        assert finding.address is not None
+        paths.add_place(finding.address, replace(finding, notes=(*finding.notes, _NOT_FOLLOWED)))
     prepared.hooks = [hook for hook in (waits, paths) if hook]
     prepared.slots = list(slots.names.values())

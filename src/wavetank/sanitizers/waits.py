@@ -45,7 +45,7 @@ class WaitWatch:
     def __bool__(self) -> bool:
         return bool(self._reports)
 
-    def add(self, reports: Iterable[tuple[Case, Finding]]) -> list[Case]:
+    def add(self, reports: Iterable[tuple[Case, Finding]]) -> list[tuple[Case, Finding]]:
         """Has each finding reported when a wave meets its case. Returns those that there are no slots for."""
         unwatched = []
         for case, finding in sorted(reports, key=lambda report: _is_inevitable(report[0])):
@@ -53,7 +53,7 @@ class WaitWatch:
             if watched or _is_inevitable(case):
                 self._reports[case.conflict.address].append(_Report(case, finding, watched))
             else:
-                unwatched.append(case)
+                unwatched.append((case, finding))
         return unwatched
 
     def _watch(self, case: Case) -> _Watched | None:
