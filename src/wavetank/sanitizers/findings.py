@@ -17,8 +17,8 @@ from wavetank.sanitizers.launches import Launch
 from wavetank.sanitizers.races.stamps import COPY, INITIAL, KIND, SITE, WAVE, Kind
 from wavetank.sanitizers.reporting import NO_LANE
 from wavetank.sanitizers.state import LAST_RACE, Problem, Report
+from wavetank.sanitizers.undefined import marks
 from wavetank.sanitizers.undefined.marks import Origins
-from wavetank.sanitizers.undefined.marks import Source as OriginSource
 from wavetank.semantics.wave import AGPR
 
 _NAMED = {registers.VCC: "vcc", registers.VCC + 1: "vcc", registers.M0: "m0"}
@@ -172,7 +172,7 @@ class _Explainer:
         origin, plan, place = self.origins.find(self.report.other), self.job.plan, None
         if origin is None:
             what, help = "memory that nothing has written", "initialise the memory first"
-        elif origin.source is OriginSource.LOAD:
+        elif origin.source is marks.Source.LOAD:
             place = faults.place(plan, "reads what nothing has written", origin.where)
             instruction = plan.program.decode(origin.where)
             traits = instruction.opcode.traits if instruction else frozenset()
@@ -182,7 +182,7 @@ class _Explainer:
             help = "write every element before it is read, or keep the unwritten ones out of the result"
         else:
             name = _NAMED.get(origin.where, f"s{origin.where}")
-            if origin.source is OriginSource.VECTOR:
+            if origin.source is marks.Source.VECTOR:
                 name = f"a{origin.where - AGPR}" if origin.where >= AGPR else f"v{origin.where}"
             what, help = f"{name}, which nothing has set", f"set {name} first, in every lane that uses it"
         self.details["origin"] = what
