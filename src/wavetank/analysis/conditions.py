@@ -97,9 +97,8 @@ class Conditions(NamedTuple):
         tests = set(kept | added)
         doubtful = self.doubtful
         for group in _groups(tests, added):
-            if all(term.size <= _LARGEST_TERM for term, _ in group) and plainly_satisfiable(
-                [term for term, _ in group]
-            ):
+            small = all(test.term.size <= _LARGEST_TERM for test in group)
+            if small and plainly_satisfiable([test.term for test in group]):
                 continue
             tests -= group
             essentials = frozenset(test.term for test in group if test.essential)
@@ -181,7 +180,8 @@ def _source(variable: Node) -> Hashable:
 class Ways:
     """The conditions with which a search has entered one block, each with a rank. Higher ranks go further.
 
-    After a few, it goes on with only what they have in common, so that every search ends.
+    After a few, it goes on with only what they have in common, so that every search ends. To give up an
+    essential test that is tied to another puts the path in doubt.
     """
 
     def __init__(self) -> None:
@@ -194,7 +194,9 @@ class Ways:
             return None
         if conditions.tests not in self._ranks and len(self._ranks) >= _WAYS:
             common = implied.intersection(*map(_implied, self._ranks))
-            conditions = conditions._replace(tests=common)
+            lost = conditions.essential - common
+            tied = any(len(group) > 1 for group in _groups(conditions.essential, lost))
+            conditions = Conditions(common, conditions.doubtful or tied)
         self._ranks[conditions.tests] = rank
         return conditions
 

@@ -43,6 +43,7 @@ class Reach:
         self._budget = _BLOCKS_IN_ALL
         self._answers: dict[tuple[Block, Conditions, int], Answer] = {}
         self._writes: Memo[Block, int] = Memo(_writes)
+        self._edges: Memo[tuple[Block, Block, Conditions, bool], Conditions | None] = Memo(self._across)
         self._starts: Memo[tuple[Block, int, Conditions], Conditions | None] = Memo(self._at_start)
 
     def known(self, function: Function) -> Known:
@@ -76,10 +77,22 @@ class Reach:
         conditions: Conditions | None = Conditions()
         for following, block in pairwise(reversed(blocks)):
             if conditions is not None:
-                conditions = conditions.adding(on_edge(block, following), essential=False)
+                conditions = self.across(block, following, conditions, essential=False)
             if conditions is not None:
                 conditions = self.at_start(block, len(block.instructions), conditions)
         return conditions is not None and self.gets_to(blocks[0], 0, conditions) is not Answer.NO
+
+    def across(
+        self, block: Block, successor: Block, conditions: Conditions, *, essential: bool
+    ) -> Conditions | None:
+        """The conditions at the end of a block, given those at the start of one that it leads to."""
+        return self._edges[block, successor, conditions, essential]
+
+    def _across(self, edge: tuple[Block, Block, Conditions, bool]) -> Conditions | None:
+        block, successor, conditions, essential = edge
+        if not self.known(block.function).leads(block, successor.address):
+            return None
+        return conditions.adding(on_edge(block, successor), essential=essential)
 
     def between(self, block: Block, first: int, stop: int, conditions: Conditions) -> Conditions | None:
         """The conditions before position `first` of a block, given those before `stop`."""
@@ -143,11 +156,11 @@ class Reach:
             if not self.known(block.function).leads(before, block.address):
                 continue
             if before.exit is Exit.CALL:
-                steps.append((before, across_call(before, walk.conditions), walk.branches))
+                steps.append((before, _before_call(before, walk.conditions), walk.branches))
             elif isinstance(term, int) or walk.branches >= _BRANCHES:
                 steps.append((before, walk.conditions, walk.branches))
             else:
-                conditions = walk.conditions.adding(term, essential=walk.branches < essential)
+                conditions = self.across(before, block, walk.conditions, essential=walk.branches < essential)
                 steps.append((before, conditions, walk.branches + 1))
         if block is block.function.entry:
             steps += [
@@ -160,7 +173,7 @@ class Reach:
                     yield _Walk(before, start, branches, walk.length + 1)
 
 
-def across_call(call: Block, conditions: Conditions) -> Conditions | None:
+def _before_call(call: Block, conditions: Conditions) -> Conditions | None:
     """Before a call, given the conditions after it."""
     lost = call.callee.clobbers if call.callee else -1
     return conditions.replacing(conditions.registers & lost, call.addresses[-1], {})

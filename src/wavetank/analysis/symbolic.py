@@ -5,7 +5,7 @@ of its sources. All else, such as a load or a result in a VGPR, is an input that
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from functools import cache, partial, reduce
 
 from wavetank.analysis.memo import Memo
 from wavetank.analysis.terms import SIGN, WORD, Op, Term, invert, make, members, negate, register, truth
@@ -57,6 +57,7 @@ _BRANCHES = {
 }
 
 
+@cache
 def any_bit(registers: int) -> Term:
     """The condition that a set of registers is not all zero."""
     words: list[Term] = [register(each) for each in members(registers)]

@@ -93,7 +93,7 @@ class Judge:
         loads = "load" in conflict.instruction.opcode.traits
         if rule is rules.OTHER_HALF and self._subject.compiled:
             return Excuse("no manual forbids that, and LLVM did it until version 22", quiet=True)
-        if rule is rules.COPY and not loads and witness.origin is not None:
+        if rule is rules.COPY and witness.origin is not None and self._overwrites_copy(conflict):
             copy = self._subject.instruction(witness.origin)
             if copy and "buffer" in copy.opcode.traits:
                 return Excuse("it may be a pipeline's last, and beyond its buffer's range")
@@ -107,6 +107,20 @@ class Judge:
         if rule in (rules.USE, rules.OVERWRITE) and (cycles := self._time_enough(conflict)):
             return Excuse(f"the code counts on time: {cycles:,} cycles or more pass, which is usually enough")
         return None
+
+    def _overwrites_copy(self, conflict: Conflict) -> bool:
+        """Whether it writes LDS under a copy, or reads after its block has done so."""
+        if "load" not in conflict.instruction.opcode.traits:
+            return True
+        return self._first_overwrites.get(conflict.block, conflict.position) < conflict.position
+
+    @cached_property
+    def _first_overwrites(self) -> dict[Block, int]:
+        return {
+            conflict.block: conflict.position
+            for conflict in reversed(self._waits.conflicts())
+            if self.rule(conflict) is rules.COPY and "load" not in conflict.instruction.opcode.traits
+        }
 
     def _clears_in_time(self, conflict: Conflict, witness: Witness) -> bool:
         """Tensile zeroes its accumulators with LDS reads that are out of range, and leaves time for them."""

@@ -11,11 +11,11 @@ from wavetank.analysis.memo import Memo
 from wavetank.analysis.reach import Reach
 from wavetank.analysis.waits.copies import copy_effects
 from wavetank.analysis.waits.depth import UNBOUNDED, Depth, depth
-from wavetank.analysis.waits.effects import Effect, effects
+from wavetank.analysis.waits.effects import Effect, effects, is_masked
 from wavetank.analysis.waits.elapsed import least_cycles
 from wavetank.analysis.waits.pending import Conflict, Flow, Summary, weakest
 from wavetank.analysis.waits.witness import Search, Witness
-from wavetank.analysis.waits.zones import FIRST_COPY, LDS_STORE
+from wavetank.analysis.waits.zones import FIRST_COPY, HALF_BITS, LDS_STORE
 from wavetank.isa.halves import HALF_LOADS
 from wavetank.isa.instruction import Instruction
 from wavetank.isa.waits import Queue, counters
@@ -130,11 +130,18 @@ class Waits:
         """How full a counter can get, with all its operations or only those that load registers."""
         return depth(self.graph, self.counters, counter, lambda each: bool(each.writes) or not results_only)
 
-    def _has_lanes(self, block: Block, position: int) -> bool:
-        return self._reach.known(block.function).has_lanes(block, position)
+    def _stands_for_later_uses(self, conflict: Conflict) -> bool:
+        """Whether every wave that gets there too early is at fault, so that later uses need no report."""
+        if not is_masked(conflict.instruction) or conflict.queue.holds_sources:
+            return True
+        if not conflict.reads:  # it may write only the other half, or other lanes
+            witness = self.witness(conflict)
+            if conflict.registers & HALF_BITS or (witness and witness.lanes_change):
+                return False
+        return self._reach.known(conflict.block.function).has_lanes(conflict.block, conflict.position)
 
     def _run(self, mended: Collection[int]) -> list[Summary]:
-        flow = Flow(self._effects, self._has_lanes, self._special, mended)
+        flow = Flow(self._effects, self._stands_for_later_uses, self._special, mended)
         found = [flow.run(function, {}) for function in (self.graph.root, *self.graph.possible_callees)]
         while flow.put_off:
             found.append(flow.run(flow.put_off.pop(), {}))

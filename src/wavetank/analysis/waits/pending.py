@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from wavetank.analysis.blocks import Block, Exit, Function
 from wavetank.analysis.solver import solve
-from wavetank.analysis.waits.effects import Effect, Effects, is_masked
-from wavetank.analysis.waits.zones import HALF_BITS, IS_LOAD, IS_STORE, VECTOR_BITS, whole
-from wavetank.isa.instruction import EXEC, Instruction
+from wavetank.analysis.waits.effects import Effect, Effects
+from wavetank.analysis.waits.zones import HALF_BITS, IS_LOAD, IS_STORE, whole
+from wavetank.isa.instruction import Instruction
 from wavetank.isa.waits import Queue
 
 # For each queue that holds something, its operations' registers, youngest first. Where paths meet, an
@@ -104,17 +104,17 @@ def _held(state: State) -> tuple[int, int]:
 class Flow:
     """`special` replaces the effects at some addresses. At those in `mended`, the waits count as added.
 
-    `has_lanes` says whether EXEC is surely not zero at a position in a block.
+    After a conflict that `stands_for_later_uses`, its registers count as having arrived.
     """
 
     def __init__(
         self,
         effects: Effects,
-        has_lanes: Callable[[Block, int], bool],
+        stands_for_later_uses: Callable[[Conflict], bool],
         special: Mapping[int, Effect],
         mended: Collection[int],
     ) -> None:
-        self._has_lanes = has_lanes
+        self._stands_for_later_uses = stands_for_later_uses
         self._effects, self._counters = effects, effects.counters
         self._special, self._mended = special, mended
         self._own: dict[Function, dict[object, object]] = {}
@@ -260,13 +260,3 @@ class Flow:
         if found and block.addresses[position] in self._mended:
             self._wait(state, Effect(self._effects.keeps(weakest(found)), 0, 0, (), ()))
         return found
-
-    def _stands_for_later_uses(self, conflict: Conflict) -> bool:
-        """Whether every wave that gets here too early is at fault, so that later uses need no report."""
-        if not is_masked(conflict.instruction) or conflict.queue.holds_sources:
-            return True
-        other_half = conflict.registers & HALF_BITS
-        other_lanes = conflict.registers & VECTOR_BITS and conflict.block.function.writes >> EXEC & 3
-        if not conflict.reads and (other_half or other_lanes):
-            return False
-        return self._has_lanes(conflict.block, conflict.position)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from wavetank.analysis.blocks import Block, Exit
-from wavetank.analysis.conditions import Conditions, Ways, on_edge
+from wavetank.analysis.conditions import Conditions, Ways
 from wavetank.analysis.graphs import Graph
 from wavetank.analysis.memo import Memo
 from wavetank.analysis.reach import Answer, Reach
@@ -99,8 +99,6 @@ class Search:
                 for earlier in self._earlier(walk, conditional):
                     entered = ways[earlier.block, earlier.calls, earlier.conditions.doubtful]
                     if (conditions := entered.enter(earlier.conditions, earlier.room)) is not None:
-                        widened = not earlier.conditions.essential <= conditions.tests
-                        conditions = conditions._replace(doubtful=conditions.doubtful or widened)
                         walks.append(earlier._replace(conditions=conditions))
                 continue
             if not conditional:
@@ -152,11 +150,11 @@ class Search:
                 for end in before.callee.returns:
                     yield step(end, (*walk.calls, before), "return", walk.conditions)
             elif before.exit is not Exit.CALL:
-                term = on_edge(before, block) if conditional else 1
                 # Which lanes are on follows from the data, so a branch on EXEC casts no doubt on a path.
                 essential = not before.instructions[-1].reads >> EXEC & 1
-                conditions = walk.conditions.adding(term, essential=essential)
-                if conditions is not None and self._reach.known(block.function).leads(before, block.address):
+                conditions = self._reach.across(before, block, walk.conditions, essential=essential)
+                if conditions is not None:
+                    conditions = conditions if conditional else Conditions()
                     yield step(before, walk.calls, _edge(before, block), conditions)
         if block is block.function.entry:
             calls = walk.calls[-1:] or self._graph.callers.get(block.function, ())
