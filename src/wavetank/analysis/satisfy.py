@@ -5,7 +5,7 @@ nearest the root, which keeps sums and comparisons small. What a term does not d
 """
 
 from collections.abc import Collection
-from functools import lru_cache, reduce
+from functools import lru_cache, partial, reduce
 
 from wavetank.analysis.terms import WORD, Node, Op, Term, members, substitute
 
@@ -77,7 +77,7 @@ class _Diagrams:
         return self._choose(first, _TRUE, second)
 
     def _xor(self, first: int, second: int) -> int:
-        return self._choose(first, self._not(second), second)
+        return second if first == _FALSE else self._choose(first, self._not(second), second)
 
     def _any(self, word: _Word) -> int:
         return reduce(self._or, word)
@@ -106,9 +106,11 @@ class _Diagrams:
 
     def _shifted(self, word: _Word, count: _Word, *, left: bool) -> _Word:
         for power, bit in enumerate(count[:5]):
+            if bit == _FALSE:
+                continue
             zeros = [_FALSE] * (1 << power)
             moved = zeros + word[: -len(zeros)] if left else word[len(zeros) :] + zeros
-            word = [self._choose(bit, *pair) for pair in zip(moved, word, strict=True)]
+            word = moved if bit == _TRUE else list(map(partial(self._choose, bit), moved, word))
         return word
 
     def _variable(self) -> _Word:
