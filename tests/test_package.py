@@ -5,7 +5,6 @@ import re
 import shutil
 import subprocess
 import sys
-import sysconfig
 
 import pytest
 from support import manual
@@ -48,7 +47,7 @@ def test_an_installed_copy_runs_a_code_object_with_no_compiler(way, repository, 
     )
     # -S keeps the checkout, which a .pth file adds, off the path.
     path = os.pathsep.join(
-        [str(tmp_path / "site"), sysconfig.get_path("purelib"), sysconfig.get_path("platlib")]
+        [str(tmp_path / "site"), *(each for each in sys.path if each.endswith("-packages"))]
     )
     arguments = [
         "run",

@@ -130,7 +130,9 @@ class _Watch:
         self._item = item
         self._seen: set[object] = set()
         self._unreported: list[Finding] = []
-        device._scheduler.on_finish.append(self._finished)
+        from wavetank.machine.plugin import JobObserver
+
+        device.engine.attach(JobObserver(finished=self._finished))
 
     def _finished(self, job: "Job") -> None:
         for finding in job.outcome.findings:

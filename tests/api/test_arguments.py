@@ -276,10 +276,12 @@ def test_the_code_tells_of_wrong_types(untyped):
         untyped["saxpy"](1, 4, [2.0, ones(), np.ones(4), 4])
 
 
-def test_eight_bytes_by_value_may_be_a_pointer_or_a_record(untyped):
+def test_eight_bytes_by_value_may_be_a_pointer_or_a_record():
+    gpu = wavetank.Device("gfx942")
+    untyped = gpu.load(compile_text(UNTYPED, ".hip", "gfx942"))
     out = np.zeros(2, "i4")
     untyped["wrapped"](1, 1, [out])
-    untyped["wrapped"](1, 1, [np.array([(untyped._device.register(out).address + 4,)], [("data", "u8")])])
+    untyped["wrapped"](1, 1, [np.array([(gpu.register(out).address + 4,)], [("data", "u8")])])
     assert out.tolist() == [7, 7]
 
 

@@ -229,7 +229,7 @@ def test_damage_never_goes_unnoticed(path):
             except wavetank.Error:
                 continue
             assert len(damaged) == len(data)  # a bit that Zstandard does not use
-            assert (opened._header, opened._parts) == (sound._header, sound._parts)
+            assert (opened.header, opened.parts) == (sound.header, sound.parts)
 
 
 def test_another_file_is_not_overwritten(path):

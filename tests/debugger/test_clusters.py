@@ -87,17 +87,16 @@ def test_a_split_barrier_survives_stops_and_snapshots(kind, number, groups, bloc
             return [debugger.stepi() for _ in range(times)][-1].reason
 
         def barrier():
-            debugger.flight.timeline._snapshot()
+            debugger.inferior.timeline.snapshot()
             found = next(each for each in debugger.barriers() if each.kind == kind)
             return found.rounds, found.signalled, found.arrived, found.waiting, found.free
 
         def there_and_back(thread):
             """Runs on to the end, and returns to where the thread was about to move."""
-            before, position = barrier(), debugger.flight.timeline.position
+            before, position = barrier(), debugger.inferior.timeline.position
             debugger.scheduler_locking, debugger.stop_at_dispatch_end = "replay", True
             assert debugger.resume().reason is Reason.DISPATCH_END and count[0] == 96
-            debugger.flight.timeline.go_to(position)
-            debugger.flight.moved()
+            debugger.inferior.timeline.go_to(position)
             debugger.select_thread(thread)
             debugger.scheduler_locking = "on"
             assert barrier() == before and count[0] == 0

@@ -205,11 +205,46 @@ int main() {
 """
 
 
-def test_the_debugger_owns_up_to_a_deadlock_between_streams():
-    program = hip_programs.build(source_file(STREAMS, ".hip"))
-    command = [*DEBUG, "--batch", "-ex=run", "--", str(program)]
-    printed = subprocess.run(command, capture_output=True, text=True, timeout=60).stdout
-    assert "holds back sets(int*)" in printed and "the debugger is the cause" in printed
+def debug_program(source, *commands, **environment):
+    program = hip_programs.build(source_file(source, ".hip"))
+    command = [*DEBUG, "--batch", *(f"-ex={each}" for each in commands), "--", str(program)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=100, env=os.environ | environment)
+
+
+def test_kernels_on_two_streams_can_wait_for_each_other():
+    done = debug_program(STREAMS, "break sets", "run", "info dispatches", "info threads", "continue")
+    assert "hit Breakpoint 1" in done.stdout and "waits(int*)" in done.stdout
+    assert "exited normally" in done.stdout and done.returncode == 0
+
+
+NINE = """
+#include <hip/hip_runtime.h>
+__global__ void meet(int *count) {
+  atomicAdd(count, 1);
+  while (__hip_atomic_load(count, __ATOMIC_ACQUIRE, __HIP_MEMORY_SCOPE_AGENT) < 9) {}
+}
+int main() {
+  int *count;
+  hipStream_t streams[9];
+  hipMalloc(&count, 4), hipMemset(count, 0, 4), hipDeviceSynchronize();
+  for (auto &stream : streams) hipStreamCreateWithFlags(&stream, hipStreamNonBlocking);
+  for (auto &stream : streams) meet<<<1, 1, 0, stream>>>(count);
+  return hipDeviceSynchronize();
+}
+"""
+
+
+def test_nine_kernels_on_nine_queues():
+    commands = "tbreak meet", "run", "info dispatches", "thread 9", "stepi", "reverse-stepi", "continue"
+    done = debug_program(NINE, *commands, GPU_MAX_HW_QUEUES="32")
+    assert done.stdout.count("AMDGPU Dispatch") == 9
+    assert "exited normally" in done.stdout and done.returncode == 0
+
+
+def test_nine_kernels_on_four_queues_deadlock_as_they_do_outside_the_debugger():
+    done = debug_program(NINE, "run", "continue")
+    assert "4 kernels run and 5 are queued behind them" in done.stdout
+    assert "exited with code" in done.stdout
 
 
 def test_a_capture(program, tmp_path):

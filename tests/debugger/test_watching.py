@@ -42,10 +42,10 @@ def test_history_keeps_to_its_limit_and_stays_exact():
     debugger, out = scatter(2048, 60, history_limit=4 << 20)
     with debugger:
         debugger.run()
-        final, timeline = out.copy(), debugger.flight.timeline
+        final, timeline = out.copy(), debugger.inferior.timeline
         assert timeline.size <= 4 << 20
         assert debugger.resume(reverse=True).reason is Reason.HISTORY_START
-        assert 0 < timeline.control.clock < debugger.subject.dispatch.instructions
+        assert 0 < timeline.clock < debugger.subject.dispatch.instructions
         assert not np.array_equal(out, final)
         debugger.resume()
     assert np.array_equal(out, final)

@@ -78,7 +78,7 @@ def test_deny_makes_an_error_of_a_warning():
 
 
 def test_errors_are_told_even_if_the_kernel_never_ends(monkeypatch):
-    monkeypatch.setattr("wavetank.machine.scheduler._RUNAWAY", 20)
+    monkeypatch.setattr("wavetank.machine.dispatcher._RUNAWAY", 20)
     assert rules("endless") == ["wait-missing", "deadlock-no-progress"]
 
 

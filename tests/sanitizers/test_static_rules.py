@@ -11,11 +11,10 @@ from support.examples import with_descriptor
 from support.waits import built, compiled, findings_in
 
 import wavetank
-from wavetank import sanitizers
 from wavetank.checks.driver import hooks
 from wavetank.findings import RULES, baseline
 from wavetank.objects import CodeObject
-from wavetank.sanitizers import slots
+from wavetank.sanitizers.static import prepare
 
 # s8 is the kernel's second argument; v[62:63] points to its first, and v61 into LDS.
 START = """s_load_dwordx2 s[4:5], s[0:1], 0; s_load_dword s8, s[0:1], 8; wait km 0
@@ -182,12 +181,7 @@ def test_bounds_checks_look_for_none_of_it():
     assert failure(kernel, 0) is None
 
 
-@pytest.fixture
-def four_slots(monkeypatch):
-    monkeypatch.setattr(slots, "SLOTS", slots.SLOTS[:4])
-
-
-def test_faults_that_follow_each_other_share_a_slot(four_slots):
+def test_faults_that_follow_each_other_share_a_slot():
     faults = "".join(
         f"s_cmp_lg_u32 s8, {n}; s_cbranch_scc1 on{n}; read v{n}; on{n}:; use v{n}; wait ds 0;"
         for n in range(1, 7)
@@ -197,20 +191,20 @@ def test_faults_that_follow_each_other_share_a_slot(four_slots):
     assert [failure(kernel, n).details["registers"] for n in range(1, 7)] == [f"v{n}" for n in range(1, 7)]
 
 
-def test_a_fault_with_no_slot_left_is_still_an_error(four_slots):
+def test_faults_in_flight_together_are_told_apart():
     uses = "".join(unless(n, f"use v{n}; s_endpgm", f"on{n}") for n in (1, 2, 3))
     _, kernel = kernel_of(f"read v1; read v2; read v3; {uses}", "gfx1100")
     assert met(kernel, 0b1110) == []
     found = failure(kernel, 0b0110)
-    assert (found.severity, found.details["registers"]) == ("error", "v3") and found.notes
+    assert (found.severity, found.details["registers"]) == ("error", "v3")
 
 
 @pytest.mark.parametrize("target", ["gfx942", "gfx1201"])
-def test_sound_kernels_get_no_hooks(target):
-    code = compiled(target)
-    for kernel in code.kernels.values():
-        prepared = sanitizers.prepare(code, kernel, "default")
-        assert (prepared.hooks, prepared.slots, prepared.refusals) == ([], [], [])
+def test_sound_kernels_get_no_probes(target):
+    gpu = wavetank.Device(target)
+    for kernel in gpu.load(bytes(compiled(target).data)).values():
+        prepared = prepare(kernel.loaded, gpu.model)
+        assert (prepared.probes, prepared.refusals) == ([], [])
 
 
 @pytest.mark.parametrize(
@@ -218,8 +212,8 @@ def test_sound_kernels_get_no_hooks(target):
 )
 def test_descriptor_errors_fail_every_launch(checks, expected):
     data = with_descriptor(assemble_kernel("", "gfx942"), user_sgpr_count=1)
-    code = CodeObject(data)
-    assert [f.rule for f in sanitizers.prepare(code, code.kernels["k"], checks).findings] == expected
+    gpu = wavetank.Device("gfx942", checks=checks)
+    assert [finding.rule for finding in gpu.engine.review(gpu.load(data)["k"].loaded)] == expected
 
 
 def test_what_the_loader_refuses_never_launches():

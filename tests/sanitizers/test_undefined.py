@@ -66,14 +66,14 @@ def error(kernel, *args):
 @pytest.mark.parametrize("name", ["lds", "shuffled"])
 def test_unwritten_lds(loaded, name):
     kernel, out = loaded[1][name], np.ones(64, "f4")
-    assert kernel(1, 64, [out, 64]).findings == []
-    finding = error(kernel, 1, 64, [out, 63])
+    assert kernel(1, 64, [out, np.int32(64)]).findings == []
+    finding = error(kernel, 1, 64, [out, np.int32(63)])
     assert (finding.rule, finding.count) == ("uninit-stored", 1)
     assert "tile[" in SOURCE.splitlines()[finding.related[0].source.line - 1]
 
 
 def test_a_value_that_is_not_selected_does_not_count(loaded):
-    assert loaded[1]["masked"](1, 64, [np.ones(64, "f4"), 10]).findings == []
+    assert loaded[1]["masked"](1, 64, [np.ones(64, "f4"), np.int32(10)]).findings == []
 
 
 def test_scratch(loaded):

@@ -59,7 +59,7 @@ def test_compiled_division_turns_denormals_on_for_itself_when_the_kernel_flushes
     )
     a, b = (bits[:8192].astype("u4") for bits in hard_quotients(F32, 5000))
     got = a.copy()
-    wavetank.Device(target).load(code)["k"](128, 64, [got, b])
+    wavetank.Device(target).load(code)["k"](128, 64, [got.view("f4"), b.view("f4")])
     F32.check(got, F32.flush(F32.bits(F32.floats(F32.flush(a)) / F32.floats(F32.flush(b)))), a, b)
 
 

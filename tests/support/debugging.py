@@ -82,5 +82,5 @@ def state(debugger):
     """Of the current wave: everything that a user can see."""
     thread = debugger.thread
     registers = [np.asarray(thread.register(name)).tobytes() for name in thread.register_names(vectors=True)]
-    lds = debugger.read("local#0", thread.flight.geometry.layout.lds)
+    lds = debugger.read("local#0", thread.dispatch.geometry.layout.lds)
     return thread.id, thread.instructions, registers, lds

@@ -82,6 +82,7 @@ def trace(kernel, mode, instruction):
     """Turns an instruction into lane operations, without compiling them."""
     context = SimpleNamespace(target=kernel.target, kernel=kernel, strict=True)
     context.fault_number = context.mark_number = lambda _: 0
+    context.stops_at = lambda _: True
     wave = Tracer(context, Key(kernel.start, mode))
     execute(wave, instruction)
     wave.finish()

@@ -12,7 +12,7 @@ from wavetank.api.parameters import Parameter, Takes
 from wavetank.api.type_names import Number
 from wavetank.api.values import as_bytes, check_array, is_struct, wrong
 from wavetank.findings import InputError
-from wavetank.machine.job import Arguments
+from wavetank.machine.arguments import Arguments
 from wavetank.machine.memory import Mapping, Memory
 
 _LOWEST_ADDRESS = 1 << 32
@@ -40,7 +40,7 @@ def pack(parameters: Sequence[Parameter], values: Sequence[Any], hidden: bytes, 
         if parameter.takes is not Takes.POINTER and not _points(parameter, value):
             by_value.append((parameter, value))
         elif type(value) is Allocation:
-            if value._memory is not memory:
+            if value.memory is not memory:
                 raise InputError(f"{parameter.name} was allocated on another Device")
             _point(block, parameter, value.address)
             if value._mapping.owner is not None:

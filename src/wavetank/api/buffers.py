@@ -31,7 +31,7 @@ def views_of(buffers: Sequence[Buffer], memory: Memory) -> Views | None:
     start = min(buffer.host for buffer in buffers)
     views = [(buffer.host - start, buffer.axes or (Axis(1, buffer.size),)) for buffer in buffers]
     # Checking a view's loads is slow, and some kernels read their padding on purpose.
-    return Views(views, checks_loads=memory.monitor is not None)
+    return Views(views, checks_loads=memory.shadows is not None)
 
 
 def buffer_of(value: Any, name: str) -> Buffer | None:
@@ -87,7 +87,7 @@ class Allocation:
 
     def __init__(self, mapping: Mapping, memory: Memory) -> None:
         self._mapping = mapping
-        self._memory = memory
+        self.memory = memory
 
     @property
     def address(self) -> int:
@@ -102,17 +102,17 @@ class Allocation:
         if self._mapping.owner is None:
             raise InputError(f"{self._mapping.name} has been freed")
         try:
-            contents: np.ndarray = self._array().view(dtype)
+            contents: np.ndarray = self.contents().view(dtype)
         except (TypeError, ValueError) as error:
             raise InputError(f"cannot view {self.nbytes:,} bytes as {dtype}: {error}") from None
-        self._memory.define(self.address, self.nbytes)
+        self.memory.define(self.address, self.nbytes)
         return contents
 
-    def _array(self) -> np.ndarray:
+    def contents(self) -> np.ndarray:
         return np.asarray(_Contents(self._mapping))
 
     def free(self) -> None:
-        self._memory.remove(self._mapping)
+        self.memory.remove(self._mapping)
         # A dispatch that is running holds the old mapping, and so its memory, until its turn is over.
         self._mapping = self._mapping.without_memory()
 

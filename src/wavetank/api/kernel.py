@@ -1,11 +1,10 @@
 """A kernel that can be launched, and the dispatch that results."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from functools import cache, cached_property, lru_cache
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
 
-from wavetank import devices, objects, sanitizers
+from wavetank import devices
 from wavetank.api import arguments
 from wavetank.api.parameters import Parameter, Takes, from_signature, parameters, with_usage
 from wavetank.api.schedules import compare
@@ -13,23 +12,15 @@ from wavetank.api.stream_errors import show_errors
 from wavetank.api.streams import Stream
 from wavetank.devices import Shape, Size
 from wavetank.devices.shapes import byte_count
+from wavetank.engine import Engine, Launch
 from wavetank.findings import Finding, InputError, KernelError
 from wavetank.findings.shared_rules import KERNARG_OVERRUN
-from wavetank.jit.instrumentation import Instrumentation
-from wavetank.jit.program import Program
-from wavetank.machine import abi, bounds, jostling, services
-from wavetank.machine.cluster import ClusterState
-from wavetank.machine.geometry import Geometry, Layout
-from wavetank.machine.job import Arguments, Job, Plan
-from wavetank.machine.loader import Executable
+from wavetank.machine.arguments import Arguments
+from wavetank.machine.job import Job
+from wavetank.machine.plan import LoadedKernel
 from wavetank.machine.safepoints import guarded
-from wavetank.rounding import round_up
-from wavetank.sanitizers import kernargs
-
-if TYPE_CHECKING:
-    from wavetank.api.device import Device
-
-_LARGEST_KERNARG = 1 << 24
+from wavetank.machine.scheduler import CANCELLED
+from wavetank.machine.services import as_text
 
 
 class Dispatch:
@@ -57,25 +48,34 @@ class Dispatch:
     @property
     def output(self) -> str:
         """What it printed, to either stream."""
-        return self._outcome.text
+        return as_text(b"".join(self._outcome.output))
 
     def __repr__(self) -> str:
         return f"<Dispatch of {self.instructions:,} instructions>"
 
 
+def run(engine: Engine, job: Job) -> Job:
+    """Waits for it, and raises its errors."""
+    try:
+        engine.run(job)
+    except KernelError:
+        raise
+    except BaseException as error:
+        if error is not CANCELLED:  # by a debugger, which has shown them
+            show_errors(job)
+        raise
+    return job
+
+
 class Kernel:
-    def __init__(self, device: "Device", executable: Executable, kernel: objects.Kernel) -> None:
-        self.name = kernel.name
-        self.info = kernel
-        self._device = device
-        self._executable = executable
-        self._checks = device.checks if device._checked(kernel.name) else "bounds"
-        self._spare: list[ClusterState] = []
-        self._program = cache(self._make_program)
-        self._plan = lru_cache(maxsize=64)(self._make_plan)
+    def __init__(self, engine: Engine, loaded: LoadedKernel) -> None:
+        self.engine = engine
+        self.loaded = loaded
+        self.info = loaded.info
+        self.name = loaded.info.name
 
     def __repr__(self) -> str:
-        return f"<Kernel {self.name} on {self._device.model}>"
+        return f"<Kernel {self.name} on {self.engine.model}>"
 
     @cached_property
     def parameters(self) -> list[Parameter]:
@@ -83,47 +83,17 @@ class Kernel:
 
     def with_signature(self, signature: str) -> "Kernel":
         """This kernel with its arguments laid out as in "f32, ptr, ptr, i32", for when metadata has none."""
-        kernel = Kernel(self._device, self._executable, self.info)
+        kernel = Kernel(self.engine, self.loaded)
         kernel.parameters = from_signature(signature)
         return kernel
 
     @cached_property
     def _used_parameters(self) -> list[Parameter]:
-        return with_usage(self.parameters, self._executable.code, self.info)
+        return with_usage(self.parameters, self.loaded.executable.code, self.info)
 
     @cached_property
     def _takes_lds(self) -> bool:
         return any(parameter.takes is Takes.LDS for parameter in self.parameters)
-
-    def _make_program(self, finds_wraps: bool, jostled: bool, stops: tuple[Finding, ...] = ()) -> Program:
-        if (size := abi.kernarg_size(self.info)) > _LARGEST_KERNARG:
-            raise InputError(
-                f"{self.name} states {size:,} bytes of arguments; the limit is {_LARGEST_KERNARG:,}"
-            )
-        self._refuse_if_faulty()
-        prepared = self._prepared
-        instrumentation = Instrumentation(
-            kernargs.hooks(stops) + prepared.hooks + [jostling.pause_at_waits] * jostled, prepared.slots
-        )
-        if sanitizer := self._device._sanitizer:
-            code = self._executable.code
-            instrumentation = sanitizer.instrument(code, self.info, instrumentation, finds_wraps=finds_wraps)
-        strict = self._checks != "bounds"
-        return self._executable.program(self.info, instrumentation, self._device.policy, strict=strict)
-
-    def _refuse_if_faulty(self) -> None:
-        if refusals := self._prepared.refusals:
-            raise KernelError(refusals)
-
-    @cached_property
-    def _audit(self) -> kernargs.Audit:
-        return kernargs.Audit(self._executable.code, self.info)
-
-    @cached_property
-    def _prepared(self) -> sanitizers.Prepared:
-        code, defined = self._executable.code, self._executable.externals
-        device, file = self._device, self._executable.file
-        return sanitizers.prepare(code, self.info, self._checks, device.model, defined, device.policy, file)
 
     @guarded
     def __call__(
@@ -141,151 +111,88 @@ class Kernel:
         schedules: int | None = None,
     ) -> Dispatch:
         """Launches `grid` workgroups of `block` work-items. docs/running.md describes the options."""
-        device = self._device
-        if stream is not None and not (isinstance(stream, Stream) and stream._scheduler is device._scheduler):
+        engine = self.engine
+        if stream is not None and not (isinstance(stream, Stream) and stream.engine is engine):
             raise InputError("stream must come from the stream() of the Device that loaded the kernel")
         shared_mem = byte_count(shared_mem, "shared_mem")
         raw = isinstance(args, bytes | bytearray | memoryview)
         if not raw:
-            self._count(args)
+            self.check_count(args)
             if self._takes_lds:
                 args, end = arguments.lds_offsets(self.parameters, args, self.info.lds_size + shared_mem)
                 shared_mem = end - self.info.lds_size
-        launch = (
-            devices.shape(grid, "grid"),
-            devices.shape(block, "block"),
-            shared_mem,
-            None if cluster is None else devices.shape(cluster, "cluster"),
-            None if global_size is None else devices.shape(global_size, "global_size"),
-            bool(cooperative),
-            bool(clamp),
+        launch = Launch(
+            grid=devices.shape(grid, "grid"),
+            block=devices.shape(block, "block"),
+            shared_mem=shared_mem,
+            cluster=None if cluster is None else devices.shape(cluster, "cluster"),
+            global_size=None if global_size is None else devices.shape(global_size, "global_size"),
+            cooperative=bool(cooperative),
+            clamp=bool(clamp),
         )
-        plan = self._plan(*launch, device.seed)
-        packed = (
-            self._raw(bytearray(args))
-            if raw
-            else arguments.pack(self._used_parameters, args, plan.hidden, device._memory)
-        )
-        large = bool(device._sanitizer and device._sanitizer.has_large(packed.mappings))
-        if schedules is not None:
-            return self._compare_schedules(
-                schedules, lambda seed: self._plan(*launch, seed, large), packed, stream
-            )
-        return Dispatch(
-            self._launch(self._plan(*launch, device.seed, large) if large else plan, packed, stream)
-        )
-
-    def _launch(self, plan: Plan, packed: Arguments, stream: Stream | None) -> Job:
-        device = self._device
-        job = Job(plan, packed, device._memory, device._dispatches)
-        device._dispatches += 1
-        if stream is None:
-            try:
-                device._scheduler.run(device._line, job)
-            except KernelError:
-                raise
-            except BaseException:
-                show_errors(job)
-                raise
+        plan = engine.plan(self.loaded, launch)
+        if raw:
+            packed = self.raw_arguments(bytearray(args))
         else:
-            device._errors.expect(job, stream._line)
-            device._scheduler.submit(stream._line, job, background=True)
-        return job
+            packed = arguments.pack(self._used_parameters, args, plan.hidden, engine.memory)
+        if schedules is not None:
+            if stream is not None or not hasattr(schedules, "__index__") or schedules < 1:
+                raise InputError("schedules must be a whole number of at least 1, in a launch with no stream")
+            return Dispatch(self._compare_schedules(schedules, launch, packed))
+        job = engine.job(plan, packed)
+        if stream is None:
+            run(engine, job)
+        else:
+            stream.submit(job)
+        return Dispatch(job)
 
-    def _compare_schedules(
-        self, count: int, plan: Callable[[int], Plan], packed: Arguments, stream: Stream | None
-    ) -> Dispatch:
-        device = self._device
-        if stream is not None or not hasattr(count, "__index__") or count < 1:
-            raise InputError("schedules must be a whole number of at least 1, in a launch with no stream")
-        device.synchronize()
-        device._scheduler.threads = 1  # or a seed would not replay its schedule
+    def _compare_schedules(self, count: int, launch: Launch, packed: Arguments) -> Job:
+        engine = self.engine
+
+        def run_with(seed: int) -> Job:
+            plan = engine.plan(self.loaded, launch._replace(seed=seed))
+            return run(engine, engine.job(plan, packed))
+
+        engine.drain()
+        engine.scheduler.threads = 1  # or a seed would not replay its schedule
         try:
-            seeds, mappings = (
-                range(device.seed, device.seed + count),
-                [*packed.mappings, *device._memory.table.mappings],
-            )
-            return Dispatch(compare(lambda seed: self._launch(plan(seed), packed, None), seeds, mappings))
+            seeds = range(engine.options.seed, engine.options.seed + count)
+            return compare(run_with, seeds, [*packed.mappings, *engine.memory.table])
         finally:
-            device._scheduler.threads = device.threads
+            engine.scheduler.threads = engine.options.threads
 
-    def _count(self, args: Any) -> None:
+    def check_count(self, args: Any) -> None:
+        """Refuses a list of arguments that is too long or too short."""
         if not isinstance(args, list | tuple):
             raise InputError(f"args must be a list of arguments, or bytes, not a {type(args).__name__}")
-        if len(args) != len(self.parameters):
-            self._refuse_if_faulty()  # no arguments would help such a file
-            wanted = ", ".join(parameter.type_name or parameter.takes.value for parameter in self.parameters)
-            message = f"{self.name} takes {len(self.parameters)} arguments{f' ({wanted})' * bool(wanted)}"
-            unknown = (
+        if len(args) == len(self.parameters):
+            return
+        errors = [finding for finding in self.engine.review(self.loaded) if finding.severity == "error"]
+        if errors:  # which may be why the count is wrong
+            raise KernelError(errors)
+        message = f"{self.name} takes {len(self.parameters)} arguments"
+        if self.parameters:
+            message += f" ({', '.join(each.type_name or each.takes.value for each in self.parameters)})"
+        message += f", but got {len(args)}"
+        if not self.info.arguments:
+            message += (
                 "; its metadata lists none, so give their types with --signature or with_signature(), "
                 "or pass the kernarg block as bytes"
-            ) * (not self.info.arguments)
-            raise InputError(f"{message}, but got {len(args)}{unknown}")
+            )
+        raise InputError(message)
 
-    def _raw(self, block: bytearray) -> Arguments:
+    def raw_arguments(self, block: bytearray) -> Arguments:
+        """A whole kernarg block, to be used as written."""
         cut = next((p for p in self.parameters if p.offset + p.size > len(block)), None)
-        if cut and self._checks != "bounds":
+        if cut and self.loaded.strict:
             finding = KERNARG_OVERRUN.finding(
                 f"the kernarg block has {len(block)} bytes, but {cut.name} is at offsets {cut.offset} to "
                 f"{cut.offset + cut.size - 1}",
                 "lay the block out at the offsets that `wavetank info` lists, which need not be a C struct's",
-                file=self._executable.file,
+                file=self.loaded.executable.file,
                 target=self.info.target.id,
                 kernel=self.name,
             )
             raise KernelError([finding])
         hidden = any(argument.offset + argument.size > len(block) for argument in self.info.arguments)
         return Arguments(block, [], [], complete=not hidden, as_written=True)
-
-    def _make_plan(
-        self,
-        grid: Shape,
-        block: Shape,
-        shared_mem: int,
-        cluster: Shape | None,
-        global_size: Shape | None,
-        cooperative: bool,
-        clamp: bool,
-        seed: int,
-        finds_wraps: bool = False,
-        segments: tuple[int, int] | None = None,  # all of the LDS and stack, in place of what the kernel asks
-        stops: tuple[Finding, ...] = (),  # each fails a wave that reaches its address
-    ) -> Plan:
-        device, program = self._device, self._program(finds_wraps, seed != 0, stops)
-        model, resources = device.model, devices.Resources.of(self.info)
-        if segments:
-            fixed = min(segments[0], resources.lds)
-            resources = replace(resources, lds=fixed, scratch=segments[1], dynamic_stack=False)
-            shared_mem = segments[0] - fixed
-        warnings: list[Finding] = []
-        if clamp:
-            block, warnings = devices.clamp(model, resources, block, shared_mem)
-        if refused := devices.refusals(
-            model, resources, grid, block, shared_mem, cluster, cooperative=cooperative
-        ):
-            raise KernelError(refused)
-        size = grid[0] * block[0], grid[1] * block[1], grid[2] * block[2]
-        if global_size and not all(0 <= a - b < c for a, b, c in zip(size, global_size, block, strict=True)):
-            raise InputError(
-                f"a global_size of {global_size} does not end in the last workgroup of the grid {grid}"
-            )
-        fit = devices.occupancy(model, resources, block, shared_mem)
-        cluster = cluster or resources.required_cluster
-        lds, scratch = resources.lds + shared_mem, round_up(devices.scratch_per_item(model, resources), 4)
-        if not program.strict:  # hardware checks only against what it allocated
-            lds = round_up(lds, model.lds_granule)
-            scratch = round_up(scratch * resources.wave_size, model.scratch_granule) // resources.wave_size
-        layout = Layout(cluster or (1, 1, 1), fit.waves_per_group, lds, scratch)
-        geometry = Geometry(global_size or size, fit, layout, clustered=layout.cluster != (1, 1, 1))
-        return Plan(
-            self._executable,
-            program,
-            geometry,
-            device.policy.review(warnings) + self._prepared.findings,
-            device._queue,
-            seed,
-            device.threads,
-            self._spare,
-            services.slots_of(self.info, cooperative),
-            bounds.halting(device.policy, self._executable.code, program),
-        )

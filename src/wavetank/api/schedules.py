@@ -74,7 +74,7 @@ def _run(run: Callable[[int], Job], seed: int) -> Job:
 
 def _finding(job: Job, seeds: range, mapping: Mapping, differences: dict[int, tuple[int, int]]) -> Finding:
     seed, (offset, count) = next(iter(differences.items()))
-    kernel = job.plan.program.kernel
+    kernel = job.kernel
     return DIFFERS.finding(
         f"{mapping.name} differs from seed {seeds[0]}'s result in {len(differences)} of {len(seeds)} "
         f"schedules (seeds {', '.join(map(str, differences))}); with seed {seed}, {count:,} bytes do, "

@@ -9,34 +9,36 @@ import weakref
 from contextlib import suppress
 from typing import NamedTuple
 
+from wavetank.engine import Engine
 from wavetank.findings import Error, KernelError
 from wavetank.machine.job import Job
-from wavetank.machine.queues import Line
-from wavetank.machine.scheduler import INTERRUPTED, Scheduler
+from wavetank.machine.plugin import Plugin
+from wavetank.machine.queues import Stream
+from wavetank.machine.scheduler import INTERRUPTED
 
 _LAST_SECONDS = 5.0
 
 
 class _Launch(NamedTuple):
-    stream: Line
+    stream: Stream
     number: int
 
 
-class StreamErrors:
-    def __init__(self, scheduler: Scheduler) -> None:
+class StreamErrors(Plugin):
+    def __init__(self, engine: Engine) -> None:
         self.launches = 0
-        self._scheduler = scheduler
+        self._scheduler = engine.scheduler
         self._unraised: dict[_Launch, Error] = {}
         self._process = os.getpid()  # a forked child leaves the telling to its parent
-        scheduler.on_finish.append(self._finished)
+        engine.attach(self)
         _ALL.add(self)
         weakref.finalize(self, _show, self._unraised, self._process).atexit = False
 
-    def expect(self, job: Job, stream: Line) -> None:
+    def expect(self, job: Job, stream: Stream) -> None:
         self.launches += 1
         job.origin = _Launch(stream, self.launches)
 
-    def _finished(self, job: Job) -> None:
+    def finished(self, job: Job) -> None:
         if isinstance(job.origin, _Launch):
             show_errors(job)
             if job.failure and job.error is not INTERRUPTED:  # the KeyboardInterrupt has told of that
@@ -54,7 +56,7 @@ class StreamErrors:
                 scheduler.abort(INTERRUPTED)
         _show(self._unraised, self._process)
 
-    def raise_any(self, stream: Line | None = None, up_to: int = sys.maxsize) -> None:
+    def raise_any(self, stream: Stream | None = None, up_to: int = sys.maxsize) -> None:
         """Raises all that one stream or any has met, in the device's first `up_to` launches."""
         due = [
             each for each in list(self._unraised) if stream in (None, each.stream) and each.number <= up_to

@@ -47,7 +47,7 @@ def arrays(replay: Replay) -> dict[int, np.ndarray]:
 
 def save(replay: Replay, folder: Path) -> None:
     named = {folder / f"arg{position}.npy": array for position, array in arrays(replay).items()}
-    named |= {folder / f"{address:#x}.npy": each._array() for address, each in replay.memory.items()}
+    named |= {folder / f"{address:#x}.npy": each.contents() for address, each in replay.memory.items()}
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:

@@ -17,7 +17,6 @@ from wavetank.debugger import Captured, Debugger, Launch, Reason, Subject
 from wavetank.debugger.console import Console
 from wavetank.debugger.console.core import QuitError
 from wavetank.debugger.subjects import Attach
-from wavetank.findings import Error
 from wavetank.findings.policy import Policy
 
 _OWN = [
@@ -57,9 +56,9 @@ class _Kernel(Launch):
         compiled = toolchain.language_of(file) in ("hip", "cl")
         module = gpu.load(toolchain.build(file, gpu.target, flags=["-g", f"-O{level}"]) if compiled else file)
         kernel = run.choose(module, file, chosen.pop("kernel"), chosen.pop("signature"))
-        kernel._executable.file = str(file)
+        kernel.loaded.executable.file = str(file)
         super().__init__(kernel, args=run.parse_arguments(args, self._seed), **chosen)
-        kernel._count(self.args)
+        kernel.check_count(self.args)
         self._saver = run.saver_for(save, run.arrays_among(self.args), file, args)
         self._used = False
 
@@ -104,11 +103,10 @@ class _Program(Subject):
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
         return execute(prepare=prepare, **self._chosen)
 
-    def kill(self) -> Error | None:
+    def kill(self) -> None:
         if self._server and self._server.program:
             self._server.reporter.say = lambda *_, **__: None  # its end is no news
             self._server.program.kill()
-        return None
 
 
 def _subject(context: click.Context) -> Subject | None:

@@ -10,11 +10,12 @@ import click
 import numpy as np
 
 from wavetank.api.capture import Capture, is_capture
-from wavetank.api.device import Checks, Device
+from wavetank.api.device import Device
 from wavetank.api.kernel import Dispatch, Kernel
 from wavetank.api.module import Module
 from wavetank.cli import captures, npy, options, values
 from wavetank.cli.policy import EPILOG, policy_options
+from wavetank.engine import Checks
 from wavetank.findings import Finding, InputError, KernelError
 from wavetank.findings.policy import Policy
 from wavetank.findings.text import printable
@@ -211,7 +212,7 @@ def show(
         if dispatch.output[-1:] not in ("", "\n"):
             click.echo()
         _print(
-            f"{kernel.info.demangled} on {kernel._device.model}: {dispatch.instructions:,} instructions",
+            f"{kernel.info.demangled} on {kernel.engine.model}: {dispatch.instructions:,} instructions",
             summaries,
             dispatch.findings,
         )

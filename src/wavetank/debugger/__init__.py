@@ -1,6 +1,6 @@
 """Stops a dispatch anywhere, shows its state, and runs it either way. docs/debug.md is the manual.
 
-From the bottom up: `native` and `code` run waves exactly; `timeline` records and replays them; `flight`
+From the bottom up: `native` and `code` run waves exactly; `timeline` records and replays them; `dispatch`
 schedules one dispatch; `threads`, `symbols` and `expressions` read its state; `session` is the API; and
 `console` and `adapter` are the two front ends.
 """

@@ -4,13 +4,16 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
+from weakref import WeakKeyDictionary
 
-from wavetank.debugger.native import NEVER, SPACES, Range
-from wavetank.debugger.symbols import Symbols
+from wavetank.debugger.accesses import SPACES, Range
+from wavetank.debugger.symbols import Symbols, symbols_of
 from wavetank.debugger.threads import REGISTERS, Address, Memory, swizzled
 from wavetank.debugger.types import Type
 from wavetank.debugger.values import Value
 from wavetank.findings import InputError
+from wavetank.jit.stops import NEVER
+from wavetank.machine.loader import Executable
 from wavetank.semantics.access import Space
 from wavetank.semantics.addresses import SCRATCH_BASE
 
@@ -35,6 +38,12 @@ class Breakpoint(Point):
     location: str
     find: Callable[[Symbols, int], list[int]]  # in a code object that is loaded at a base
     offsets: list[int] = field(default_factory=list)  # in the current code object
+    _found: WeakKeyDictionary[Executable, list[int]] = field(default_factory=WeakKeyDictionary, repr=False)
+
+    def offsets_in(self, executable: Executable) -> list[int]:
+        if executable not in self._found:
+            self._found[executable] = self.find(symbols_of(executable.code), executable.base)
+        return self._found[executable]
 
     @property
     def is_address(self) -> bool:
@@ -108,7 +117,7 @@ class Watchpoint(Point):
         if space == "global" or thread is None:
             yield watched(Space.GLOBAL, offset, size, 0, NEVER)
             return
-        layout, lanes = thread.flight.geometry.layout, thread.lane_count
+        layout, lanes = thread.dispatch.geometry.layout, thread.lane_count
         if space == "local":
             yield watched(Space.LDS, offset, size, thread.id - thread.index, layout.waves)
             return

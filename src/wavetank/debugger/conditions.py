@@ -9,12 +9,12 @@ import numpy as np
 
 from wavetank.debugger.expressions import ARITHMETIC, BITWISE, COMPARISONS, Evaluator, Node, parse, promoted
 from wavetank.debugger.names import Scene
-from wavetank.debugger.native import Base, Sieve
 from wavetank.debugger.threads import REGISTERS, Address
 from wavetank.debugger.types import INT, UNSIGNED, WHOLE, Kind, Type
 from wavetank.debugger.values import Value, float_dtype
 from wavetank.findings import InputError
 from wavetank.jit import records
+from wavetank.jit.stops import Base, Condition
 
 Row = tuple[Type, np.ndarray]  # a value for each lane, or one for all
 
@@ -42,7 +42,7 @@ def lanes_where(condition: str, scene: Scene, lanes: Sequence[int]) -> list[int]
     return found
 
 
-def sieves(condition: str, scene: Scene) -> list[Sieve]:
+def native_conditions(condition: str, scene: Scene) -> list[Condition]:
     """For each comparison of a 32-bit variable or a coordinate with a number that must hold."""
     if re.search(r"(?<![=!<>])=(?!=)|<<=|>>=|\+\+|--", condition):  # it must run at every hit
         return []
@@ -55,11 +55,11 @@ def sieves(condition: str, scene: Scene) -> list[Sieve]:
             mirrored = op.translate(str.maketrans("<>", "><"))
             for sides in ((node.left, op, node.right), (node.right, mirrored, node.left)):
                 with suppress(_TooHardError, InputError):
-                    found.append(_sieve(*sides, scene))
+                    found.append(_native_condition(*sides, scene))
     return found
 
 
-def _sieve(left: Node, op: str, right: Node, scene: Scene) -> Sieve:
+def _native_condition(left: Node, op: str, right: Node, scene: Scene) -> Condition:
     assert scene.frame and scene.thread
     whole = left.name if type(left).__name__ == "StructRef" else left
     if type(right).__name__ != "Constant" or type(whole).__name__ != "ID":
@@ -69,20 +69,24 @@ def _sieve(left: Node, op: str, right: Node, scene: Scene) -> Sieve:
     common, address = promoted(value.type, limit.type), value.address
     if value.type.kind not in WHOLE or common.kind not in WHOLE or (value.type.size, common.size) != (4, 4):
         raise _TooHardError
-    sieve = Sieve(scene.thread.offset, mask=0xFFFF_FFFF)
+    native = Condition(scene.thread.offset, mask=0xFFFF_FFFF)
     if whole is not left:
         if address is not None or value.optimized_out or whole.name not in ("blockIdx", "threadIdx"):
             raise _TooHardError
         if whole.name == "blockIdx":
-            sieve.base, sieve.offset = Base.GROUP, getattr(records.Group, left.field.name).offset
+            native.base, native.offset = Base.GROUP, getattr(records.Group, left.field.name).offset
         else:
-            sieve.offset, sieve.per_lane = records.WORK_ITEM_IDS, 1
-            sieve.shift, sieve.mask = 10 * "xyz".index(left.field.name), 1023
+            native.offset, native.per_lane = records.WORK_ITEM_IDS, 1
+            native.shift, native.mask = 10 * "xyz".index(left.field.name), 1023
     elif address and address.space == REGISTERS:
-        sieve.offset, sieve.per_lane = address.offset, scene.memory.varies
+        native.offset, native.per_lane = address.offset, scene.memory.varies
     elif address and address.space == "private_lane" and not (scene.frame.depth or address.offset % 4):
         _ = value.data  # it is within the stack, and a kernel's own frame is in the same place in every wave
-        sieve.base, sieve.offset, sieve.per_lane = Base.SCRATCH, address.offset * scene.thread.lane_count, 1
+        native.base, native.offset, native.per_lane = (
+            Base.SCRATCH,
+            address.offset * scene.thread.lane_count,
+            1,
+        )
     else:
         raise _TooHardError
     number, least = int(Value.of(common, int(limit))), -(1 << 31) * common.signed
@@ -95,8 +99,8 @@ def _sieve(left: Node, op: str, right: Node, scene: Scene) -> Sieve:
         ">": (number + 1, most),
         ">=": (number, most),
     }[op]
-    sieve.lowest, sieve.span = first % (1 << 32), max(last - first, 0)
-    return sieve
+    native.lowest, native.span = first % (1 << 32), max(last - first, 0)
+    return native
 
 
 def _dtype(type: Type) -> np.dtype:

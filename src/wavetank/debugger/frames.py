@@ -9,8 +9,9 @@ from elftools.dwarf.dwarf_expr import DWARFExprParser
 from elftools.dwarf.locationlists import LocationParser
 
 from wavetank.debugger import lds
+from wavetank.debugger.calls import Call
 from wavetank.debugger.symbols import VARIABLES, Scope, Symbols, reading_dwarf, symbols_of
-from wavetank.debugger.threads import Address, Call, Memory, Thread
+from wavetank.debugger.threads import Address, Memory, Thread
 from wavetank.debugger.types import SIZE, attribute, name_of, type_of
 from wavetank.debugger.values import Value
 from wavetank.findings import Source
@@ -59,11 +60,11 @@ class Frame:
 
     @property
     def pc(self) -> int:
-        return self.thread.flight.base + self.offset
+        return self.thread.dispatch.base + self.offset
 
     @property
     def symbols(self) -> Symbols:
-        return symbols_of(self.thread.flight.job.plan.executable.code)
+        return symbols_of(self.thread.dispatch.executable.code)
 
     @property
     def place(self) -> int:
@@ -80,7 +81,7 @@ class Frame:
         return self._values(VARIABLES[1], lane)
 
     def _values(self, tag: str, lane: int) -> dict[str, Value]:
-        memory, found = Memory(self.thread.flight, self.thread, lane), {}
+        memory, found = Memory(self.thread.dispatch, self.thread, lane), {}
         for entry in self.entries():
             if entry.tag == tag and name_of(entry) not in found:
                 found[name_of(entry)] = variable(entry, memory, self)
@@ -89,7 +90,7 @@ class Frame:
 
 def frames_of(thread: Thread) -> list[Frame]:
     """Innermost first."""
-    symbols, calls = symbols_of(thread.flight.job.plan.executable.code), thread.calls
+    symbols, calls = symbols_of(thread.dispatch.executable.code), thread.calls
     places: list[tuple[int, int, Call | None]] = [(call.returns_to, n, call) for n, call in enumerate(calls)]
     frames = [
         Frame(thread, offset, scope, depth, nesting, call)
@@ -109,12 +110,10 @@ def variable(entry: Any, memory: Memory, frame: Frame | None) -> Value:
         try:
             pieces = _Machine(memory, frame).pieces(_expression(entry, "location", frame), type.size)
         except _UnknownError as error:
-            flight = memory.flight
-            if not (
-                flight and lds.is_declared(entry, symbols := symbols_of(flight.job.plan.executable.code))
-            ):
+            dispatch = memory.dispatch
+            if not (dispatch and lds.is_declared(entry, symbols := symbols_of(dispatch.executable.code))):
                 return Value(type, missing=str(error))
-            if (offset := lds.offset(entry, symbols, flight.kernel.name)) is None:
+            if (offset := lds.offset(entry, symbols, dispatch.kernel.name)) is None:
                 return Value(type, missing=lds.UNPLACED)
             return Value(type, None, Address("local", offset), memory)
     if len(pieces) == 1 and isinstance(pieces[0][0], Address):
@@ -211,8 +210,8 @@ class _Machine:
                 stack, space = [*stack, self._stack_offset(self._name(args[0])) + args[1]], "private_lane"
             elif name == "bregx":
                 stack.append(self._number(self._name(args[0])) + args[1])
-            elif name == "addr" and self.memory.flight and args[0]:
-                stack.append(self.memory.flight.base + args[0])
+            elif name == "addr" and self.memory.dispatch and args[0]:
+                stack.append(self.memory.dispatch.base + args[0])
             elif name.startswith("const") and name != "const_type":
                 stack.append(args[0])
             elif name == "plus_uconst":
@@ -250,7 +249,7 @@ class _Machine:
     def _stack_offset(self, name: str) -> int:
         """Where buffer instructions reach the stack, its pointers count the bytes of a whole wave."""
         assert self.frame
-        kernel = self.frame.thread.flight.kernel
+        kernel = self.frame.thread.dispatch.kernel
         return self._number(name) // (
             kernel.wave_size if kernel.descriptor["user_sgpr_private_segment_buffer"] else 1
         )

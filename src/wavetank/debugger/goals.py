@@ -1,7 +1,7 @@
 """Where each stepping command is going."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from wavetank.debugger.frames import Frame
 from wavetank.debugger.symbols import symbols_of
@@ -16,6 +16,10 @@ class Goal:
     marks: frozenset[int] = frozenset()
     accepts: Callable[[], bool] = lambda: True
     count: int | None = None
+    start: int = field(init=False)  # the wave's count of instructions when it set out
+
+    def __post_init__(self) -> None:
+        self.start = self.thread.instructions
 
 
 def _in_lane(thread: Thread, lane: int) -> bool:
@@ -24,7 +28,7 @@ def _in_lane(thread: Thread, lane: int) -> bool:
 
 
 def instruction(thread: Thread, *, over_calls: bool) -> Goal:
-    code, depth = thread.flight.job.plan.program.decode(thread.offset), thread.depth
+    code, depth = thread.dispatch.job.plan.decode(thread.offset), thread.depth
     if over_calls and code and "call" in code.opcode.traits:
         return Goal(thread, frozenset([thread.offset + code.size]), lambda: thread.depth <= depth)
     return Goal(thread, count=thread.instructions + 1)
@@ -32,7 +36,7 @@ def instruction(thread: Thread, *, over_calls: bool) -> Goal:
 
 def line_key(thread: Thread, nesting: int | None = None) -> tuple[object, ...]:
     """What stays the same while a wave is on one line. With `nesting`, its inlined calls are part of it."""
-    scopes = symbols_of(thread.flight.job.plan.executable.code).scopes(thread.offset)
+    scopes = symbols_of(thread.dispatch.executable.code).scopes(thread.offset)
     return thread.depth, [scope.line for scope in scopes[: None if nesting is None else nesting + 1]]
 
 
@@ -42,7 +46,7 @@ def statements(frame: Frame, *, into_calls: bool) -> frozenset[int]:
         symbols.function_range(offset)
         for offset in (frame.offset, *(call.returns_to - 1 for call in thread.calls))
     )
-    kernels = {kernel.entry for kernel in symbols.code.kernels.values()} - {thread.flight.kernel.entry}
+    kernels = {kernel.entry for kernel in symbols.code.kernels.values()} - {thread.dispatch.kernel.entry}
     spans: Iterable[range] = (
         (span for span in symbols.functions if span.start not in kernels) if into_calls else own
     )

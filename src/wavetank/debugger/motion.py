@@ -1,30 +1,38 @@
-"""Moves a dispatch forwards or backwards until there is a reason to stop."""
+"""Moves the dispatches forwards or backwards until there is a reason to stop.
+
+Native code halts at every mark and watched access. This decides which of those halts the user asked for.
+"""
 
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Literal, NamedTuple
 
 from wavetank.debugger.breakpoints import Breakpoint, Point, Watchpoint
-from wavetank.debugger.conditions import lanes_where, sieves
-from wavetank.debugger.flight import Flight, is_blocked
+from wavetank.debugger.conditions import lanes_where, native_conditions
+from wavetank.debugger.dispatches import Dispatch, is_blocked
 from wavetank.debugger.frames import Frame, frames_of
 from wavetank.debugger.goals import Goal
+from wavetank.debugger.inferior import Inferior, Turn
 from wavetank.debugger.names import Scene
-from wavetank.debugger.native import Halt, Sieve
+from wavetank.debugger.snapshots import Position
 from wavetank.debugger.stops import Access, Reason, Stop
 from wavetank.debugger.threads import Thread
-from wavetank.debugger.timeline import Position, Run, Traps
+from wavetank.debugger.timeline import Run
+from wavetank.debugger.traps import Mark, Traps
 from wavetank.debugger.values import Value
 from wavetank.findings import InputError
 from wavetank.jit.records import Status
-from wavetank.jit.runner import TURN
-from wavetank.machine.scheduler import BUDGET
+from wavetank.jit.runner import TURN, Event
+from wavetank.jit.stops import NEVER, Condition
+from wavetank.machine.cluster import ClusterState
+from wavetank.machine.dispatcher import BUDGET
+from wavetank.machine.loader import Executable
 
 Locking = Literal["off", "replay", "step", "on"]
 _ALONE = 8 * BUDGET  # instructions that a stepped wave runs before the others may, in case it waits for them
-
-
 _GATHERED = 1024  # waves started at one stop; records for a whole device would cost more than most runs
 _FIRST_WINDOW = 32  # instructions
 
@@ -35,57 +43,79 @@ class Hit(NamedTuple):
     key: object = None
 
 
+class _Company(Enum):
+    """Who runs during a step. It widens for as long as the stepped wave waits."""
+
+    ALONE = auto()
+    CLUSTER = auto()
+    EVERYONE = auto()
+
+
+def _mark(thread: Thread) -> Mark:
+    return Mark(thread.dispatch.executable, thread.offset)
+
+
+def _current(run: Run | Turn) -> Thread:
+    return Thread(run.dispatch, run.dispatch.current_thread(run.record))
+
+
 @dataclass
 class Motion:
     """For one command."""
 
-    flight: Flight
+    inferior: Inferior
     points: Sequence[Point]
     scene: Callable[[Frame], Scene]  # for lane 0
     passed: dict[int, int]  # for each wave, the count at which it has been reported
     interrupted: threading.Event
     locking: Locking = "replay"
     goal: Goal | None = None
-    _breakpoints: dict[int, list[Breakpoint]] = field(default_factory=dict)
-    _owners: list[Watchpoint] = field(default_factory=list)  # of each range
-    _traced: list[Watchpoint] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self.timeline = self.flight.timeline
-        self._own = self.goal.thread.id if self.goal else 0
-        self._start = self.goal.thread.instructions if self.goal else 0
-        stepping = bool(self.goal and (self.goal.marks or self.goal.count is not None))
-        self._locked = bool(self.goal) and (self.locking == "on" or (self.locking == "step" and stepping))
-        self._sieves: list[Sieve] = []
-        self._sifted: set[int] = set(self.goal.marks if self.goal else ())
+        goal = self.goal
+        self.timeline = self.inferior.timeline
+        self._own = goal.thread.id if goal else 0
+        self._start = goal.start if goal else 0
+        self._goal_marks = (
+            frozenset(Mark(goal.thread.dispatch.executable, at) for at in goal.marks) if goal else frozenset()
+        )
+        stepping = bool(goal and (goal.marks or goal.count is not None))
+        self._locked = bool(goal) and (self.locking == "on" or (self.locking == "step" and stepping))
+        self._company = _Company.ALONE
+        self._alone_until = self.timeline.clock + _ALONE
+        self._conditions: dict[Executable, list[Condition]] = defaultdict(list)
+        self._without_conditions = set(self._goal_marks)  # marks for which none is to be added
         self._only = 0  # the one thread that all breakpoints are for, if any
-        self._helping, self._alone_until = False, self.timeline.control.clock + _ALONE
-        for point in self.points:
-            if point.enabled and isinstance(point, Breakpoint):
-                for offset in point.offsets:
-                    self._breakpoints.setdefault(offset, []).append(point)
+        self._owners: list[Watchpoint] = []  # of each range
+        self._traced: list[Watchpoint] = []
+        self._breakpoints: dict[Mark, list[Breakpoint]] = {}
+        for executable in {dispatch.executable for dispatch in self.inferior.dispatches}:
+            for point in self.points:
+                if point.enabled and isinstance(point, Breakpoint):
+                    for offset in point.offsets_in(executable):
+                        self._breakpoints.setdefault(Mark(executable, offset), []).append(point)
+
+    def _thread(self, number: int) -> Thread:
+        return Thread(self.inferior.dispatch_of(number) or self.inferior.dispatches[0], number)
 
     def _arm(self, *, counts: bool = True) -> None:
         watches = [
             each for each in self.points if isinstance(each, Watchpoint) and each.enabled and each.memory
         ]
         pairs = [(watch, span) for watch in watches if watch.address for span in watch.ranges()]
-        self._owners, self._traced = (
-            [watch for watch, _ in pairs],
-            [each for each in watches if not each.address],
-        )
-        traps = Traps(frozenset(self._breakpoints), ranges=[span for _, span in pairs])
+        self._owners = [watch for watch, _ in pairs]
+        self._traced = [watch for watch in watches if not watch.address]
+        traps = Traps(frozenset(self._breakpoints) | self._goal_marks, ranges=[span for _, span in pairs])
         traps.traced = self._traced[0].owner if self._traced else 0
         threads = {point.thread for points in self._breakpoints.values() for point in points}
         self._only = traps.marked = (threads.pop() or 0) if len(threads) == 1 else 0
         if goal := self.goal:
-            traps.marks |= goal.marks
             traps.marked = 0 if self.locking == "off" else self._own
             if goal.count is not None and counts:
-                traps.counted, traps.count = self._own, goal.count
-        self.timeline.set_traps(traps)
-        self.timeline.set_sieves(self._sieves)
-        self.flight.moved()
+                traps.counted = self._own
+                traps.count = goal.count
+        self.timeline.traps.set(traps)
+        self.timeline.traps.set_conditions(self._conditions)
         for watch in watches:
             watch.value = self._read(watch)
 
@@ -103,7 +133,7 @@ class Motion:
         return lanes
 
     def _breakpoint_hit(self, thread: Thread, *, counts: bool) -> Stop | None:
-        for point in self._breakpoints.get(thread.offset, ()):
+        for point in self._breakpoints.get(_mark(thread), ()):
             stop, active = Stop(Reason.BREAKPOINT, thread.id, breakpoint=point), thread.active_lanes
             stop.lanes = self._lanes(point, thread, active, stop)
             # One at an address is about the instruction, which runs whether or not any lane is on.
@@ -113,21 +143,24 @@ class Motion:
                     return stop
                 if counts:
                     point.ignore, point.hits = point.ignore - 1, point.hits + 1
-        self._sift(thread)
+        self._hand_condition_over(thread)
         return None
 
-    def _sift(self, thread: Thread) -> None:
+    def _hand_condition_over(self, thread: Thread) -> None:
         """After a first miss, native code takes over what it can of the condition."""
-        points = self._breakpoints.get(thread.offset, ())
-        if thread.offset not in self._sifted and len(points) == 1 and (condition := points[0].condition):
-            self._sifted.add(thread.offset)
-            self._sieves += sieves(condition, self.scene(frames_of(thread)[0]))
-            self.timeline.set_sieves(self._sieves)
+        mark = _mark(thread)
+        points = self._breakpoints.get(mark, ())
+        if mark not in self._without_conditions and len(points) == 1 and (condition := points[0].condition):
+            self._without_conditions.add(mark)
+            self._conditions[mark.executable] += native_conditions(
+                condition, self.scene(frames_of(thread)[0])
+            )
+            self.timeline.traps.set_conditions(self._conditions)
 
     def _read(self, watch: Watchpoint) -> Value | None:
         if watch.address:
             return watch.read()
-        thread = Thread(self.flight, watch.owner)
+        thread = self._thread(watch.owner)
         frames = frames_of(thread) if thread.exists else []
         frame = next((f for f in frames if (f.depth, f.nesting) == (watch.depth, watch.nesting)), None)
         if watch.expression.startswith("$") and frames:
@@ -135,7 +168,7 @@ class Motion:
         if frame is None or watch.memory is None:
             return None
         scene = self.scene(frame)
-        scene.memory._lane = watch.memory.lane
+        scene.memory.chosen_lane = watch.memory.lane
         try:
             value = scene.evaluate(watch.expression)
             return Value(value.type, value.data, memory=scene.memory)
@@ -145,9 +178,9 @@ class Motion:
     def _watch_hit(self, *, backwards: bool, last_pc: int) -> Stop | None:
         """Going backwards the question is who wrote a value, so a store counts even if it changed nothing."""
         stop, touched = Stop(Reason.WATCHPOINT), {}
-        if self.timeline.control.touched:
-            self.timeline.control.touched = 0
-            for watch, span in zip(self._owners, self.timeline.ranges, strict=True):
+        if self.timeline.stops.requested:
+            self.timeline.stops.requested = 0
+            for watch, span in zip(self._owners, self.timeline.traps.ranges, strict=True):
                 if span.lanes:
                     touched[watch] = span.wave, span.lanes, span.pc, bool(span.wrote)
                     span.lanes = span.wrote = 0
@@ -155,7 +188,8 @@ class Motion:
             touched[watch] = watch.owner, -1, last_pc, True
         for watch, (number, mask, pc, wrote) in touched.items():
             old, new = watch.value, self._read(watch)
-            watch.value, thread = new, Thread(self.flight, number)
+            watch.value = new
+            thread = self._thread(number)
             changed = bool(old and new and old.data != new.data)
             if watch.kind == "write" and not changed and not (backwards and watch.address):
                 continue
@@ -170,151 +204,171 @@ class Motion:
                     continue
                 stop.thread, stop.lanes = number, lanes
                 values = (new, old) if backwards else (old, new)
-                stop.accesses.append(Access(watch, *values, self.flight.base + pc, wrote))
+                stop.accesses.append(Access(watch, *values, thread.dispatch.base + pc, wrote))
         return stop if stop.accesses else None
 
     # Forwards
 
     def forward(self) -> Stop:
-        flight, timeline, goal = self.flight, self.timeline, self.goal
+        inferior, timeline, goal = self.inferior, self.timeline, self.goal
         self._arm()
-        flight.reschedule()
         last_pc = 0
         while not self.interrupted.is_set():
             if timeline.in_past and self._locked and not self._is_next():
-                flight.diverge()
+                inferior.diverge()
+            outcome: tuple[Event, Run | Turn] | None
             if timeline.in_past:
-                halt, slot = timeline.replay() or (Halt.PAUSED, 0)
-                flight.moved()
-            elif flight.error:
-                return Stop(
-                    Reason.ERROR,
-                    flight.guilty[0],
-                    [flight.guilty[1]] if flight.guilty[1] is not None else [],
-                    error=flight.error,
-                )
-            elif flight.finished:
-                return Stop(Reason.DISPATCH_END)
+                outcome = timeline.replay()
+            elif stop := self._end_of_history():
+                return stop
             elif goal is None:
-                halt, slot = flight.advance()
-            elif (outcome := self._step_live(goal.thread)) is None:
+                outcome = inferior.advance()
+            elif (outcome := self._step(goal.thread)) and self._is_stuck(goal.thread, outcome[0]):
                 return Stop(Reason.BLOCKED, self._own)
-            else:
-                halt, slot = outcome
-            if halt is Halt.FAULT:
+            if outcome is None:
+                continue
+            event, run = outcome
+            if event is Event.FAULT:
                 self._arm()
                 continue
-            if (timeline.control.touched or self._traced) and (
-                stop := self._watch_hit(backwards=False, last_pc=last_pc)
-            ):
+            watched = timeline.stops.requested or self._traced
+            if watched and (stop := self._watch_hit(backwards=False, last_pc=last_pc)):
                 return stop
-            if halt in (Halt.COUNTED, Halt.MARKED):
-                thread = Thread(flight, flight.current(slot))
-                if stop := self._arrived(thread, halt):
+            if event in (Event.AT_COUNT, Event.AT_MARK):
+                thread = _current(run)
+                if stop := self._arrived(thread, event):
                     return stop
-                timeline.control.passing, last_pc = thread.id, thread.offset
-            elif goal and not goal.thread.exists and not flight.error:
-                return Stop(Reason.DISPATCH_END if flight.finished else Reason.WAVE_EXITED, self._own)
+                timeline.stops.passing = thread.id
+                last_pc = thread.offset
+            elif goal and not goal.thread.exists and not inferior.failure:
+                reason = Reason.DISPATCH_END if goal.thread.dispatch.finished else Reason.WAVE_EXITED
+                return Stop(reason, self._own)
         return Stop(Reason.INTERRUPTED)
 
-    def _arrived(self, thread: Thread, halt: Halt) -> Stop | None:
+    def _end_of_history(self) -> Stop | None:
+        """What has to be dealt with before anything more runs."""
+        inferior = self.inferior
+        if failure := inferior.failure:
+            lanes = [] if failure.lane is None else [failure.lane]
+            return Stop(Reason.ERROR, failure.thread, lanes, error=failure.shown)
+        if any(dispatch.finished for dispatch in inferior.dispatches):
+            return Stop(Reason.DISPATCH_END)
+        if not inferior.dispatches or inferior.has_news():
+            return Stop(Reason.DISPATCH_START)
+        return None
+
+    def _arrived(self, thread: Thread, event: Event) -> Stop | None:
         count, goal = thread.instructions, self.goal
-        if thread.offset in self._breakpoints and self.passed.get(thread.id) != count:
+        if self._is_parked(thread):
             if stop := self._breakpoint_hit(thread, counts=True):
-                return (
-                    stop
-                    if goal or self._only or self._owners or self._traced or self.timeline.in_past
-                    else self._gather(stop)
-                )
+                return self._gather(stop, thread) if self._gathers(thread) else stop
             self.passed[thread.id] = count
         mine = goal and thread.id == self._own and count > self._start
-        if goal and mine and (halt is Halt.COUNTED or (thread.offset in goal.marks and goal.accepts())):
+        if goal and mine and (event is Event.AT_COUNT or (thread.offset in goal.marks and goal.accepts())):
             return Stop(Reason.STEP, thread.id)
         return None
 
-    def _solo(self, slot: int) -> Run:
-        held = bytearray(b"\1" * self.flight.width)
-        held[(self._own - 1) % self.flight.width] = 0
-        return Run(slot, bytes(held), False)
+    def _is_parked(self, thread: Thread) -> bool:
+        """Whether it is at a breakpoint that it has not been reported at."""
+        return _mark(thread) in self._breakpoints and self.passed.get(thread.id) != thread.instructions
+
+    # Stepping one wave
+
+    @staticmethod
+    def _all_but(thread: Thread) -> bytes:
+        held = bytearray(b"\1" * thread.dispatch.width)
+        held[thread.dispatch.place(thread.id)[1]] = 0
+        return bytes(held)
 
     def _is_next(self) -> bool:
-        """Whether history goes on with this wave alone."""
-        action, slot = (
-            self.timeline.actions[self.timeline.index],
-            self.flight.slots.get((self._own - 1) // self.flight.width),
-        )
-        return not isinstance(action, Run) or (action.slot, action.held) == (slot, self._solo(0).held)
+        """Whether history goes on with the goal's wave alone."""
+        assert self.goal
+        thread = self.goal.thread
+        action = self.timeline.actions[self.timeline.index]
+        if not isinstance(action, Run):
+            return True
+        return thread.started and (action.record, action.held) == (thread.record, self._all_but(thread))
 
-    def _step_live(self, thread: Thread) -> tuple[Halt, int] | None:
-        """A wave steps alone for as long as it can. None if it cannot, and no other may run."""
-        flight, control = self.flight, self.timeline.control
-        slot = flight.start(thread.id)
+    def _step(self, thread: Thread) -> tuple[Event, Turn] | None:
+        """A wave steps alone for as long as it can, and has company only while it waits."""
+        inferior, dispatch = self.inferior, thread.dispatch
+        record = inferior.start(dispatch, thread.id)
         wave = thread.wave
-        if self._helping:
-            waited = is_blocked(wave)
-            outcome = flight.advance(thread.id)
-            self._helping = not waited or is_blocked(wave)
-            return outcome
-        halt = flight.run(self._solo(slot), control.clock + BUDGET)
-        waits = is_blocked(wave) if halt is Halt.BLOCKED else halt is Halt.PAUSED and flight.spins(slot)
-        if waits and self._locked:
-            return None
-        if waits or (halt is Halt.PAUSED and control.clock > self._alone_until and not self._locked):
-            self._helping = True
-            flight.reschedule()
-        return halt, slot
+        released = wave if self._company is not _Company.ALONE and is_blocked(wave) else None
+        if self._company is _Company.EVERYONE:
+            outcome = inferior.advance(released)
+        else:
+            held = self._all_but(thread) if self._company is _Company.ALONE else bytes(dispatch.width)
+            outcome = inferior.run_cluster(dispatch, record, held, NEVER, released)
+        if released and not is_blocked(wave):
+            self._company = _Company.ALONE
+        elif outcome and not self._locked and self._needs_company(thread, outcome[0]):
+            self._company = _Company.CLUSTER if self._company is _Company.ALONE else _Company.EVERYONE
+            self._alone_until = self.timeline.clock + _ALONE
+        return outcome
 
-    def _gather(self, stop: Stop) -> Stop:
-        """Lets the other resident waves come to the breakpoint, as on hardware they would have."""
-        flight, timeline = self.flight, self.timeline
-        first = Thread(flight, stop.thread)
-        timeline.set_sieves([])
-        quota = flight.width * (2 * first.instructions + TURN)
-        room = timeline.limit // 2 // first.record.memory.nbytes - len(flight.slots)
-        room = min(room, _GATHERED // flight.width)
-        arrivals = 0 if first.offset == flight.kernel.start else max(min(len(flight.unstarted), room), 0)
-        for slot in list(flight.slots.values()):
-            self._bring(slot, quota)
-        for _ in range(arrivals):
-            if not (flight.error or self.interrupted.is_set()):
-                self._bring(flight.admit(), quota)
-        if flight.error:
+    def _needs_company(self, thread: Thread, event: Event) -> bool:
+        if event is Event.PAUSED:
+            return self.timeline.clock > self._alone_until
+        return event is Event.SPINNING or (event is Event.BLOCKED and thread.exists)
+
+    def _is_stuck(self, thread: Thread, event: Event) -> bool:
+        """Whether it waits for waves that scheduler locking holds back."""
+        return self._locked and event is not Event.PAUSED and self._needs_company(thread, event)
+
+    # Bringing other waves to a breakpoint
+
+    def _gathers(self, thread: Thread) -> bool:
+        """That changes the schedule, which would lose the race that a seed was chosen to show."""
+        watching = self._owners or self._traced
+        return not (
+            self.goal or self._only or watching or self.timeline.in_past or thread.dispatch.job.plan.seed
+        )
+
+    def _gather(self, stop: Stop, first: Thread) -> Stop:
+        """Lets the dispatch's other resident waves come to the breakpoint, as on hardware they would have."""
+        inferior, dispatch = self.inferior, first.dispatch
+        self.timeline.traps.set_conditions({})
+        quota = dispatch.width * (2 * first.instructions + TURN)
+        room = self.timeline.limit // 2 // first.record.memory.nbytes - len(dispatch.records)
+        room = 0 if first.offset == dispatch.kernel.start else min(room, _GATHERED // dispatch.width)
+        for _, record in sorted(dispatch.records.items()):
+            self._bring(dispatch, record, quota)
+        for _ in range(room):
+            if dispatch.count_unstarted() and not (inferior.failure or self.interrupted.is_set()):
+                self._bring(dispatch, inferior.start_next(dispatch), quota)
+        if failure := inferior.failure:
             stop.notes.append(
-                f"Meanwhile thread {flight.guilty[0]} has met an error, which the next move reports."
+                f"Meanwhile thread {failure.thread} has met an error, which the next move reports."
             )
-        for number in flight.numbers():
+        for number in dispatch.started_threads():
             if number >= stop.thread:
                 break
-            thread = Thread(flight, number)
-            if (
-                self._is_parked(thread)
-                and not thread.blocked
-                and (lower := self._breakpoint_hit(thread, counts=False))
-            ):
+            thread = Thread(dispatch, number)
+            waits_here = self._is_parked(thread) and not thread.blocked
+            if waits_here and (lower := self._breakpoint_hit(thread, counts=False)):
                 return lower
         return stop
 
-    def _is_parked(self, thread: Thread) -> bool:
-        return thread.offset in self._breakpoints and self.passed.get(thread.id) != thread.instructions
-
-    def _bring(self, slot: int, quota: int) -> None:
-        flight, control, record = self.flight, self.timeline.control, self.timeline.records[slot]
-        numbered = enumerate(record.waves, record.header.index * flight.width + 1)
+    def _bring(self, dispatch: Dispatch, record: ClusterState, quota: int) -> None:
+        inferior, timeline = self.inferior, self.timeline
+        numbered = enumerate(record.waves, dispatch.first_thread_of(record.header.index))
         held = bytearray(
-            wave.status == Status.ENDED
-            or (wave.pc in self._breakpoints and self.passed.get(number) != wave.instructions)
+            wave.status == Status.ENDED or self._is_parked(Thread(dispatch, number))
             for number, wave in numbered
         )
-        end = control.clock + quota
-        while not (all(held) or flight.error or self.interrupted.is_set()):
-            halt = flight.run(Run(slot, bytes(held), False), end)
-            if halt is Halt.MARKED:
-                number = flight.current(slot)
-                if self.passed.get(number) == record.current.instructions:
-                    control.passing = number
-                else:
+        end = timeline.clock + quota
+        while not (all(held) or inferior.failure or self.interrupted.is_set()):
+            event, turn = inferior.run_cluster(dispatch, record, bytes(held), end)
+            if event is Event.AT_MARK:
+                thread = _current(turn)
+                if self._is_parked(thread):
                     held[record.header.turn] = 1
-            elif halt is not Halt.PAUSED or flight.spins(slot) or control.clock >= end:
+                else:
+                    timeline.stops.passing = thread.id
+            elif (
+                event not in (Event.PAUSED, Event.AT_PAUSE) or timeline.clock >= end or not record.header.live
+            ):
                 break
 
     # Backwards
@@ -329,7 +383,6 @@ class Motion:
             if not earlier:
                 return
             timeline.restore(earlier[-1])
-            self.flight.moved()
             start = timeline.position
             yield limit
             limit = start
@@ -348,28 +401,27 @@ class Motion:
 
     def _count(self) -> int:
         """Of the goal's wave, which has not ended. -1 before it has started."""
-        wave = self.flight.wave(self._own)
+        wave = self._thread(self._own).dispatch.wave(self._own)
         return int(wave.instructions) if wave else -1
 
     def hits(self, key: Callable[[], object] = lambda: None) -> Iterator[Hit]:
         """The places where it would stop, from the latest back. The state between them is of no use."""
-        flight, timeline, goal = self.flight, self.timeline, self.goal
+        timeline, goal = self.timeline, self.goal
         for limit in self._windows() if goal else self._epochs():
             self._arm(counts=False)
             found = []
             before, last_pc = timeline.position, 0
             while (outcome := timeline.replay(limit)) or self._traced:
-                flight.moved()
-                touched = timeline.control.touched
+                touched = timeline.stops.requested
                 if (touched or self._traced) and (stop := self._watch_hit(backwards=True, last_pc=last_pc)):
                     found.append(
-                        Hit(Position(timeline.index, timeline.control.clock - 1) if touched else before, stop)
+                        Hit(Position(timeline.index, timeline.clock - 1) if touched else before, stop)
                     )
                 if outcome is None:
                     break
-                if outcome[0] is Halt.MARKED:
-                    thread = Thread(flight, flight.current(outcome[1]))
-                    timeline.control.passing = thread.id
+                if outcome[0] is Event.AT_MARK:
+                    thread = _current(outcome[1])
+                    timeline.stops.passing = thread.id
                     if self._traced and thread.id == self._traced[0].owner:
                         before, last_pc = timeline.position, thread.offset
                     if stop := self._breakpoint_hit(thread, counts=False):
@@ -412,23 +464,21 @@ class Motion:
             if self._count() <= count:
                 break
         reached = self._count() <= count
-        timeline.set_traps(Traps(counted=self._own, count=count))
-        while (outcome := timeline.replay(origin)) and outcome[0] is not Halt.COUNTED:
+        timeline.traps.set(Traps(counted=self._own, count=count))
+        while (outcome := timeline.replay(origin)) and outcome[0] is not Event.AT_COUNT:
             pass
-        self.flight.moved()
         return reached
 
     def undo_last(self) -> Stop:
         """Back by one instruction, whichever wave ran it."""
         timeline = self.timeline
         timeline.settle()
-        clock, start = timeline.control.clock, timeline.snapshots[0].position
+        clock, start = timeline.clock, timeline.snapshots[0].position
         for index in range(start.action, timeline.length) if clock > start.clock else ():
             if isinstance(action := timeline.actions[index], Run) and action.end >= clock:
                 self._go(Position(index, clock - 1))
-                return Stop(Reason.STEP, self.flight.current(action.slot))
+                return Stop(Reason.STEP, _current(action).id)
         return Stop(Reason.HISTORY_START)
 
     def _go(self, position: Position) -> None:
         self.timeline.go_to(position)
-        self.flight.moved()

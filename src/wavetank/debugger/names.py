@@ -8,8 +8,8 @@ import numpy as np
 
 from wavetank.api.parameters import Parameter, Takes
 from wavetank.debugger import lds, types
+from wavetank.debugger.dispatches import Dispatch
 from wavetank.debugger.expressions import Evaluator, parse, parse_type, string
-from wavetank.debugger.flight import Flight
 from wavetank.debugger.frames import Frame, variable
 from wavetank.debugger.symbols import VARIABLES, Symbols, reading_dwarf
 from wavetank.debugger.threads import (
@@ -53,14 +53,14 @@ class Scene:
     store: Store
     symbols: Symbols | None
     base: int
-    flight: Flight | None = None
+    dispatch: Dispatch | None = None
     parameters: list[Parameter] = field(default_factory=list)  # of the kernel
     frame: Frame | None = None
     lane: int = 0
 
     def __post_init__(self) -> None:
         self.thread = self.frame.thread if self.frame else None
-        self.memory = Memory(self.flight, self.thread, self.lane)
+        self.memory = Memory(self.dispatch, self.thread, self.lane)
 
     def evaluate(self, text: str) -> Value:
         return Evaluator(self).evaluate(parse(text, self))
@@ -97,7 +97,7 @@ class Scene:
     def _built_in(self, name: str, thread: Thread) -> Value:
         if name == "warpSize":
             return Value.of(INT, thread.lane_count)
-        geometry = thread.flight.geometry
+        geometry = thread.dispatch.geometry
         if name == "gridDim":
             x, y, z = (
                 divide_up(size, block) for size, block in zip(geometry.size, geometry.block, strict=True)
@@ -114,10 +114,10 @@ class Scene:
 
     def _dynamic_lds(self, name: str) -> Value | None:
         declared = self.frame and self.frame.source and lds.dynamic_type(name, self.frame.source)
-        if not (declared and self.flight and (element := parse_type(declared, self))):
+        if not (declared and self.dispatch and (element := parse_type(declared, self))):
             return None
-        start = self.flight.kernel.lds_size
-        count = (self.flight.geometry.layout.lds - start) // max(element.size, 1)
+        start = self.dispatch.kernel.lds_size
+        count = (self.dispatch.geometry.layout.lds - start) // max(element.size, 1)
         return Value(element.array(count), None, Address("local", start), self.memory)
 
     def _global(self, name: str) -> Value | None:
@@ -152,8 +152,8 @@ class Scene:
 
     @cached_property
     def _declared(self) -> list[object]:
-        if not (self.flight and self.symbols) or not (
-            entry := self.symbols.scopes(self.flight.kernel.entry)[0].entry
+        if not (self.dispatch and self.symbols) or not (
+            entry := self.symbols.scopes(self.dispatch.kernel.entry)[0].entry
         ):
             return []
         with reading_dwarf():
@@ -174,8 +174,8 @@ class Scene:
         return self.argument(int(match[1])) if match and int(match[1]) < len(self.parameters) else None
 
     def argument(self, position: int) -> Value:
-        assert self.flight
-        parameter, job = self.parameters[position], self.flight.job
+        assert self.dispatch
+        parameter, job = self.parameters[position], self.dispatch.job
         data = bytes(job.arguments.block[parameter.offset :][: parameter.size]).ljust(parameter.size, b"\0")
         with reading_dwarf():
             type = (
@@ -197,8 +197,8 @@ class Scene:
 
     def _element_at(self, address: int) -> Type:
         """From the array that was passed."""
-        assert self.flight
-        for mapping in self.flight.job.arguments.mappings:
+        assert self.dispatch
+        for mapping in self.dispatch.job.arguments.mappings:
             array = mapping.owner[0] if isinstance(mapping.owner, list) else mapping.owner
             if not mapping.distance(address) and isinstance(array, np.ndarray):
                 floats = {
@@ -246,12 +246,12 @@ class Scene:
                 "$_lane_workgroup_pos": triple(thread.work_item(lane), "[]"),
             }
             return string(texts[name]) if name in texts else Value.of(INT, lane)
-        numbers = {"$_lane_count": thread.lane_count, "$_agent": AGENT, "$_dispatch": thread.flight.number}
-        numbers |= {"$_queue": FIRST_QUEUE + thread.flight.queue}
+        numbers = {"$_lane_count": thread.lane_count, "$_agent": AGENT, "$_dispatch": thread.dispatch.number}
+        numbers |= {"$_queue": FIRST_QUEUE + thread.dispatch.queue}
         texts = {"$_thread_systag": thread.target_id, "$_dispatch_pos": thread.position}
         texts |= {"$_wave_id": thread.position, "$_thread_workgroup_pos": str(thread.index)}
-        texts |= {"$_agent_systag": AGENT_ID, "$_queue_systag": queue_id(thread.flight.queue)}
-        texts |= {"$_dispatch_systag": dispatch_id(thread.flight), "$_thread_name": "", "$_lane_name": ""}
+        texts |= {"$_agent_systag": AGENT_ID, "$_queue_systag": queue_id(thread.dispatch.queue)}
+        texts |= {"$_dispatch_systag": dispatch_id(thread.dispatch), "$_thread_name": "", "$_lane_name": ""}
         return string(texts[name]) if name in texts else Value.of(INT, numbers.get(name, thread.id))
 
     def assign(self, name: str, value: Value) -> bool:

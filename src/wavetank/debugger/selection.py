@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from wavetank.debugger.flight import Flight
+from wavetank.debugger.dispatches import Dispatch
 from wavetank.debugger.frames import Frame, frames_of
+from wavetank.debugger.inferior import Inferior
 from wavetank.debugger.names import Scene, Store
 from wavetank.debugger.subjects import Subject
 from wavetank.debugger.symbols import Symbols, symbols_of
@@ -22,8 +23,9 @@ class Selection:
         if not isinstance(subject, Subject):
             raise InputError("a Debugger takes a Launch, as in Debugger(Launch(kernel, grid, block, args))")
         self.subject = subject
-        self.executable = subject.executable  # of the latest dispatch
-        self.flight: Flight | None = None
+        self.executable = subject.executable  # of the current dispatch, or else the latest
+        self.inferior: Inferior | None = None
+        self.dispatch: Dispatch | None = None  # of the current thread, or else the latest
         self.model: Model | None = None
         self.store = Store()
         self.lane = self.level = 0
@@ -46,7 +48,7 @@ class Selection:
             return source.file
         if (
             self.symbols
-            and (entry := self.flight.kernel.entry if self.flight else self.subject.entry) is not None
+            and (entry := self.dispatch.kernel.entry if self.dispatch else self.subject.entry) is not None
         ):
             source = (
                 self.symbols.scopes(self.symbols.body(entry))[0].source
@@ -59,28 +61,35 @@ class Selection:
 
     def threads(self) -> list[Thread]:
         """Every resident wave."""
-        if (flight := self.flight) is None:
-            return []
-        unstarted = range(flight.unstarted.start * flight.width + 1, flight.unstarted.stop * flight.width + 1)
-        later = (Thread(flight, number) for number in unstarted)
-        return [*(Thread(flight, number) for number in flight.numbers()), *(t for t in later if t.used_lanes)]
+        found = []
+        for dispatch in self.dispatches:
+            firsts = map(dispatch.first_thread_of, dispatch.unstarted())
+            unstarted = (Thread(dispatch, first + n) for first in firsts for n in range(dispatch.width))
+            found += [Thread(dispatch, number) for number in dispatch.started_threads()]
+            found += [thread for thread in unstarted if thread.used_lanes]
+        return sorted(found, key=lambda thread: thread.id)
+
+    @property
+    def dispatches(self) -> list[Dispatch]:
+        """Those that are running, or that can still be run backwards."""
+        return self.inferior.dispatches if self.inferior else []
 
     @property
     def has_thread(self) -> bool:
-        return bool(self.flight and self._number)
+        return bool(self.dispatch and self._number)
 
     @property
     def thread(self) -> Thread:
-        if self.flight is None or not self._number:
+        if self.dispatch is None or not self._number:
             raise InputError(
-                "No thread selected." if self.flight and not self.flight.landed else _NOT_RUNNING
+                "No thread selected." if self.dispatch and not self.dispatch.released else _NOT_RUNNING
             )
-        return Thread(self.flight, self._number)
+        return Thread(self.dispatch, self._number)
 
     def select_thread(self, number: int, lane: int | None = None) -> Thread:
-        if self.flight is None or not Thread(self.flight, number).exists:
+        if (thread := self._find_thread(number)) is None:
             raise InputError(f"Unknown thread {number}.")
-        if lane is not None and not 0 <= lane < self.flight.kernel.wave_size:
+        if lane is not None and not 0 <= lane < thread.lane_count:
             raise InputError(f"Lane {lane} does not exist on this thread.")
         self._focus(number, [] if lane is None else [lane])
         return self.thread
@@ -90,8 +99,21 @@ class Selection:
             raise InputError(f"Lane {lane} does not exist on this thread.")
         self.lane = lane
 
+    def _find_thread(self, number: int) -> Thread | None:
+        dispatch = self.inferior.dispatch_of(number) if self.inferior else None
+        return thread if dispatch and (thread := Thread(dispatch, number)).exists else None
+
+    def _show(self, dispatch: Dispatch) -> None:
+        self.dispatch = dispatch
+        self.model = dispatch.engine.model
+        self.executable = dispatch.executable
+
     def _focus(self, number: int, lanes: Sequence[int] = ()) -> None:
-        same, self._number, self.level, self._hidden = number == self._number, number, 0, 0
+        same = number == self._number
+        self._number = number
+        self.level = self._hidden = 0
+        if self.inferior and (dispatch := self.inferior.dispatch_of(number)):
+            self._show(dispatch)
         if lanes:
             self.lane = lanes[0]
         elif not same:
@@ -103,7 +125,8 @@ class Selection:
         try:
             yield
         finally:
-            if self.flight and Thread(self.flight, saved[0]).exists:
+            if thread := self._find_thread(saved[0]):
+                self._show(thread.dispatch)
                 self._number, self.lane, self.level, self._hidden = saved
 
     def frames(self) -> list[Frame]:
@@ -126,13 +149,14 @@ class Selection:
 
     def scene(self, frame: Frame | None = None, lane: int | None = None) -> Scene:
         frame = frame or (self.frame if self.has_thread else None)
-        parameters = self.subject.parameters(self.flight.job) if self.flight else []
+        dispatch = frame.thread.dispatch if frame else self.dispatch
+        executable = dispatch.executable if dispatch else self.executable
         return Scene(
             self.store,
-            self.symbols,
-            self.base,
-            self.flight,
-            parameters,
+            symbols_of(executable.code) if executable else None,
+            executable.base if executable else 0,
+            dispatch,
+            self.subject.parameters(dispatch.job) if dispatch else [],
             frame,
             self.lane if lane is None else lane,
         )

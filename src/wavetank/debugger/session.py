@@ -14,16 +14,16 @@ import numpy as np
 from wavetank.api.device import whole_number
 from wavetank.debugger import goals, pending
 from wavetank.debugger.breakpoints import Breakpoint, Point, WatchKind, Watchpoint, finder
+from wavetank.debugger.dispatches import Dispatch
 from wavetank.debugger.expressions import parse
-from wavetank.debugger.flight import Flight
 from wavetank.debugger.frames import Frame, frames_of
 from wavetank.debugger.goals import Goal
+from wavetank.debugger.inferior import Inferior
 from wavetank.debugger.motion import Locking, Motion
 from wavetank.debugger.selection import Selection
 from wavetank.debugger.stops import Reason, Stop
-from wavetank.debugger.subjects import Arrival, Process, Subject
+from wavetank.debugger.subjects import Process, Subject
 from wavetank.debugger.symbols import reading_dwarf
-from wavetank.debugger.threads import Thread
 from wavetank.debugger.types import returns_in_registers, type_of
 from wavetank.debugger.values import Value
 from wavetank.findings import Error, InputError, KernelError
@@ -47,8 +47,6 @@ class Debugger(Selection):
         self._numbers = itertools.count(1)
         self._interrupted = threading.Event()
         self._process: Process | None = None
-        self._arrival: Arrival | None = None
-        self._dispatches = 0
         self._passed: dict[int, int] = {}
         self._notes: list[str] = []
         self._ring = np.empty(0, np.uint8)
@@ -112,7 +110,7 @@ class Debugger(Selection):
             raise InputError(
                 f"Cannot watch constant value `{point.expression}'. For memory, put *(int *) first."
             )
-        if self.flight:
+        if self.dispatch:
             self._bind(point)
         return self._add(point)
 
@@ -152,86 +150,82 @@ class Debugger(Selection):
         """Like `run`, but stops at the first instruction of the first dispatch."""
         self._restart()
         with self._moving():
-            return self._finish(self._next_dispatch() or Stop(Reason.STEP, 1))
+            return self._finish(self._await_dispatch() or Stop(Reason.STEP, 1))
 
     def _restart(self) -> None:
-        if (flight := self.flight) and self.subject.outlives:
-            flight.timeline.settle()
-            if not flight.timeline.snapshots[0].position.clock:
-                flight.timeline.restore(0)
+        if self.inferior and self.dispatches and self.subject.outlives:
+            timeline = self.inferior.timeline
+            timeline.settle()
+            if not timeline.snapshots[0].position.clock:
+                timeline.restore(0)
         self.kill()
-        self.failed, self._dispatches = False, 0
+        self.failed = False
         for point in self.points.values():
             point.hits = 0
+        if len(self._ring) != (size := max(self.history_limit // 2, _SMALLEST_RING)):
+            self._ring = np.empty(size, np.uint8)  # it costs nothing until it is used
         self._process = Process(self.subject)
+        self.inferior = Inferior(self._process.engines, self._ring)
 
     def kill(self) -> None:
-        if self._process:
-            self._release(self.subject.kill())
-            self._process.kill()
-        self._process = self.flight = self.last_stop = None
+        while self._process and self.inferior and not self._process.ending:
+            self.subject.kill()
+            self.inferior.kill()
+            self._process.wait_for_news()
+        self._process = self.inferior = self.dispatch = self.last_stop = None
         self._focus(0)
 
     def interrupt(self) -> None:
         """Safe to call from another thread."""
         self._interrupted.set()
 
-    def _release(self, error: Error | None) -> None:
-        if self._arrival:
-            arrival, self._arrival = self._arrival, None
-            if self.flight and self.flight.job is arrival.job:
-                self.flight.land(error)
-            else:
-                arrival.job.error = error
-            arrival.done.set()
-
-    def _next_dispatch(self) -> Stop | None:
-        assert self._process
-        while not isinstance(event := self._process.next_event(), Arrival):
-            if event:
+    def _await_dispatch(self) -> Stop | None:
+        """Waits until the program has one running, and takes in the new ones. A stop if it never does."""
+        process, inferior = self._process, self.inferior
+        assert process and inferior
+        while not ((arrived := inferior.catch_up()) or inferior.active):
+            if ending := process.ending:
                 self._process = None
-                error = None if self.flight and self.flight.error else event.error  # unless it has been shown
+                error = None if inferior.failure else ending.error  # unless it has been shown
                 if error and not isinstance(error, KernelError):
                     raise error
                 return Stop(
-                    Reason.EXITED, status=event.status, error=error if isinstance(error, Error) else None
+                    Reason.EXITED, status=ending.status, error=error if isinstance(error, Error) else None
                 )
             if self._interrupted.is_set():
                 return Stop(Reason.INTERRUPTED)
-        self._arrival, self._dispatches, self._passed = event, self._dispatches + 1, {}
-        if len(self._ring) != (size := max(self.history_limit // 2, _SMALLEST_RING)):
-            self._ring = np.empty(size, np.uint8)  # it costs nothing until it is used
-        try:
-            self.flight = Flight(event.job, event.device._scheduler, self._dispatches, self._ring)
-        except Error as error:
-            self.flight = None
-            self._release(error)
-            return self._next_dispatch()
-        self.flight.arrived = self._process.arrived
-        self.model, self.executable = event.device.model, event.job.plan.executable
-        self._focus(1)
-        self._place_points()
+            process.wait_for_news()
+        for dispatch in arrived:
+            self._passed = {
+                thread: count for thread, count in self._passed.items() if thread not in dispatch.threads
+            }
+            self._place_watchpoints(dispatch)
         return None
 
-    def _place_points(self) -> None:
-        assert self.symbols and self.flight
-        for point in list(self.points.values()):
+    def _show(self, dispatch: Dispatch) -> None:
+        super()._show(dispatch)
+        for point in self.points.values():
             if isinstance(point, Breakpoint):
-                point.offsets = point.find(self.symbols, self.base)
-            elif isinstance(point, Watchpoint):
-                if point.memory is None:
-                    self._focus(0)  # so that names are those of the kernel's arguments
-                    try:
-                        self._bind(point)
-                    except InputError as error:
-                        point.memory = None
-                        if self.subject.executable:
-                            self._drop(point, str(error))
-                    self._focus(1)
-                elif point.address and point.address.space == "global":
-                    point.memory = replace(point.memory, flight=self.flight, thread=None)
-                else:
-                    self._drop(point, "its dispatch is over.")
+                point.offsets = point.offsets_in(dispatch.executable)
+
+    def _place_watchpoints(self, dispatch: Dispatch) -> None:
+        """In a dispatch that has just started."""
+        for point in self._watchpoints():
+            if point.memory is None:
+                self._focus(0)  # so that names are those of the kernel's arguments
+                self._show(dispatch)
+                try:
+                    self._bind(point)
+                except InputError as error:
+                    point.memory = None
+                    if self.subject.executable:
+                        self._drop(point, str(error))
+            elif point.memory.dispatch in self.dispatches:
+                continue
+            elif point.address and point.address.space == "global":
+                point.memory = replace(point.memory, dispatch=dispatch, thread=None)
+            else:
+                self._drop(point, "its dispatch is over.")
 
     def _drop(self, point: Watchpoint, reason: str) -> None:
         self.delete(point)
@@ -252,13 +246,13 @@ class Debugger(Selection):
             signal.signal(signal.SIGINT, usual)
 
     def _motion(self, goal: Goal | None) -> Motion:
-        if self.flight is None:
+        if self.inferior is None or not self.dispatches:
             raise InputError("The program is not being run.")
         if self.scheduler_locking not in get_args(Locking):
             raise InputError(f"scheduler locking is one of {', '.join(get_args(Locking))}")
         points, locking = list(self.points.values()), self.scheduler_locking
         return Motion(
-            self.flight,
+            self.inferior,
             points,
             lambda frame: self.scene(frame, 0),
             self._passed,
@@ -268,31 +262,30 @@ class Debugger(Selection):
         )
 
     def _forward(self, goal: Goal | None) -> Stop:
-        flight, last = self.flight, self.last_stop
-        movable = flight and (flight.timeline.in_past or not (flight.finished or flight.error))
-        if not self.running and not movable:
+        inferior = self.inferior
+        if inferior is None or not (self.running or _can_move(inferior)):
             raise InputError("The program is not being run.")
+        last = self.last_stop.reason if self.last_stop else None
         with self._moving():
-            if flight and self.has_thread and last and last.reason is not Reason.INTERRUPTED:
+            if self.has_thread and last not in (None, Reason.INTERRUPTED):
                 self._passed[self.thread.id] = self.thread.instructions
-            fatal = bool(flight and flight.error and last and last.reason is Reason.ERROR)
+            if self.running and inferior.failure and last is Reason.ERROR:
+                inferior.give_up(keep_history=self.subject.outlives)
             while True:
-                if flight and (self._arrival or not self.running) and not fatal:
-                    stop = self._motion(goal).forward()
-                    seen = last is not None and last.reason is Reason.DISPATCH_END
-                    if (
-                        stop.reason is not Reason.DISPATCH_END
-                        or not self.running
-                        or (self.stop_at_dispatch_end and not seen)
-                    ):
-                        return self._finish(stop)
-                self._release(flight.error if flight else None)
-                self._focus(0)
-                if not self.subject.outlives:
-                    self.flight = None
-                if ending := self._next_dispatch():
+                if self.running and not inferior.timeline.in_past and (ending := self._await_dispatch()):
                     return self._finish(ending)
-                flight, goal, last, fatal = self.flight, None, None, False
+                if goal and goal.thread.dispatch not in self.dispatches:
+                    goal = None
+                stop = self._motion(goal).forward()
+                if stop.reason is Reason.DISPATCH_END and self.running:
+                    if self.stop_at_dispatch_end and last is not Reason.DISPATCH_END:
+                        return self._finish(stop)
+                    last = None
+                    for dispatch in inferior.active:
+                        if dispatch.finished:
+                            inferior.release(dispatch, keep_history=self.subject.outlives)
+                elif stop.reason is not Reason.DISPATCH_START:
+                    return self._finish(stop)
 
     def _backward(self, move: Callable[[], Stop]) -> Stop:
         with self._moving():
@@ -301,28 +294,35 @@ class Debugger(Selection):
 
     def _finish(self, stop: Stop) -> Stop:
         self._interrupted.clear()
-        review = self.flight.job.plan.program.policy.review if self.flight else list
-        self.failed |= bool(review(stop.findings))
+        failure = self.inferior.failure if self.inferior else None
+        self.failed |= bool(failure.dispatch.job.policy.review(stop.findings) if failure else stop.findings)
         for point in (stop.breakpoint, *(access.watchpoint for access in stop.accesses)):
             if point:
                 point.hits += 1
                 if point.temporary:
                     self.delete(point)
-        if self.flight and stop.reason is not Reason.EXITED:
-            wanted = [
-                stop.thread,
-                self.thread.id if self.has_thread else 0,
-                *itertools.islice(self.flight.numbers(), 1),
-            ]
-            wanted += [cluster * self.flight.width + 1 for cluster in self.flight.unstarted[:1]]
-            self._focus(
-                next((number for number in wanted if Thread(self.flight, number).exists), 0), stop.lanes
-            )
+        if self.dispatch not in self.dispatches:
+            self.dispatch = None
+            self._focus(0)
+        if self.dispatches and not self.dispatch:
+            self._show(self.dispatches[0])
+        if stop.reason is Reason.EXITED:
+            self._focus(0)
+        else:
+            self._focus(next(filter(self._find_thread, self._threads_to_show(stop)), 0), stop.lanes)
             if self.has_thread and stop.reason is not Reason.INTERRUPTED:
                 self._passed[self.thread.id] = self.thread.instructions
         stop.notes += self._notes
         self._notes, self.last_stop = [], stop
         return stop
+
+    def _threads_to_show(self, stop: Stop) -> Iterator[int]:
+        """The best first. They need not exist."""
+        yield stop.thread
+        yield self.thread.id if self.has_thread else 0
+        for dispatch in self.dispatches:
+            yield from itertools.islice(dispatch.started_threads(), 1)
+            yield from map(dispatch.first_thread_of, itertools.islice(dispatch.unstarted(), 1))
 
     def resume(self, *, reverse: bool = False) -> Stop:
         """gdb's `continue` and `reverse-continue`."""
@@ -413,13 +413,19 @@ class Debugger(Selection):
     # What waves wait for
 
     def barriers(self) -> list[pending.Barrier]:
-        return list(pending.barriers(self.flight)) if self.flight else []
+        return [barrier for dispatch in self.dispatches for barrier in pending.barriers(dispatch)]
 
     def waits(self) -> list[pending.Operation]:
         """The current wave's memory operations that no wait has covered yet."""
         with self._moving():
             self._interrupted.clear()
             return pending.operations(self._motion(Goal(self.thread)), self.thread)
+
+
+def _can_move(inferior: Inferior) -> bool:
+    """Forwards, after the program has ended."""
+    unfinished = not all(dispatch.finished for dispatch in inferior.dispatches)
+    return inferior.timeline.in_past or (unfinished and not inferior.failure)
 
 
 def _not_found(location: str, has_lines: bool) -> str:

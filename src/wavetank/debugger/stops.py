@@ -19,6 +19,7 @@ class Reason(Enum):
     HISTORY_START = "history start"
     INTERRUPTED = "interrupted"
     DISPATCH_END = "dispatch end"
+    DISPATCH_START = "dispatch start"  # never shown: the debugger takes the dispatch in, and goes on
     EXITED = "exited"
 
 

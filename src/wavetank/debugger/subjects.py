@@ -1,22 +1,23 @@
-"""What is debugged: anything that launches kernels. It runs on a thread, and hands over each dispatch."""
+"""What is debugged: anything that launches kernels. It runs on a thread of its own."""
 
 import os
 import threading
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple
 
 from wavetank.api.capture import Capture
-from wavetank.api.device import Device
 from wavetank.api.kernel import Dispatch, Kernel
 from wavetank.api.parameters import Parameter, parameters
+from wavetank.debugger.plugin import DebuggerPlugin
 from wavetank.devices import Size
-from wavetank.findings import Error, InputError
+from wavetank.engine import Engine
+from wavetank.findings import InputError
+from wavetank.machine.deadlock import Nobody
 from wavetank.machine.job import Job
 from wavetank.machine.loader import Executable
 
-Attach = Callable[[Device], None]
+Attach = Callable[[Engine], Callable[[], None]]  # gives a function that undoes it
 _parameters = lru_cache(maxsize=16)(parameters)
 
 
@@ -26,15 +27,14 @@ class Subject:
     outlives = False  # whether memory stays as the last dispatch left it, so that one can still be rewound
 
     def run(self, attach: Attach) -> int:
-        """Calls `attach` with each device before launching on it. Gives an exit status."""
+        """Calls `attach` with each device's engine before launching on it. Gives an exit status."""
         raise NotImplementedError
 
-    def kill(self) -> Error | None:
-        """Called from another thread, to make `run` return. Gives what its dispatches are to fail with."""
-        return InputError("the dispatch was killed in the debugger")
+    def kill(self) -> None:
+        """Called from another thread, to make `run` return. Its dispatches are cancelled next."""
 
     def parameters(self, job: Job) -> list[Parameter]:
-        return _parameters(job.plan.program.kernel)
+        return _parameters(job.kernel)
 
 
 class OneDispatch(Subject):
@@ -42,7 +42,7 @@ class OneDispatch(Subject):
 
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
-        self.executable, self.entry = kernel._executable, kernel.info.entry
+        self.executable, self.entry = kernel.loaded.executable, kernel.info.entry
         self.dispatch: Dispatch | None = None  # of the last run that finished
 
     def launch(self) -> Dispatch:
@@ -53,19 +53,21 @@ class OneDispatch(Subject):
 
     def run(self, attach: Attach) -> int:
         self.prepare()
-        device = self.kernel._device
-        scheduler = device._scheduler
-        device.synchronize()
-        usual, scheduler.host_may_act = scheduler.host_may_act, lambda _blocked: False
-        attach(device)
+        engine = self.kernel.engine
+        scheduler = engine.scheduler
+        engine.drain()
+        watch = scheduler.dispatcher.watch
+        usual, watch.outside = watch.outside, Nobody()  # the debugger's own thread will not end a wait
+        detach = attach(engine)
         try:
             self.dispatch = self.launch()
         finally:
-            scheduler.pilot, scheduler.host_may_act = None, usual
+            detach()
+            watch.outside = usual
             # Going back will write to these again, so no later dispatch may have them.
             for spare in (scheduler.services.spare_printf, scheduler.services.spare_hostcall):
                 while spare:
-                    device._memory.remove(spare.pop().mapping)
+                    scheduler.memory.remove(spare.pop().mapping)
         return 0
 
     def parameters(self, job: Job) -> list[Parameter]:
@@ -85,11 +87,11 @@ class Launch(OneDispatch):
         super().__init__(kernel)
         self.args = args
         self._shape, self._options = (grid, block), options
-        self._first_address = kernel._device._memory._passing
+        self._first_address = kernel.engine.memory.next_passing_address
 
     def launch(self) -> Dispatch:
         # Every run gets the same addresses, so that what the user has noted down stays true.
-        self.kernel._device._memory._passing = self._first_address
+        self.kernel.engine.memory.pass_next(self._first_address)
         return self.kernel(*self._shape, self.args, **self._options)
 
 
@@ -111,53 +113,42 @@ class Captured(OneDispatch):
         return self.replay.run()
 
 
-class Arrival(NamedTuple):
-    job: Job
-    device: Device
-    done: threading.Event
-
-
 class Ending(NamedTuple):
     status: int
     error: Exception | None
 
 
 class Process:
-    """One run of a subject."""
+    """One run of a subject. None of its kernels runs but through the debugger."""
 
     def __init__(self, subject: Subject) -> None:
+        self.engines: list[Engine] = []
+        self.ending: Ending | None = None
         self._subject = subject
-        self._events: SimpleQueue[Arrival | Ending] = SimpleQueue()
-        self.arrived: list[Job] = []  # handed over by any device, and not yet given back
+        self._news = threading.Event()
         threading.Thread(target=self._run, name="wavetank-debugged", daemon=True).start()
 
     def _run(self) -> None:
         try:
-            self._events.put(Ending(self._subject.run(self._attach), None))
+            self.ending = Ending(self._subject.run(self._attach), None)
         except Exception as error:
-            self._events.put(Ending(1, error))
+            self.ending = Ending(1, error)
+        self._news.set()
 
-    def _attach(self, device: Device) -> None:
-        def hand_over(job: Job) -> None:
-            arrival = Arrival(job, device, threading.Event())
-            self.arrived.append(job)
-            self._events.put(arrival)
-            arrival.done.wait()
-            self.arrived.remove(job)
+    def _attach(self, engine: Engine) -> Callable[[], None]:
+        plugin = DebuggerPlugin(self._news)
+        engine.scheduler.driven = True
+        engine.attach(plugin)
+        self.engines.append(engine)
 
-        device._scheduler.pilot = hand_over
+        def detach() -> None:
+            self.engines.remove(engine)
+            engine.detach(plugin)
+            engine.scheduler.driven = False
 
-    def next_event(self) -> Arrival | Ending | None:
-        """None after a moment with no news."""
-        try:
-            return self._events.get(timeout=0.05)
-        except Empty:
-            return None
+        return detach
 
-    def kill(self) -> None:
-        """No dispatch may be in the debugger's hands."""
-        while not isinstance(event := self.next_event(), Ending):
-            error = self._subject.kill()
-            if event:
-                event.job.error = error
-                event.done.set()
+    def wait_for_news(self) -> None:
+        """Returns when a dispatch is ready or the subject has ended, and otherwise after a moment."""
+        self._news.wait(0.05)
+        self._news.clear()

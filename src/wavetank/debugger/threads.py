@@ -2,8 +2,6 @@
 
 import ctypes
 import re
-import struct
-from bisect import bisect_right
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -12,9 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wavetank.debugger.code import CALL, DEPTH, call_capacity
-from wavetank.debugger.flight import Flight, is_blocked
-from wavetank.debugger.timeline import Write
+from wavetank.debugger.calls import CALLS, MOST_CALLS, NOTES, Call
+from wavetank.debugger.dispatches import Dispatch, Write, is_blocked
 from wavetank.devices import Shape
 from wavetank.findings import InputError
 from wavetank.isa.instruction import EXEC, FLAT_SCRATCH, M0, SCC, TTMP, VCC
@@ -55,12 +52,6 @@ class Address(NamedTuple):
         return Address("global", self.offset)
 
 
-class Call(NamedTuple):
-    returns_to: int
-    stack_pointer: int
-    frame_pointer: int
-
-
 def unravel(index: int, shape: Shape) -> Shape:
     return index % shape[0], index // shape[0] % shape[1], index // (shape[0] * shape[1])
 
@@ -69,12 +60,12 @@ def triple(values: Shape, brackets: str = "()") -> str:
     return f"{brackets[0]}{values[0]},{values[1]},{values[2]}{brackets[1]}"
 
 
-def dispatch_tag(flight: Flight) -> str:
-    return f"{AGENT}:{FIRST_QUEUE + flight.queue}:{flight.number}"
+def dispatch_tag(dispatch: Dispatch) -> str:
+    return f"{AGENT}:{FIRST_QUEUE + dispatch.queue}:{dispatch.number}"
 
 
-def dispatch_id(flight: Flight) -> str:
-    return f"AMDGPU Dispatch {dispatch_tag(flight)} (PKID {flight.number})"
+def dispatch_id(dispatch: Dispatch) -> str:
+    return f"AMDGPU Dispatch {dispatch_tag(dispatch)} (PKID {dispatch.number})"
 
 
 def queue_id(number: int) -> str:
@@ -85,29 +76,29 @@ def queue_id(number: int) -> str:
 class Thread:
     """A wave. It always shows the state as it is now."""
 
-    flight: Flight
+    dispatch: Dispatch
     id: int
 
     # Its place in the grid
 
     @cached_property
     def _place(self) -> tuple[int, int, int]:
-        cluster, position = divmod(self.id - 1, self.flight.width)
-        return cluster, *divmod(position, self.flight.geometry.layout.waves)
+        cluster, position = self.dispatch.place(self.id)
+        return cluster, *divmod(position, self.dispatch.geometry.layout.waves)
 
     @property
     def cluster(self) -> Shape:
-        return unravel(self._place[0], self.flight.geometry.grid)
+        return unravel(self._place[0], self.dispatch.geometry.grid)
 
     @property
     def place_in_cluster(self) -> Shape:
-        return unravel(self._place[1], self.flight.geometry.layout.cluster)
+        return unravel(self._place[1], self.dispatch.geometry.layout.cluster)
 
     @cached_property
     def workgroup(self) -> Shape:
         """HIP's blockIdx."""
         (a, b, c), (x, y, z) = self.cluster, self.place_in_cluster
-        shape = self.flight.geometry.layout.cluster
+        shape = self.dispatch.geometry.layout.cluster
         return a * shape[0] + x, b * shape[1] + y, c * shape[2] + z
 
     @property
@@ -117,14 +108,14 @@ class Thread:
 
     @cached_property
     def workgroup_size(self) -> Shape:
-        geometry = self.flight.geometry
+        geometry = self.dispatch.geometry
         axes = zip(geometry.size, geometry.block, self.workgroup, strict=True)
         x, y, z = (min(block, size - block * place) for size, block, place in axes)
         return x, y, z
 
     @property
     def lane_count(self) -> int:
-        return self.flight.kernel.wave_size
+        return self.dispatch.kernel.wave_size
 
     @property
     def used_lanes(self) -> range:
@@ -136,7 +127,7 @@ class Thread:
 
     @property
     def _group_tag(self) -> str:
-        clustered = self.flight.geometry.clustered
+        clustered = self.dispatch.geometry.clustered
         return (
             f"{triple(self.cluster)}/{triple(self.place_in_cluster)}" if clustered else triple(self.workgroup)
         )
@@ -147,46 +138,46 @@ class Thread:
 
     @property
     def target_id(self) -> str:
-        return f"AMDGPU Wave {dispatch_tag(self.flight)}:{self.id} {self.position}"
+        return f"AMDGPU Wave {dispatch_tag(self.dispatch)}:{self.id} {self.position}"
 
     def lane_id(self, lane: int) -> str:
         item = triple(self.work_item(lane), "[]") if lane in self.used_lanes else "[?,?,?]"
-        return f"AMDGPU Lane {dispatch_tag(self.flight)}:{self.id}/{lane} {self._group_tag}{item}"
+        return f"AMDGPU Lane {dispatch_tag(self.dispatch)}:{self.id}/{lane} {self._group_tag}{item}"
 
     # Its state
 
     @property
     def started(self) -> bool:
         """If not, it is resident and at the kernel's first instruction, but has no record of its own yet."""
-        return self._place[0] in self.flight.slots
+        return self._place[0] in self.dispatch.records
 
     @property
     def exists(self) -> bool:
-        if self.id < 1:
+        if self.id not in self.dispatch.threads:
             return False
         if self.started:
-            return self.flight.wave(self.id) is not None
-        return self._place[0] in self.flight.unstarted and bool(self.used_lanes)
+            return self.dispatch.wave(self.id) is not None
+        return self.dispatch.is_unstarted(self._place[0]) and bool(self.used_lanes)
 
     @property
     def record(self) -> ClusterState:
-        record = self.flight.record(self._place[0])
+        record = self.dispatch.record(self._place[0])
         if record is None:
             raise InputError(f"Thread {self.id} has exited.")
         return record
 
     @property
     def wave(self) -> records.Wave:
-        return self.record.waves[(self.id - 1) % self.flight.width]
+        return self.record.waves[self.dispatch.place(self.id)[1]]
 
     @property
     def offset(self) -> int:
         """Of its next instruction in the code object, as `wavetank disasm` and findings show it."""
-        return int(self.wave.pc) if self.started else self.flight.kernel.start
+        return int(self.wave.pc) if self.started else self.dispatch.kernel.start
 
     @property
     def pc(self) -> int:
-        return self.flight.base + self.offset
+        return self.dispatch.base + self.offset
 
     @property
     def instructions(self) -> int:
@@ -211,25 +202,28 @@ class Thread:
     @property
     def depth(self) -> int:
         """How many calls it is inside."""
-        known = self.started and call_capacity(self.flight.job.plan.program)
-        return ctypes.c_uint32.from_address(ctypes.addressof(self.wave) + DEPTH).value if known else 0
+        return int(self.record.state_of(self.wave, NOTES).depth) if self.started else 0
 
     @property
     def calls(self) -> list[Call]:
         """Outermost first. Those beyond the capacity of its record are left out."""
-        count = min(self.depth, call_capacity(self.flight.job.plan.program))
-        places = (ctypes.addressof(self.wave) + DEPTH - CALL * (n + 1) for n in range(count))
-        return [Call(*struct.unpack("<3I", ctypes.string_at(place, CALL))) for place in places]
+        if not (depth := self.depth):
+            return []
+        calls = self.record.state_of(self.wave, CALLS).calls
+        return [
+            Call(call.returns_to, call.stack_pointer, call.frame_pointer)
+            for call in calls[: min(depth, MOST_CALLS)]
+        ]
 
     def register_names(self, *, vectors: bool) -> list[str]:
-        kernel = self.flight.kernel
+        kernel = self.dispatch.kernel
         rows = [f"v{n}" for n in range(kernel.vgprs)] + [f"a{n}" for n in range(kernel.agprs)]
         scalars = [f"s{n}" for n in range(min(kernel.sgprs, _ADDRESSABLE_SGPRS))]
         return [*rows * vectors, *scalars, "m0", "scc", "pc", "exec", "vcc"]
 
     def locate_register(self, name: str) -> tuple[Address, int] | None:
         """Its place and size. A vector register is a row of lanes."""
-        kernel, mask = self.flight.kernel, self.lane_count // 8
+        kernel, mask = self.dispatch.kernel, self.lane_count // 8
         if match := re.fullmatch(r"(s|v|a|ttmp)(\d{1,4})", name):
             file, number = match[1], int(match[2])
             if number >= {"s": _ADDRESSABLE_SGPRS, "v": kernel.vgprs, "a": kernel.agprs, "ttmp": 16}[file]:
@@ -253,7 +247,7 @@ class Thread:
             return self.pc
         if (found := self.locate_register(name)) is None:
             raise InputError(f"Invalid register `{name}'")
-        data = Memory(self.flight, self).read(*found)
+        data = Memory(self.dispatch, self).read(*found)
         return int.from_bytes(data, "little") if len(data) <= 8 else np.frombuffer(data, np.uint32)
 
 
@@ -261,15 +255,15 @@ class Thread:
 class Memory:
     """Every address space, as one lane sees it."""
 
-    flight: Flight | None
+    dispatch: Dispatch | None
     thread: Thread | None = None
-    _lane: int = 0
+    chosen_lane: int = 0  # read it through `lane`
     varies: bool = False  # whether anything has depended on the lane
 
     @property
     def lane(self) -> int:
         self.varies = True
-        return self._lane
+        return self.chosen_lane
 
     def read(self, address: Address, size: int) -> bytes:
         return b"".join(ctypes.string_at(*span) for span in self._spans(address.resolved(), size, False))
@@ -277,21 +271,26 @@ class Memory:
     def write(self, address: Address, data: bytes) -> None:
         address = address.resolved()
         self._spans(address, len(data), True)
-        assert self.flight
-        slot = self.flight.start(self.thread.id) if self.thread and address.space != "global" else None
+        assert self.dispatch
+        editor = self.dispatch.editor
+        record = (
+            editor.start(self.dispatch, self.thread.id) if self.thread and address.space != "global" else None
+        )
         for host, size in self._spans(address, len(data), True):
-            self.flight.write(Write(slot, host, data[:size]))
+            editor.write(Write(record, host, data[:size]))
             data = data[size:]
 
     def _spans(self, address: Address, size: int, writes: bool) -> list[tuple[int, int]]:
         space, offset = address
         refusal = InputError(f"Cannot access memory at address {address}")
-        if self.flight is None:
+        if self.dispatch is None:
             raise refusal
         if space == "global":
-            for table in (self.flight.job.table, self.flight.timeline.table):
-                index = bisect_right(table.mappings, offset, key=lambda mapping: mapping.start) - 1
-                if index >= 0 and offset + size <= (mapping := table.mappings[index]).end:
+            for mapping in (
+                *self.dispatch.job.table.around(offset),
+                *self.dispatch.engine.memory.table.around(offset),
+            ):
+                if mapping.start <= offset <= mapping.end - size:
                     if writes and not mapping.writable:
                         raise InputError(f"Cannot write at address {address}: {mapping.name} is read-only")
                     return [(mapping.host + offset - mapping.start, size)]
@@ -300,7 +299,7 @@ class Memory:
             raise InputError(f"Cannot access {address} with no thread selected.")
         wave, lanes = self.thread.wave, self.thread.lane_count
         start, length = {
-            REGISTERS: (ctypes.addressof(wave), self.thread.record.header.wave_stride),
+            REGISTERS: (ctypes.addressof(wave), records.VECTORS + self.thread.record.register_bytes),
             "local": (wave.lds, wave.lds_size),
             "private_wave": (wave.scratch, wave.scratch_size * lanes),
             "private_lane": (wave.scratch, wave.scratch_size),

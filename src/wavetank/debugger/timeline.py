@@ -1,231 +1,198 @@
-"""A dispatch's state, and its past: a list of what was done, and snapshots to replay that from.
+"""The history of the dispatches that are running: a list of actions, and snapshots to replay them from.
 
-A snapshot holds only what has changed since: each cluster's record as it was before it next ran, and a place
-in the ring where native code saves global memory before overwriting it.
+An action is a stretch of native running, or a write by the user or the host. A run's action holds all that
+the dispatcher had told the record, so replaying needs no dispatcher. Going back restores a snapshot and
+replays up to the wanted instruction, which the clock of the engine's stop conditions counts.
 """
 
 import ctypes
 import time
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
-from wavetank.debugger import native
-from wavetank.debugger.code import Code, code_for, covered, key_of
-from wavetank.debugger.native import NEVER, PAGE, Control, Halt, Range, SavedPage, Sieve
+from wavetank.debugger.accesses import LOG
+from wavetank.debugger.dispatches import Dispatch, Write
+from wavetank.debugger.plugin import program_of
+from wavetank.debugger.snapshots import Position, Progress, Snapshots, progress_of, put_back
+from wavetank.debugger.traps import ArmedTraps, Traps
 from wavetank.jit import records
-from wavetank.jit.block import Key
+from wavetank.jit.runner import Event
+from wavetank.jit.stops import NEVER, Stops
+from wavetank.machine import turns
 from wavetank.machine.cluster import ClusterState
-from wavetank.machine.job import Job
-from wavetank.machine.memory import Memory
-from wavetank.sanitizers.monitor import Sanitized
+from wavetank.machine.memory import Table
 
 _EPOCH = 0.01  # seconds of running between snapshots, and so of replay for a step back
-_FIRST_INTERVAL, _LONGEST_INTERVAL = 20_000, 4_000_000  # instructions
+_FIRST_INTERVAL = 20_000  # instructions between snapshots
+_SHORTEST_INTERVAL = 1000
+_LONGEST_INTERVAL = 4_000_000
 _MOST_ACTIONS = 500  # between snapshots
-_ACTION_SIZE = 200  # bytes
-_NEXT_EPOCH = 1 << 40  # above any page's tag
-
-
-class Position(NamedTuple):
-    action: int
-    clock: int
+_ACTION_SIZE = 500  # bytes
+_TURN_SIZE = records.Cluster.barrier.offset  # bytes at the start of a record that the dispatcher may write
 
 
 @dataclass(slots=True)
 class Run:
-    """A record runs until the clock shows `end`, or until it can do no more."""
+    """A record runs until the clock shows `end`, or until its turn is over."""
 
-    slot: int
+    dispatch: Dispatch
+    record: ClusterState
     held: bytes  # a flag for each of its waves
-    claims: bool  # whether it goes on to the next cluster
+    table: Table
+    turn: bytes  # the start of the record, as the run began
+    time_skipped: int
     end: int = 0
 
 
-class Write(NamedTuple):
-    """By the user, or by the host in answer to a wave. `slot` is None for global memory."""
-
-    slot: int | None
-    host: int
-    data: bytes
-
-
 @dataclass(slots=True)
-class Snapshot:
-    position: Position
-    packet: bytes
-    head: int
-    records: dict[int, np.ndarray | None] = field(default_factory=dict)  # None for one not yet used
+class _Present:
+    """The state at the end of history. A replay leaves out what the dispatcher and the checks did to it."""
 
-
-@dataclass(slots=True)
-class Traps:
-    """What stops a run. Waves are given by number, and 0 is none."""
-
-    marks: frozenset[int] = frozenset()
-    marked: int = 0  # if set, no other wave stops at the marks
-    traced: int = 0  # it stops at every instruction
-    counted: int = 0  # it stops once it has run `count` instructions
-    count: int = 0
-    ranges: Sequence[Range] = ()
+    progress: dict[Dispatch, Progress]
+    records: dict[ClusterState, np.ndarray]
 
 
 class Timeline:
-    def __init__(self, job: Job, memory: Memory, ring: np.ndarray) -> None:
-        """History may take twice the size of the ring, which no other timeline may be using."""
-        self.job, self.memory, self.limit = job, memory, 2 * len(ring)
-        self.table = memory.table
-        self.control = control = Control()
-        control.packet = job.dispatch
-        job.dispatch = control.packet
-        control.packet.batch, control.packet.shuffle, control.epoch = 1, 0, _NEXT_EPOCH
-        self._ring, control.ring = ring, records.aligned(ring.ctypes.data)
-        control.ring_size = (len(ring) - 64) // ctypes.sizeof(SavedPage)
-        self.records: list[ClusterState] = []
+    def __init__(self, ring: np.ndarray) -> None:
+        """History may take twice the size of the ring."""
+        self.limit = 2 * len(ring)
+        self.dispatches: list[Dispatch] = []
+        self.stops = Stops()
+        self.snapshots = Snapshots(ring)
+        self.traps = ArmedTraps(self.stops, self.snapshots.log)
         self.actions: dict[int, Run | Write] = {}
-        self.index = self.length = 0  # of the action under way, and of them all
-        self.snapshots: list[Snapshot] = []
-        self.sanitizing = isinstance(job.plan.program.instrumentation, Sanitized)
-        self.traps = Traps()
-        self.ranges: Sequence[Range] = ()
-        self._advance = native.advancer(job.plan.program.kernel.wave_size)
-        self._marks = np.zeros(len(job.plan.executable.image.data) // 4 + 2, np.uint32)
-        control.marks, control.code_words = self._marks.ctypes.data, len(self._marks) - 2
-        self._used: set[int] = set()
-        self._unused_private = np.empty(0, np.uint8)
-        self._latest: dict[int, np.ndarray] = {}  # records as the sanitizers last saw them
-        self._saved_bytes = self._highest_head = 0
-        self._interval, self._spent = _FIRST_INTERVAL, 0.0
-        self._extensible = self._entered = False
+        self.index = 0  # of the action under way
+        self.length = 0
+        self._owners: dict[int, Dispatch] = {}  # by the address of the dispatch's record
+        self._records: set[ClusterState] = set()
+        self._present: _Present | None = None  # while in the past
+        self._entered = False  # whether the action under way has been replayed in part
+        self._stopped_turn: bytes | None = None  # how the last run left its record, if it may be extended
+        self._interval = _FIRST_INTERVAL
+        self._spent = 0.0  # seconds of running since the last snapshot
+
+    @property
+    def clock(self) -> int:
+        return int(self.stops.clock)
 
     @property
     def position(self) -> Position:
-        return Position(self.index, self.control.clock)
+        return Position(self.index, self.stops.clock)
 
     @property
     def in_past(self) -> bool:
         return self.index < self.length
 
-    def set_traps(self, traps: Traps) -> None:
-        control = self.control
-        if traps.marks != self.traps.marks:
-            words = sorted({address // 4 + 1 for address in traps.marks if address // 4 < control.code_words})
-            lengths = np.diff([0, *words, len(self._marks)])
-            self._marks[:] = np.repeat(np.arange(len(lengths), dtype=np.uint32), lengths)
-        self.traps, control.sieve_count = traps, 0
-        ranges = (Range * len(traps.ranges))(*traps.ranges)
-        self.ranges, control.ranges, control.range_count = list(ranges), ctypes.addressof(ranges), len(ranges)
-        control.marked, control.traced, control.touched, control.passing = traps.marked, traps.traced, 0, 0
-        control.counted, control.count = traps.counted, traps.count
+    @property
+    def size(self) -> int:
+        """Bytes that history takes."""
+        return self.snapshots.record_bytes + len(self.actions) * _ACTION_SIZE + self.snapshots.page_bytes
 
-    def set_sieves(self, sieves: Sequence[Sieve]) -> None:
-        """They last until the traps are next set."""
-        self._sieves = (Sieve * len(sieves))(*sieves)
-        self.control.sieves, self.control.sieve_count = ctypes.addressof(self._sieves), len(sieves)
-
-    # Records
-
-    def new_record(self) -> ClusterState:
-        plan = self.job.plan
-        record = ClusterState(plan.program, plan.geometry.layout, plan.pattern)
-        record.header.dispatch = ctypes.addressof(self.control)
-        return record
-
-    def free_slot(self, besides: Collection[int]) -> int:
-        if len(besides) < len(self.records):
-            return next(slot for slot in range(len(self.records)) if slot not in besides)
-        record = self.new_record()
-        if not self.records:
-            self._unused_private = record.private.copy()
-        if self.memory.monitor and self.sanitizing:
-            self.memory.monitor.equip(self.job, record)
-        self.records.append(record)
-        return len(self.records) - 1
-
-    def preview(self, index: int) -> ClusterState:
-        """A cluster that is resident but has not run yet, as it will start. It is no part of the state."""
-        record = self.new_record()
-        record.header.next, record.header.last = index, index + 1
-        self._execute(record, bytes(len(record.waves)), False, self.control.clock, sanitizes=False)
-        return record
-
-    def code(self, sanitizes: bool) -> Code:
-        mode = self.control.packet.mode
-        return code_for(self.job.plan.program, mode, sanitizes=sanitizes, watches=bool(self.ranges))
-
-    def covered(self) -> set[Key]:
-        """Every instruction that waves may have reached so far."""
-        return covered(self.job.plan.program)
-
-    def _execute(self, record: ClusterState, held: bytes, claims: bool, end: int, *, sanitizes: bool) -> Halt:
-        control, header, code = self.control, record.header, self.code(sanitizes)
-        control.held, control.deadline = ctypes.cast(ctypes.c_char_p(held), ctypes.c_void_p), end
-        header.regions, header.region_count = self.table.address, len(self.table.mappings)
-        header.alone = not claims
-        while True:
-            control.blocks, control.steps = code.blocks.table.view, code.steps.table.view
-            started = time.perf_counter()
-            halt = Halt(self._advance(header.waves))
-            self._spent += time.perf_counter() - started
-            if halt is not Halt.UNTRANSLATED:
-                return halt
-            code.translate(key_of(record.current.pc, record.current.mode))
+    def set_dispatches(self, dispatches: list[Dispatch]) -> None:
+        """History starts here: the host has seen what came before, and may have acted on it."""
+        if not set(dispatches) & set(self.dispatches):
+            self.stops.clock = 0
+        self.dispatches = dispatches
+        self._owners = {ctypes.addressof(each.job.dispatch): each for each in dispatches}
+        self._records = {record for each in dispatches for record in each.records.values()}
+        for dispatch in dispatches:
+            job = dispatch.job
+            job.dispatch.stops = ctypes.addressof(self.stops)
+            job.dispatch.batch = 1  # so that the dispatch's own count says which clusters have started
+            job.state(LOG).log = ctypes.addressof(self.snapshots.log)
+        self.forget()
 
     # Going forward
 
-    def run(self, run: Run, *, end: int = NEVER, pause: int = NEVER, released: int | None = None) -> Halt:
-        """Runs at the end of history, and adds to it."""
-        control, record = self.control, self.records[run.slot]
+    def run(
+        self,
+        dispatch: Dispatch,
+        record: ClusterState,
+        held: bytes,
+        *,
+        end: int = NEVER,
+        pause: int = NEVER,
+        released: records.Wave | None = None,
+    ) -> Event:
+        """Runs at the end of history, and adds to it. The last three are stop conditions."""
+        stops, log = self.stops, self.snapshots.log
         self._snapshot_if_due()
-        last = self.actions.get(self.length - 1)
-        if (
-            self._extensible
-            and isinstance(last, Run)
-            and Run(run.slot, run.held, run.claims, last.end) == last
-        ):
-            run = last
-        else:
-            run = self._append(Run(run.slot, run.held, run.claims))
-        self._save(run.slot)
-        due = self.snapshots[-1].position.clock + self._interval if self.snapshots else NEVER
-        control.pause, control.released, control.patience = min(pause, due), released, record.patience
-        control.head_limit = control.head + control.ring_size // 8
-        halt = self._execute(record, run.held, run.claims, end, sanitizes=self.sanitizing)
-        run.end, self._extensible = control.clock, halt <= Halt.MARKED
-        if halt is Halt.PAUSED:
-            self.code(self.sanitizing).blocks.improve(key_of(record.current.pc, record.current.mode))
-        control.pause = control.head_limit = NEVER
-        control.released, control.patience = None, 0xFFFF_FFFF
-        return halt
+        if record not in self._records:
+            self._records.add(record)
+            if record.has_run:  # for an earlier dispatch, and it need not be saved as that left it
+                record.reset()
+        run = self._extended(record, held) or self._new_run(dispatch, record, held)
+        stops.pause = min(pause, self.snapshots[-1].position.clock + self._interval)
+        stops.released = ctypes.addressof(released) if released else None
+        log.head_limit = log.head + log.ring_size // 8
+        event = self._execute(run, end, replaying=dispatch.has_checks and not dispatch.checking)
+        run.end = stops.clock
+        self._stopped_turn = _turn_of(record) if event.is_stop else None
+        return event
 
-    def _append(self, action: "Run") -> Run:
+    def _extended(self, record: ClusterState, held: bytes) -> Run | None:
+        """The last action, if this goes on from where a stop left it."""
+        last = self.actions.get(self.length - 1)
+        same = isinstance(last, Run) and (last.record, last.held) == (record, held)
+        return last if same and isinstance(last, Run) and self._stopped_turn == _turn_of(record) else None
+
+    def _new_run(self, dispatch: Dispatch, record: ClusterState, held: bytes) -> Run:
+        table = dispatch.engine.memory.table
+        run = Run(dispatch, record, held, table, _turn_of(record), dispatch.job.dispatch.time_skipped)
+        self._append(run)
+        return run
+
+    def _append(self, action: Run | Write) -> None:
         self.actions[self.length] = action
         self.index = self.length = self.length + 1
-        return action
+
+    def _execute(self, run: Run, end: int, *, replaying: bool) -> Event:
+        dispatch, record, stops = run.dispatch, run.record, self.stops
+        header = record.header
+        self.snapshots.save_record(record)
+        self.traps.aim_at(dispatch)
+        stops.held = ctypes.cast(ctypes.c_char_p(run.held), ctypes.c_void_p)
+        stops.deadline = end
+        program = program_of(dispatch.job, replaying=replaying, watches=bool(self.traps.ranges))
+        if header.live:
+            del dispatch.records[header.index]
+        clock = stops.clock
+        started = time.perf_counter()
+        try:
+            event = turns.run(record, program, run.table)
+        finally:
+            # Translation takes time too, but makes only one interval shorter than it need be.
+            self._spent += time.perf_counter() - started
+            dispatch.instructions += stops.clock - clock
+            if header.live:
+                dispatch.records[header.index] = record
+        if event is Event.PAUSED:
+            turns.improve(record, program)
+        return event
 
     def write(self, write: Write) -> None:
-        self.diverge()
-        self.actions[self.length] = write
-        self.index = self.length = self.length + 1
+        """At the end of history."""
+        self._append(write)
         self._apply(write)
 
     def _apply(self, write: Write) -> None:
-        if write.slot is not None:
-            self._save(write.slot)
+        if write.record:
+            self.snapshots.save_record(write.record)
         else:
-            for start in range(0, len(write.data), PAGE):
-                page = self._page(self.control.head)
-                page.host, page.size = write.host + start, min(PAGE, len(write.data) - start)
-                ctypes.memmove(page.data, page.host, page.size)
-                self.control.head += 1
+            self.snapshots.save_memory(write.host, len(write.data))
         ctypes.memmove(write.host, write.data, len(write.data))
 
-    def replay(self, limit: Position | None = None) -> tuple[Halt, int] | None:
-        """Follows history to its next trap or action's end, and gives the slot. None once at `limit`."""
+    # Going over it again
+
+    def replay(self, limit: Position | None = None) -> tuple[Event, Run] | None:
+        """Follows history to its next trap, or to the end of a run. None once at `limit`, or at its end."""
+        stops = self.stops
+        stops.pause = self.snapshots.log.head_limit = NEVER
+        stops.released = None
         while self.in_past and (limit is None or self.index <= limit.action):
-            action, final = self.actions[self.index], limit is not None and self.index == limit.action
+            action = self.actions[self.index]
+            final = limit is not None and self.index == limit.action
             if not self._entered:
                 self._snapshot_if_due()
             if isinstance(action, Write):
@@ -234,47 +201,74 @@ class Timeline:
                 self._apply(action)
                 self._next_action()
                 continue
-            self._save(action.slot)
             end = limit.clock if limit and final else action.end
-            self._entered = True
-            halt = self._execute(self.records[action.slot], action.held, action.claims, end, sanitizes=False)
-            if halt in (Halt.COUNTED, Halt.MARKED) or self.control.touched:
-                return halt, action.slot
-            if self.control.clock != end:  # the host has changed memory that the waves read
+            self._enter(action)
+            event = self._execute(action, end, replaying=action.dispatch.has_checks)
+            if event in (Event.AT_COUNT, Event.AT_MARK) or stops.requested:
+                return event, action
+            if stops.clock != end:  # the host has changed memory that the waves read
                 self.forget()
                 return None
             if final:
                 return None
             self._next_action()
-            return Halt.PAUSED, action.slot
+            return Event.AT_PAUSE, action
         return None
 
+    def _enter(self, run: Run) -> None:
+        if not self._entered:
+            self._entered = True
+            self.snapshots.save_record(run.record)
+            ctypes.memmove(ctypes.addressof(run.record.header), run.turn, _TURN_SIZE)
+            run.dispatch.job.dispatch.time_skipped = run.time_skipped
+
     def _next_action(self) -> None:
-        self.index, self._entered, self.control.passing = self.index + 1, False, 0
-        if not self.in_past:
-            for slot, contents in self._latest.items():
-                self._save(slot)
-                self.records[slot].memory[:] = contents
-            self._latest.clear()
+        self.index += 1
+        self._entered = False
+        self.stops.passing = 0
+        if self._present and not self.in_past:
+            put_back(self._present.progress)
+            for record, contents in self._present.records.items():
+                self.snapshots.save_record(record)
+                record.memory[:] = contents
+            self._present = None
 
     def go_to(self, position: Position) -> None:
-        self.set_traps(Traps())
+        self.traps.set(Traps())
         if position < self.position:
             self.restore(max(n for n, each in enumerate(self.snapshots) if each.position <= position))
         while self.replay(position):
             pass
 
+    def restore(self, number: int) -> None:
+        """Goes back to a snapshot."""
+        present = self._present = self._present or _Present(progress_of(self.dispatches), {})
+        for record in self.snapshots.changed_since(number) - present.records.keys():
+            present.records[record] = record.memory.copy()
+        self.index, self.stops.clock = self.snapshots.restore(number)
+        self.stops.requested = self.stops.passing = 0
+        self._entered = False
+        self._stopped_turn = None
+        for dispatch in self.dispatches:
+            dispatch.records.clear()
+        for record in self._records:
+            if record.header.live:
+                self._owners[record.header.dispatch].records[record.header.index] = record
+
     def diverge(self) -> None:
-        """Drops the future. The sanitizers have seen it, so they can judge nothing that follows."""
+        """Drops the future. The checks have seen it, so they can judge nothing that follows."""
         if self.in_past:
             action = self.actions[self.index]
             if self._entered and isinstance(action, Run):
-                action.end, self.index = self.control.clock, self.index + 1
+                action.end = self.stops.clock
+                self.index += 1
             for index in range(self.index, self.length):
                 del self.actions[index]
-            self.length, self.sanitizing, self._entered = self.index, False, False
-            self._latest.clear()
-        self._extensible = False
+            self.length = self.index
+            for dispatch in self.dispatches:
+                dispatch.checking = False
+        self._entered = False
+        self._present = self._stopped_turn = None
 
     # Snapshots
 
@@ -282,104 +276,47 @@ class Timeline:
         """History starts here."""
         self.diverge()
         self.actions.clear()
-        self.snapshots.clear()
-        self._saved_bytes = 0
-        self._snapshot()
+        self.snapshots.drop_all()
+        self.snapshot()
 
-    def _snapshot_if_due(self) -> None:
-        if self.snapshots:
-            last, control = self.snapshots[-1], self.control
-            ran = control.clock - last.position.clock
-            if ran >= self._interval and not self.in_past:
-                wanted = int(ran * _EPOCH / max(self._spent, 1e-4))
-                self._interval = max(min(wanted, 4 * self._interval, _LONGEST_INTERVAL), 1000)
-                self._snapshot()
-            elif (
-                ran >= self._interval
-                or self.index - last.position.action >= _MOST_ACTIONS
-                or control.head - last.head >= control.ring_size // 8
-            ):
-                self._snapshot()
-
-    def _snapshot(self) -> None:
-        control = self.control
-        self.snapshots.append(Snapshot(self.position, bytes(control.packet), control.head))
-        control.epoch = (control.epoch + _NEXT_EPOCH) % (1 << 64)
-        self._extensible, self._spent = False, 0.0
+    def snapshot(self) -> None:
+        self.snapshots.take(self.position, self.dispatches)
+        self._stopped_turn = None
+        self._spent = 0.0
         self._trim()
 
-    def _save(self, slot: int) -> None:
-        if self.snapshots and slot not in (saved := self.snapshots[-1].records):
-            saved[slot] = self.records[slot].memory.copy() if slot in self._used else None
-            self._saved_bytes += self.records[slot].memory.nbytes * (slot in self._used)
-        self._used.add(slot)
-
-    @property
-    def size(self) -> int:
-        """Bytes that history takes."""
-        pages = min(max(self._highest_head, self.control.head), self.control.ring_size)
-        return int(self._saved_bytes + len(self.actions) * _ACTION_SIZE + pages * ctypes.sizeof(SavedPage))
+    def _snapshot_if_due(self) -> None:
+        last, log = self.snapshots[-1], self.snapshots.log
+        ran = self.stops.clock - last.position.clock
+        long = ran >= self._interval
+        if long and not self.in_past:
+            wanted = int(ran * _EPOCH / max(self._spent, 1e-4))
+            self._interval = max(min(wanted, 4 * self._interval, _LONGEST_INTERVAL), _SHORTEST_INTERVAL)
+        many_actions = self.index - last.position.action >= _MOST_ACTIONS
+        if long or many_actions or log.head - last.head >= log.ring_size // 8:
+            self.snapshot()
 
     def _trim(self) -> None:
         """Keeps to the limit: old snapshots are thinned out, and failing that the oldest history goes."""
-        snapshots, control = self.snapshots, self.control
-        self._highest_head = max(self._highest_head, control.head)
+        snapshots = self.snapshots
 
-        def excess() -> int:
-            return self._saved_bytes + len(self.actions) * _ACTION_SIZE - self.limit // 2
+        def too_large() -> bool:
+            size = snapshots.record_bytes + len(self.actions) * _ACTION_SIZE
+            return size > self.limit // 2 and not self.in_past
 
-        if excess() > 0 and not self.in_past:
-            for number in reversed(range(1, 3 * len(snapshots) // 4, 2)):
-                dropped, earlier = snapshots.pop(number).records, snapshots[number - 1].records
-                self._release([dropped[slot] for slot in dropped.keys() & earlier.keys()])
-                snapshots[number - 1].records = dropped | earlier
-        while len(snapshots) > 1 and (
-            (excess() > 0 and not self.in_past) or self._highest_head - snapshots[0].head > control.ring_size
-        ):
-            oldest = snapshots.pop(0)
-            self._release(oldest.records.values())
+        if too_large():
+            snapshots.thin_out()
+        while len(snapshots) > 1 and (too_large() or snapshots.oldest_is_lost):
+            oldest = snapshots.drop_oldest()
             for index in range(oldest.position.action, snapshots[0].position.action):
                 del self.actions[index]
-
-    def _release(self, copies: Collection[np.ndarray | None]) -> None:
-        self._saved_bytes -= sum(copy.nbytes for copy in copies if copy is not None)
-
-    def _page(self, number: int) -> SavedPage:
-        offset = number % self.control.ring_size * ctypes.sizeof(SavedPage)
-        return SavedPage.from_address(self.control.ring + offset)
 
     def settle(self) -> None:
         """Before going back: drops the snapshots whose pages the ring has overwritten."""
         self._trim()
-        if self._highest_head - self.snapshots[0].head > self.control.ring_size:
+        if self.snapshots.oldest_is_lost:
             self.forget()
 
-    def restore(self, number: int) -> None:
-        control = self.control
-        self._highest_head = max(self._highest_head, control.head)
-        for snapshot in reversed(self.snapshots[number:]):
-            for slot, contents in snapshot.records.items():
-                self._put_back(slot, contents)
-            self._release(snapshot.records.values())
-            snapshot.records = {}
-        snapshot = self.snapshots[number]
-        del self.snapshots[number + 1 :]
-        for place in reversed(range(snapshot.head, control.head)):
-            page = self._page(place)
-            ctypes.memmove(page.host, page.data, page.size)
-        ctypes.memmove(ctypes.addressof(control), snapshot.packet, ctypes.sizeof(records.Dispatch))
-        self.index, control.clock, control.head = *snapshot.position, snapshot.head
-        control.epoch = (control.epoch + _NEXT_EPOCH) % (1 << 64)
-        self._extensible = self._entered = False
-        control.touched = control.passing = 0
 
-    def _put_back(self, slot: int, contents: np.ndarray | None) -> None:
-        record = self.records[slot]
-        if self.sanitizing and slot not in self._latest:
-            self._latest[slot] = record.memory.copy()
-        if contents is None:
-            record.header.live = record.header.next = record.header.last = 0
-            record.private[:] = self._unused_private
-            self._used.discard(slot)
-        else:
-            record.memory[:] = contents
+def _turn_of(record: ClusterState) -> bytes:
+    return ctypes.string_at(ctypes.addressof(record.header), _TURN_SIZE)

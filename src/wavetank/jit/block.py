@@ -10,8 +10,10 @@ from typing import NamedTuple
 
 from wavetank.lanes import Value
 from wavetank.semantics.mode import Mode
+from wavetank.semantics.state import Field
 from wavetank.semantics.wave import Registers, Routine
 
+START = 1  # the address of the code that sets a wave's registers; no instruction is at an odd one
 OCCUPIED = 2  # set in every key's number, since 0 marks an empty slot of the entry table
 
 
@@ -76,12 +78,12 @@ class WriteLane:
 @dataclass(eq=False, slots=True)
 class ReadState:
     result: Value
-    path: str
+    path: str | Field
 
 
 @dataclass(eq=False, slots=True)
 class WriteState:
-    name: str
+    name: str | Field
     value: Value
 
 

@@ -1,10 +1,13 @@
 """Blocks as one native function, which can be entered at any of them."""
 
+import ctypes
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from enum import Enum
 
 from wavetank.jit import records
 from wavetank.jit.block import (
+    START,
     Block,
     Call,
     Check,
@@ -20,11 +23,14 @@ from wavetank.jit.demand import Demand
 from wavetank.jit.function import Function
 from wavetank.jit.lower import spell
 from wavetank.jit.records import VECTORS, WORK_ITEM_IDS, Record, Status
-from wavetank.jit.routines import Observer, Signature
+from wavetank.jit.routines import Signature, Surroundings
+from wavetank.jit.states import States, element_type
+from wavetank.jit.stops import refuse_if_stopping
 from wavetank.jit.trace import IDS, PLANE
 from wavetank.jit.vectors import SLICE, elements, mask_of, splat
 from wavetank.lanes import POINTER, U8, U32, U64, Value, constant, join, maximum
 from wavetank.objects import Kernel
+from wavetank.semantics.state import Field, Scope
 from wavetank.semantics.wave import AGPR, Registers
 
 _ROW = spell(U32, SLICE)
@@ -39,12 +45,30 @@ def register_offset(kernel: Kernel, index: int) -> int:
     return VECTORS + 4 * kernel.wave_size * (row + plane * (kernel.vgprs + kernel.agprs))
 
 
+class Chaining(Enum):
+    """What a block does when it leads to another of the same function."""
+
+    DIRECT = "goes straight on"
+    CHECKED = "goes on, but each block first looks for a place to stop"
+    NONE = "returns to the loop"
+
+
 class Emitter(Function):
     """Its parameters are the wave and the number of the block to start at. It returns a `Status`."""
 
-    def __init__(self, kernel: Kernel, blocks: Sequence[Block], observer: Observer | None) -> None:
+    def __init__(
+        self,
+        kernel: Kernel,
+        blocks: Sequence[Block],
+        states: States,
+        surroundings: Surroundings,
+        chaining: Chaining,
+    ) -> None:
         super().__init__([POINTER, U32])
-        self._kernel, self._observer = kernel, observer
+        self._kernel = kernel
+        self._states = states
+        self._surroundings = surroundings
+        self._chaining = chaining
         demands = [Demand(block, kernel.wave_size) for block in blocks]
         self._wave = Record(self, self.parameters[0], records.Wave)
         self._frame = self.allocate(max(demand.frame for demand in demands))
@@ -62,15 +86,26 @@ class Emitter(Function):
         for block, demand in zip(blocks, demands, strict=True):
             self.continue_at(self._labels[block.key])
             with self.scope():
-                self._enter(block)
+                if block.key.address == START:
+                    self._clear_states()
+                elif chaining is Chaining.CHECKED:
+                    refuse_if_stopping(self._wave, block)
                 for self._step, step in demand.steps:
                     self._emit(step)
                 self._finish(block)
         self.continue_at(self._faulted)
         self.leave(Status.FAULTED)
 
-    def _enter(self, block: Block) -> None:
-        """Where a subclass puts what comes before a block."""
+    def _clear_states(self) -> None:
+        for state in self._states.declared:
+            if state.scope is Scope.WAVE and state.cleared:
+                place = self.typed(self._states.record(state, self._wave).place)
+                size = ctypes.sizeof(state.layout)
+                self.statement(f"call void @llvm.memset.p0.i64({place}, i8 0, i64 {size}, i1 false)")
+
+    def _field_place(self, field: Field) -> Value:
+        record = self._states.record(field.state, self._wave)
+        return record.address_of(field.name) + field.element * (element_type(field).bits // 8)
 
     def _locate(self, value: Value) -> tuple[bool, int]:
         """Whether a register or temporary is in the wave's record (or else in the frame), and how far in."""
@@ -154,11 +189,15 @@ class Emitter(Function):
                 self.store(
                     wave.place + register_offset(self._kernel, step.register) + step.lane * 4, step.value
                 )
-            case ReadState():
-                link, _, name = step.path.rpartition(".")
+            case ReadState(path=Field() as field):
+                self._results[step.result] = self.load(self._field_place(field), step.result.type)
+            case WriteState(name=Field() as field):
+                self.store(self._field_place(field), step.value.to(element_type(field)))
+            case ReadState(path=str(path)):
+                link, _, name = path.rpartition(".")
                 self._results[step.result] = getattr(wave.follow(link) if link else wave, name)
-            case WriteState():
-                setattr(wave, step.name, step.value)
+            case WriteState(name=str(name)):
+                setattr(wave, name, step.value)
             case Check():
                 with self.when(step.failed, rare=True):
                     wave.pc, wave.fault, wave.fault_detail = step.address, step.fault, step.detail
@@ -170,7 +209,7 @@ class Emitter(Function):
             args.append(self._frame + step.results.offset)
         self._wave.pc = step.address
         signature = Signature(
-            step.routine, self._kernel.wave_size, tuple(arg.type for arg in args), self._observer
+            step.routine, self._kernel.wave_size, tuple(arg.type for arg in args), self._surroundings
         )
         self.go_if(self.call(signature, self._wave.place, *args) != 0, self._faulted, rare=True)
 
@@ -259,26 +298,35 @@ class Emitter(Function):
 
     def _depart(self, block: Block, count: Value) -> None:
         exit = block.exit
+        last = block.keys[-1].address if block.keys else START
         if exit.condition is not None and exit.taken:
             with self.when(exit.condition):
-                self._go_to(exit.taken, block, count)
+                self._go_to(exit.taken, count, may_yield=exit.taken.address <= last)
         if exit.address is not None and exit.mode is not None:
+            with self.when((exit.address <= last) & (count >= self._wave.limit), rare=True):
+                self._stop(exit.address, exit.mode, Status.YIELDED)
             self._stop(exit.address, exit.mode, Status.READY)
         elif exit.onward is None:
             self.leave(Status.ENDED)
         elif exit.waits:
             self._stop(*exit.onward, Status.WAITING)
         else:
-            self._go_to(exit.onward, block, count)
+            self._go_to(exit.onward, count, may_yield=exit.yields or exit.onward.address <= last)
 
-    def _go_to(self, key: Key, source: Block, count: Value) -> None:
-        if key in self._labels:
-            if key.address > source.key.address and not source.exit.yields:
-                self.go(self._labels[key])
-                return
+    def _go_to(self, key: Key, count: Value, *, may_yield: bool) -> None:
+        chains = key in self._labels and self._chaining is not Chaining.NONE
+        if may_yield and chains:
             self.go_if(count < self._wave.limit, self._labels[key])
-        self._stop(*key, Status.READY)
+            self._stop(*key, Status.YIELDED)
+        elif chains:
+            self.go(self._labels[key])
+        else:
+            if may_yield:
+                with self.when(count >= self._wave.limit):
+                    self._stop(*key, Status.YIELDED)
+            self._stop(*key, Status.READY)
 
     def _stop(self, address: Value | int, mode: Value | int, status: Status) -> None:
-        self._wave.pc, self._wave.mode = address, mode
+        self._wave.pc = address
+        self._wave.mode = mode
         self.leave(status)

@@ -289,10 +289,11 @@ class Function:
             counter.set(index + step)
             yield index
 
+    def address_of(self, callee: Hashable) -> Value:
+        """The address of something that whoever links this function can turn into code."""
+        return Value("name", POINTER, detail=self.imports.setdefault(callee, f"@import{len(self.imports)}"))
+
     def call(self, callee: Hashable, *args: Value) -> Value:
         """Calls a host address, or something that whoever links this function can turn into one."""
-        if isinstance(callee, Value):
-            name = self.text(callee)
-        else:
-            name = self.imports.setdefault(callee, f"@import{len(self.imports)}")
+        name = self.text(callee if isinstance(callee, Value) else self.address_of(callee))
         return self.instruction(f"call i32 {name}({', '.join(map(self.typed, args))})", U32)

@@ -11,25 +11,27 @@ from typing import Any
 
 from wavetank.isa.instruction import SCALARS
 from wavetank.jit.function import Function
-from wavetank.lanes import POINTER, UNSIGNED, Number, Value, constant
+from wavetank.lanes import POINTER, UNSIGNED, Number, Type, Value, constant
 from wavetank.rounding import round_up
 
 CACHED_REGIONS = 64
 INCIDENTS = 512  # places with an error that a cluster can list in one turn
 MARKS = 256
 NAMED_BARRIERS = 16
-PLANES = 4  # the most copies of the register file that instrumentation may ask for
-SLOTS = tuple(f"slot{n}" for n in range(128))  # fields of a wave that hooks keep their own state in
+PLANES = 8  # copies of the register file: the wave's own, and those that probes ask for
 GLOBAL_SYNCS = 64
 
 
 class Status(IntEnum):
-    """Why translated code returned, and so what the wave is doing."""
+    """Why translated code returned. The first three also say what a wave is doing."""
 
     READY = 0  # goes on at `pc`
     WAITING = 1  # likewise, once `awaited` has moved past `ticket`
     ENDED = 2
     FAULTED = 3
+    YIELDED = 4  # its turn is over
+    REFUSED = 5  # the block at `pc` holds a place to stop
+    UNTRANSLATED = 6  # there is no code for `pc` yet
 
 
 class Failure(IntEnum):
@@ -74,6 +76,12 @@ class Entry(Structure):
     _fields_ = [("key", c_uint64), ("code", c_void_p), ("block", c_uint64), ("padding", c_uint64)]
 
 
+class Entries(Structure):
+    """A hash table of `Entry`."""
+
+    _fields_ = [("entries", c_void_p), ("mask", c_uint64)]
+
+
 class Barrier(Structure):
     _fields_ = fields(c_uint32, "signalled members generation")
 
@@ -102,7 +110,7 @@ class Dispatch(Structure):
         *fields(c_uint64, "clusters batch id kernarg kernarg_end packet queue code_base code_size"),
         *fields(c_void_p, "regions"),  # those that last for this dispatch only
         *fields(c_uint64, "time time_skipped"),  # what clocks count, and ticks of real time added to them
-        *fields(c_void_p, "watch"),
+        ("stops", c_void_p),  # for a program that is stoppable
         *fields(c_uint32, "region_count mode pattern strict clustered"),
         ("halts", c_uint32),  # a bit for each `Failure` that stops a wave although hardware would go on
         ("seed", c_uint32),  # 0 for the plain schedule
@@ -116,12 +124,15 @@ class Dispatch(Structure):
 
 class Cluster(Structure):
     _fields_ = [
-        *fields(c_void_p, "dispatch groups waves entries regions"),
-        *fields(c_uint64, "entry_mask next last"),  # it has claimed the clusters from `next` to before `last`
-        *fields(c_uint64, "index finished instructions clock_readings random"),
+        *fields(c_void_p, "dispatch groups waves regions"),
+        *fields(Entries, "blocks steps"),  # the second has single instructions, for stop conditions
+        *fields(c_uint64, "next last"),  # it has claimed the clusters from `next` to before `last`
+        *fields(c_uint64, "index random"),
+        *fields(c_uint64, "budget instructions finished clock_readings"),  # of this turn
         *fields(c_uint32, "region_count group_count group_waves wave_stride scratch_size"),
         *fields(c_uint32, "alone"),  # set when it must not go on to another cluster
         *fields(c_uint32, "live turn polls patience"),  # waves that have not ended; the one to run next
+        ("in_turn", c_uint32),  # the loop returned in the middle of that wave's turn
         ("barrier", Barrier),
         ("cache", Region * CACHED_REGIONS),  # by instruction address
         ("marks", c_uint8 * MARKS),
@@ -140,7 +151,7 @@ class Group(Structure):
 
 
 class Wave(Structure):
-    """The vector registers follow, each a row of lanes."""
+    """The state that plugins declare comes before it. The vector registers follow, each a row of lanes."""
 
     _fields_ = [
         *fields(c_uint32, "pc mode status ticket joined"),
@@ -149,10 +160,9 @@ class Wave(Structure):
         # Everything above, with the registers, decides what the wave does next.
         *fields(c_uint64, "instructions limit"),  # it yields at a loop edge once past the limit
         ("last_clock_reading", c_uint64),
-        *fields(c_void_p, "group cluster dispatch lds scratch watch"),  # the last is a sanitizer's own record
+        *fields(c_void_p, "group cluster dispatch lds scratch"),
         *fields(c_uint64, "lanes fault_detail"),  # EXEC at the start
         *fields(c_uint32, "index lds_size scratch_size fault fault_lane fault_size fault_writes"),
-        *[(name, c_uint32) for name in SLOTS],
         ("scalars", c_uint32 * (PLANES * SCALARS)),
     ]
 
@@ -208,7 +218,10 @@ def field_type(layout: type[Structure], name: str) -> Any:
     return next(field[1] for field in layout._fields_ if field[0] == name)
 
 
-def lane_type(layout: type[Structure], path: str) -> Any:
-    link, _, name = path.rpartition(".")
-    ctype = field_type(_LINKS[link] if link else layout, name)
+def scalar_type(ctype: Any) -> Type:
     return POINTER if ctype is c_void_p else UNSIGNED[8 * ctypes.sizeof(ctype)]
+
+
+def lane_type(layout: type[Structure], path: str) -> Type:
+    link, _, name = path.rpartition(".")
+    return scalar_type(field_type(_LINKS[link] if link else layout, name))

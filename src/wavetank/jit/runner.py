@@ -1,4 +1,9 @@
-"""The native loop that starts clusters and takes their waves in turn. Python sees only its rare events."""
+"""The native loop that starts clusters and takes their waves in turn. Python sees only its rare events.
+
+A wave's turn ends when it waits at a barrier, when it ends, or when it is past its `limit` at a backward
+branch or a pause. That rule speaks only of instructions, so the schedule is the same wherever blocks begin
+and end, whenever code is translated, and whether or not the loop stops on the way.
+"""
 
 import ctypes
 from collections.abc import Callable
@@ -6,221 +11,198 @@ from dataclasses import dataclass
 from enum import IntEnum
 from functools import cache
 
-from wavetank.jit import records
+from wavetank.jit import records, stops
 from wavetank.jit.block import OCCUPIED
-from wavetank.jit.records import WORK_ITEM_IDS, Barrier, Entry, Group, Record, Status
-from wavetank.jit.routines.barriers import withdraw
+from wavetank.jit.clusters import claim, end_wave, scramble, start_cluster
+from wavetank.jit.function import Loop
+from wavetank.jit.records import Entry, Record, Status
 from wavetank.jit.routines.library import Body, Signature, address_of, generates
-from wavetank.lanes import I64, U8, U32, U64, Value, constant, minimum, select
+from wavetank.jit.table import HASH
+from wavetank.lanes import U32, U64, Value, constant, select
 from wavetank.semantics.wave import Routine
 
-START = 1  # the address of the code that sets a wave's registers; no instruction is at an odd one
-HASH = 0x9E37_79B9_7F4A_7C15
 TURN = 1 << 12  # instructions before a wave lets the next one run
-JOSTLED = 1 << 14  # with a seed, a wave's turns are short and irregular for this many instructions
-FLOAT_ENVIRONMENT_BITS = 256  # room for any host's fenv_t
-_AXES = "xyz"
+INTERLEAVED = 1 << 14  # with a seed, a wave's turns are short and irregular for this many instructions
+_FLOAT_ENVIRONMENT_BITS = 256  # room for any host's fenv_t
 
 
 class Event(IntEnum):
-    """Why the loop returned. After `UNTRANSLATED` and `FAULT`, the cluster's `turn` is the wave concerned."""
+    """Why the loop returned. From `UNTRANSLATED` on, the cluster's `turn` is the wave concerned."""
 
     EXHAUSTED = 0  # no cluster is left to claim
     PAUSED = 1  # the budget is spent
     SPINNING = 2
-    BLOCKED = 3  # every wave waits at a barrier
+    BLOCKED = 3  # every wave waits at a barrier, or is held
     UNTRANSLATED = 4
     FAULT = 5
+    # The stop conditions. The wave is about to run an instruction, and the cluster's turn is not over.
+    AT_DEADLINE = 6  # or at a probe's request
+    AT_PAUSE = 7
+    AT_COUNT = 8
+    AT_MARK = 9
+
+    @property
+    def is_stop(self) -> bool:
+        return self >= Event.AT_DEADLINE
 
 
 @dataclass(frozen=True)
 class _Run(Routine):
-    pass
+    stoppable: bool
 
 
 @cache
-def runner(wave_size: int) -> Callable[[int, int], int]:
-    """A function of a cluster's first wave and a budget of instructions. It runs without the GIL."""
-    prototype = ctypes.CFUNCTYPE(ctypes.c_uint32, ctypes.c_void_p, ctypes.c_int64)
-    return prototype(address_of(Signature(_Run(), wave_size, (I64,))))
-
-
-def default_floats(f: Body) -> str:
-    """The host may flush denormals or round otherwise. Gives the statement that puts its settings back."""
-    bits = FLOAT_ENVIRONMENT_BITS
-    environment = f.emit(f"call i{bits} @llvm.get.fpenv.i{bits}()")
-    f.statement("call void @llvm.reset.fpenv()")
-    return f"call void @llvm.set.fpenv.i{bits}(i{bits} {environment})"
+def runner(wave_size: int, stoppable: bool) -> Callable[[int], int]:
+    """A function of a cluster's first wave, which gives an `Event`. It runs without the GIL."""
+    prototype = ctypes.CFUNCTYPE(ctypes.c_uint32, ctypes.c_void_p)
+    return prototype(address_of(Signature(_Run(stoppable), wave_size, ())))
 
 
 @generates(_Run)
-def _run(f: Body, _: _Run, budget: Value) -> None:
-    restore = default_floats(f)
-    cluster = f.wave.follow("cluster")
-    with f.count(records.CACHED_REGIONS) as slot:
-        cluster.item("cache", slot).size = 0
-    cluster.polls = 0
-    left, event = f.variable(budget), f.variable(constant(Event.PAUSED, U32))
-    idle = f.variable(constant(0, U32))  # waves in a row that could not run
-    wave_count = cluster.group_count * cluster.group_waves
-    waves, stride, seed = cluster.waves, cluster.wave_stride, cluster.follow("dispatch").seed
+def _run(f: Body, run: _Run) -> None:
+    # The host may flush denormals, or round in another way.
+    bits = _FLOAT_ENVIRONMENT_BITS
+    environment = f.emit(f"call i{bits} @llvm.get.fpenv.i{bits}()")
+    f.statement("call void @llvm.reset.fpenv()")
+    event = _Scheduling(f, run.stoppable).generate()
+    f.statement(f"call void @llvm.set.fpenv.i{bits}(i{bits} {environment})")
+    f.leave(event)
 
-    with f.loop() as loop:
 
-        def stop_if(condition: Value, reason: Event) -> None:
-            with f.when(condition, rare=True):
-                event.set(reason)
-                loop.leave()
+class _Scheduling:
+    """Generates the loop. Each pass through it is one wave's turn."""
 
-        stop_if(left.get() <= 0, Event.PAUSED)
-        with f.when(cluster.live == 0):
-            stop_if(~claim(f, cluster), Event.EXHAUSTED)
-            start_cluster(f, cluster)
-        turn = cluster.turn
-        wave = Record(f, waves + turn.to(U64) * stride.to(U64), records.Wave)
-        with f.block() as visit:
-            status = wave.status
-            with f.when(status != Status.READY):
-                idle.set(idle.get() + 1)
-                f.go_if(status == Status.ENDED, visit.end)
-                f.go_if(f.load(wave.awaited, U32, volatile=True) == wave.ticket, visit.end)
-            idle.set(0)
+    _loop: Loop
+
+    def __init__(self, f: Body, stoppable: bool) -> None:
+        self._f = f
+        self._cluster = cluster = f.wave.follow("cluster")
+        dispatch = cluster.follow("dispatch")
+        self._stops = cluster.at(dispatch.stops, stops.Stops) if stoppable else None
+        self._stoppable = stoppable
+        self._seed = dispatch.seed
+        self._waves = cluster.waves
+        self._stride = cluster.wave_stride.to(U64)
+        self._wave_count = cluster.group_count * cluster.group_waves
+        self._event = f.variable(constant(Event.PAUSED, U32))
+        self._idle = f.variable(constant(0, U32))  # waves in a row that could not run
+
+    def generate(self) -> Value:
+        f, cluster = self._f, self._cluster
+        with f.count(records.CACHED_REGIONS) as slot:
+            cluster.item("cache", slot).size = 0
+        with f.loop() as self._loop:
+            with f.when(cluster.in_turn == 0):
+                self._return_if(cluster.instructions >= cluster.budget, Event.PAUSED)
+                with f.when(cluster.live == 0):
+                    self._start_next_cluster()
+            turn = cluster.turn
+            with f.block() as visit:
+                self._visit(self._wave_at(turn), turn, visit)
+            cluster.in_turn = 0
+            cluster.turn = select(turn + 1 == self._wave_count, 0, turn + 1)
+            self._return_if(self._idle.get() > self._wave_count, Event.BLOCKED)
+            self._return_if(cluster.polls > cluster.patience, Event.SPINNING)
+        return self._event.get()
+
+    def _return_if(self, condition: Value, event: Event) -> None:
+        with self._f.when(condition, rare=True):
+            self._event.set(event)
+            self._loop.leave()
+
+    def _wave_at(self, position: Value) -> Record:
+        return self._cluster.at(self._waves + position.to(U64) * self._stride, records.Wave)
+
+    def _start_next_cluster(self) -> None:
+        f, cluster = self._f, self._cluster
+        self._return_if(~claim(f, cluster), Event.EXHAUSTED)
+        start_cluster(f, cluster)
+        if self._stops is None:
+            return
+        # Every wave gets its first registers now, so that all of them can be examined at any stop.
+        self._stops.horizon = 0
+        with f.count(self._wave_count) as position:
+            wave = self._wave_at(position)
+            with f.when(wave.status == Status.READY):
+                cluster.turn = position
+                self._return_if(self._enter("blocks", wave) == Status.FAULTED, Event.FAULT)
+        cluster.turn = 0
+
+    def _visit(self, wave: Record, position: Value, visit: Loop) -> None:
+        f, cluster = self._f, self._cluster
+        if self._stops is not None:
+            with f.when(stops.is_held(self._stops, position)):
+                self._idle.set(self._idle.get() + 1)
+                visit.leave()
+        with f.when(cluster.in_turn == 0):
+            self._begin_turn(wave, visit)
+        with f.loop() as running:
             before = wave.instructions
-            wave.limit = before + TURN
-            with f.when((seed != 0) & (before < JOSTLED), rare=True):
-                chance = scramble(cluster.random + 1)
-                cluster.random, wave.limit = chance, before + (chance >> 8 & 15)
-                f.go_if(chance & 1 != 0, visit.end)
-            status = _take_turn(f, cluster, wave)
-            spent = wave.instructions - before
-            cluster.instructions = cluster.instructions + spent
-            left.set(left.get() - spent.view(I64))
-            wave.status = select(status == UNTRANSLATED, Status.READY, status)
-            stop_if(status == UNTRANSLATED, Event.UNTRANSLATED)
-            stop_if(status == Status.FAULTED, Event.FAULT)
-            with f.when(status == Status.ENDED):
-                end_wave(f, cluster, wave)
-        cluster.turn = select(turn + 1 == wave_count, 0, turn + 1)
-        stop_if(idle.get() > wave_count, Event.BLOCKED)
-        stop_if(cluster.polls > cluster.patience, Event.SPINNING)
-    f.statement(restore)
-    f.leave(event.get())
+            status = self._run_to_stop(wave, position) if self._stoppable else self._enter("blocks", wave)
+            cluster.instructions = cluster.instructions + (wave.instructions - before)
+            f.go_if(status != Status.READY, running.end)
+        self._return_if(status == Status.UNTRANSLATED, Event.UNTRANSLATED)
+        self._return_if(status == Status.FAULTED, Event.FAULT)
+        wave.status = select(status == Status.YIELDED, Status.READY, status)
+        with f.when(status == Status.ENDED):
+            end_wave(f, cluster, wave)
 
+    def _begin_turn(self, wave: Record, visit: Loop) -> None:
+        """Leaves the visit if the wave is not to run now."""
+        f, cluster = self._f, self._cluster
+        status = wave.status
+        with f.when(status != Status.READY):
+            self._idle.set(self._idle.get() + 1)
+            f.go_if(status == Status.ENDED, visit.end)
+            f.go_if(f.load(wave.awaited, U32, volatile=True) == wave.ticket, visit.end)
+            wave.status = Status.READY
+        self._idle.set(0)
+        count = wave.instructions
+        wave.limit = count + TURN
+        with f.when((self._seed != 0) & (count < INTERLEAVED), rare=True):
+            chance = scramble(cluster.random + 1)
+            cluster.random = chance
+            wave.limit = count + (chance >> 8 & 15)
+            f.go_if(chance & 1 != 0, visit.end)
+        cluster.in_turn = 1
+        if self._stops is not None:
+            self._return_if(stops.wants_pause(self._stops), Event.AT_PAUSE)
 
-UNTRANSLATED = len(Status)
+    def _run_to_stop(self, wave: Record, position: Value) -> Value:
+        """Runs whole blocks where it can, and one instruction where a block holds a place to stop."""
+        f, conditions = self._f, self._stops
+        assert conditions is not None
+        first = conditions.first_wave + self._cluster.index * self._wave_count.to(U64)
+        number = first + position.to(U64)
+        before = wave.instructions
+        due = conditions.clock >= conditions.deadline
+        self._return_if(due | (conditions.requested != 0), Event.AT_DEADLINE)
+        self._return_if((number == conditions.counted) & (before >= conditions.count), Event.AT_COUNT)
+        self._return_if(stops.is_at_mark(conditions, wave, number, f.size), Event.AT_MARK)
 
+        stops.set_horizon(conditions, wave, number)
+        outcome = f.variable(self._enter("blocks", wave))
+        refused = (outcome.get() == Status.REFUSED) | (outcome.get() == Status.UNTRANSLATED)
+        with f.when(refused & (wave.instructions == before)):
+            outcome.set(self._enter("steps", wave))
+        status = outcome.get()
+        with f.when(wave.instructions != before):
+            conditions.clock = conditions.clock + (wave.instructions - before)
+            conditions.passing = 0
+        return select(status == Status.REFUSED, Status.READY, status)
 
-def _take_turn(f: Body, cluster: Record, wave: Record) -> Value:
-    with f.loop() as turn:
-        status = enter(f, cluster, wave)
-        f.go_if((status != Status.READY) | (wave.instructions >= wave.limit), turn.end)
-    return status
-
-
-def enter(f: Body, table: Record, wave: Record) -> Value:
-    """Runs the code for where a wave is, from the `entries` of `table`, until it returns a status."""
-    status = f.variable(constant(UNTRANSLATED, U32))
-    key = wave.mode.to(U64) << 32 | wave.pc.to(U64) | OCCUPIED
-    slot = f.variable(key * HASH >> 32)
-    with f.loop() as search:
-        entry = Record(f, table.entries + (slot.get() & table.entry_mask) * ctypes.sizeof(Entry), Entry)
-        found = f.instruction(f"load atomic i64, {f.typed(entry.place)} acquire, align 8", U64)
-        with f.when(found == key):
-            status.set(f.call(entry.code, wave.place, entry.block.to(U32)))
-            search.leave()
-        f.go_if(found == 0, search.end, rare=True)
-        slot.set(slot.get() + 1)
-    return status.get()
-
-
-def scramble(value: Value) -> Value:
-    value = (value ^ value >> 32) * HASH
-    value = (value ^ value >> 29) * HASH
-    return value ^ value >> 32
-
-
-def claim(f: Body, cluster: Record) -> Value:
-    """Takes clusters in batches, so that threads neither contend for the counter nor share cache lines."""
-    dispatch = cluster.follow("dispatch")
-    with f.when((cluster.next >= cluster.last) & (cluster.alone == 0)):
-        batch = dispatch.batch
-        first = f.fetch_add(dispatch.address_of("next"), batch)
-        cluster.next, cluster.last = first, minimum(first + batch, dispatch.clusters)
-    return cluster.next < cluster.last
-
-
-def _coordinates(index: Value, size_x: Value, size_y: Value) -> list[Value]:
-    size_x, size_y = size_x.to(index.type), size_y.to(index.type)
-    row = index // size_x
-    return [part.to(U32) for part in (index % size_x, row % size_y, row // size_y)]
-
-
-def start_cluster(f: Body, cluster: Record) -> None:
-    dispatch = cluster.follow("dispatch")
-    index, group_count, group_waves = cluster.next, cluster.group_count, cluster.group_waves
-    cluster.next, cluster.turn, cluster.polls = index + 1, 0, 0
-    cluster.index = index
-    with f.when(dispatch.seed != 0, rare=True):
-        seed, bits = dispatch.seed.to(U64) << 32, dispatch.shuffle.to(U64)
-        cluster.random = seed ^ index
-        # Swaps pairs of clusters, which are so close in order that both could be resident together.
-        partner = index ^ scramble(seed ^ index & ~bits) & bits
-        cluster.index = select(partner < dispatch.clusters, partner, index)
-    index = cluster.index
-    _reset(cluster.follow("barrier"), group_count)
-    place = _coordinates(index, dispatch.grid_x, dispatch.grid_y)
-    with f.count(group_count) as number:
-        group = Record(f, cluster.groups + number * ctypes.sizeof(Group), Group)
-        reshaped = f.variable(constant(0, U32))
-        for axis, outer in zip(_AXES, place, strict=True):
-            position = outer * getattr(dispatch, f"cluster_{axis}") + getattr(group, f"inner_{axis}")
-            block = getattr(dispatch, f"block_{axis}")
-            size = minimum(block, getattr(dispatch, f"size_{axis}") - position * block)
-            reshaped.set(reshaped.get() | size ^ getattr(group, f"size_{axis}"))
-            for name, value in ((f"cluster_{axis}", outer), (axis, position), (f"size_{axis}", size)):
-                setattr(group, name, value)
-        first_wave = cluster.waves + (number * group_waves).to(U64) * cluster.wave_stride.to(U64)
-        items = group.size_x * group.size_y * group.size_z
-        with f.when(reshaped.get() != 0, rare=True):
-            _number_work_items(f, group, first_wave, cluster.wave_stride, items)
-        live = (items + f.size - 1) // f.size
-        group.waves = group.live = live
-        group.cluster_id = select(dispatch.clustered != 0, (index % 15).to(U32) + 1, 0)
-        cluster.live = cluster.live + live
-        _reset(group.item("barriers", 0), live)
-        f.store(
-            group.item("barriers", 1).place, constant(0, U8), records.NAMED_BARRIERS * ctypes.sizeof(Barrier)
-        )
-        with f.count(group.lds_size, 64) as byte:
-            f.store(group.lds + byte, dispatch.pattern, 16)
-        with f.count(group_waves) as n:
-            wave = Record(f, first_wave + n * cluster.wave_stride, records.Wave)
-            lanes = items - n * f.size
-            wave.lanes = select(lanes >= f.size, (1 << f.size) - 1, (1 << lanes.to(U64)) - 1)
-            wave.status = select(n < live, constant(Status.READY, U32), Status.ENDED)
-            wave.pc, wave.mode, wave.dispatch = START, dispatch.mode, dispatch.place
-            wave.instructions = wave.last_clock_reading = wave.joined = 0
-            f.store(wave.address_of("passed"), constant(0, U32), 3)
-
-
-def _reset(barrier: Record, members: Value) -> None:
-    barrier.members, barrier.signalled, barrier.generation = members, 0, 0
-
-
-def _number_work_items(f: Body, group: Record, first_wave: Value, stride: Value, items: Value) -> None:
-    with f.count((items + f.size - 1) & -f.size) as item:
-        x, y, z = _coordinates(item, group.size_x, group.size_y)
-        place = first_wave + item // f.size * stride + WORK_ITEM_IDS + item % f.size * 4
-        f.store(place, select(item < items, x | y << 10 | z << 20, 0))
-
-
-def end_wave(f: Body, cluster: Record, wave: Record) -> None:
-    group = wave.follow("group")
-    withdraw(f, group.item("barriers", 0))
-    group.live = group.live - 1
-    cluster.live = cluster.live - 1
-    with f.when(group.live == 0):
-        withdraw(f, cluster.follow("barrier"))
-    with f.when(cluster.live == 0):
-        cluster.finished = cluster.finished + 1
-        cluster.polls = 0
+    def _enter(self, table_name: str, wave: Record) -> Value:
+        """Runs the code for where a wave is, from one of the cluster's tables, until it returns a status."""
+        f, table = self._f, self._cluster.follow(table_name)
+        status = f.variable(constant(Status.UNTRANSLATED, U32))
+        key = wave.mode.to(U64) << 32 | wave.pc.to(U64) | OCCUPIED
+        slot = f.variable(key * HASH >> 32)
+        with f.loop() as search:
+            entry = table.at(table.entries + (slot.get() & table.mask) * ctypes.sizeof(Entry), Entry)
+            found = f.instruction(f"load atomic i64, {f.typed(entry.place)} acquire, align 8", U64)
+            with f.when(found == key):
+                status.set(f.call(entry.code, wave.place, entry.block.to(U32)))
+                search.leave()
+            f.go_if(found == 0, search.end, rare=True)
+            slot.set(slot.get() + 1)
+        return status.get()

@@ -2,8 +2,9 @@
 
 import ctypes
 
-from wavetank.jit.records import Entry
-from wavetank.jit.runner import HASH
+from wavetank.jit.records import Entries, Entry
+
+HASH = 0x9E37_79B9_7F4A_7C15
 
 
 class EntryTable:
@@ -31,7 +32,7 @@ class EntryTable:
         for key, (function, block) in self._entries.items():
             _insert(table, key, function, block)
         self._tables.append(table)
-        self.view = ctypes.addressof(table), size - 1
+        self.view = Entries(ctypes.addressof(table), size - 1)
 
 
 def _insert(table: "ctypes.Array[Entry]", key: int, function: int, block: int) -> None:

@@ -23,13 +23,15 @@ from wavetank.jit.block import (
     WriteState,
 )
 from wavetank.jit.routines.incidents import NO_LANE, Note
+from wavetank.jit.states import element_type
 from wavetank.jit.vectors import SLICE, splat
 from wavetank.lanes import BOOL, TRUE, U32, U64, Type, Value, constant, join, select
 from wavetank.lanes.value import BITWISE
 from wavetank.objects import Kernel
 from wavetank.semantics.mode import Mode
 from wavetank.semantics.rules import too_few_registers
-from wavetank.semantics.wave import AGPR, Fault, Registers, Routine, Wave
+from wavetank.semantics.state import Field
+from wavetank.semantics.wave import AGPR, Cursor, Fault, Registers, Routine, Wave
 
 IDS = -1  # the work-item ids sit just before the vector registers, and are read like one
 PLANE = 2 * AGPR  # added to a vector register's number for each further copy of the register file
@@ -61,11 +63,11 @@ class Tracer(Wave):
     def __init__(self, context: Context, key: Key) -> None:
         self.target, self.kernel, self.strict = context.target, context.kernel, context.strict
         self.size = context.kernel.wave_size
-        self.address = self.next_address = key.address
-        self.mode = key.mode
+        self.cursor = Cursor(key.address, key.address, key.mode)
         self.lane_id = Value("lane_id", U32, width=SLICE)
         self.block = Block(key)
-        self.ended = False
+        self.ended = False  # the block has its exit
+        self.is_full = False
         self._context = context
         self._scalars: dict[int, Value] = {}
         self._pairs: dict[int, Value] = {}
@@ -206,7 +208,6 @@ class Tracer(Wave):
         return self._reduction("ballot", self.mask_type, condition)
 
     def largest(self, value: Value) -> Value:
-        """The greatest U32 of any lane."""
         return self._reduction("largest", U32, value) if value.width else value
 
     def _reduction(self, op: str, type: Type, source: Value) -> Value:
@@ -294,7 +295,6 @@ class Tracer(Wave):
         return rows + [Value("temporary", U32, detail=(space, first + 4 * n)) for n in range(scalars)]
 
     def call_if(self, when: Value, routine: Routine, *args: Value) -> None:
-        """For what is rare. The condition and the arguments are uniform."""
         if when.known != 0:
             self._reach(when, *args)
             self.block.steps.append(Call(routine, self.address, list(args), None, when))
@@ -314,13 +314,14 @@ class Tracer(Wave):
             self._change_in_place(row, 1)
             self.block.steps.append(WriteLane(row, lane.to(U32) & self.size - 1, value.view(U32)))
 
-    def state(self, path: str) -> Value:
-        result = Value("result", records.lane_type(records.Wave, path))
+    def state(self, path: str | Field) -> Value:
+        type = element_type(path) if isinstance(path, Field) else records.lane_type(records.Wave, path)
+        result = Value("result", type)
         self.block.steps.append(ReadState(result, path))
         # The record's count is brought up to date only at the end of a block.
         return result + len(self.block.keys) if path == "instructions" else result
 
-    def set_state(self, name: str, value: Value) -> None:
+    def set_state(self, name: str | Field, value: Value) -> None:
         self._reach(value)
         self.block.steps.append(WriteState(name, value))
 
@@ -377,10 +378,13 @@ class Tracer(Wave):
     def pause(self) -> None:
         self._leave(Exit(self._next, yields=True))
 
+    def end_block(self) -> None:
+        self.is_full = True
+
     def end(self) -> None:
         self._leave(Exit())
 
-    def between_instructions(self) -> None:
+    def begin_instruction(self) -> None:
         if self._loop_length >= _LONGEST_LOOP:
             self._close()
 

@@ -7,12 +7,11 @@ from typing import Any
 from wavetank.findings import Example, Finding, Place, Rule
 from wavetank.findings.policy import Policy
 from wavetank.findings.shared_rules import KERNARG_OVERRUN
-from wavetank.jit.program import Program
 from wavetank.jit.records import Failure, Incident
 from wavetank.machine import abi, idioms
 from wavetank.machine.job import Job
 from wavetank.machine.memory import Mapping, Memory
-from wavetank.objects import CodeObject
+from wavetank.machine.plan import LoadedKernel
 from wavetank.semantics.access import lds_on_chip
 
 _PAGE_FAULT = '"Memory access fault by GPU node", or silently wrong data if the page happens to be mapped'
@@ -148,13 +147,13 @@ def who(incident: Incident, *, with_lane: bool) -> tuple[str, dict[str, object]]
     return text, details
 
 
-def halting(policy: Policy, code: CodeObject, program: Program) -> int:
+def halting(policy: Policy, kernel: LoadedKernel) -> int:
     """The value for a dispatch's `halts`."""
     return sum(
         1 << failure
         for failure, rules in _SURVIVABLE.items()
-        if all(policy.stops_at(rule, program.kernel.name) for rule in rules)
-        and not idioms.may_be_intended(code, program, failure)
+        if all(policy.stops_at(rule, kernel.info.name) for rule in rules)
+        and not idioms.may_be_intended(kernel, failure)
     )
 
 
@@ -170,7 +169,7 @@ def _bytes(count: int) -> str:
 
 
 def explain(job: Job, incident: Incident, memory: Memory, where: dict[str, Any]) -> Finding:
-    kernel = job.plan.program.kernel
+    kernel = job.kernel
     address, size = incident.detail, incident.size
     scalar = incident.lane >= kernel.wave_size
     text, details = who(incident, with_lane=not scalar)
@@ -198,7 +197,7 @@ def _past_lds(
     job: Job, access: str, address: int, end: int, details: dict[str, object]
 ) -> tuple[Rule, str, str]:
     """`end` is how far the instruction has reached."""
-    kernel = job.plan.program.kernel
+    kernel = job.kernel
     message = (
         f"LDS {access} at offset {address:,}, but the workgroup has {_bytes(job.plan.geometry.layout.lds)}"
     )
@@ -212,7 +211,7 @@ def _past_lds(
 
 
 def _past_stack(job: Job, access: str, address: int) -> tuple[Rule, str, str]:
-    kernel, given = job.plan.program.kernel, job.plan.geometry.layout.scratch
+    kernel, given = job.kernel, job.plan.geometry.layout.scratch
     message = f"private {access} at offset {address:,}, but the stack has {_bytes(given)}"
     if job.arguments.written and (kernel.dynamic_stack or given < kernel.scratch_size):
         if kernel.dynamic_stack and given < kernel.scratch_size + 4:
@@ -282,7 +281,7 @@ def _global(
 
 
 def _past_kernarg(job: Job, offset: int, size: int) -> tuple[Rule, str, str]:
-    kernel, given = job.plan.program.kernel, job.kernarg.size
+    kernel, given = job.kernel, job.kernarg.size
     first = max(offset, given)
     read = next((a for a in kernel.arguments if a.offset < offset + size and first < a.offset + a.size), None)
     if read and read.hidden:

@@ -4,16 +4,19 @@ import ctypes
 import itertools
 from collections.abc import Iterator
 from math import prod
+from typing import Any
 
 import numpy as np
 
 from wavetank.findings import InputError
+from wavetank.isa.instruction import SCALARS
 from wavetank.jit import records
 from wavetank.jit.program import Program
 from wavetank.jit.records import VECTORS, Status, aligned
 from wavetank.jit.runner import Event, runner
 from wavetank.machine.geometry import Layout
 from wavetank.machine.memory import Table
+from wavetank.semantics.state import Scope, State
 
 _PATTERNED_SCRATCH = 1 << 18  # bytes; larger stacks are left untouched, so that they cost nothing until used
 _PATIENCE = 256  # polls, and a few more for each wave, before a cluster lets others run
@@ -21,14 +24,18 @@ _EVENTS = tuple(Event)
 
 
 class ClusterState:
+    """One block of memory: the header, the workgroups, the waves, LDS and scratch."""
+
     def __init__(self, program: Program, layout: Layout, pattern: int) -> None:
-        kernel = program.kernel
-        self.program = program
+        self.kernel = kernel = program.kernel
         self.layout = layout
+        self.pattern = pattern
+        self.has_run = False
+        self._states = program.states
         count = prod(layout.cluster)
-        stride = (
-            VECTORS + 4 * kernel.wave_size * (kernel.vgprs + kernel.agprs) * program.instrumentation.planes
-        )
+        room = program.states.size(Scope.WAVE)  # before each wave's record
+        self.register_bytes = 4 * kernel.wave_size * (kernel.vgprs + kernel.agprs)
+        stride = room + VECTORS + self.register_bytes * program.planes
         scratch = layout.scratch * kernel.wave_size
         sizes = (
             ctypes.sizeof(records.Cluster),
@@ -44,13 +51,17 @@ class ClusterState:
             raise InputError(f"not enough memory for the {end:,} bytes that one workgroup needs") from None
         self.memory = block[-block.ctypes.data % 64 :][:end]
         self.private = self.memory[lds:]
-        if end - private <= _PATTERNED_SCRATCH:
-            self.memory[private:].view(np.uint32)[:] = pattern
+        self._scratch = self.memory[private:].view(np.uint32)
+        if self._scratch.nbytes <= _PATTERNED_SCRATCH:
+            self._scratch[:] = pattern
         base = self.memory.ctypes.data
         self.header = records.Cluster.from_address(base)
         header = self.header
-        header.groups, header.waves, header.wave_stride = base + groups, base + waves, stride
-        header.group_count, header.group_waves = count, layout.waves
+        header.groups = base + groups
+        header.waves = base + waves + room
+        header.wave_stride = stride
+        header.group_count = count
+        header.group_waves = layout.waves
         header.patience = self.patience = _PATIENCE + 8 * count * layout.waves
         header.scratch_size = layout.waves * scratch
         self.groups = (records.Group * count).from_address(header.groups)
@@ -60,22 +71,53 @@ class ClusterState:
         places = itertools.product(*map(range, reversed(layout.cluster)))
         for number, (group, place) in enumerate(zip(self.groups, places, strict=True)):
             group.inner_z, group.inner_y, group.inner_x = place
-            group.in_cluster, group.lds_size = number, layout.lds
+            group.in_cluster = number
+            group.lds_size = layout.lds
             group.lds = base + lds + number * aligned(layout.lds)
             group.scratch = base + private + number * header.scratch_size
             for index in range(layout.waves):
                 wave = self.waves[number * layout.waves + index]
-                wave.group, wave.cluster, wave.index = ctypes.addressof(group), base, index
-                wave.lds, wave.lds_size = group.lds, layout.lds
-                wave.scratch, wave.scratch_size = group.scratch + index * scratch, layout.scratch
-        self.watch: tuple[object, object] | None = None  # keeps a sanitizer's records alive
-        self._run = runner(kernel.wave_size)
+                wave.group = ctypes.addressof(group)
+                wave.cluster = base
+                wave.index = index
+                wave.lds = group.lds
+                wave.lds_size = layout.lds
+                wave.scratch = group.scratch + index * scratch
+                wave.scratch_size = layout.scratch
+        self._run = runner(kernel.wave_size, program.stoppable)
 
-    def run(self, memory: Table, budget: int) -> Event:
+    def serve(self, dispatch: records.Dispatch) -> None:
+        """Readies it to claim clusters of a dispatch."""
         header = self.header
-        header.regions, header.region_count = memory.address, len(memory.mappings)
-        header.entries, header.entry_mask = self.program.table.view
-        return _EVENTS[self._run(header.waves, budget)]
+        header.dispatch = ctypes.addressof(dispatch)
+        header.next = header.last = header.alone = header.live = header.in_turn = header.incident_count = 0
+
+    def reset(self) -> None:
+        """Makes it as good as new."""
+        self.header.live = self.header.in_turn = 0
+        self._scratch[:] = self.pattern if self._scratch.nbytes <= _PATTERNED_SCRATCH else 0
+        self.has_run = False
+
+    def begin_turn(self, budget: int, patience: int) -> None:
+        """The turn ends after about `budget` instructions, or after more than `patience` polls."""
+        header = self.header
+        header.budget = budget
+        header.patience = patience
+        header.instructions = header.finished = header.polls = header.clock_readings = 0
+
+    def run(self, program: Program, memory: Table) -> Event:
+        header = self.header
+        header.regions = memory.address
+        header.region_count = len(memory)
+        header.blocks = program.blocks.view
+        if program.stoppable:
+            header.steps = program.steps.view
+        self.has_run = True
+        return _EVENTS[self._run(header.waves)]
+
+    def state_of(self, wave: records.Wave, state: State) -> Any:
+        """What a probe has declared for each wave."""
+        return state.layout.from_address(ctypes.addressof(wave) + self._states.offset(state))
 
     @property
     def current(self) -> records.Wave:
@@ -85,7 +127,7 @@ class ClusterState:
         """What stopped the current wave."""
         wave = self.current
         group = self.group_of(wave)
-        lane = wave.fault_lane % self.program.kernel.wave_size
+        lane = wave.fault_lane % self.kernel.wave_size
         ids = ctypes.c_uint32.from_address(ctypes.addressof(wave) + records.WORK_ITEM_IDS + 4 * lane)
         return records.Incident(
             fault=wave.fault,
@@ -117,7 +159,7 @@ class ClusterState:
     def live_waves(self) -> Iterator[records.Wave]:
         return (wave for wave in self.waves if self.header.live and wave.status != Status.ENDED)
 
-    def state(self) -> Iterator[bytes | memoryview]:
+    def contents(self) -> Iterator[bytes | memoryview]:
         """Everything that decides what it does next, and no counter."""
         header = self.header
         yield header.index.to_bytes(8, "little") + header.turn.to_bytes(2, "little") + bytes(header.barrier)
@@ -125,7 +167,6 @@ class ClusterState:
         for wave in self.live_waves():
             start = ctypes.addressof(wave)
             yield ctypes.string_at(start, records.Wave.instructions.offset)
-            yield ctypes.string_at(
-                start + records.Wave.scalars.offset, header.wave_stride - records.Wave.scalars.offset
-            )
+            yield ctypes.string_at(start + records.Wave.scalars.offset, 4 * SCALARS)
+            yield ctypes.string_at(start + VECTORS, self.register_bytes)
         yield self.private.data

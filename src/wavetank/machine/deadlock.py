@@ -13,18 +13,16 @@ import hashlib
 import logging
 import time
 from collections import deque
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import Protocol
 
-from wavetank.findings import Finding, KernelError
+from wavetank.findings import KernelError
 from wavetank.jit.runner import Event
 from wavetank.machine import stuck
 from wavetank.machine.memory import Mapping, Table
+from wavetank.machine.residents import Residents, Task
 from wavetank.semantics.clocks import TICKS_PER_SECOND
-
-if TYPE_CHECKING:
-    from wavetank.machine.scheduler import Scheduler, Task
 
 _PATIENCE = 3.0  # seconds of nothing but spinning before a warning; never before an error
 _PATIENCE_WITH_HOST = 60.0  # likewise while the host may yet end the wait, as it does in sound programs
@@ -46,7 +44,7 @@ def _digest(parts: Iterable[bytes | memoryview]) -> bytes:
     return digest.digest()
 
 
-def _accessed(tasks: "Iterable[Task]") -> set[tuple[int, bytes]]:
+def _accessed(tasks: Iterable[Task]) -> set[tuple[int, bytes]]:
     """Where each memory instruction went in the clusters' last turns, and what is there now."""
     return {
         (slot.seen_at, ctypes.string_at(slot.host + offset, min(slot.size - offset, 8)))
@@ -90,12 +88,46 @@ class _Round:
     clock_readings: int = 0
 
 
+class Outside(Protocol):
+    """What is beyond a device, and could end a wait on it."""
+
+    def host_may_act(self) -> bool:
+        """Whether a host thread might yet write memory or launch a kernel."""
+
+    def peers(self, polled: Collection[Mapping]) -> Sequence["Watch"]:
+        """Those of the other devices whose kernels could end a wait on this memory."""
+
+
+class Nobody:
+    """The outside of a device that has its dispatch to itself."""
+
+    def host_may_act(self) -> bool:
+        return False
+
+    def peers(self, polled: Collection[Mapping]) -> Sequence["Watch"]:
+        return ()
+
+
 class Watch:
-    def __init__(self, scheduler: "Scheduler") -> None:
+    def __init__(self, residents: Residents) -> None:
+        self.residents = residents
+        self.outside: Outside = Nobody()
         self.resumed: set[Task] = set()  # running now, but last seen waiting
-        self._scheduler = scheduler
+        self._deadlock: KernelError | None = None
         self._recent_states: dict[Task, deque[bytes]] = {}
         self._start_afresh()
+
+    @property
+    def all_wait(self) -> bool:
+        """Whether the device's kernels do nothing but wait. Other devices' threads ask this too."""
+        residents = self.residents
+        running = residents.running.copy()
+        return bool(residents.waiting or running) and not residents.working and running <= self.resumed
+
+    def take_deadlock(self) -> KernelError | None:
+        """The one that has just been proved, if any."""
+        deadlock, self._deadlock = self._deadlock, None
+        return deadlock
 
     def progress(self) -> None:
         if self._rounds:
@@ -117,17 +149,19 @@ class Watch:
         self._accessed: set[tuple[int, bytes]] | None = None
         self._warned = False
 
-    def observe(self, task: "Task", event: Event, *, printed: bool) -> bool:
+    def observe(self, task: Task, event: Event) -> bool:
         """Whether the cluster's turn shows that it is waiting for something."""
         self.resumed.discard(task)
-        header = task.record.header
+        job, header = task.job, task.record.header
+        printed = len(job.outcome.output) != job.output_seen
+        job.output_seen = len(job.outcome.output)
         waits = event in (Event.SPINNING, Event.BLOCKED) and not printed
         if event is not Event.PAUSED or header.finished or printed or task.job.short_turns:
             self._recent_states.pop(task, None)
         elif task in self._recent_states or task.job.stalled_turns >= _SUSPECT:
             # A loop of plain loads gives no sign of polling, but comes back to the same registers.
             states = self._recent_states.setdefault(task, deque(maxlen=256))
-            state = _digest(task.record.state())
+            state = _digest(task.record.contents())
             waits = state in states
             states.append(state)
         if header.finished or not waits:
@@ -137,35 +171,36 @@ class Watch:
             self._round.polls += header.polls
             self._round.clock_readings += header.clock_readings
             if not self._round.clock_readings:
-                self._round.registers.update(_digest(task.record.state()))
+                self._round.registers.update(_digest(task.record.contents()))
         return waits
 
-    def next_turn(self, hosts: Collection[int]) -> bool:
-        """False if the waiting clusters have been failed instead, or should rest."""
+    def next_turn(self) -> bool:
+        """False if the waiting clusters should rest instead, or can never go on."""
         self.rest = 0.0
         if not self._turns_left:
-            self._turns_left = len(self._scheduler.waiting)
+            self._turns_left = len(self.residents.waiting)
             self._rounds += 1
             if self._rounds == 1:
                 self._quiet_since = self._round_ended = time.monotonic()
-            elif not self._end_round(hosts):
+            elif not self._end_round():
                 return False
         self._turns_left -= 1
         return True
 
-    def _end_round(self, hosts: Collection[int]) -> bool:
-        scheduler = self._scheduler
+    def _end_round(self) -> bool:
+        hosts = self.residents.hosts
         ended, self._round = self._round, _Round()
         touched = self._touched()
         self._note_changes(touched)
-        peers = scheduler.peers(touched)
+        peers = self.outside.peers(touched)
         peer_works = not all(peer.all_wait for peer in peers)
-        host_may_act = peer_works or scheduler.host_may_act(hosts)
+        # Waves that all stand at barriers run nothing, so nothing from outside can reach them.
+        host_may_act = bool(ended.instructions) and (peer_works or self.outside.host_may_act())
 
         if ended.clock_readings or host_may_act:
             self.cycle = Cycle()
         elif self._state_repeats(ended, touched) and self._all_are_in_cycles(peers):
-            scheduler.fail_all(KernelError([stuck.deadlock(scheduler)]))
+            self._deadlock = KernelError([stuck.deadlock(self.residents)])
             return False
 
         # Nothing but time can end a wait on the clock alone, so a host that waits need not sit it out.
@@ -183,7 +218,7 @@ class Watch:
             self._warn_after(_PATIENCE_WITH_HOST if host_may_act else _PATIENCE)
         if (host_may_act or peers) and not skips:
             self.rest = min(self._quiet_rounds * _SHORTEST_REST, _LONGEST_REST)
-        return bool(scheduler.waiting) and not self.rest
+        return not self.rest and not any(job.error for job in self.residents.active)
 
     def _note_changes(self, touched: dict[Mapping, int]) -> None:
         """Such as the count of a barrier that the grid keeps passing, or a loop that moves through memory."""
@@ -196,7 +231,7 @@ class Watch:
 
     def _skip_time(self, ticks: int) -> None:
         self._skipped += ticks
-        for job in self._scheduler.active:
+        for job in self.residents.active:
             job.dispatch.time_skipped += ticks
 
     def _state_repeats(self, ended: _Round, touched: Collection[Mapping]) -> bool:
@@ -207,11 +242,11 @@ class Watch:
             return False
         return self.cycle.repeats((registers, [_digest([mapping.contents()]) for mapping in touched]))
 
-    def _all_are_in_cycles(self, peers: "list[Scheduler]") -> bool:
+    def _all_are_in_cycles(self, peers: Sequence["Watch"]) -> bool:
         """Whether each device has made a whole lap, and then shown that it was still in its cycle."""
         if not peers:
             return True
-        laps = {cycle: cycle.laps for cycle in (self.cycle, *(peer.watch.cycle for peer in peers))}
+        laps = {cycle: cycle.laps for cycle in (self.cycle, *(peer.cycle for peer in peers))}
         seen = self._laps_seen
         if not all(laps.values()) or (seen and any(laps.get(cycle, 0) < n for cycle, n in seen[-1].items())):
             seen.clear()
@@ -220,7 +255,7 @@ class Watch:
         return len(seen) > 2
 
     def _tables(self) -> list[Table]:
-        return [self._scheduler.memory.table, *(job.table for job in self._scheduler.active)]
+        return [self.residents.memory.table, *(job.table for job in self.residents.active)]
 
     def _touched(self) -> dict[Mapping, int]:
         """Since this was last asked, each with the last offset that was looked up in it."""
@@ -237,23 +272,20 @@ class Watch:
         if self._warned or quiet <= patience / 2:
             self._accessed = None
             return
-        scheduler = self._scheduler
+        residents = self.residents
         if self._accessed is None:
-            self._accessed = _accessed(scheduler.waiting)
+            self._accessed = _accessed(residents.waiting)
         if quiet <= patience:
             return
         # A round looks at one place in each mapping. This closer look would cost too much to take as often.
-        if _accessed(scheduler.waiting) != self._accessed:
+        if _accessed(residents.waiting) != self._accessed:
             self._quiet_since = time.monotonic()
             return
         self._warned = True
-        job = scheduler.waiting[0].job
+        job = residents.waiting[0].job
         if not any(finding.rule == stuck.NO_PROGRESS.id for finding in job.outcome.findings):
-            for finding in job.plan.program.policy.review([stuck.no_progress(scheduler)]):
+            for finding in job.policy.review([stuck.no_progress(residents)]):
                 job.outcome.findings.append(finding)
                 logging.getLogger("wavetank").warning("%s", finding)
         if job.has_errors():  # which would otherwise never be told
-            scheduler.fail(job, KernelError([]))
-
-    def over_budget(self, task: "Task", budget: int) -> Finding:
-        return stuck.over_budget(self._scheduler, task, budget)
+            job.error = KernelError([])

@@ -9,17 +9,17 @@ from wavetank.isa import printer
 from wavetank.jit.records import Failure, Incident
 from wavetank.machine import bounds, idioms
 from wavetank.machine.cluster import ClusterState
-from wavetank.machine.job import Job, Plan
+from wavetank.machine.job import Job
 from wavetank.machine.memory import Memory
+from wavetank.machine.plan import Plan
 from wavetank.semantics.wave import Fault
 
 _MERGING = threading.Lock()  # several threads may be collecting for one job
 
 
 def instruction_at(plan: Plan, address: int) -> str | None:
-    program = plan.program
-    instruction = program.decode(address)
-    return printer.text(instruction, program.target) if instruction else None
+    instruction = plan.decode(address)
+    return printer.text(instruction, plan.kernel.target) if instruction else None
 
 
 def place(plan: Plan, label: str, address: int) -> Place:
@@ -28,7 +28,7 @@ def place(plan: Plan, label: str, address: int) -> Place:
 
 def location(plan: Plan, address: int) -> dict[str, Any]:
     """The fields of a finding that say where it is."""
-    where, kernel = place(plan, "", address), plan.program.kernel
+    where, kernel = place(plan, "", address), plan.kernel
     return {
         "file": plan.executable.file,
         "target": kernel.target.id,
@@ -42,7 +42,7 @@ def location(plan: Plan, address: int) -> dict[str, Any]:
 def explain(job: Job, record: ClusterState, memory: Memory) -> Error:
     """Why the cluster's current wave stopped."""
     incident = record.fault()
-    fault = record.program.faults.get(incident.fault)
+    fault = job.program.translator.faults.get(incident.fault)
     if incident.fault == Failure.REPORTED:
         return KernelError([])  # the sanitizer has the finding
     if isinstance(fault, str):
@@ -63,14 +63,14 @@ def explain(job: Job, record: ClusterState, memory: Memory) -> Error:
 
 def collect(job: Job, record: ClusterState, memory: Memory) -> None:
     """Gives the job the errors that the cluster's waves went on from, one for each cause."""
-    program = job.plan.program
+    program = job.program.translator
     for incident in record.take_incidents():
         key = incident.fault, incident.pc
         if key in job.incidents and incident.fault in program.faults:  # a repeat of it tells nothing new
             job.occurrences[key] += incident.count
             continue
         in_doubt = incident.fault in idioms.IN_DOUBT
-        if in_doubt and idioms.is_intended(job.plan.executable.code, program, incident):
+        if in_doubt and idioms.is_intended(job.plan.loaded, incident):
             continue
         finding = _finding(job, incident, memory)
         with _MERGING:
@@ -112,7 +112,7 @@ def _finding(job: Job, incident: Incident, memory: Memory) -> Finding:
     where = location(job.plan, incident.pc)
     if incident.fault in iter(Failure):
         return bounds.explain(job, incident, memory, where)
-    fault = job.plan.program.faults[incident.fault]
+    fault = job.program.translator.faults[incident.fault]
     assert isinstance(fault, Fault)
     if fault.finding:
         return replace(fault.finding, file=job.plan.executable.file)
@@ -124,7 +124,7 @@ def _finding(job: Job, incident: Incident, memory: Memory) -> Finding:
 
 
 def internal(job: Job, cause: Exception) -> Error:
-    kernel = job.plan.program.kernel
+    kernel = job.kernel
     error = UnsupportedError(
         f"wavetank failed on {kernel.name} for {kernel.target}, which is a bug: {cause!r}"
     )

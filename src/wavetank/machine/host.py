@@ -1,16 +1,27 @@
-"""The host's threads, and whether one of them could still end a kernel's wait."""
+"""This process's threads and devices, and whether one of them could still end a kernel's wait."""
 
 import sys
 import sysconfig
 import threading
+import weakref
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Future
+from itertools import chain
+from pathlib import Path
 from types import FrameType
+
+from wavetank.machine.deadlock import Watch
+from wavetank.machine.job import Job
+from wavetank.machine.memory import Mapping
+from wavetank.machine.residents import Residents
 
 _HELPER = "wavetank-helper"
 _WATCHDOG = 5.0  # seconds; a thread that waits this long for another is taken to be only watching it
 _FOR_ANOTHER_THREAD = (threading.Thread.join.__code__, Future.result.__code__, Future.exception.__code__)
-_LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+_STANDARD_LIBRARY = sysconfig.get_path("stdlib")
+_PACKAGE_FOLDERS = frozenset({"site-packages", "dist-packages"})
+
+_DEVICES: weakref.WeakSet[Watch] = weakref.WeakSet()
 
 
 def start_helper(work: Callable[[], None]) -> threading.Thread:
@@ -19,7 +30,34 @@ def start_helper(work: Callable[[], None]) -> threading.Thread:
     return thread
 
 
-def may_act(blocked: Collection[int]) -> bool:
+class ThisProcess:
+    """What is outside a device that Python code launches kernels on."""
+
+    def __init__(self, own: Watch) -> None:
+        self._own = weakref.ref(own)
+        _DEVICES.add(own)
+
+    def host_may_act(self) -> bool:
+        """A thread that waits for any device cannot."""
+        return _may_act({thread for device in list(_DEVICES) for thread in device.residents.hosts.copy()})
+
+    def peers(self, polled: Collection[Mapping]) -> list[Watch]:
+        """Those that can write the same host memory, and those whose end would let a host thread go on."""
+        busy = (each for each in list(_DEVICES) if each is not self._own() and each.residents.active)
+        return [each for each in busy if each.residents.hosts or _reaches(each.residents, polled)]
+
+
+def _reaches(device: Residents, polled: Collection[Mapping]) -> bool:
+    work = [packet.work for queue in device.queues for packet in queue.packets.copy()]
+    arguments = (job.arguments.mappings for job in work if isinstance(job, Job))
+    return any(
+        own.host < other.host + other.size and other.host < own.host + own.size
+        for own in chain(device.memory.table, *arguments)
+        for other in polled
+    )
+
+
+def _may_act(blocked: Collection[int]) -> bool:
     """Whether any thread but those blocked on the device might yet write memory or launch a kernel."""
     if not blocked:
         return True
@@ -41,7 +79,12 @@ def _is_active(thread: threading.Thread, stack: list[FrameType]) -> bool:
             if timeout is None or (timeout >= _WATCHDOG and frame.f_code in _FOR_ANOTHER_THREAD):
                 return False
     if not stack or stack[0].f_code.co_name in ("_worker", "_shutdown"):  # an idle pool, or the exit
-        return bool(stack) and not stack[0].f_code.co_filename.startswith(_LIBRARIES)
+        return bool(stack) and not _is_in_a_library(stack[0])
     # Notebooks, progress bars and test runners keep threads of their own, which never touch kernels' memory.
     housekeeping = thread.daemon and not isinstance(thread, threading.Timer)
-    return not (housekeeping and all(frame.f_code.co_filename.startswith(_LIBRARIES) for frame in stack))
+    return not (housekeeping and all(map(_is_in_a_library, stack)))
+
+
+def _is_in_a_library(frame: FrameType) -> bool:
+    file = frame.f_code.co_filename
+    return file.startswith(_STANDARD_LIBRARY) or not _PACKAGE_FOLDERS.isdisjoint(Path(file).parts)

@@ -11,9 +11,8 @@ from weakref import WeakKeyDictionary
 
 from wavetank.analysis import Block, Graph, graph, solve
 from wavetank.isa.instruction import EXEC, VGPR_BIT, Instruction, Kind
-from wavetank.jit.program import Program
 from wavetank.jit.records import Failure, Incident
-from wavetank.objects import CodeObject
+from wavetank.machine.plan import LoadedKernel
 from wavetank.semantics.access import lds_on_chip
 
 IN_DOUBT = frozenset({Failure.PARTIAL_DWORD, Failure.LDS_PARTIAL_DWORD, Failure.LDS_FAR})
@@ -47,32 +46,32 @@ _EXEC = 3 << EXEC
 _VECTORS = -1 << VGPR_BIT
 _STACK = 1 << VGPR_BIT + 2048  # stands for all of private memory, in a set of registers
 
-_known: WeakKeyDictionary[Program, "_Idioms"] = WeakKeyDictionary()
+_known: WeakKeyDictionary[LoadedKernel, "_Idioms"] = WeakKeyDictionary()
 
 
-def _idioms(code: CodeObject, program: Program) -> "_Idioms":
-    if program not in _known:
-        _known[program] = _Idioms(graph(code, program.kernel))
-    return _known[program]
+def _idioms(kernel: LoadedKernel) -> "_Idioms":
+    if kernel not in _known:
+        _known[kernel] = _Idioms(graph(kernel.executable.code, kernel.info))
+    return _known[kernel]
 
 
-def is_intended(code: CodeObject, program: Program, incident: Incident) -> bool:
+def is_intended(kernel: LoadedKernel, incident: Incident) -> bool:
     """For a failure that is `IN_DOUBT`."""
-    idioms = _idioms(code, program)
+    idioms = _idioms(kernel)
     if incident.fault != Failure.LDS_FAR:
         return idioms.seeds_swap(incident.pc)
-    chip = lds_on_chip(program.target)
+    chip = lds_on_chip(kernel.info.target)
     return any(
         address <= incident.detail and incident.furthest <= address + chip
         for address in idioms.far_addresses(frozenset([incident.pc]))
     )
 
 
-def may_be_intended(code: CodeObject, program: Program, failure: Failure) -> bool:
+def may_be_intended(kernel: LoadedKernel, failure: Failure) -> bool:
     """Whether any instruction of a kernel could have this failure by design."""
     if failure not in IN_DOUBT:
         return False
-    idioms = _idioms(code, program)
+    idioms = _idioms(kernel)
     if failure != Failure.LDS_FAR:
         return any(_compared(instruction) for _, instruction in idioms)
     to_lds = (address for address, each in idioms if not each.opcode.traits.isdisjoint(("ds", "flat")))

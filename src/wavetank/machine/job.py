@@ -4,106 +4,37 @@ import ctypes
 import heapq
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any
 
 from wavetank.findings import Error, Finding, KernelError
 from wavetank.jit import records
 from wavetank.jit.program import Program
-from wavetank.machine import abi, jostling
+from wavetank.machine import abi, interleaving
+from wavetank.machine.arguments import Arguments, Outcome
 from wavetank.machine.cluster import ClusterState
-from wavetank.machine.geometry import Geometry
-from wavetank.machine.loader import Executable
 from wavetank.machine.memory import Mapping, Memory, Table, address_of
+from wavetank.machine.plan import Plan, Variant
 from wavetank.machine.services import Session, as_text
-from wavetank.semantics.mode import Mode
+from wavetank.semantics.state import Scope, State
 
-_LARGEST_BATCH = 32
 _SPARE_RECORDS = 8
-_SHUFFLED = 64  # with a seed, clusters start out of order within runs of this many
 _PACKET_OFFSET = 1 << 32  # from the kernarg block
 
 
-@dataclass(eq=False)
-class Plan:
-    """All of a launch but its arguments, worked out once for launches that repeat."""
-
-    executable: Executable
-    program: Program
-    geometry: Geometry
-    findings: list[Finding]  # those that hold for every such launch, as the policy wants them
-    queue: int
-    seed: int
-    threads: int
-    spare: list[ClusterState]  # records left by earlier launches of the kernel
-    service_slots: dict[str, int]  # see services.slots_of
-    halts: int  # see records.Dispatch
-    pattern: int = field(init=False)
-    hidden: bytes = field(init=False)
-    template: records.Dispatch = field(init=False)
-
-    def __post_init__(self) -> None:
-        geometry, kernel = self.geometry, self.program.kernel
-        # An ordinary float of about 1e20 or -1e20, as an address far from any, and never a small number.
-        self.pattern = (0xE0DE_AD5B + self.seed * 0x9E37_79B1) & 0x80FF_FFFF | 0x6040_0101
-        self.hidden = abi.hidden_arguments(kernel, geometry, self.queue)
-        self.template = template = records.Dispatch()
-        template.clusters, template.clustered = geometry.clusters, geometry.clustered
-        template.batch = max(1, min(geometry.clusters // (64 * self.threads), _LARGEST_BATCH))
-        template.queue, template.pattern = self.queue, self.pattern
-        if self.seed:
-            template.seed, template.batch = self.seed % 0xFFFF_FFFF or 1, 1
-            template.shuffle = (1 << max(min(geometry.resident // 2, _SHUFFLED), 1).bit_length() - 1) - 1
-        template.code_base, template.code_size = self.executable.base, len(self.executable.image.data)
-        template.mode, template.strict = Mode.at_start(kernel.descriptor), self.program.strict
-        template.halts = self.halts
-        sizes = {
-            "grid": geometry.grid,
-            "cluster": geometry.layout.cluster,
-            "block": geometry.block,
-            "size": geometry.size,
-        }
-        for name, dimensions in sizes.items():
-            for axis, size in zip("xyz", dimensions, strict=True):
-                setattr(template, f"{name}_{axis}", size)
-
-
-class Written(NamedTuple):
-    """A dispatch packet that a program wrote itself. Its kernarg block is used where it lies."""
-
-    packet: bytes
-    kernarg: Mapping  # from the block's start to the end of its allocation
-    queue: int
-
-
-@dataclass(eq=False, slots=True)
-class Arguments:
-    block: bytearray
-    mappings: list[Mapping]  # those that last for this dispatch only
-    named: list[tuple[int, int, str]]  # each pointer argument's start, size and name, for messages
-    complete: bool = True  # False for a raw block that stops short of the kernel's kernarg size
-    as_written: bool = False  # a raw block, which gets no pointers to the host's services
-    written: Written | None = None
-
-
-@dataclass(eq=False, slots=True)
-class Outcome:
-    """What is kept of a dispatch. It holds none of the caller's memory."""
-
-    findings: list[Finding]  # once it has ended, only those that are not errors
-    approximate: set[str] = field(default_factory=set)
-    instructions: int = 0
-    output: list[bytes] = field(default_factory=list)
-
-    @property
-    def text(self) -> str:
-        return as_text(b"".join(self.output))
-
-
 class Job:
+    # Set by `use`, once the plugins have looked at the job and chosen their probes.
+    program: Program
+    spare: list[ClusterState]
+    dispatch: records.Dispatch
+    memory: bytearray  # of the dispatch's record, and of the state that plugins keep before it
+
     def __init__(self, plan: Plan, arguments: Arguments, memory: Memory, number: int) -> None:
         self.plan = plan
+        self.kernel = plan.kernel
+        self.policy = plan.loaded.policy
         self.arguments = arguments
+        self.number = number
         self.error: Error | None = None  # what stopped it, whether or not the user wants to be told
         self.failure: Error | None = None  # once it has ended: all the errors that the user is told of
         self.outcome = Outcome(list(plan.findings))
@@ -115,35 +46,57 @@ class Job:
         self.session: Session | None = None  # while it runs, if it uses the host's services
         self.resident = 0  # records in use
         self.running = 0  # those that a thread is in
-        self.short_turns = jostling.short_turns(plan.seed)
+        self.short_turns = interleaving.short_turns(plan.seed)
         self.output_seen = 0  # how many pieces of its output there were after its last turn
         self.stalled_turns = 0  # since a cluster last finished
         self._handed_back: list[tuple[int, int]] = []
 
-        block, kernel = arguments.block, plan.program.kernel
+        block = arguments.block
         start = memory.passing_address(len(block))
         self.kernarg = Mapping(start, len(block), address_of(block), False, "the kernarg block", block)
-        contents = abi.packet(plan.geometry, plan.executable.base + kernel.descriptor_address, start)
+        contents = abi.packet(plan.geometry, plan.executable.base + self.kernel.descriptor_address, start)
         if written := arguments.written:
             self.kernarg, contents = written.kernarg, bytearray(written.packet)
         packet = Mapping(
             start + _PACKET_OFFSET, 64, address_of(contents), False, "the dispatch packet", contents
         )
-        if memory.monitor:
-            for mapping in arguments.mappings:
-                mapping.shadow = memory.monitor.shadow(mapping)
-        self.table = table = Table.of([*arguments.mappings, self.kernarg, packet])
-        self.dispatch = dispatch = records.Dispatch.from_buffer_copy(plan.template)
-        dispatch.id, dispatch.packet, dispatch.kernarg = number, packet.start, start
-        dispatch.kernarg_end = start + len(block) + (64 if arguments.complete else -len(block) % 4)
-        dispatch.regions, dispatch.region_count = table.address, len(table.mappings)
-        if written:
-            dispatch.kernarg, dispatch.kernarg_end = self.kernarg.start, self.kernarg.end + 64
+        for mapping in arguments.mappings:
+            memory.give_shadow(mapping)
+        self.table = Table.of([*arguments.mappings, self.kernarg, packet])
+        self._packet = packet.start
+
+    def use(self, variant: Variant) -> None:
+        self.program = variant.program
+        self.spare = variant.spare
+        self.policy = variant.program.translator.policy
+        room = variant.program.states.size(Scope.DISPATCH)
+        self.memory = bytearray(room) + self.plan.template
+        self.dispatch = dispatch = records.Dispatch.from_buffer(self.memory, room)
+        dispatch.id = self.number
+        dispatch.halts = variant.halts
+        dispatch.packet = self._packet
+        dispatch.regions = self.table.address
+        dispatch.region_count = len(self.table)
+        dispatch.kernarg = self.kernarg.start
+        # Compilers widen kernarg loads, and a runtime leaves room for that.
+        slack = 64 if self.arguments.complete else -self.kernarg.size % 4
+        dispatch.kernarg_end = self.kernarg.end + slack
+        if written := self.arguments.written:
             dispatch.queue = written.queue
+
+    def state(self, state: State) -> Any:
+        """What one of its probes has declared for the dispatch."""
+        offset = self.program.states.size(Scope.DISPATCH) + self.program.states.offset(state)
+        return state.layout.from_buffer(self.memory, offset)
+
+    @property
+    def is_over(self) -> bool:
+        """Whether all of its clusters have run."""
+        return not (self.resident or self.unstarted)
 
     def report(self, findings: Iterable[Finding]) -> None:
         """Adds findings that do not stop it."""
-        self.outcome.findings += self.plan.program.policy.review(findings)
+        self.outcome.findings += self.policy.review(findings)
 
     def has_errors(self) -> bool:
         """Whether it has gone on from an error that the user wants to be told of."""
@@ -166,12 +119,12 @@ class Job:
             outcome.findings += errors  # so that they are still shown
         elif errors:
             self.failure = KernelError(errors)
-            self.failure.output = outcome.text
+            self.failure.output = as_text(b"".join(outcome.output))
             self.failure.ran_to_end = self.error is None
 
     def _reviewed(self, met: list[Finding]) -> list[Finding]:
         """A static finding was reviewed before the launch. An instruction may find the same as it runs."""
-        faults = self.plan.program.faults.values()
+        faults = self.program.translator.faults.values()
         static = {
             (fault.finding.rule, fault.finding.address, fault.finding.message)
             for fault in list(faults)
@@ -180,7 +133,7 @@ class Job:
         known = [each for each in met if (each.rule, each.address, each.message) in static]
         places = {(each.rule, each.address) for each in known}
         others = [each for each in met if (each.rule, each.address) not in places]
-        return known + self.plan.program.policy.review(others)
+        return known + self.policy.review(others)
 
     @property
     def unstarted(self) -> int:
@@ -199,16 +152,14 @@ class Job:
 
     def take_record(self) -> ClusterState:
         plan = self.plan
-        while plan.spare:
-            record = plan.spare.pop()
-            if record.layout == plan.geometry.layout and record.program is plan.program:
+        while self.spare:
+            record = self.spare.pop()
+            if (record.layout, record.pattern) == (plan.geometry.layout, plan.pattern):
                 break
         else:
-            record = ClusterState(plan.program, plan.geometry.layout, plan.pattern)
+            record = ClusterState(self.program, plan.geometry.layout, plan.pattern)
+        record.serve(self.dispatch)
         header = record.header
-        header.dispatch = ctypes.addressof(self.dispatch)
-        header.next = header.last = header.alone = header.live = header.instructions = 0
-        header.incident_count = 0
         if self._handed_back:
             first, last = heapq.heappop(self._handed_back)
             header.next, header.last = first, first + 1
@@ -228,11 +179,11 @@ class Job:
 
     def release(self, record: ClusterState) -> None:
         self.resident -= 1
-        if record.program.marks:
+        if self.program.translator.marks:
             marks = record.header.marks
             self.outcome.approximate.update(
-                name for name, number in list(record.program.marks.items()) if marks[number]
+                name for name, number in list(self.program.translator.marks.items()) if marks[number]
             )
             ctypes.memset(marks, 0, len(marks))
-        if len(self.plan.spare) < _SPARE_RECORDS:
-            self.plan.spare.append(record)
+        if len(self.spare) < _SPARE_RECORDS:
+            self.spare.append(record)

@@ -2,11 +2,8 @@
 
 import weakref
 
-from wavetank.findings.policy import Policy
-from wavetank.jit.instrumentation import Instrumentation
-from wavetank.jit.program import Program
 from wavetank.machine.memory import Mapping, Memory, address_of
-from wavetank.objects import CodeObject, Kernel
+from wavetank.objects import CodeObject
 
 
 class Executable:
@@ -35,9 +32,3 @@ class Executable:
             if segment.size:
                 memory.add(mapping)
                 weakref.finalize(self, memory.remove, mapping).atexit = False
-
-    def program(
-        self, kernel: Kernel, instrumentation: Instrumentation, policy: Policy, *, strict: bool
-    ) -> Program:
-        image, code = self.image.data, self.code.code_ranges
-        return Program(kernel, image, code, strict=strict, instrumentation=instrumentation, policy=policy)

@@ -11,11 +11,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from wavetank.findings import InputError
 from wavetank.jit.records import Region
-from wavetank.machine.monitor import Monitor, Shadow
 from wavetank.machine.views import Views
 
 _REGION = struct.Struct("=10Q")
@@ -29,6 +28,16 @@ _SPACING = 1 << 34
 _ROOMY = 1024  # later lasting mappings are closer together, to leave room for millions
 _REMEMBERED = 4096  # freed mappings, to explain a use after free
 _SPARE_LISTINGS = 2
+
+
+class Shadow(Protocol):
+    """What a plugin keeps for each byte of a mapping. Native code finds it through the mapping's `Region`."""
+
+    @property
+    def address(self) -> int: ...
+
+    def define(self, host: int, size: int) -> None:
+        """The host has set these bytes."""
 
 
 @dataclass(eq=False, slots=True)
@@ -151,8 +160,8 @@ class Memory:
     So a table borrows a listing. When it is dropped, the listing catches up and is lent again.
     """
 
-    def __init__(self, monitor: Monitor | None = None) -> None:
-        self.monitor = monitor
+    def __init__(self) -> None:
+        self.shadows: Callable[[Mapping], Shadow | None] | None = None  # a plugin may set this
         self.largest = 0  # of all lasting mappings so far
         self.freed: deque[Mapping] = deque(maxlen=_REMEMBERED)
         self._lock = threading.RLock()  # finalisers unmap, and may run at any time
@@ -176,6 +185,10 @@ class Memory:
             self._passing += slots
             return _PASSING_STARTS[self._passing - slots]
 
+    @property
+    def next_passing_address(self) -> int:
+        return _PASSING_STARTS[self._passing % len(_PASSING_STARTS)]
+
     def pass_next(self, address: int) -> None:
         """Has `passing_address` give this one next, if it is one that it gives."""
         self._passing = bisect_right(_PASSING_STARTS, address - 1)
@@ -185,6 +198,10 @@ class Memory:
         with self._lock:
             index = bisect_right(self._mappings, address, key=_start) - 1
             return self._mappings[index] if index >= 0 and address < self._mappings[index].end else None
+
+    def leave_gap(self, size: int) -> None:
+        """Lasting mappings from now on lie at least this much higher."""
+        self._lasting += size
 
     def reserve(self, size: int) -> int:
         """An address for a lasting mapping."""
@@ -201,9 +218,12 @@ class Memory:
                 self._lasting = (self._mappings[index - 1].end // spacing + 2) * spacing
         raise InputError(f"the device's address space has no room for {size:,} more bytes")
 
+    def give_shadow(self, mapping: Mapping) -> None:
+        if self.shadows and not mapping.internal:
+            mapping.shadow = self.shadows(mapping)
+
     def add(self, mapping: Mapping) -> None:
-        if self.monitor and not mapping.internal:
-            mapping.shadow = self.monitor.shadow(mapping)
+        self.give_shadow(mapping)
         mapping.region = mapping.region or bytearray(_REGION.size)
         mapping.region[:] = _packed(mapping)
         self._in_turn(partial(self._insert, mapping))

@@ -24,28 +24,32 @@ class WaitFor(NamedTuple):
     marker: Marker
 
 
+Work = Job | Marker | WaitFor
+
+
 @dataclass(eq=False)
 class Queue:
     number: int
-    lines: list["Line"] = field(default_factory=list)
+    streams: list["Stream"] = field(default_factory=list)
     packets: deque["Packet"] = field(default_factory=deque)
-    ended: int = 0  # of its lines, how many are closed and have no work
+    ended: int = 0  # of its streams, how many are closed and have no work
 
     def count_streams(self) -> int:
-        if 2 * self.ended > len(self.lines):
-            self.lines = [line for line in self.lines if line.unfinished or not line.closed]
+        if 2 * self.ended > len(self.streams):
+            self.streams = [stream for stream in self.streams if stream.unfinished or not stream.closed]
             self.ended = 0
-        return len(self.lines) - self.ended
+        return len(self.streams) - self.ended
 
 
 @dataclass(eq=False)
-class Line:
-    """A stream, as the scheduler knows it."""
+class Stream:
+    """Work that runs in order."""
 
     number: int
     queue: Queue
     unfinished: int = 0
-    closed: bool = False  # its stream is gone
+    closed: bool = False  # its owner has let go of it
+    is_default: bool = False  # each launch on it is waited for at once
     last: "Packet | None" = None  # the latest of its unfinished packets
 
     def close(self) -> None:
@@ -53,7 +57,7 @@ class Line:
             self.queue.ended += 1
         self.closed = True
 
-    def add(self, work: Job | Marker | WaitFor) -> None:
+    def add(self, work: Work) -> None:
         if self.closed and not self.unfinished:
             self.queue.ended -= 1
         self.last = Packet(self, work, [])
@@ -62,16 +66,16 @@ class Line:
 
 
 class Packet(NamedTuple):
-    line: Line
-    work: Job | Marker | WaitFor
+    stream: Stream
+    work: Work
     followers: list[Marker]  # done as soon as it is
 
     def retire(self) -> None:
-        line = self.line
-        line.unfinished -= 1
+        stream = self.stream
+        stream.unfinished -= 1
         for marker in self.followers:
             marker.done = True
-        if not line.unfinished:
-            line.last = None
-            if line.closed:
-                line.queue.ended += 1
+        if not stream.unfinished:
+            stream.last = None
+            if stream.closed:
+                stream.queue.ended += 1

@@ -4,7 +4,7 @@ import ctypes
 from collections import Counter
 from collections.abc import Iterator
 from math import prod
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from wavetank.findings import Example, Finding, Rule
 from wavetank.findings.text import counted
@@ -14,9 +14,7 @@ from wavetank.jit.records import Status
 from wavetank.machine import bounds, faults
 from wavetank.machine.job import Job
 from wavetank.machine.queues import Packet, WaitFor
-
-if TYPE_CHECKING:
-    from wavetank.machine.scheduler import Scheduler, Task
+from wavetank.machine.residents import Residents, Task
 
 _ON_STREAMS = """streams = [gpu.stream() for _ in range(5)]
 flag = np.zeros(1, "i4")
@@ -139,7 +137,7 @@ class Waiter(NamedTuple):
     at_barrier: bool = False
 
 
-def _waiters(scheduler: "Scheduler", task: "Task") -> Iterator[Waiter]:
+def _waiters(residents: Residents, task: Task) -> Iterator[Waiter]:
     job, record = task
     # The record's cache has every global access of its last turn.
     polled = [slot for slot in record.header.cache if slot.size and slot.seen_by]
@@ -156,9 +154,9 @@ def _waiters(scheduler: "Scheduler", task: "Task") -> Iterator[Waiter]:
             )
         elif polled:
             slot = min(polled, key=lambda slot: (slot.seen_by < wave.pc, abs(slot.seen_by - wave.pc)))
-            near = bounds.nearest(job, scheduler.memory, slot.seen_at)
+            near = bounds.nearest(job, residents.memory, slot.seen_at)
             doing = f"spin on offset {slot.seen_at - near.start:,} of {near.name}"
-            instruction = record.program.decode(slot.seen_by)
+            instruction = job.plan.decode(slot.seen_by)
             active = wave.scalars[EXEC] | wave.scalars[EXEC + 1] << 32
             atomic = instruction is not None and "atomic" in instruction.opcode.traits
             swaps = atomic and instruction is not None and "swap" in instruction.opcode.operation
@@ -175,32 +173,32 @@ def _agreeing(waves: int, doing: str) -> str:
     return doing.replace(" ", "s ", 1) if waves == 1 else doing
 
 
-def _queued(scheduler: "Scheduler") -> list[Packet]:
+def _queued(residents: Residents) -> list[Packet]:
     """Kernels that a queue of their own would let start."""
     held = []
-    for queue in scheduler.queues:
+    for queue in residents.queues:
         seen = set()
         for position, packet in enumerate(queue.packets):
-            if position and packet.line not in seen and isinstance(packet.work, Job):
+            if position and packet.stream not in seen and isinstance(packet.work, Job):
                 held.append(packet)
             work = packet.work
             if isinstance(work, Job) or (isinstance(work, WaitFor) and not work.marker.done):
-                seen.add(packet.line)
+                seen.add(packet.stream)
     return held
 
 
-def _finding(scheduler: "Scheduler", tasks: "list[Task]", rule: Rule | None, opening: str) -> Finding:
-    waiters = Counter(waiter for task in tasks for waiter in _waiters(scheduler, task))
+def _finding(residents: Residents, tasks: list[Task], rule: Rule | None, opening: str) -> Finding:
+    waiters = Counter(waiter for task in tasks for waiter in _waiters(residents, task))
     kinds: Counter[tuple[str, int, str]] = Counter()
     for waiter, count in waiters.items():
-        kinds[waiter.job.plan.program.kernel.demangled, waiter.address, waiter.doing] += count
+        kinds[waiter.job.kernel.demangled, waiter.address, waiter.doing] += count
     ordered = sorted(waiters, key=lambda waiter: waiter.at_barrier)
-    examples = {(w.job.plan.program.kernel.demangled, w.address, w.doing): w for w in ordered}
+    examples = {(w.job.kernel.demangled, w.address, w.doing): w for w in ordered}
     shown = list(examples.items())[:_SHOWN]
     parts = [f"{counted(kinds[key], 'wave')} of {key[0]} {_agreeing(kinds[key], key[2])}" for key, _ in shown]
     parts += ["others wait elsewhere"] * (len(examples) > _SHOWN)
-    details: dict[str, object] = {"waves": waiters.total(), "running": len(scheduler.active)}
-    causes = list(_causes(scheduler, ordered, details))
+    details: dict[str, object] = {"waves": waiters.total(), "running": len(residents.active)}
+    causes = list(_causes(residents, ordered, details))
     parts += [cause for _, cause, _ in causes if cause]
     first = shown[0][1]
     return (rule or causes[0][0]).finding(
@@ -216,7 +214,7 @@ def _finding(scheduler: "Scheduler", tasks: "list[Task]", rule: Rule | None, ope
 
 
 def _causes(
-    scheduler: "Scheduler", waiters: list[Waiter], details: dict[str, object]
+    residents: Residents, waiters: list[Waiter], details: dict[str, object]
 ) -> Iterator[tuple[Rule, str, str]]:
     """Each with its rule and its cure, the likeliest first."""
     found = False
@@ -237,27 +235,27 @@ def _causes(
             "signal the barrier in every member before waiting for it, and check its member count",
         )
         return
-    for job in scheduler.active:
+    for job in residents.active:
         if job.unstarted:
             found = True
-            yield NOT_RESIDENT, *_not_resident(scheduler, job, details)
-    if held := _queued(scheduler):
+            yield NOT_RESIDENT, *_not_resident(residents, job, details)
+    if held := _queued(residents):
         found = True
-        running, streams = len(scheduler.active), len(scheduler.active) + len(held)
-        details |= {"queued": len(held), "hw_queues": len(scheduler.queues)}
+        running, streams = len(residents.active), len(residents.active) + len(held)
+        details |= {"queued": len(held), "hw_queues": len(residents.queues)}
         cause = (
             f"{running} {'kernel runs' if running == 1 else 'kernels run'} and {len(held)} "
             f"{'is' if len(held) == 1 else 'are'} queued behind {'it' if running == 1 else 'them'}, "
-            f"since {streams} busy streams share {counted(len(scheduler.queues), 'hardware queue')}"
+            f"since {streams} busy streams share {counted(len(residents.queues), 'hardware queue')}"
         )
-        needed = sum(queue.count_streams() for queue in scheduler.queues)
+        needed = sum(queue.count_streams() for queue in residents.queues)
         yield (
             QUEUED_BEHIND,
             cause,
             f"give each stream a queue with hw_queues={needed} or GPU_MAX_HW_QUEUES={needed}",
         )
     if not found:
-        later = sum(isinstance(p.work, Job) for queue in scheduler.queues for p in list(queue.packets)[1:])
+        later = sum(isinstance(p.work, Job) for queue in residents.queues for p in list(queue.packets)[1:])
         cause = f"{counted(later, 'later kernel')} of the same stream cannot start first" if later else ""
         yield (
             SPIN,
@@ -266,15 +264,15 @@ def _causes(
         )
 
 
-def _not_resident(scheduler: "Scheduler", job: Job, details: dict[str, object]) -> tuple[str, str]:
-    geometry, name = job.plan.geometry, job.plan.program.kernel.demangled
+def _not_resident(residents: Residents, job: Job, details: dict[str, object]) -> tuple[str, str]:
+    geometry, name = job.plan.geometry, job.kernel.demangled
     fit, size = geometry.fit, prod(geometry.layout.cluster)
     details |= {"resident_groups": job.resident * size, "unstarted_groups": job.unstarted * size}
     cause = (
         f"{job.unstarted * size:,} of the {geometry.clusters * size:,} workgroups of {name} have not started"
     )
-    if not job.resident and scheduler.admission.lacks_scratch(job):
-        limit = f"scratch_dispatches={scheduler.admission.scratch_dispatches}, a hypothesis about hardware,"
+    if not job.resident and residents.admission.lacks_scratch(job):
+        limit = f"scratch_dispatches={residents.admission.scratch_dispatches}, a hypothesis about hardware,"
         return (
             f"{cause}, because {limit} holds back kernels with scratch",
             "build the kernels so that they need no scratch",
@@ -293,17 +291,17 @@ def _not_resident(scheduler: "Scheduler", job: Job, details: dict[str, object]) 
     return cause, cure
 
 
-def deadlock(scheduler: "Scheduler") -> Finding:
-    return _finding(scheduler, list(scheduler.waiting), None, "deadlock")
+def deadlock(residents: Residents) -> Finding:
+    return _finding(residents, list(residents.waiting), None, "deadlock")
 
 
-def no_progress(scheduler: "Scheduler") -> Finding:
-    return _finding(scheduler, list(scheduler.waiting), NO_PROGRESS, "no progress")
+def no_progress(residents: Residents) -> Finding:
+    return _finding(residents, list(residents.waiting), NO_PROGRESS, "no progress")
 
 
-def over_budget(scheduler: "Scheduler", task: "Task", budget: int) -> Finding:
+def over_budget(task: Task, budget: int) -> Finding:
     wave = next(task.record.live_waves(), None)
-    address = wave.pc if wave else task.record.program.kernel.start
+    address = wave.pc if wave else task.job.kernel.start
     return OVER_BUDGET.finding(
         f"the dispatch was stopped after {task.job.outcome.instructions:,} instructions; "
         f"its budget is {budget:,}",
@@ -313,7 +311,7 @@ def over_budget(scheduler: "Scheduler", task: "Task", budget: int) -> Finding:
     )
 
 
-def runaway(task: "Task") -> Finding:
+def runaway(task: Task) -> Finding:
     """For a dispatch that has met errors, which may be why it does not end."""
     wave = next(task.record.live_waves(), None)
     return NO_PROGRESS.finding(
@@ -321,5 +319,5 @@ def runaway(task: "Task") -> Finding:
         "errors and its workgroups have long ceased to finish",
         "mend the errors first, or ignore their rules to let it run on",
         severity="error",
-        **faults.location(task.job.plan, wave.pc if wave else task.record.program.kernel.start),
+        **faults.location(task.job.plan, wave.pc if wave else task.job.kernel.start),
     )

@@ -1,37 +1,68 @@
-"""One turn of one cluster on a host thread, with translation as it is needed."""
+"""One turn of one cluster on a host thread, with translation and the host's services as they are needed."""
 
 from wavetank.findings import Error
 from wavetank.jit.block import Key
+from wavetank.jit.program import Program
 from wavetank.jit.runner import Event
 from wavetank.machine import faults
 from wavetank.machine.cluster import ClusterState
-from wavetank.machine.job import Job
-from wavetank.machine.memory import Memory
+from wavetank.machine.memory import Memory, Table
+from wavetank.machine.residents import Task
 from wavetank.machine.safepoints import GUARD
 from wavetank.semantics.mode import Mode
 
 
-def take_turn(job: Job, record: ClusterState, memory: Memory, budget: int) -> Event:
+def take_turn(task: Task, memory: Memory) -> Event:
     """Raises only what a signal's handler does: a failure becomes the job's error."""
-    header = record.header
-    header.finished = header.clock_readings = 0
+    job, record = task
     try:
-        # Translating on the way must not change the schedule, so it does not end the turn.
-        while (
-            event := job.session.run(record, budget)
-            if job.session
-            else record.run(memory.table, budget - header.instructions)
-        ) is Event.UNTRANSLATED:
-            GUARD.safepoint()
-            record.program.translate(Key(record.current.pc, Mode(record.current.mode)))
-        if header.incident_count:
-            faults.collect(job, record, memory)
+        while True:
+            if job.session:
+                with job.session.in_kernel():
+                    event = run(record, job.program, memory.table)
+            else:
+                event = run(record, job.program, memory.table)
+            if not serve(task, event):
+                break
+        review(task, event, memory)
         if event is Event.PAUSED:
-            for wave in record.live_waves():
-                record.program.improve(Key(wave.pc, Mode(wave.mode)))
-        elif event is Event.FAULT:
-            raise faults.explain(job, record, memory)
+            improve(record, job.program)
     except Exception as error:
         job.error = job.error or (error if isinstance(error, Error) else faults.internal(job, error))
         return Event.FAULT
     return event
+
+
+def run(record: ClusterState, program: Program, table: Table) -> Event:
+    """Runs native code until it has something to tell other than that code is missing."""
+    while (event := record.run(program, table)) is Event.UNTRANSLATED:
+        GUARD.safepoint()
+        program.translate(Key(record.current.pc, Mode(record.current.mode)))
+    return event
+
+
+def improve(record: ClusterState, program: Program) -> None:
+    """After a turn that used up its budget: where its waves are is likely to be hot."""
+    for wave in record.live_waves():
+        program.improve(Key(wave.pc, Mode(wave.mode)))
+
+
+def serve(task: Task, event: Event) -> bool:
+    """Answers the waves' calls to the host. True if the turn goes on, since that is what they spun for."""
+    session = task.job.session
+    if not (session and session.has_calls) or event is Event.FAULT:
+        return False
+    session.answer_calls()
+    if event is not Event.SPINNING:
+        return False
+    task.record.header.polls = 0
+    return True
+
+
+def review(task: Task, event: Event, memory: Memory) -> None:
+    """Gives the job the errors of a turn that has ended. Raises the one that stopped it, if any did."""
+    job, record = task
+    if record.header.incident_count:
+        faults.collect(job, record, memory)
+    if event is Event.FAULT:
+        raise faults.explain(job, record, memory)

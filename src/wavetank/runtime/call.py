@@ -63,9 +63,9 @@ class Call:
         """
         session = self.session
         while not finished():
-            self.idle(but=device._scheduler.wake)
+            self.idle(but=device.engine.scheduler.wake)
             with self.unlocked(blocked=blocked):
-                device._scheduler.wait(lambda: finished() or session.ended or bool(session.output))
+                device.engine.scheduler.wait(lambda: finished() or session.ended or bool(session.output))
             if session.ended:
                 raise Gone
             self._print()

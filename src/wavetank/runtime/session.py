@@ -18,6 +18,7 @@ from wavetank.findings.rule import RULES
 from wavetank.findings.text import near, one_line
 from wavetank.machine.bounds import OUT_OF_BOUNDS
 from wavetank.machine.job import Job
+from wavetank.machine.plugin import JobObserver
 from wavetank.machine.scheduler import CANCELLED
 from wavetank.runtime import arena, leaks
 from wavetank.runtime.output import Output
@@ -29,7 +30,7 @@ from wavetank.runtime.settings import Settings
 from wavetank.runtime.sites import Site, Sites
 from wavetank.runtime.touches import Touches
 from wavetank.runtime.trace import Trace
-from wavetank.runtime.waiting import Waiting
+from wavetank.runtime.waiting import Program, Waiting
 from wavetank.runtime.wire import Order
 
 if TYPE_CHECKING:
@@ -143,23 +144,26 @@ class Session:
                 max_instructions=settings.max_instructions,
                 on_output=self.output.add,
             )
-            device._memory._lasting += ordinal * _DEVICE_SPACING
-            device._checked = settings.selects
-            scheduler = device._scheduler
-            self.waiting.attach(device)
-            scheduler.on_finish.append(partial(self._finished, ordinal))
-            if settings.checks == "all":
-                scheduler.on_start.append(lambda _job: self._touches.before_launch())
-            if self.trace:
-                scheduler.on_start.append(lambda job: self._started.__setitem__(job, time.perf_counter()))
+            engine = device.engine
+            engine.memory.leave_gap(ordinal * _DEVICE_SPACING)
+            engine.is_checked = settings.selects
+            watch = engine.scheduler.dispatcher.watch
+            watch.outside = Program(self.waiting, watch)
+            engine.attach(JobObserver(started=self._job_started, finished=partial(self._finished, ordinal)))
             for hook in settings.on_device:
-                hook(device)
+                hook(engine)
             self.devices[ordinal] = device
         return self.devices[ordinal]
 
+    def _job_started(self, job: Job) -> None:
+        if self.settings.checks == "all":
+            self._touches.before_launch()
+        if self.trace:
+            self._started[job] = time.perf_counter()
+
     def _finished(self, ordinal: int, job: Job) -> None:
         origin = job.origin if isinstance(job.origin, Origin) else None
-        kernel, site = job.plan.program.kernel, origin and origin.site
+        kernel, site = job.kernel, origin and origin.site
         self.reporter.kernels.add(kernel.name)
         findings = list(job.outcome.findings)
         repeated = job.error is not None and job.error is self._reported  # a deadlock fails several jobs
@@ -247,7 +251,7 @@ class Session:
         note: tuple[str, ...] = ()
         cure = "check how the address is computed"
         for ordinal, device in list(self.devices.items()):
-            if device._memory.at(address):
+            if device.engine.memory.at(address):
                 note, cure = (
                     (f"the address is in device {ordinal}'s memory",),
                     "enable peer access, or copy the data",
@@ -261,11 +265,11 @@ class Session:
     # Ending
 
     def _is_busy(self) -> bool:
-        return any(not device._scheduler.idle for device in list(self.devices.values()))
+        return any(not device.engine.scheduler.idle for device in list(self.devices.values()))
 
     def _abort(self, error: Error) -> None:
         for device in list(self.devices.values()):
-            device._scheduler.abort(error)
+            device.engine.scheduler.abort(error)
 
     def interrupt(self) -> None:
         """After Ctrl-C. A program with a handler, such as Python, cannot act on it while it waits for us."""

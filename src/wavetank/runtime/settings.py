@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
-from wavetank.api.device import Checks, Device
+from wavetank.engine import Checks, Engine
 from wavetank.findings.policy import Policy
 from wavetank.objects.names import demangle, matching
 
@@ -22,8 +22,8 @@ class Settings:
     memory: int | None = None  # GiB on each device
     trace: bool = False
     policy: Policy = field(default_factory=Policy)
-    # Called with each new Device. Its scheduler's `on_start` and `on_finish` then give every dispatch.
-    on_device: list[Callable[[Device], None]] = field(default_factory=list)
+    # Called with the engine of each new device, so that they can attach plugins.
+    on_device: list[Callable[[Engine], object]] = field(default_factory=list)
 
     @property
     def capacity(self) -> int:

@@ -1,10 +1,12 @@
 """Whether anything outside a device could still end the wait of its kernels."""
 
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
+from typing import NamedTuple
 
 from wavetank.api.device import Device
-from wavetank.machine.scheduler import Scheduler
+from wavetank.machine import memory
+from wavetank.machine.deadlock import Watch
 from wavetank.runtime.process import Process
 
 _QUIET = 0.1  # seconds that every thread must be seen waiting; they cannot all be looked at in one instant
@@ -17,19 +19,31 @@ class Waiting:
         self._blocked = blocked
         self._devices = devices
         self._last_active = 0.0
+        # Each tells whether a part of the runtime is about to do something, such as start a packet.
+        self.agents: list[Callable[[], bool]] = []
         self.shares_memory = False  # with other processes, which can then end a wait at any time
 
-    def attach(self, device: Device) -> None:
-        scheduler = device._scheduler
-        scheduler.host_may_act = self._may_act
-        scheduler.peers = lambda _polled: self._busy_besides(scheduler)
+    def busy_devices(self) -> list[Watch]:
+        schedulers = [device.engine.scheduler for device in list(self._devices.values())]
+        return [scheduler.dispatcher.watch for scheduler in schedulers if scheduler.residents.active]
 
-    def _busy_besides(self, own: Scheduler) -> list[Scheduler]:
-        """Any of them can matter, since a stream of this device may wait for an event of theirs."""
-        schedulers = [device._scheduler for device in list(self._devices.values())]
-        return [scheduler for scheduler in schedulers if scheduler is not own and scheduler.active]
-
-    def _may_act(self, _waiting: Collection[int]) -> bool:
+    def host_may_act(self) -> bool:
+        if any(has_work() for has_work in self.agents):
+            return True
         if self.shares_memory or not self._blocked or self._process.has_active_thread(self._blocked):
             self._last_active = time.monotonic()
         return time.monotonic() - self._last_active < _QUIET
+
+
+class Program(NamedTuple):
+    """What is outside one of a program's devices."""
+
+    waiting: Waiting
+    own: Watch
+
+    def host_may_act(self) -> bool:
+        return self.waiting.host_may_act()
+
+    def peers(self, polled: Collection[memory.Mapping]) -> list[Watch]:
+        """Any of them can matter, since a stream of this device may wait for an event of theirs."""
+        return [device for device in self.waiting.busy_devices() if device is not self.own]

@@ -1,5 +1,1 @@
-"""Run-time checks, compiled into a kernel through the translator's hooks."""
-
-from wavetank.sanitizers.static import Prepared, prepare
-
-__all__ = ["Prepared", "prepare"]
+"""Run-time checks. They are plugins of the engine, and compile their checks into kernels."""

@@ -36,7 +36,7 @@ class Copy:
 
     def check(self, rivals: Iterable[Launch]) -> None:
         shadow, start = self.mapping.shadow, self.mapping.host + self.offset
-        launches = [launch for launch in rivals if launch.plan.program.strict]
+        launches = [launch for launch in rivals if launch.plan.loaded.strict]
         if not (launches and isinstance(shadow, Shadow)):
             return
         first, end = (start - shadow.extent.start + 3) // 4, (start + self.size - shadow.extent.start) // 4
@@ -66,7 +66,7 @@ class Copy:
             "wait for the first one's stream or event, or put both on one stream"
             + " (only a warning, because a flag in memory may order them)" * doubtful,
             severity="warning" if doubtful else "error",
-            **faults.location(plan, launch.sites[site - 1] if site else plan.program.kernel.entry),
+            **faults.location(plan, launch.sites[site - 1] if site else plan.kernel.entry),
         )
 
 

@@ -174,7 +174,7 @@ class _Explainer:
             what, help = "memory that nothing has written", "initialise the memory first"
         elif origin.source is marks.Source.LOAD:
             place = faults.place(plan, "reads what nothing has written", origin.where)
-            instruction = plan.program.decode(origin.where)
+            instruction = plan.decode(origin.where)
             traits = instruction.opcode.traits if instruction else frozenset()
             spaces = {"ds": "LDS", "scratch": "scratch", "global": "device memory", "smem": "device memory"}
             space = next((name for trait, name in spaces.items() if trait in traits), "memory")
@@ -198,7 +198,7 @@ class _Explainer:
             party = other.who(number)
             self.details |= {"other_workgroup": other.group(number), "other_wave": other.wave(number)}
             if other is not self.own:
-                party = f"{other.plan.program.kernel.demangled} on another stream, {party},"
+                party = f"{other.plan.kernel.demangled} on another stream, {party},"
             place = (
                 faults.place(other.plan, f"{party.rstrip(',')} {did} here", other.sites[site - 1])
                 if site

@@ -22,7 +22,7 @@ def watch_hazards(graph: Graph, findings: Sequence[Finding], watch: PathWatch) -
     leaders = {block.address for block in blocks}
     wanted = {(finding.rule, finding.address, finding.message): finding for finding in findings}
 
-    for own, members in review.groups:  # errors come first, in case slots run out
+    for own, members in review.groups:
         given = wanted.get((own.rule, own.address, own.message))
         if given is None:
             continue

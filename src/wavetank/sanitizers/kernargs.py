@@ -1,24 +1,27 @@
 """Compares a kernarg block that a program wrote itself with the packet and the kernel's metadata."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from math import prod
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from wavetank.analysis.liveness import live_before, live_in, live_out
 from wavetank.checks import Subject
 from wavetank.checks.arguments import argument_name, kernarg_loads
 from wavetank.findings import Finding, Rule
-from wavetank.jit.instrumentation import Hook
+from wavetank.jit.probe import Probe
 from wavetank.machine.bounds import HIDDEN_MISSING
 from wavetank.machine.geometry import Geometry
+from wavetank.machine.job import Job
 from wavetank.machine.memory import Memory
+from wavetank.machine.plan import LoadedKernel
+from wavetank.machine.plugin import Plugin
 from wavetank.objects import Argument, CodeObject, Kernel, entry_registers
 from wavetank.rounding import divide_up
 from wavetank.sanitizers.paths import PathWatch
-from wavetank.sanitizers.slots import Slots
 
 UNWRITTEN = bytes.fromhex("5bad7ee1")  # what fresh kernarg memory holds; no count, size or address
 
@@ -43,13 +46,6 @@ _LAYOUT = "write each argument at the offset that `wavetank info` lists"
 _FROM_PACKET = ("hidden_block_count", "hidden_group_size", "hidden_remainder")
 _OTHERS_KNOWN = ("hidden_grid_dims", "hidden_dynamic_lds_size", "hidden_shared_base", "hidden_private_base")
 _SERVICES = ("hidden_printf_buffer", "hidden_hostcall_buffer", "hidden_heap_v1", "hidden_queue_ptr")
-
-
-def hooks(stops: Iterable[Finding]) -> list[Hook]:
-    watch = PathWatch(Slots())
-    for finding in stops:
-        watch.add_place(finding.address or 0, finding)
-    return [watch] if watch else []
 
 
 class _Doubt(NamedTuple):
@@ -87,7 +83,17 @@ class Block:
 
 class Audit:
     def __init__(self, code: CodeObject, kernel: Kernel) -> None:
-        self._subject, self._kernel = Subject(code, kernel), kernel
+        self._subject = Subject(code, kernel)
+        self._kernel = kernel
+        self._probes: dict[tuple[Finding, ...], PathWatch] = {}
+
+    def probe_for(self, errors: tuple[Finding, ...]) -> Probe:
+        """Reports each when a wave reaches its address."""
+        if errors not in self._probes:
+            watch = self._probes[errors] = PathWatch()
+            for finding in errors:
+                watch.add_place(finding.address or 0, finding)
+        return self._probes[errors]
 
     @cached_property
     def _reads(self) -> dict[int, list[int]]:
@@ -262,3 +268,29 @@ class Audit:
             any(items - group < number <= items for items, group in spans)
             or not sizes.isdisjoint(number << shift for shift in range(4))
         )
+
+
+class KernargChecks(Plugin):
+    """For dispatches whose packets the program wrote."""
+
+    def __init__(self, memory: Memory) -> None:
+        self._memory = memory
+        self._audits: WeakKeyDictionary[LoadedKernel, Audit] = WeakKeyDictionary()
+
+    def probes(self, job: Job) -> list[Probe]:
+        kernel, written = job.plan.loaded, job.arguments.written
+        if not (written and written.kernarg.host and kernel.strict):
+            return []
+        if kernel not in self._audits:
+            self._audits[kernel] = Audit(kernel.executable.code, kernel.info)
+        audit = self._audits[kernel]
+        size = len(job.arguments.block)
+        data = written.kernarg.contents()[: size + 4]  # the last argument may be 4 bytes late
+        block = Block(
+            data if written.kernarg.writable else memoryview(bytearray(data)), job.kernarg.start % 4
+        )
+        errors, warnings = audit.review(block, job.plan.hidden, job.plan.geometry, self._memory)
+        job.arguments.block[:] = data[:size]  # the review has cleared what was never written
+        job.report(replace(finding, file=kernel.executable.file) for finding in warnings)
+        reviewed = job.policy.review(replace(finding, file=kernel.executable.file) for finding in errors)
+        return [audit.probe_for(tuple(reviewed))] if reviewed else []

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from math import prod
 from typing import NamedTuple
 
-from wavetank.machine.job import Plan
+from wavetank.machine.plan import Plan
 from wavetank.sanitizers.order import Operation
 from wavetank.sanitizers.races.sites import Model
 from wavetank.sanitizers.reporting import NO_LANE

@@ -3,37 +3,28 @@
 import ctypes
 import itertools
 from collections import deque
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
 from functools import partial
 from math import prod
+from weakref import WeakKeyDictionary
 
-from wavetank.analysis import graph
 from wavetank.findings import Finding, UnsupportedError
-from wavetank.jit.block import Key
-from wavetank.jit.instrumentation import Hook, Instrumentation
-from wavetank.jit.program import Program
-from wavetank.jit.records import PLANES, aligned
-from wavetank.jit.trace import Context, Tracer
+from wavetank.jit.probe import Probe
+from wavetank.jit.records import aligned
 from wavetank.machine.cluster import ClusterState
 from wavetank.machine.job import Job
 from wavetank.machine.memory import Mapping, Memory
-from wavetank.machine.queues import Line, Marker, WaitFor
-from wavetank.objects import CodeObject, Kernel
+from wavetank.machine.plan import LoadedKernel
+from wavetank.machine.plugin import Plugin
+from wavetank.machine.queues import Marker, Stream, WaitFor, Work
 from wavetank.sanitizers import shadows, state
 from wavetank.sanitizers.copies import Copies, Copy
 from wavetank.sanitizers.findings import findings, halting_problems, wanted_problems
 from wavetank.sanitizers.launches import Launch, Run
-from wavetank.sanitizers.observer import Checks
 from wavetank.sanitizers.order import Order
-from wavetank.sanitizers.races.sites import Sites
+from wavetank.sanitizers.probe import SanitizerProbe
 from wavetank.sanitizers.races.stamps import WAVE
 from wavetank.sanitizers.shadows import STAMPS, Pages, Shadow
-from wavetank.sanitizers.undefined.marks import Origins
-from wavetank.sanitizers.undefined.tracker import ORIGIN, WRAPS, Tracker, Tracking
 from wavetank.sanitizers.undefined.wraps import LARGE
-from wavetank.sanitizers.uses.plan import make_plan
-from wavetank.sanitizers.uses.tracker import UseTracker
 
 MOST_WAVES = WAVE.limit // 2  # in one dispatch
 _REMEMBERED = 256  # dispatches that nothing has waited for; older ones count as finished
@@ -41,21 +32,18 @@ _SPARE = 8  # shadows kept for the next launch, whose pages are then already the
 _LARGEST_SPARE = STAMPS << 28
 
 
-@dataclass(frozen=True)
-class Sanitized(Instrumentation):
-    sites: Sites = field(kw_only=True)
-    origins: Origins = field(kw_only=True)
+def _probe_of(job: Job) -> SanitizerProbe:
+    return next(probe for probe in job.program.probes if isinstance(probe, SanitizerProbe))
 
 
-def _sanitized(program: Program) -> Sanitized:
-    assert isinstance(program.instrumentation, Sanitized)
-    return program.instrumentation
-
-
-class Sanitizer:
-    def __init__(self) -> None:
-        self.memory = Memory(self)
-        self.halts = False  # for a debugger: stop at the first error, whatever the policy says
+class Sanitizer(Plugin):
+    def __init__(self, memory: Memory) -> None:
+        self._memory = memory
+        memory.shadows = self._shadow
+        # For each kernel, by whether it looks for wrapped offsets.
+        self._probes: WeakKeyDictionary[LoadedKernel, dict[bool, SanitizerProbe]] = WeakKeyDictionary()
+        # For each record: the numbering that it was equipped under, and the memory of its waves' watches.
+        self._equipped: WeakKeyDictionary[ClusterState, tuple[Pages, Pages]] = WeakKeyDictionary()
         self._shadows = shadows.Shadows()
         self._spare: deque[Pages] = deque(maxlen=_SPARE)
         self._order = Order()
@@ -74,39 +62,15 @@ class Sanitizer:
         for shadow in self._shadows:
             shadow.restart(Pages(shadow.stamps.size))
 
-    @staticmethod
-    def instrument(
-        code: CodeObject, kernel: Kernel, base: Instrumentation, *, finds_wraps: bool
-    ) -> Sanitized:
-        flow = graph(code, kernel)
-        sites, origins = Sites(kernel, flow), Origins()
-        tracking = Tracking(origins, finds_wraps, sites.retry_tests)
-        plan = make_plan(
-            flow,
-            {address for address, instruction in flow if sites.may_defer(address, instruction)},
-            {address for address, instruction in flow if sites.synchronises(address, instruction)},
-        )
-        planes = 1 + (WRAPS if finds_wraps else ORIGIN)
-        tracker: Callable[[Context, Key], Tracer] = partial(Tracker, tracking)
-        if plan.first_bits and planes < PLANES:
-            tracker = partial(UseTracker, plan, planes, tracking)
-            planes += 1
-        hooks: list[Hook] = [*base.hooks, sites]
-        return Sanitized(
-            hooks,
-            base.slots,
-            tracker,
-            planes,
-            Checks(finds_wraps, sites.model.has_engines),
-            sites=sites,
-            origins=origins,
-        )
+    def probes(self, job: Job) -> list[Probe]:
+        # A wrapped offset stays in bounds only in a large buffer.
+        wraps = self._memory.largest > LARGE or any(each.size > LARGE for each in job.arguments.mappings)
+        known = self._probes.setdefault(job.plan.loaded, {})
+        if wraps not in known:
+            known[wraps] = SanitizerProbe(job.plan.executable.code, job.kernel, finds_wraps=wraps)
+        return [known[wraps]]
 
-    def has_large(self, mappings: list[Mapping]) -> bool:
-        """Whether these arguments let a launch reach a buffer in which a wrapped offset stays in bounds."""
-        return any(mapping.size > LARGE for mapping in mappings) or self.memory.largest > LARGE
-
-    def shadow(self, mapping: Mapping) -> Shadow | None:
+    def _shadow(self, mapping: Mapping) -> Shadow | None:
         if not (mapping.writable and mapping.size):
             return None
         return self._shadows.around(mapping.host, mapping.host + mapping.size, partial(self._new, mapping))
@@ -127,32 +91,32 @@ class Sanitizer:
         if not self._unsettled and stamps.size <= _LARGEST_SPARE:
             self._spare.append(stamps)
 
-    def submitted(self, line: Line, work: Job | Marker | WaitFor) -> None:
+    def submitted(self, stream: Stream, work: Work) -> None:
         if isinstance(work, Marker):
-            self._order.record(line, work)
+            self._order.record(stream, work)
         elif isinstance(work, WaitFor):
-            self._order.wait(line, work.marker)
+            self._order.wait(stream, work.marker)
         else:
             held: list[object] = [mapping.shadow for mapping in work.arguments.mappings]
-            run = self._runs[work] = Run(self._order.add(line), line.number, held)
+            run = self._runs[work] = Run(self._order.add(stream), stream.number, held)
             self._copies.launched(run)
 
-    def copying(self, line: Line, copy: Copy) -> None:
+    def copying(self, stream: Stream, copy: Copy) -> None:
         """A copy is the next work of a stream that is already behind all that it waits for."""
         unfinished = itertools.islice(reversed(self._runs.values()), _REMEMBERED)
-        self._copies.add(copy, self._order.add(line), {*self._unsettled, *unfinished})
+        self._copies.add(copy, self._order.add(stream), {*self._unsettled, *unfinished})
 
-    def host_saw(self, finished: Line | Marker | None) -> None:
+    def host_saw(self, finished: Stream | Marker | None) -> None:
         self._order.host_saw(finished)
         remaining = [run for run in self._unsettled if not self._order.is_settled(run.operation)]
         self._unsettled = deque(remaining, maxlen=_REMEMBERED)
         self._copies.check_settled()
 
-    def equip(self, job: Job, record: ClusterState) -> None:
+    def admitted(self, job: Job, record: ClusterState) -> None:
         if self._runs[job].watch is None:
             self._start(job, self._runs[job])
-        if record.watch is None or record.watch[0] is not self._pages:
-            record.watch = self._pages, _records(record)
+        if record not in self._equipped or self._equipped[record][0] is not self._pages:
+            self._equipped[record] = self._pages, _records(record)
 
     def _start(self, job: Job, run: Run) -> None:
         geometry = job.plan.geometry
@@ -167,8 +131,7 @@ class Sanitizer:
             )
         self._device.waves, self._device.threaded = first + count, job.plan.threads > 1
         self._device.any_marked = self._shadows.any_fresh() or self._device.marked_count > 0
-        instrumentation = _sanitized(job.plan.program)
-        sites = instrumentation.sites
+        sites = _probe_of(job).sites
         run.launch = Launch(range(first, first + count), job.plan, sites.addresses, run.stream, sites.model)
         unordered = [
             other.launch.waves
@@ -179,39 +142,31 @@ class Sanitizer:
         ranges[:] = list(itertools.chain.from_iterable((waves.start, waves.stop) for waves in unordered))
         run.watch = watch = state.DispatchWatch(self._pages.address, ctypes.addressof(ranges), len(unordered))
         watch.first, watch.last = first, first + count
-        program = job.plan.program
-        if program.strict:
-            policy = replace(program.policy, stop_at_first_error=True) if self.halts else program.policy
-            watch.wanted = wanted_problems(policy.selection)
-            watch.halts = halting_problems(policy, program.kernel.name)
+        if job.plan.loaded.strict:
+            watch.wanted = wanted_problems(job.policy.selection)
+            watch.halts = halting_problems(job.policy, job.kernel.name)
         for name, setting in sites.model._asdict().items():
             setattr(watch, name, setting)
-        job.dispatch.watch = ctypes.addressof(watch)
+        job.state(state.DISPATCH_WATCH).watch = ctypes.addressof(watch)
         self._unsettled.append(run)
         self._launches.append(run.launch)
 
-    def reported(self, job: Job) -> list[Finding]:
-        """What the user would be told of a dispatch so far."""
-        return job.plan.program.policy.review(self._findings(job))
-
-    def _findings(self, job: Job) -> list[Finding]:
+    def findings(self, job: Job) -> list[Finding]:
         watch = self._runs[job].watch if job in self._runs else None
         if not (watch and watch.reported):
             return []
         reports = [report for report in watch.reports if report.key]
         # A long dispatch can outlast the memory of it.
         launches = [launch for launch in (self._runs[job].launch, *self._launches) if launch]
-        return findings(job, self.memory, reports, launches, _sanitized(job.plan.program).origins)
+        return findings(job, self._memory, reports, launches, _probe_of(job).origins)
 
     def finished(self, job: Job) -> None:
-        found = self._findings(job)
         run = self._runs.pop(job, None)
         if run:
             run.done = True
             self._copies.check_settled()
         if run is None or run.watch is None:
             return
-        job.report(found)
         run.watch = None
         if not self._runs:
             self._forget_copied_marks()
@@ -227,7 +182,7 @@ class Sanitizer:
 
 
 def _records(record: ClusterState) -> Pages:
-    layout, size = record.layout, record.program.kernel.wave_size
+    layout, size = record.layout, record.kernel.wave_size
     lds, scratch = aligned(layout.lds + 32), aligned(layout.scratch * size)
     group_size = aligned(ctypes.sizeof(state.GroupWatch)) + (STAMPS + 1) * lds
     wave_size = aligned(ctypes.sizeof(state.WaveWatch)) + scratch
@@ -238,8 +193,8 @@ def _records(record: ClusterState) -> Pages:
         header.marks = marks
         shadows.point(header, marks + lds, 0, lds)
     for number, wave in enumerate(record.waves):
-        wave.watch = groups.stop + number * wave_size
-        watch = state.WaveWatch.from_address(wave.watch)
+        place = record.state_of(wave, state.WAVE_WATCH).watch = groups.stop + number * wave_size
+        watch = state.WaveWatch.from_address(place)
         watch.group_watch, watch.first_group_watch = groups[number // layout.waves], groups[0]
-        watch.scratch_marks, watch.position = wave.watch + wave_size - scratch, number
+        watch.scratch_marks, watch.position = place + wave_size - scratch, number
     return pages

@@ -8,7 +8,7 @@ each step takes the same time, however many streams there are.
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-from wavetank.machine.queues import Line, Marker
+from wavetank.machine.queues import Marker, Stream
 
 WINDOW = 1 << 14
 
@@ -44,30 +44,30 @@ class Order:
     def __init__(self) -> None:
         self._count = 0
         self._host = _NOTHING
-        self._before: WeakKeyDictionary[Line | Marker, _Numbers] = WeakKeyDictionary()
+        self._before: WeakKeyDictionary[Stream | Marker, _Numbers] = WeakKeyDictionary()
 
-    def add(self, line: Line) -> Operation:
+    def add(self, stream: Stream) -> Operation:
         """Numbers a stream's next operation."""
         number = self._count
         self._count += 1
         if number - self._host.floor >= WINDOW:
             self._host = self._host.union(_Numbers(floor=number - WINDOW + 1))
-        before = self._known_to(line)
-        self._before[line] = _Numbers(before.floor, before.bits | 1 << (number - before.floor))
+        before = self._known_to(stream)
+        self._before[stream] = _Numbers(before.floor, before.bits | 1 << (number - before.floor))
         return Operation(number, before)
 
-    def record(self, line: Line, marker: Marker) -> None:
-        self._before[marker] = self._known_to(line)
+    def record(self, stream: Stream, marker: Marker) -> None:
+        self._before[marker] = self._known_to(stream)
 
-    def wait(self, line: Line, marker: Marker) -> None:
-        self._before[line] = self._known_to(line).union(self._known_to(marker))
+    def wait(self, stream: Stream, marker: Marker) -> None:
+        self._before[stream] = self._known_to(stream).union(self._known_to(marker))
 
-    def host_saw(self, finished: Line | Marker | None) -> None:
+    def host_saw(self, finished: Stream | Marker | None) -> None:
         self._host = _Numbers(floor=self._count) if finished is None else self._known_to(finished)
 
     def is_settled(self, operation: Operation) -> bool:
         """Whether the host has seen it finish, so that everything from now on follows it."""
         return self._host.holds(operation.number)
 
-    def _known_to(self, point: Line | Marker) -> _Numbers:
+    def _known_to(self, point: Stream | Marker) -> _Numbers:
         return self._before.get(point, _NOTHING).union(self._host)

@@ -1,47 +1,50 @@
 """Reports a finding when a wave runs a given instruction, or a given sequence of them."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from wavetank.analysis import VSKIP, modes
 from wavetank.findings import Finding
 from wavetank.isa.instruction import Instruction
+from wavetank.jit.probe import Probe
 from wavetank.lanes import TRUE, U32, Value, constant, select
-from wavetank.sanitizers.slots import Slots, fault_of
+from wavetank.sanitizers.slots import Slot, Slots, fault_of
+from wavetank.semantics.state import State
 from wavetank.semantics.wave import Wave
 
+_NOT_FOLLOWED = "a wave got here, but the path that it took is too long to follow"
 _STAGE_BITS = 8
 _MOST_STAGES = (1 << _STAGE_BITS) - 1
 
 
 class _Report(NamedTuple):
     finding: Finding
-    done: str | None  # a slot that says that the wave has made a report of this kind
+    done: Slot | None  # a slot that says that the wave has made a report of this kind
 
 
 class _Checkpoint(NamedTuple):
-    slot: str
+    slot: Slot
     stage: int  # how many of the path's checkpoints come before it
     distance: int  # in instructions from the start of the path
     report: _Report | None  # at the last
-    armed: str | None  # at the first: a slot that must have been set
+    armed: Slot | None  # at the first: a slot that must have been set
 
 
-class PathWatch:
+class PathWatch(Probe):
     """A path's slot says when the wave last set out on it, and how many checkpoints it passed on time."""
 
-    def __init__(self, slots: Slots) -> None:
-        self._slots = slots
+    def __init__(self) -> None:
+        self._slots = Slots()
         self._places: dict[int, list[_Report]] = defaultdict(list)
-        self._arming: dict[int, set[str]] = defaultdict(set)
+        self._arming: dict[int, dict[Slot, None]] = defaultdict(dict)
         self._checkpoints: dict[int, list[_Checkpoint]] = defaultdict(list)
-        self.unwatched: list[Finding] = []  # for want of slots
 
-    def __bool__(self) -> bool:
-        return bool(self._places or self._checkpoints)
+    def states(self) -> list[State]:
+        return [self._slots.state]
 
-    def add_place(self, address: int, finding: Finding, once: object = None) -> None:
+    def add_place(self, address: int, finding: Finding, once: Hashable = None) -> None:
         """Of the findings that have the same `once`, a wave reports only the first."""
         report = self._report(finding, once)
         if report not in self._places[address]:
@@ -52,33 +55,33 @@ class PathWatch:
         checkpoints: Sequence[tuple[int, int]],
         finding: Finding,
         after: frozenset[int] = frozenset(),
-        once: object = None,
+        once: Hashable = None,
     ) -> None:
         """Each checkpoint is an address and its distance. Every place where a branch may lead needs one.
 
         With `after`, the path counts only in a wave that has run the instruction at one of those addresses.
         """
         key = tuple(checkpoints), after, finding.rule
-        if key in self._slots.names:
+        if key in self._slots:
             return
-        if len(checkpoints) > _MOST_STAGES or not self._slots.reserve(key, after or key):
-            self.unwatched.append(finding)
+        if len(checkpoints) > _MOST_STAGES:
+            if finding.severity == "error":
+                self.add_place(checkpoints[-1][0], replace(finding, notes=(*finding.notes, _NOT_FOLLOWED)))
             return
-        armed = self._slots.names[after] if after else None
+        armed = self._slots[after] if after else None
         for address in after:
-            self._arming[address].add(self._slots.names[after])
+            self._arming[address][self._slots[after]] = None
         # Last first, since a path round a loop can end where it starts.
         for stage, (address, distance) in reversed(list(enumerate(checkpoints))):
             report = self._report(finding, once) if stage == len(checkpoints) - 1 else None
             self._checkpoints[address].append(
-                _Checkpoint(self._slots.names[key], stage, distance, report, None if stage else armed)
+                _Checkpoint(self._slots[key], stage, distance, report, None if stage else armed)
             )
 
-    def _report(self, finding: Finding, once: object) -> _Report:
-        counted = once is not None and self._slots.reserve(("reported", once))
-        return _Report(finding, self._slots.names["reported", once] if counted else None)
+    def _report(self, finding: Finding, once: Hashable) -> _Report:
+        return _Report(finding, None if once is None else self._slots["reported", once])
 
-    def __call__(self, wave: Wave, instruction: Instruction) -> None:
+    def before(self, wave: Wave, instruction: Instruction) -> None:
         if wave.address in self._places or wave.address in self._checkpoints:
             effective = modes.effective(modes.tracked(wave.mode, wave.target) & VSKIP)[instruction]
             skipped = "skipped" in effective.opcode.traits
@@ -89,27 +92,27 @@ class PathWatch:
                 at_either_end = checkpoint.report or not checkpoint.stage
                 if not (skipped and at_either_end):
                     _pass(checkpoint, wave)
-        for slot in sorted(self._arming.get(wave.address, ())):
-            wave.set_state(slot, constant(1, U32))
+        for slot in self._arming.get(wave.address, ()):
+            slot.write(wave, constant(1, U32))
 
 
 def _pass(checkpoint: _Checkpoint, wave: Wave) -> None:
     slot, stage, distance, report, armed = checkpoint
     expected = (wave.state("instructions").to(U32) - distance << _STAGE_BITS) + stage
-    on_time = wave.state(slot) == expected
+    on_time = slot.read(wave) == expected
     if report:
         _make(report, wave, on_time)
     elif stage:
-        wave.set_state(slot, select(on_time, expected + 1, wave.state(slot)))
+        slot.write(wave, select(on_time, expected + 1, slot.read(wave)))
     elif armed:
-        wave.set_state(slot, select(wave.state(armed) != 0, expected + 1, wave.state(slot)))
+        slot.write(wave, select(armed.read(wave) != 0, expected + 1, slot.read(wave)))
     else:
-        wave.set_state(slot, expected + 1)
+        slot.write(wave, expected + 1)
 
 
 def _make(report: _Report, wave: Wave, when: Value) -> None:
     if report.done:
-        done = wave.state(report.done)
-        wave.set_state(report.done, select(when, constant(1, U32), done))
+        done = report.done.read(wave)
+        report.done.write(wave, select(when, constant(1, U32), done))
         when = when & (done == 0)
     wave.fail(fault_of(report.finding), when)

@@ -1,22 +1,48 @@
-"""Hands out the words of a wave's record that hooks keep their state in."""
+"""Words of state in each wave, as many as the watches of one kernel turn out to need."""
+
+from collections.abc import Hashable
+from ctypes import Structure, c_uint32
+from functools import cached_property
+from typing import NamedTuple
 
 from wavetank.findings import RULES, Finding
-from wavetank.jit.records import SLOTS
-from wavetank.semantics.wave import Fault
+from wavetank.lanes import Value
+from wavetank.semantics.state import State
+from wavetank.semantics.wave import Fault, Wave
 
 
 class Slots:
-    def __init__(self) -> None:
-        self.names: dict[object, str] = {}
+    """`slots[key]` is the same slot for the same key."""
 
-    def reserve(self, *keys: object) -> bool:
-        """Gives each key a slot, unless it has one. If there are too few, gives none and returns False."""
-        new = [key for key in dict.fromkeys(keys) if key not in self.names]
-        if len(self.names) + len(new) > len(SLOTS):
-            return False
-        for key in new:
-            self.names[key] = SLOTS[len(self.names)]
-        return True
+    def __init__(self) -> None:
+        self._numbers: dict[Hashable, int] = {}
+
+    def __getitem__(self, key: Hashable) -> "Slot":
+        assert key in self._numbers or "state" not in vars(self), "the state has been declared"
+        return Slot(self, self._numbers.setdefault(key, len(self._numbers)))
+
+    def __contains__(self, key: Hashable) -> bool:
+        return key in self._numbers
+
+    @cached_property
+    def state(self) -> State:
+        """Ask for it once every slot has been handed out."""
+
+        class Words(Structure):
+            _fields_ = [("words", c_uint32 * len(self._numbers))]
+
+        return State(Words, for_routines=False)
+
+
+class Slot(NamedTuple):
+    slots: Slots
+    number: int
+
+    def read(self, wave: Wave) -> Value:
+        return wave.state(self.slots.state.field("words", self.number))
+
+    def write(self, wave: Wave, value: Value) -> None:
+        wave.set_state(self.slots.state.field("words", self.number), value)
 
 
 def fault_of(finding: Finding) -> Fault:

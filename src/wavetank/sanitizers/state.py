@@ -5,6 +5,7 @@ from enum import IntEnum, auto
 
 from wavetank.jit.records import NAMED_BARRIERS, Record, fields
 from wavetank.jit.routines.library import Body
+from wavetank.semantics.state import Scope, State
 
 CLUSTER_WAVES = 512
 FOREIGN = 128  # waves of other clusters that a clock follows exactly
@@ -200,8 +201,17 @@ class DispatchWatch(Structure):
     ]
 
 
+class _Pointer(Structure):
+    _fields_ = [("watch", c_void_p)]
+
+
+# The records themselves are large, and cannot be rewound, so the engine keeps only pointers to them.
+WAVE_WATCH = State(_Pointer, cleared=False)
+DISPATCH_WATCH = State(_Pointer, Scope.DISPATCH)
+
+
 def wave_watch(f: Body) -> Record:
-    return Record(f, f.wave.watch, WaveWatch)
+    return Record(f, f.state(WAVE_WATCH).watch, WaveWatch)
 
 
 def group_watch(f: Body) -> Record:
@@ -209,7 +219,7 @@ def group_watch(f: Body) -> Record:
 
 
 def dispatch_watch(f: Body) -> Record:
-    return Record(f, f.wave.follow("dispatch").watch, DispatchWatch)
+    return Record(f, f.state(DISPATCH_WATCH).watch, DispatchWatch)
 
 
 def device_watch(f: Body) -> Record:

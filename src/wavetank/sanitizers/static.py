@@ -4,7 +4,7 @@ A finding about a place in the code is reported only when a wave meets it. One a
 reported with every launch, unless it is a warning of something that does no harm.
 """
 
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from weakref import WeakKeyDictionary
 
@@ -13,22 +13,21 @@ from wavetank.checks.elf_contents import UNDEFINED
 from wavetank.checks.wait_cases import Case
 from wavetank.checks.waits import Review
 from wavetank.devices import Model
-from wavetank.findings import RULES, Finding
-from wavetank.findings.policy import Policy
+from wavetank.findings import RULES, Finding, KernelError
 from wavetank.findings.selection import Selection
-from wavetank.jit.instrumentation import Hook
-from wavetank.objects import CodeObject, Kernel
+from wavetank.jit.probe import Probe
+from wavetank.machine.job import Job
+from wavetank.machine.plan import LoadedKernel
+from wavetank.machine.plugin import Plugin
+from wavetank.objects import CodeObject
 from wavetank.sanitizers.hazards import watch_hazards
 from wavetank.sanitizers.paths import PathWatch
-from wavetank.sanitizers.slots import Slots
 from wavetank.sanitizers.waits import WaitWatch
 
 # HIP needs metadata, but a launch that lays out its own arguments does not. Nor does the loader need
 # dynamic symbols, by default.
 _DISPENSABLE = frozenset({"elf-no-metadata", "elf-no-dynamic-symbols"})
 _COUNTER_RULES = (wait_rules.OVERFLOW.id, wait_rules.FULL.id)
-_NOT_FOLLOWED = "a wave got here, but the kernel has too many faults to follow the path that it took"
-_DEFAULT = Policy()
 
 _of_objects: WeakKeyDictionary[CodeObject, dict[Settings, list[Finding]]] = WeakKeyDictionary()
 
@@ -37,27 +36,20 @@ _of_objects: WeakKeyDictionary[CodeObject, dict[Settings, list[Finding]]] = Weak
 class Prepared:
     refusals: list[Finding] = field(default_factory=list)  # if there are any, the launch fails with them
     findings: list[Finding] = field(default_factory=list)  # of every launch, whatever paths its waves take
-    hooks: list[Hook] = field(default_factory=list)
-    slots: list[str] = field(default_factory=list)  # those that the hooks use
+    probes: list[Probe] = field(default_factory=list)
 
 
-def prepare(
-    code: CodeObject,
-    kernel: Kernel,
-    checks: str,
-    device: Model | None = None,
-    defined: Container[str] = (),
-    policy: Policy = _DEFAULT,
-    file: str | None = None,
-) -> Prepared:
-    """`defined` has the symbols that the program has given the loader. `file` is what findings call it."""
+def prepare(loaded: LoadedKernel, device: Model) -> Prepared:
+    code, kernel, policy = loaded.executable.code, loaded.info, loaded.policy
+    file = loaded.executable.file
+    defined = loaded.executable.externals  # the symbols that the program has given the loader
     selection = policy.selection
     settings = Settings(device, opted_in=selection.opted_in, launching=True)
     known = _of_objects.setdefault(code, {})
     if settings not in known:
         known[settings] = check_object(code, settings).findings
     unloadable = [replace(each, file=file) for each in known[settings] if RULES[each.rule].refused]
-    if unloadable or checks == "bounds":
+    if unloadable or not loaded.strict:
         return Prepared(unloadable)
 
     subject = Subject(code, kernel, settings)
@@ -90,8 +82,10 @@ def prepare(
     if any(map(_is_conflict, new)):
         accepted = set(map(_kind, findings)) - set(map(_kind, new))
         conflicts = list(_conflicts(subject.shared(Review), selection, accepted, file))
-    if not prepared.refusals and (on_paths or conflicts):
-        _instrument(subject, [selection.raised(finding) for finding in on_paths], conflicts, prepared)
+    if conflicts and not prepared.refusals:
+        prepared.probes.append(_watch_waits(subject, conflicts))
+    if on_paths and not prepared.refusals:
+        prepared.probes.append(_watch_paths(subject, [selection.raised(finding) for finding in on_paths]))
     return prepared
 
 
@@ -137,15 +131,8 @@ def _conflicts(
             yield case, selection.raised(finding)
 
 
-def _instrument(
-    subject: Subject, findings: list[Finding], conflicts: list[tuple[Case, Finding]], prepared: Prepared
-) -> None:
-    """Errors take their slots first."""
-    slots = Slots()
-    waits = WaitWatch(subject.shared(Review), slots)
-    paths = PathWatch(slots)
-    unwatched = waits.add(each for each in conflicts if each[1].severity == "error")
-
+def _watch_paths(subject: Subject, findings: list[Finding]) -> PathWatch:
+    paths = PathWatch()
     hazards = []
     for finding in findings:
         address, target = finding.address, finding.details.get("target")
@@ -159,15 +146,31 @@ def _instrument(
             paths.add_place(address, finding)
     if hazards:
         watch_hazards(subject.graph, hazards, paths)
-    unwatched += waits.add(each for each in conflicts if each[1].severity != "error")
+    return paths
 
-    # With no path to settle it, a doubt remains. What `check` is sure of stays an error.
-    unfollowed = [
-        finding if case.severity == case.severity_if_met else replace(finding, severity=case.severity)
-        for case, finding in unwatched
-    ]
-    for finding in dict.fromkeys(unfollowed + paths.unwatched):
-        assert finding.address is not None
-        paths.add_place(finding.address, replace(finding, notes=(*finding.notes, _NOT_FOLLOWED)))
-    prepared.hooks = [hook for hook in (waits, paths) if hook]
-    prepared.slots = list(slots.names.values())
+
+def _watch_waits(subject: Subject, conflicts: list[tuple[Case, Finding]]) -> WaitWatch:
+    waits = WaitWatch(subject.shared(Review))
+    for case, finding in sorted(conflicts, key=lambda conflict: conflict[1].severity != "error"):
+        waits.add(case, finding)
+    return waits
+
+
+class StaticChecks(Plugin):
+    def __init__(self, device: Model) -> None:
+        self._device = device
+        self._prepared: WeakKeyDictionary[LoadedKernel, Prepared] = WeakKeyDictionary()
+
+    def _of(self, kernel: LoadedKernel) -> Prepared:
+        if (prepared := self._prepared.get(kernel)) is None:
+            prepared = self._prepared[kernel] = prepare(kernel, self._device)
+        return prepared
+
+    def review(self, kernel: LoadedKernel) -> list[Finding]:
+        prepared = self._of(kernel)
+        if prepared.refusals:
+            raise KernelError(prepared.refusals)
+        return prepared.findings
+
+    def probes(self, job: Job) -> list[Probe]:
+        return self._of(job.plan.loaded).probes

@@ -9,6 +9,7 @@ from wavetank.isa.targets import Target
 from wavetank.lanes import U32, U64, Type, Value, split
 from wavetank.objects import Kernel
 from wavetank.semantics.mode import Mode
+from wavetank.semantics.state import Field
 
 AGPR = 1024  # vector registers have one numbering: VGPRs from 0, AGPRs from here
 
@@ -38,6 +39,15 @@ class Fault:
     finding: Finding | None = None  # reported as it is, for a fault that a static rule has described
 
 
+@dataclass(slots=True)
+class Cursor:
+    """Where the translator is. Every view of a wave shares one."""
+
+    address: int  # of this instruction, in the code object
+    next_address: int
+    mode: Mode
+
+
 class Wave(ABC):
     """A wave part way through an instruction. Registers hold U32 values."""
 
@@ -45,10 +55,29 @@ class Wave(ABC):
     kernel: Kernel
     size: int  # lanes
     strict: bool  # False under checks="bounds": what hardware tolerates is then not a fault
-    address: int  # of this instruction, in the code object
-    next_address: int
-    mode: Mode  # assign it to change the mode from the next instruction on
     lane_id: Value
+    cursor: Cursor
+
+    @property
+    def address(self) -> int:
+        return self.cursor.address
+
+    @property
+    def next_address(self) -> int:
+        return self.cursor.next_address
+
+    @property
+    def mode(self) -> Mode:
+        """Assign it to change the mode from the next instruction on."""
+        return self.cursor.mode
+
+    @mode.setter
+    def mode(self, mode: Mode) -> None:
+        self.cursor.mode = mode
+
+    @abstractmethod
+    def begin_instruction(self) -> None:
+        """The cursor has moved to an instruction, and nothing of it has been traced."""
 
     @abstractmethod
     def scalar(self, index: int) -> Value: ...
@@ -73,6 +102,10 @@ class Wave(ABC):
         """A mask with a bit for every lane, whatever EXEC says."""
 
     @abstractmethod
+    def largest(self, value: Value) -> Value:
+        """The greatest U32 of any lane."""
+
+    @abstractmethod
     def lane_bit(self, mask: Value) -> Value:
         """Each lane's own bit of a mask."""
 
@@ -94,15 +127,19 @@ class Wave(ABC):
         """
 
     @abstractmethod
+    def call_if(self, when: Value, routine: Routine, *args: Value) -> None:
+        """For what is rare. The condition and the arguments are uniform."""
+
+    @abstractmethod
     def per_lane(self, value: Value) -> Value:
         """A 32-bit value that a routine will get as an array of lanes, even if it is uniform."""
 
     @abstractmethod
-    def state(self, path: str) -> Value:
-        """A field of the wave's record, such as `instructions`, `group.x` or `dispatch.code_base`."""
+    def state(self, path: str | Field) -> Value:
+        """A field of the wave's record, such as `group.x` or `dispatch.code_base`, or of a plugin's state."""
 
     @abstractmethod
-    def set_state(self, name: str, value: Value) -> None: ...
+    def set_state(self, name: str | Field, value: Value) -> None: ...
 
     @abstractmethod
     def work_item_ids(self) -> Value:
@@ -139,6 +176,10 @@ class Wave(ABC):
     @abstractmethod
     def pause(self) -> None:
         """Lets other waves run after this instruction, if this one's turn is over."""
+
+    @abstractmethod
+    def end_block(self) -> None:
+        """Makes this instruction the last of its block, so that a stop can follow it at once."""
 
     @abstractmethod
     def end(self) -> None: ...

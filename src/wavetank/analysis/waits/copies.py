@@ -31,6 +31,13 @@ def _is_access(instruction: Instruction) -> bool:
     return "ds" in traits and not traits.isdisjoint(("load", "store")) and not instruction.fields["gds"]
 
 
+def _signals(instruction: Instruction, values: Values) -> bool:
+    """Whether a barrier object in LDS hears when copies end, so that they need no wait."""
+    if "tensor" in instruction.opcode.traits:
+        return bool(values.get(instruction.operands["group1"].index, 0) >> 18 & 1)
+    return instruction.opcode.operation == "ds_atomic_async_barrier_arrive_b64"
+
+
 def _may_store(opcode: Opcode) -> bool:
     traits = opcode.traits
     return "call" in traits or ("store" in traits and not traits.isdisjoint(("ds", "flat")))
@@ -92,14 +99,18 @@ def copy_effects(graph: Graph, effects: Effects) -> dict[int, Effect]:
     copies: dict[int, tuple[Instruction, range]] = {}
     accesses: dict[int, tuple[Instruction, int | None]] = {}
 
+    signalling: list[int] = []
+
     def visit(block: Block, address: int, instruction: Instruction, values: Values) -> None:
+        if _signals(instruction, values):
+            signalling.append(address)
         if _is_copy(instruction):
             copies[address] = instruction, _filled(instruction, values, graph.program.wave_size)
         elif _is_access(instruction):
             accesses[address] = instruction, _accessed(instruction, values)
 
     first_lane(graph, visit)
-    if not copies:
+    if not copies or signalling:
         return {}
     storing = set(filter(_may_store, graph.root.opcodes))
     stores = (address for block in graph.root.blocks for address, each in block if each.opcode in storing)

@@ -2,18 +2,17 @@
 
 import os
 import threading
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 from wavetank import files
 from wavetank.api.capture import file, sparse
 from wavetank.api.capture.snapshot import Snapshot
+from wavetank.engine import Engine
 from wavetank.findings import Error, InputError, KernelError, UnsupportedError
 from wavetank.machine.job import Job
+from wavetank.machine.plugin import JobObserver, Plugin
 from wavetank.objects import names
-
-if TYPE_CHECKING:
-    from wavetank.api.device import Device
 
 _FEW = 64  # allocations, which are all copied before every dispatch
 
@@ -42,36 +41,32 @@ class Recorder:
         self._before: dict[Job, Snapshot | Error] = {}
         self._kernels: set[str] = set()  # that have started
         self._lock = threading.Lock()
-        self._hooks: list[tuple[list[Any], object]] = []
+        self._watchers: list[tuple[Engine, Plugin]] = []
 
-    def watch(self, device: "Device") -> None:
-        scheduler = device._scheduler
-        for hooks, hook in (
-            (scheduler.on_start, lambda job: self._started(device, job)),
-            (scheduler.on_finish, self._finished),
-        ):
-            hooks.append(hook)
-            self._hooks.append((hooks, hook))
+    def watch(self, engine: Engine) -> None:
+        plugin = JobObserver(started=partial(self._started, engine), finished=self._finished)
+        engine.attach(plugin)
+        self._watchers.append((engine, plugin))
 
     def __enter__(self) -> "Recorder":
         return self
 
     def __exit__(self, *_: object) -> None:
-        while self._hooks:
-            hooks, hook = self._hooks.pop()
-            hooks.remove(hook)
+        while self._watchers:
+            engine, plugin = self._watchers.pop()
+            engine.detach(plugin)
         self._before.clear()
         if self.error:
             raise self.error
 
-    def _started(self, device: "Device", job: Job) -> None:
-        name = job.plan.program.kernel.name
+    def _started(self, engine: Engine, job: Job) -> None:
+        name = job.kernel.name
         with self._lock:
             if self.saved or self.error or (self._kernel and not names.matching(self._kernel, [name])):
                 return
             self.seen += 1
             if self._dispatch in (None, self.seen):
-                self._before[job] = self._snapshot(device, job)
+                self._before[job] = self._snapshot(engine, job)
                 if self._dispatch:  # now, since it may never end
                     self._save(job, self._before.pop(job))
 
@@ -81,13 +76,13 @@ class Recorder:
             if before and isinstance(job.failure, KernelError | UnsupportedError) and not self.saved:
                 self._save(job, before)
 
-    def _snapshot(self, device: "Device", job: Job) -> Snapshot | Error:
-        name = job.plan.program.kernel.name
+    def _snapshot(self, engine: Engine, job: Job) -> Snapshot | Error:
+        name = job.kernel.name
         first = name not in self._kernels
         self._kernels.add(name)
         try:
-            snapshot = Snapshot(device, job, self.survey)
-            if first or len(device._memory.table.mappings) <= _FEW:
+            snapshot = Snapshot(engine, job, self.survey)
+            if first or len(engine.memory.table) <= _FEW:
                 snapshot.copy_rest()
             else:
                 snapshot.copy_reachable()
@@ -96,7 +91,7 @@ class Recorder:
         return snapshot
 
     def _save(self, job: Job, snapshot: Snapshot | Error) -> None:
-        kernel = job.plan.program.kernel
+        kernel = job.kernel
         try:
             if isinstance(snapshot, Error):
                 raise snapshot

@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from wavetank.api import packets
 from wavetank.api.buffers import Allocation
 from wavetank.api.capture import file
 from wavetank.api.capture.file import Region
 from wavetank.api.capture.snapshot import marks_of
 from wavetank.api.device import Device
-from wavetank.api.kernel import Dispatch, Kernel
+from wavetank.api.kernel import Dispatch, Kernel, run
 from wavetank.api.parameters import Takes
 from wavetank.devices import model
+from wavetank.engine import Launch, Segments, packets
 from wavetank.findings import InputError, UnsupportedError
-from wavetank.machine.job import Arguments
+from wavetank.machine.arguments import Arguments
 from wavetank.machine.loader import Executable
 from wavetank.machine.memory import Mapping
 from wavetank.objects import CodeObject, elf
@@ -37,13 +37,13 @@ class Capture:
         if not isinstance(path, str | os.PathLike):
             raise InputError(f"a capture is opened by its path, not a {type(path).__name__}")
         self.path = Path(path)
-        self._header, self._parts = file.read(self.path)
-        header = self._header
+        self.header, self.parts = file.read(self.path)
+        header = self.header
         self.kernel, self.device, self.block, self.code = (
             header.kernel,
             header.device,
             header.block,
-            self._parts[0],
+            self.parts[0],
         )
         x, y, z = (divide_up(size, block or 1) for size, block in zip(header.size, header.block, strict=True))
         self.grid = x, y, z
@@ -61,29 +61,31 @@ class Replay:
 
     def __init__(self, capture: Capture, settings: dict[str, Any]) -> None:
         self._capture = capture
-        header, parts = capture._header, iter(capture._parts)
+        header, parts = capture.header, iter(capture.parts)
         saved: dict[str, Any] = {
             "checks": header.checks,
             "seed": header.seed,
             "max_instructions": header.max_instructions,
         }
         self.device = device = Device(header.target, **(saved | settings))
-        device.model = replace(model(device.model, **header.figures), name=header.device)
-        memory = device._memory
+        engine = device.engine
+        engine.model = replace(model(device.model, **header.figures), name=header.device)
+        memory = engine.memory
         for mapping in memory.table.mappings:
             memory.remove(mapping)
         memory.freed.clear()
         memory.freed.extend(
             Mapping(each.address, each.size, 0, False, each.name, None) for each in header.freed
         )
-        device._queue, device._dispatches = header.queue, header.dispatch_id
+        engine.queue_address = header.queue
+        engine.dispatches = header.dispatch_id
 
         data = next(parts)
         code = CodeObject(data) if elf.is_amdgpu(memoryview(data)) else None
         if code is None or header.kernel not in code.kernels or not header.code_address:
             raise self._damaged("its code does not have its kernel")
         self._executable = Executable(code, memory, header.file, header.externals, header.code_address)
-        self.kernel = Kernel(device, self._executable, code.kernels[header.kernel])
+        self.kernel = Kernel(engine, engine.load(self._executable, code.kernels[header.kernel]))
         named = [(each.address, each.size, each.name) for each in header.named]
         self._arguments = Arguments(bytearray(next(parts)), [], named, header.complete, header.as_written)
         self._segments = list(memory.table.mappings)
@@ -93,7 +95,7 @@ class Replay:
         return InputError(f"the capture {self._capture.path} is damaged: {why}")
 
     def _map(self, region: Region, parts: Iterator[bytes]) -> Allocation:
-        memory, end = self.device._memory, region.address + region.size
+        memory, end = self.device.engine.memory, region.address + region.size
         under = [each for each in self._segments if each.start < end and region.address < each.end]
         if region.kind == "variables":
             if [(each.start, each.end) for each in under] != [(region.address, end)]:
@@ -113,7 +115,7 @@ class Replay:
             mapping.fresh, mapping.internal = region.defined is not None, region.kind == "heap"
             (self._arguments.mappings.append if region.kind == "argument" else memory.add)(mapping)
             if mapping.internal:
-                self.device._scheduler.services.heap.adopt(mapping)
+                self.device.engine.scheduler.services.heap.adopt(mapping)
         for offset, size in region.data:
             mapping.contents()[offset : offset + size] = next(parts)
         marks = marks_of(mapping)
@@ -134,21 +136,24 @@ class Replay:
                 for start, allocation in self.memory.items():
                     if start <= address < start + allocation.nbytes:
                         end = ends.get(parameter.name, start + allocation.nbytes)
-                        found[position] = allocation._array()[address - start : end - start]
+                        found[position] = allocation.contents()[address - start : end - start]
         return found
 
     def run(self) -> Dispatch:
         """Runs the dispatch, on the memory as it now is. Raises as a launch does."""
-        header, device, kernel = self._capture._header, self.device, self.kernel
+        header, engine = self._capture.header, self.device.engine
         if header.packet:
-            job = packets.job_of(kernel, header.packet, header.queue)
-            device._scheduler.run(device._line, job)
-            return Dispatch(job)
-        wraps = bool(device._sanitizer and device._sanitizer.has_large(self._arguments.mappings))
-        cluster = None if header.cluster == (1, 1, 1) else header.cluster
-        shape = self._capture.grid, header.block, 0, cluster, header.size
-        plan = kernel._plan(
-            *shape, header.cooperative, False, device.seed, wraps, (header.lds, header.scratch)
+            return Dispatch(
+                run(engine, packets.job_of(engine, self.kernel.loaded, header.packet, header.queue))
+            )
+        launch = Launch(
+            self._capture.grid,
+            header.block,
+            cluster=None if header.cluster == (1, 1, 1) else header.cluster,
+            global_size=header.size,
+            cooperative=header.cooperative,
+            segments=Segments(header.lds, header.scratch),
         )
-        device._memory.pass_next(header.kernarg_address)
-        return Dispatch(kernel._launch(plan, self._arguments, None))
+        plan = engine.plan(self.kernel.loaded, launch)
+        engine.memory.pass_next(header.kernarg_address)
+        return Dispatch(run(engine, engine.job(plan, self._arguments)))

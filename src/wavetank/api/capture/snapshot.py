@@ -7,18 +7,16 @@ and the rest only if it fails.
 
 import os
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from wavetank.api.capture import file, reach, sparse
 from wavetank.api.capture.file import Contents, Header, Region, RegionKind, Span
 from wavetank.devices.models import FIGURES
+from wavetank.engine import Engine
 from wavetank.findings import InputError
 from wavetank.machine.job import Job
 from wavetank.machine.memory import Mapping
 from wavetank.machine.services.session import GRID
-
-if TYPE_CHECKING:
-    from wavetank.api.device import Device
 
 Runs = dict[int, bytes]  # by offset
 
@@ -38,16 +36,18 @@ class _Copy(NamedTuple):
 class Snapshot:
     """Make it as the dispatch starts."""
 
-    def __init__(self, device: "Device", job: Job, survey: sparse.Survey) -> None:
-        self._device, self._job, self._survey = device, job, survey
-        self._mappings = device._memory.table.mappings  # these keep their memory alive
-        self._freed = device._memory.freed.copy()
+    def __init__(self, engine: Engine, job: Job, survey: sparse.Survey) -> None:
+        self._engine = engine
+        self._job = job
+        self._survey = survey
+        self._mappings = engine.memory.table.mappings  # these keep their memory alive
+        self._freed = engine.memory.freed.copy()
         self._kernarg = bytes(job.arguments.block)
         self._copies: dict[Mapping, _Copy] = {}
         self._stored = 0
         for mapping in job.arguments.mappings:
             self._copy(mapping, "argument")
-        for mapping in device._scheduler.services.heap.mappings:
+        for mapping in engine.scheduler.services.heap.mappings:
             self._copy(mapping, "heap")
 
     def copy_reachable(self) -> None:
@@ -99,17 +99,17 @@ class Snapshot:
         return Contents(self._header(regions), parts)
 
     def _header(self, regions: list[Region]) -> Header:
-        device, job = self._device, self._job
+        engine, job = self._engine, self._job
         plan, arguments = job.plan, job.arguments
         executable, geometry = plan.executable, plan.geometry
         return Header(
-            device=device.name,
-            target=device.target.id,
-            figures={figure: getattr(device.model, figure) for figure in FIGURES},
-            checks=device.checks if plan.program.strict else "bounds",
+            device=engine.model.name,
+            target=engine.model.target.id,
+            figures={figure: getattr(engine.model, figure) for figure in FIGURES},
+            checks=engine.options.checks if plan.loaded.strict else "bounds",
             seed=plan.seed,
-            max_instructions=device._scheduler.instruction_budget,
-            kernel=plan.program.kernel.name,
+            max_instructions=engine.options.max_instructions,
+            kernel=plan.kernel.name,
             file=executable.file and os.fsencode(executable.file).decode(errors="replace"),
             code_size=len(executable.code.data),
             code_address=executable.base,

@@ -173,7 +173,7 @@ class Adapter(Views):
             stop = move()
         except Error as error:
             self._print(f"{error}\n")
-            stop = Stop(Reason.STEP) if debugger.flight else Stop(Reason.EXITED, status=2)
+            stop = Stop(Reason.STEP) if debugger.dispatch else Stop(Reason.EXITED, status=2)
         if stop.reason is Reason.INTERRUPTED and not self._pausing:
             self._move = debugger.resume if move == debugger.run else move
         else:

@@ -29,10 +29,10 @@ def _split_format(text: str, allowed: str = FORMATS) -> tuple[str, str, str]:
 
 
 def evaluate(console: Console, expression: str) -> Value:
-    flight = console.debugger.flight
-    sanitizing = bool(flight and flight.timeline.sanitizing)
+    dispatch = console.debugger.dispatch
+    sanitizing = bool(dispatch and dispatch.checking)
     value = console.debugger.evaluate(expression)
-    if flight and sanitizing and not flight.timeline.sanitizing:
+    if dispatch and sanitizing and not dispatch.checking:
         console.say(UNCHECKED)
     return value
 

@@ -12,10 +12,9 @@ from wavetank.findings import InputError
 def move(console: Console, action: Callable[[], Stop], count: int = 1) -> None:
     debugger = console.debugger
     for _ in range(count):
-        timeline = debugger.flight and debugger.flight.timeline
-        sanitizing = bool(timeline and timeline.sanitizing)
+        checked = [dispatch for dispatch in debugger.dispatches if dispatch.checking]
         stop = action()
-        if timeline and sanitizing and not timeline.sanitizing and not stop.error:
+        if not all(dispatch.checking for dispatch in checked) and not stop.error:
             stop.notes.append(UNCHECKED)
         if stop.reason is not Reason.STEP:
             break
@@ -61,9 +60,9 @@ def start(console: Console, text: str) -> None:
 
     def to_body() -> Stop:
         stop = debugger.start()
-        if not (debugger.has_thread and debugger.flight and debugger.symbols):
+        if not (debugger.has_thread and debugger.dispatch and debugger.symbols):
             return stop
-        body = debugger.symbols.at_function(debugger.flight.kernel.name)[0]
+        body = debugger.symbols.at_function(debugger.dispatch.kernel.name)[0]
         return stop if body == debugger.thread.offset else debugger.advance(f"*{body:#x}")
 
     move(console, to_body)
@@ -86,7 +85,7 @@ def resume(console: Console, text: str) -> None:
 @command("reverse-continue", "rc", repeats=True)
 def reverse_resume(console: Console, text: str) -> None:
     """Run backwards to the last breakpoint, or to just before the last access to a watched value."""
-    if console.debugger.flight:
+    if console.debugger.dispatch:
         console.say("Continuing.")
     move(console, partial(console.debugger.resume, reverse=not console.reversed))
 
@@ -176,9 +175,10 @@ def record(console: Console, text: str) -> None:
 @command("record delete")
 def record_delete(console: Console, text: str) -> None:
     """Drop the history that lies ahead, so that what follows may differ from it."""
-    if flight := console.debugger.flight:
-        console.say(*[UNCHECKED] * (flight.timeline.sanitizing and flight.timeline.in_past))
-        flight.diverge()
+    if inferior := console.debugger.inferior:
+        if inferior.timeline.in_past and any(dispatch.checking for dispatch in inferior.dispatches):
+            console.say(UNCHECKED)
+        inferior.diverge()
 
 
 @command("quit", "q", "qu", "exit")

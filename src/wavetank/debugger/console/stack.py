@@ -75,16 +75,15 @@ def lane_find(console: Console, text: str) -> None:
 @command("queue find")
 def queue_find(console: Console, text: str) -> None:
     """List the busy queues whose target id matches a regular expression."""
-    flight = console.debugger.flight
-    busy = [queue.number for queue in flight.scheduler.queues if queue.packets] if flight else []
+    dispatch = console.debugger.dispatch
+    busy = [queue.number for queue in dispatch.engine.scheduler.busy_queues] if dispatch else []
     _find(console, text, "Queue", ((FIRST_QUEUE + number, queue_id(number)) for number in busy))
 
 
 @command("dispatch find")
 def dispatch_find(console: Console, text: str) -> None:
-    """Show the running dispatch if its target id matches a regular expression."""
-    flight = console.debugger.flight
-    running = [(flight.number, dispatch_id(flight))] if flight and not flight.finished else []
+    """List the running dispatches whose target id matches a regular expression."""
+    running = [(each.number, dispatch_id(each)) for each in console.debugger.dispatches if not each.finished]
     _find(console, text, "Dispatch", running)
 
 
@@ -288,7 +287,7 @@ _UNDESCRIBED = "No symbol table info available. Build with -g to describe variab
 def info_args(console: Console, text: str) -> None:
     """The selected frame's arguments. Without debug information, or after its end, those of the kernel."""
     debugger = console.debugger
-    frame = debugger.frame if debugger.has_thread or not debugger.flight else None
+    frame = debugger.frame if debugger.has_thread or not debugger.dispatch else None
     values, scene = frame.arguments(debugger.lane) if frame else {}, debugger.scene()
     if not values and not (frame and (frame.depth or frame.nesting)):
         values = {name: scene.argument(position) for position, name in enumerate(scene.argument_names)}

@@ -3,6 +3,7 @@
 from wavetank.debugger.console.core import ROOT, Console, command, numbers, spans, table
 from wavetank.debugger.console.showing import frame_line
 from wavetank.debugger.console.stack import LANE_FLAGS, lanes_of
+from wavetank.debugger.dispatches import Dispatch
 from wavetank.debugger.frames import frames_of
 from wavetank.debugger.threads import (
     AGENT,
@@ -84,53 +85,63 @@ def info_agents(console: Console, text: str) -> None:
 @command("info queues")
 def info_queues(console: Console, text: str) -> None:
     """The queues that have work. Read and Write count their packets."""
-    flight = console.debugger.flight
-    if flight is None or flight.landed:
+    current = console.debugger.dispatch
+    if current is None or current.released:
         console.say("No queues are currently active.")
         return
-    busy = [queue for queue in flight.scheduler.queues if queue.packets]
+    busy = current.engine.scheduler.busy_queues
+    reading = {
+        each.queue: each.number for each in console.debugger.dispatches if each.engine is current.engine
+    }
     rows = [
         (
             str(FIRST_QUEUE + queue.number),
             queue_id(queue.number),
             "HSA",
-            str(read := flight.number * (queue.number == flight.queue)),
+            str(read := reading.get(queue.number, 0)),
             str(read + len(queue.packets)),
             str(64 * len(queue.packets)),
-            f"{flight.job.plan.queue:#018x}",
+            f"{current.job.plan.queue:#018x}",
         )
         for queue in busy
     ]
-    current = next((row for row, queue in enumerate(busy) if queue.number == flight.queue), None)
-    console.say(*table((_ID, "Target Id", "Type", "Read", "Write", "Size", "Address"), rows, current))
+    own = next((row for row, queue in enumerate(busy) if queue.number == current.queue), None)
+    console.say(*table((_ID, "Target Id", "Type", "Read", "Write", "Size", "Address"), rows, own))
 
 
 @command("info dispatches")
 def info_dispatches(console: Console, text: str) -> None:
-    """The dispatch that is running. Sizes are in work-items.
+    """The dispatches that are running. Sizes are in work-items.
 
     info dispatches [-full]
     """
-    flight = console.debugger.flight
-    if flight is None or flight.finished:
+    debugger = console.debugger
+    running = [dispatch for dispatch in debugger.dispatches if not dispatch.finished]
+    if not running:
         console.say("No dispatches are currently active.")
         return
-    geometry, kernel, packet = flight.geometry, flight.kernel, flight.job.dispatch
+    rows = [_dispatch_columns(dispatch, full="-full" in text.split()) for dispatch in running]
+    current = running.index(debugger.dispatch) if debugger.dispatch in running else None
+    console.say(*table(list(rows[0]), [list(row.values()) for row in rows], current))
+
+
+def _dispatch_columns(dispatch: Dispatch, *, full: bool) -> dict[str, str]:
+    geometry, kernel, packet = dispatch.geometry, dispatch.kernel, dispatch.job.dispatch
     x, y, z = (groups * items for groups, items in zip(geometry.layout.cluster, geometry.block, strict=True))
     columns = {
-        _ID: str(flight.number),
-        "Target Id": dispatch_id(flight),
+        _ID: str(dispatch.number),
+        "Target Id": dispatch_id(dispatch),
         "Grid": triple(geometry.size, "[]"),
         "Cluster": triple((x, y, z), "[]") if geometry.clustered else "-",
         "Workgroup": triple(geometry.block, "[]"),
         "Fence": "B|As|Rs",
     }
-    if "-full" in text.split():
+    if full:
         columns["Address Spaces"] = f"Shared({geometry.layout.lds}), Private({geometry.layout.scratch})"
-        columns["Kernel Descriptor"] = f"{flight.base + kernel.descriptor_address:#018x}"
+        columns["Kernel Descriptor"] = f"{dispatch.base + kernel.descriptor_address:#018x}"
         columns |= {"Kernel Args": f"{packet.kernarg:#018x}", "Completion Signal": "(nil)"}
-    columns["Kernel Function"] = kernel.demangled + "()" * ("(" not in kernel.demangled)
-    console.say(*table(list(columns), [list(columns.values())], 0))
+    columns["Kernel Function"] = kernel.demangled if "(" in kernel.demangled else f"{kernel.demangled}()"
+    return columns
 
 
 @command("info barriers")
@@ -141,7 +152,7 @@ def info_barriers(console: Console, text: str) -> None:
     Signalled counts this round's arrivals, which Arrived lists. Released waves may pass a round that is over.
     """
     debugger = console.debugger
-    own = debugger.thread.cluster if debugger.has_thread and text != "-all" else None
+    own = (debugger.dispatch, debugger.thread.cluster) if debugger.has_thread and text != "-all" else None
     rows = [
         (
             each.kind,
@@ -156,7 +167,7 @@ def info_barriers(console: Console, text: str) -> None:
             ),
         )
         for each in debugger.barriers()
-        if own in (None, each.thread.cluster)
+        if own in (None, (each.thread.dispatch, each.thread.cluster))
     ]
     heading = "Barrier", "Of", "Completed", "Signalled", "Arrived", "Waiting", "Released", "Not Arrived"
     console.say(
@@ -184,11 +195,11 @@ def info_waits(console: Console, text: str) -> None:
 @command("info record")
 def info_record(console: Console, text: str) -> None:
     """How much history there is, and where in it the dispatch is."""
-    if (flight := console.debugger.flight) is None:
+    if (inferior := console.debugger.inferior) is None or not inferior.dispatches:
         raise InputError("The program is not being run.")
-    timeline = flight.timeline
+    timeline = inferior.timeline
     console.say(
-        f"{'Replay' if timeline.in_past else 'Record'} mode, at instruction {timeline.control.clock:,}.",
+        f"{'Replay' if timeline.in_past else 'Record'} mode, at instruction {timeline.clock:,}.",
         f"History starts at instruction {timeline.snapshots[0].position.clock:,}.",
         f"It takes {timeline.size / 2**20:,.1f} of {timeline.limit / 2**20:,.0f} MiB.",
     )

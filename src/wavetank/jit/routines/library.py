@@ -1,13 +1,15 @@
-"""Generates each routine once in a process."""
+"""Generates each routine once in a process, with the code that probes put around it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, TypeVar
 
 from wavetank.jit import native, records
 from wavetank.jit.function import Function
 from wavetank.jit.records import Record
+from wavetank.jit.states import States
 from wavetank.lanes import POINTER, Type, Value
+from wavetank.semantics.state import State
 from wavetank.semantics.wave import Routine
 
 Generator = TypeVar("Generator", bound=Callable[..., None])
@@ -16,20 +18,31 @@ _GENERATORS: dict[type[Routine], Callable[..., None]] = {}
 _LOADED: dict["Signature", native.Code] = {}
 
 
+class Wrapper(Protocol):
+    """Puts its own code around routines, however deep in other routines they are called.
+
+    Equal wrappers share their native code, so make it a frozen dataclass.
+    """
+
+    def generator(self, routine: Routine) -> Callable[..., None] | None:
+        """One to use in place of the routine's own, which it can reach through `Body.proceed`."""
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """All that a program's probes mean to the routines that it calls."""
+
+    wrappers: tuple[Wrapper, ...] = ()
+    states: States = field(default_factory=States)
+
+
 @dataclass(frozen=True)
 class Signature:
     routine: Routine
     wave_size: int
     parameters: tuple[Type, ...]
-    observer: "Observer | None" = None
-    observed: bool = False  # the observer has had its turn with this routine, though not with those it calls
-
-
-class Observer(Protocol):
-    """Puts its own code around routines, however deep in other routines they are called."""
-
-    def generator(self, routine: Routine) -> Callable[..., None] | None:
-        """One to use in place of the routine's own, which it can reach through `Body.proceed`."""
+    surroundings: Surroundings = field(default_factory=Surroundings)
+    wrapped: int = 0  # how many wrappers have had their turn with this routine
 
 
 class Body(Function):
@@ -41,20 +54,29 @@ class Body(Function):
         self.size = signature.wave_size
         self.wave = Record(self, self.parameters[0], records.Wave)
 
+    def state(self, state: State) -> Record:
+        """What a probe has declared, for this wave or its dispatch."""
+        return self.signature.surroundings.states.record(state, self.wave)
+
     def run(self, routine: Routine, *args: Value) -> Value:
         """Calls another routine for the same wave, and gives what it returns."""
-        return self._run(routine, args, self.signature.observer)
+        types = tuple(arg.type for arg in args)
+        return self.call(
+            Signature(routine, self.size, types, self.signature.surroundings), self.wave.place, *args
+        )
 
     def run_unobserved(self, routine: Routine, *args: Value) -> Value:
-        return self._run(routine, args, None)
+        """Likewise, with no wrapper around it or around anything that it calls."""
+        return self.call(self.unobserved(routine, *args), self.wave.place, *args)
 
-    def _run(self, routine: Routine, args: tuple[Value, ...], observer: Observer | None) -> Value:
-        signature = Signature(routine, self.size, tuple(arg.type for arg in args), observer)
-        return self.call(signature, self.wave.place, *args)
+    def unobserved(self, routine: Routine, *args: Value) -> Signature:
+        """What `run_unobserved` would call."""
+        bare = replace(self.signature.surroundings, wrappers=())
+        return Signature(routine, self.size, tuple(arg.type for arg in args), bare)
 
     def proceed(self) -> Value:
-        """For an observer's generator: calls the routine that it stands in for, with the same arguments."""
-        return self.call(replace(self.signature, observed=True), *self.parameters)
+        """For a wrapper's generator: calls what it stands in for, with the same arguments."""
+        return self.call(replace(self.signature, wrapped=self.signature.wrapped + 1), *self.parameters)
 
     def run_or_fail(self, routine: Routine, *args: Value) -> None:
         with self.when(self.run(routine, *args) != 0, rare=True):
@@ -71,12 +93,20 @@ def generates(kind: type[Routine]) -> Callable[[Generator], Generator]:
     return register
 
 
+def _next_generator(signature: Signature) -> tuple[int, Callable[..., None]]:
+    """The outermost one that is left, and how many wrappers come before it."""
+    wrappers = signature.surroundings.wrappers
+    for position in range(signature.wrapped, len(wrappers)):
+        if generator := wrappers[position].generator(signature.routine):
+            return position, generator
+    return len(wrappers), _GENERATORS[type(signature.routine)]
+
+
 def address_of(signature: Any) -> int:
     if signature not in _LOADED:
-        body = Body(signature)
-        routine, observer = signature.routine, None if signature.observed else signature.observer
-        generator = (observer and observer.generator(routine)) or _GENERATORS[type(routine)]
-        generator(body, routine, *body.parameters[1:])
+        position, generator = _next_generator(signature)
+        body = Body(replace(signature, wrapped=position))
+        generator(body, signature.routine, *body.parameters[1:])
         body.leave()
         _LOADED.setdefault(signature, native.load(body, native.Effort.BEST, address_of))
     return _LOADED[signature].address

@@ -38,27 +38,32 @@ class Hostcall:
         _BUFFER.pack_into(
             contents, 0, base + _HEADERS, base + payloads, base + _DOORBELL, count, 0, count - 1
         )
-        self._taken = 0
+        self.taken = 0  # the top of the ready stack, when packets were last taken
 
     @property
     def pending(self) -> bool:
-        return self._fields[_READY] != self._taken
+        return self._fields[_READY] != self.taken
 
     def take(self) -> list[int]:
         """The packets pushed since the last call, oldest first.
 
         Python cannot swap the top atomically, so it is never written: we stop at the top that we last saw.
         """
-        top = pointer = self._fields[_READY]
+        top = self._fields[_READY]
+        packets = self._pushed_up_to(top)
+        self.taken = top
+        return packets
+
+    def _pushed_up_to(self, top: int) -> list[int]:
+        pointer = top
         packets: list[int] = []
-        while pointer != self._taken:
+        while pointer != self.taken:
             if len(packets) == self.packets:
                 raise UnsupportedError(
                     "the kernel has damaged the hostcall buffer, or uses an unknown protocol"
                 )
             packets.append(pointer % self.packets)
             pointer = int(self._headers["next"][packets[-1]])
-        self._taken = top
         return packets[::-1]
 
     def request(self, packet: int) -> tuple[int, list[int], np.ndarray]:
@@ -70,8 +75,9 @@ class Hostcall:
             self._payloads[packet],
         )
 
-    def answers(self, packets: list[int]) -> list[tuple[int, int]]:
-        """The host address and size of everything that answering these packets writes."""
+    def places_of_answers(self) -> list[tuple[int, int]]:
+        """The host address and size of everything that answering the pending packets will write."""
+        packets = self._pushed_up_to(self._fields[_READY])
         parts = (part[n : n + 1] for n in packets for part in (self._payloads, self._headers))
         return [(part.ctypes.data, part.nbytes) for part in parts]
 

@@ -3,23 +3,21 @@
 import struct
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from math import prod
-from typing import TYPE_CHECKING
 
 from wavetank.findings import Error, KernelError, UnsupportedError
-from wavetank.jit.runner import Event
-from wavetank.machine.cluster import ClusterState
+from wavetank.machine.arguments import Arguments, Outcome
 from wavetank.machine.memory import Mapping, Memory
+from wavetank.machine.plan import Plan
 from wavetank.machine.services import assertions, blocks, hostcall
 from wavetank.machine.services.heap import INVALID_FREE, Heap
 from wavetank.machine.services.hostcall import Hostcall, Messages
 from wavetank.machine.services.printf_buffer import PrintfBuffer
 from wavetank.machine.services.transcript import Console, Sink, Transcript
 from wavetank.objects import Kernel
-
-if TYPE_CHECKING:
-    from wavetank.machine.job import Job
 
 _PRINTF, _HOSTCALL = "hidden_printf_buffer", "hidden_hostcall_buffer"
 _HEAP, GRID = "hidden_heap_v1", "hidden_multigrid_sync_arg"
@@ -56,18 +54,19 @@ class Services:
 class Session:
     """Lasts from a dispatch's start to its end, so queued dispatches hold no buffers."""
 
-    def __init__(self, services: Services, job: "Job") -> None:
+    def __init__(self, services: Services, plan: Plan, arguments: Arguments, outcome: Outcome) -> None:
         self._services = services
-        self._job = job
+        self._plan = plan
+        self._outcome = outcome
         self._printf: PrintfBuffer | None = None
-        self._hostcall: Hostcall | None = None
+        self.hostcall: Hostcall | None = None
         self._grid: Mapping | None = None
-        for kind, offset in job.plan.service_slots.items():
-            if offset + 8 <= len(job.arguments.block):
-                struct.pack_into("<Q", job.arguments.block, offset, self._provide(kind).start)
+        for kind, offset in plan.service_slots.items():
+            if offset + 8 <= len(arguments.block):
+                struct.pack_into("<Q", arguments.block, offset, self._provide(kind).start)
 
     def _provide(self, kind: str) -> Mapping:
-        services, geometry = self._services, self._job.plan.geometry
+        services, geometry = self._services, self._plan.geometry
         if kind == _PRINTF:
             spare = services.spare_printf
             self._printf = spare.pop() if spare else PrintfBuffer(services.memory)
@@ -82,38 +81,42 @@ class Session:
             )
             _GRID_INFO.pack_into(self._grid.contents(), 0, geometry.clusters * groups)
             return self._grid
-        clusters = min(geometry.clusters, geometry.resident + _SPARE_CLUSTERS * self._job.plan.threads)
+        clusters = min(geometry.clusters, geometry.resident + _SPARE_CLUSTERS * self._plan.threads)
         waves = clusters * groups * geometry.layout.waves
         while services.spare_hostcall and services.spare_hostcall[-1].packets <= waves:
             services.memory.remove(services.spare_hostcall.pop().mapping)
-        self._hostcall = (
+        self.hostcall = (
             services.spare_hostcall.pop() if services.spare_hostcall else Hostcall(services.memory, waves)
         )
-        return self._hostcall.mapping
+        return self.hostcall.mapping
 
     @cached_property
     def _transcript(self) -> Transcript:
-        return Transcript(self._services.sink, self._job.outcome.output)
+        return Transcript(self._services.sink, self._outcome.output)
 
     @cached_property
     def _messages(self) -> Messages:
         return Messages(self._transcript)
 
-    def run(self, record: ClusterState, budget: int) -> Event:
-        """A cluster's turn. One that waits for the host is answered and goes on, so it is never stuck."""
-        services, turn = self._services, object()
-        while True:
-            services.turns.add(turn)
-            try:
-                event = record.run(services.memory.table, budget - record.header.instructions)
-            finally:
-                services.turns.discard(turn)
-            if not (self._hostcall and self._hostcall.pending) or event is Event.FAULT:
-                return event
-            with services.lock:
-                self._answer(self._hostcall)
-            if event is not Event.SPINNING:
-                return event
+    @contextmanager
+    def in_kernel(self) -> Iterator[None]:
+        """Around each run of native code, and around taking the table of mappings for it."""
+        turn = object()
+        self._services.turns.add(turn)
+        try:
+            yield
+        finally:
+            self._services.turns.discard(turn)
+
+    @property
+    def has_calls(self) -> bool:
+        """Whether a wave waits for the host to answer."""
+        return self.hostcall is not None and self.hostcall.pending
+
+    def answer_calls(self) -> None:
+        assert self.hostcall
+        with self._services.lock:
+            self._answer(self.hostcall)
 
     def _answer(self, buffer: Hostcall) -> None:
         packets, allocated = buffer.take(), False
@@ -128,7 +131,7 @@ class Session:
                     allocated |= not all(address for address, _ in requests)
                 else:
                     raise UnsupportedError(
-                        f"{self._job.plan.program.kernel.name} asks for hostcall service {service}; only "
+                        f"{self._plan.kernel.name} asks for hostcall service {service}; only "
                         "printf and device memory are provided, not host function calls or AddressSanitizer"
                     )
         finally:
@@ -141,51 +144,51 @@ class Session:
         if not address:
             return self._services.heap.allocate(size)
         if not self._services.heap.free(address):
-            plan = self._job.plan
+            plan = self._plan
             finding = INVALID_FREE.finding(
                 f"free of {address:#x}, which device code did not allocate, or has freed already",
                 "free each pointer once, exactly as malloc or new returned it",
                 file=plan.executable.file,
-                target=plan.program.kernel.target.id,
-                kernel=plan.program.kernel.name,
+                target=plan.kernel.target.id,
+                kernel=plan.kernel.name,
                 details={"address": address},
             )
             raise KernelError([finding])
         return 0
 
-    def end(self) -> None:
-        """Prints what is left, however the dispatch ended. No thread may be in it."""
-        job, services = self._job, self._services
+    def end(self, error: Error | None) -> Error | None:
+        """Prints what is left, however the dispatch ended, and gives its error. No thread may be in it."""
+        services = self._services
         try:
-            if self._hostcall and self._hostcall.pending:
-                with services.lock:
-                    self._answer(self._hostcall)
-        except Error as error:
-            job.error = job.error or error
+            if self.has_calls:
+                self.answer_calls()
+        except Error as refusal:
+            error = error or refusal
         if self._printf and self._printf.used:
-            self._print(self._printf)
-        if isinstance(job.error, KernelError) and (failed := self._transcript.assertions):
-            job.error = KernelError(assertions.explain(finding, failed) for finding in job.error.findings)
+            error = self._print(self._printf, error)
+        if isinstance(error, KernelError) and (failed := self._transcript.assertions):
+            error = KernelError(assertions.explain(finding, failed) for finding in error.findings)
         if self._printf and self._printf.clear():
             services.spare_printf.append(self._printf)
         elif self._printf:
             services.memory.remove(self._printf.mapping)
-        if self._hostcall and not job.error:
-            services.spare_hostcall.append(self._hostcall)
-        elif self._hostcall:  # stopped waves still hold packets
-            services.memory.remove(self._hostcall.mapping)
+        if self.hostcall and not error:
+            services.spare_hostcall.append(self.hostcall)
+        elif self.hostcall:  # stopped waves still hold packets
+            services.memory.remove(self.hostcall.mapping)
         if self._grid:
             services.memory.remove(self._grid)
+        return error
 
-    def _print(self, buffer: PrintfBuffer) -> None:
-        job = self._job
+    def _print(self, buffer: PrintfBuffer, error: Error | None) -> Error | None:
         try:
             try:
                 buffer.print(
-                    job.plan.executable.code.metadata.printf, self._transcript, stopped=bool(job.error)
+                    self._plan.executable.code.metadata.printf, self._transcript, stopped=bool(error)
                 )
             finally:
                 self._transcript.flush()
-        except Error as error:
+        except Error as refusal:
             overflowed = buffer.used > buffer.mapping.size - 8  # which is what the kernel faulted on
-            job.error = error if overflowed else job.error or error
+            return refusal if overflowed else error or refusal
+        return error

@@ -140,11 +140,11 @@ class Transfer(Operation):
 
     def _watch(self, hip: Hip, stream: Stream) -> None:
         scheduler, session = stream.context.scheduler, hip.session
-        if not scheduler.monitor or self.box[1:] != (1, 1):
+        sanitizer = stream.context.device.engine.sanitizer
+        if not sanitizer or self.box[1:] != (1, 1):
             return
-        from wavetank.sanitizers import copies, monitor
+        from wavetank.sanitizers import copies
 
-        assert isinstance(scheduler.monitor, monitor.Sanitizer)
         stream.then()  # puts it behind the streams that it waits for implicitly
         for address, _, writes in self.accesses:
             if mapping := scheduler.memory.at(address):
@@ -153,12 +153,12 @@ class Transfer(Operation):
                 side = copies.Copy(
                     mapping, offset, size, writes, hip.call.site, lambda f: session.report([f])
                 )
-                with scheduler._changed:
-                    scheduler.monitor.copying(stream.line, side)
+                with scheduler.lock:
+                    sanitizer.copying(stream.engine_stream, side)
 
     def defined(self, hip: Hip, offset: int, size: int) -> None:
         for memory in list(hip.allocations.memories.values()):
-            if memory.monitor:
+            if memory.shadows:
                 memory.define(self.to.address + offset, size)
 
 

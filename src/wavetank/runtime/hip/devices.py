@@ -183,8 +183,8 @@ def hipDevicePrimaryCtxReset(hip: Hip, ordinal: Int) -> None:
     for thing in list(hip.runtime.objects.values()):
         if getattr(thing, "context", None) is context:
             del hip.runtime.objects[thing.handle]
-            if hasattr(thing, "line"):
-                thing.line.close()
+            if hasattr(thing, "engine_stream"):
+                thing.engine_stream.close()
     hip.session.state(Loaded).forget(context)
     context.flags = 0
     hip.session.invalidate()
@@ -202,7 +202,7 @@ def hipDeviceSetLimit(hip: Hip, limit: Int, value: Size) -> None:
     context = hip.context
     if limit == _STACK_LIMIT:
         require(value <= _LARGEST_STACK)
-        context.device.model = replace(context.device.model, stack_size=value + -value % 16)
+        context.device.engine.model = replace(context.device.model, stack_size=value + -value % 16)
         hip.session.invalidate()
     else:
         require(limit in context.limits, Code.UnsupportedLimit)

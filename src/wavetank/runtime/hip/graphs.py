@@ -7,7 +7,8 @@ from typing import NoReturn
 
 from wavetank import files
 from wavetank.findings import InputError
-from wavetank.machine.queues import Line, Marker, WaitFor
+from wavetank.machine import queues
+from wavetank.machine.queues import Marker, WaitFor
 from wavetank.runtime.arena import Block
 from wavetank.runtime.hip.base import api
 from wavetank.runtime.hip.codes import Code, require
@@ -81,7 +82,7 @@ class Graph(Handle):
                     branch.submit(WaitFor(ends[each]))
             if node.enabled:
                 node.operation.start(hip, branch)
-            ends[node], tips[node] = context.mark(branch.line), branch
+            ends[node], tips[node] = context.mark(branch.engine_stream), branch
         for node, branch in tips.items():
             if branch is not stream:
                 stream.submit(WaitFor(ends[node]))
@@ -91,8 +92,8 @@ def _branch(stream: Stream, number: int) -> Stream:
     """Kept for the next launch, since the race checks' cost grows with the number of streams."""
     if number not in stream.branches:
         context, lane = stream.context, stream.lane + number
-        line = Line(stream.line.number, context.branch_queue(lane))
-        stream.branches[number] = Stream(context, line, NON_BLOCKING, lane=lane)
+        engine_stream = queues.Stream(stream.engine_stream.number, context.branch_queue(lane))
+        stream.branches[number] = Stream(context, engine_stream, NON_BLOCKING, lane=lane)
     return stream.branches[number]
 
 

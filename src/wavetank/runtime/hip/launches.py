@@ -6,13 +6,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import chain
 from math import prod
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 from wavetank import devices
-from wavetank.devices import Shape
+from wavetank.engine import Launch
 from wavetank.findings import KernelError
 from wavetank.findings.shared_rules import LAUNCH_REFUSED
-from wavetank.machine.job import Arguments, Job, Plan
+from wavetank.machine.arguments import Arguments
+from wavetank.machine.plan import Plan
 from wavetank.rounding import divide_up
 from wavetank.runtime.arena import Block
 from wavetank.runtime.hip import codes, modules, properties
@@ -49,21 +50,12 @@ _REFUSALS = {
 _OUT_OF_RESOURCES = ("launch-registers-exceeded", "launch-scratch-exceeded")
 
 
-class Config(NamedTuple):
-    grid: Shape
-    block: Shape
-    shared: int
-    cluster: Shape | None = None
-    size: Shape | None = None  # in work-items, if the last workgroups are partial
-    cooperative: bool = False
-
-
 @dataclass(eq=False)
-class Launch(Operation):
+class KernelLaunch(Operation):
     node_type = 0
     address: int  # how the client named the function
     function: Function
-    config: Config
+    config: Launch
     plan: Plan
     values: bytes
     site: Site
@@ -77,11 +69,10 @@ class Launch(Operation):
         device, plan = stream.context.device, self.plan
         require(self.function.context is stream.context, Code.InvalidDevice, "the kernel is another device's")
         block = bytearray(self.values) + plan.hidden[len(self.values) :]
-        job = Job(plan, Arguments(block, [], []), device._memory, device._dispatches)
-        device._dispatches += 1
+        job = device.engine.job(plan, Arguments(block, [], []))
         job.origin = Origin(self.site, stream.track)
         stream.submit(job)
-        if stream.line.unfinished >= _BACKLOG:
+        if stream.engine_stream.unfinished >= _BACKLOG:
             hip.session.invalidate()  # so that the next launch is not posted, and can be made to wait
 
     def parameters(self, hip: Hip) -> bytes:
@@ -90,7 +81,7 @@ class Launch(Operation):
         block = self._shown = self._shown or hip.session.arena.allocate(table + len(self.values))
         pointers = [block.address + table + offset for offset, _ in layout]
         block.view()[:] = struct.pack(f"{len(layout)}Q8x", *pointers) + self.values
-        return _NODE.pack(*config.block, 0, self.address, *config.grid, block.address, config.shared)
+        return _NODE.pack(*config.block, 0, self.address, *config.grid, block.address, config.shared_mem)
 
 
 def _values(hip: Hip, function: Function, arguments: int, extra: int) -> bytes:
@@ -102,7 +93,9 @@ def _values(hip: Hip, function: Function, arguments: int, extra: int) -> bytes:
         (size,) = process.get(keys[3], "Q")
         if not function.kernel.info.arguments:  # written in assembly, with no layout to go by
             return process.read(keys[1], size)
-        function.kernel._raw(bytearray(min(size, function.size)))  # reports a block that is too short
+        function.kernel.raw_arguments(
+            bytearray(min(size, function.size))
+        )  # reports a block that is too short
         return process.read(keys[1], function.size)
     require(arguments or not function.layout)
     values = bytearray(function.size)
@@ -114,15 +107,12 @@ def _values(hip: Hip, function: Function, arguments: int, extra: int) -> bytes:
 
 
 def _prepare(
-    hip: Hip, address: int, function: Function, config: Config, arguments: int, extra: int = 0
-) -> Launch:
-    device, kernel = function.context.device, function.kernel
-    if function.model is not device.model:  # its stack limit has changed
-        function.model = device.model
-        kernel._plan.cache_clear()
-    large = bool(device._sanitizer and device._sanitizer.has_large([]))
-    plan = kernel._plan(*config, False, device.seed, large)
-    return Launch(address, function, config, plan, _values(hip, function, arguments, extra), hip.call.site)
+    hip: Hip, address: int, function: Function, config: Launch, arguments: int, extra: int = 0
+) -> KernelLaunch:
+    plan = function.kernel.engine.plan(function.kernel.loaded, config)
+    return KernelLaunch(
+        address, function, config, plan, _values(hip, function, arguments, extra), hip.call.site
+    )
 
 
 @contextmanager
@@ -153,24 +143,24 @@ def _refused(hip: Hip, code: int, reason: str) -> Status:
 
 
 def _launch(
-    hip: Hip, address: int, config: Config, handle: int, arguments: int, extra: int = 0
-) -> tuple[Stream, Launch]:
+    hip: Hip, address: int, config: Launch, handle: int, arguments: int, extra: int = 0
+) -> tuple[Stream, KernelLaunch]:
     with _launching(hip):
         stream = hip.stream(handle)
         function = modules.function(hip, address, stream.context, needed=True)
         launch = _prepare(hip, address, function, config, arguments, extra)
-        if stream.line.unfinished >= _BACKLOG:
-            hip.call.wait(stream.context.device, lambda: stream.line.unfinished < _BACKLOG // 2)
+        if stream.engine_stream.unfinished >= _BACKLOG:
+            hip.call.wait(stream.context.device, lambda: stream.engine_stream.unfinished < _BACKLOG // 2)
         hip.enqueue(stream, launch)
     return stream, launch
 
 
-def kernel_node(hip: Hip, parameters: Ptr) -> Launch:
+def kernel_node(hip: Hip, parameters: Ptr) -> KernelLaunch:
     fields = hip.process.get(parameters, _NODE.format)
     (extra, address), (arguments, shared) = fields[3:5], fields[8:]
     with _launching(hip):
         function = modules.function(hip, address, hip.context, needed=True)
-        return _prepare(hip, address, function, Config(fields[5:8], fields[:3], shared), arguments, extra)
+        return _prepare(hip, address, function, Launch(fields[5:8], fields[:3], shared), arguments, extra)
 
 
 @api.function(sited=True, exported=False)
@@ -192,7 +182,7 @@ def launch_first(
         with _launching(hip):
             hip.get(Function, address)
     stream, launch = _launch(
-        hip, address, Config(_dim3(grid), _dim3(block), shared), handle, arguments, extra
+        hip, address, Launch(_dim3(grid), _dim3(block), shared), handle, arguments, extra
     )
     layout, size = launch.function.layout, launch.function.size
     needs_answer = hip.runtime.captures or hip.runtime.launches_block
@@ -205,25 +195,27 @@ def launch_first(
 def launch_again(hip: Hip, slot: Size) -> None:
     call = hip.call
     call.name, stream, like = hip.permits[slot]
-    hip.enqueue(stream, Launch(like.address, like.function, like.config, like.plan, call.rest, call.site))
+    hip.enqueue(
+        stream, KernelLaunch(like.address, like.function, like.config, like.plan, call.rest, call.site)
+    )
 
 
 @api.function(sited=True)
 def hipLaunchCooperativeKernel(
     hip: Hip, address: Ptr, grid: Dim3, block: Dim3, arguments: Ptr, shared: UInt, stream: Ptr
 ) -> None:
-    _launch(hip, address, Config(_dim3(grid), _dim3(block), shared, cooperative=True), stream, arguments)
+    _launch(hip, address, Launch(_dim3(grid), _dim3(block), shared, cooperative=True), stream, arguments)
 
 
 def _module_cooperative(hip: Hip, address: int, *values: int) -> None:
     x, y, z, width, height, depth, shared, stream, arguments = values
     _launch(
-        hip, address, Config((x, y, z), (width, height, depth), shared, cooperative=True), stream, arguments
+        hip, address, Launch((x, y, z), (width, height, depth), shared, cooperative=True), stream, arguments
     )
 
 
 def _timed(
-    hip: Hip, address: int, config: Config, stream: int, arguments: int, extra: int, start: int, stop: int
+    hip: Hip, address: int, config: Launch, stream: int, arguments: int, extra: int, start: int, stop: int
 ) -> None:
     if start:
         hipEventRecordWithFlags(hip, start, stream)
@@ -244,7 +236,7 @@ def hipExtLaunchKernel(
     start: Ptr,
     stop: Ptr,
 ) -> None:
-    _timed(hip, address, Config(_dim3(grid), _dim3(block), shared), stream, arguments, 0, start, stop)
+    _timed(hip, address, Launch(_dim3(grid), _dim3(block), shared), stream, arguments, 0, start, stop)
 
 
 def _module_in_work_items(hip: Hip, address: int, x: int, y: int, z: int, *values: int) -> None:
@@ -253,7 +245,7 @@ def _module_in_work_items(hip: Hip, address: int, x: int, y: int, z: int, *value
         require(all(values[:3]) and x and y and z, Code.InvalidConfiguration)
     block = min(x, values[0]), min(y, values[1]), min(z, values[2])
     grid = divide_up(x, block[0]), divide_up(y, block[1]), divide_up(z, block[2])
-    _timed(hip, address, Config(grid, block, values[3], size=(x, y, z)), *values[4:])
+    _timed(hip, address, Launch(grid, block, values[3], global_size=(x, y, z)), *values[4:])
 
 
 api.define("hipModuleLaunchCooperativeKernel", _module_cooperative, Ptr, *[UInt] * 7, Ptr, Ptr, sited=True)
@@ -267,7 +259,7 @@ for _name in ("hipExtModuleLaunchKernel", "hipHccModuleLaunchKernel"):
 def _configured(hip: Hip, layout: str, address: int, function: int, arguments: int, extra: int = 0) -> None:
     fields = hip.process.get(address, layout)
     shared, stream, attributes, count = fields[6:]
-    config = Config(fields[:3], fields[3:6], shared)
+    config = Launch(fields[:3], fields[3:6], shared)
     for index in range(count):
         kind, *words = hip.process.get(attributes + 72 * index, "i4x3I")
         if kind == _COOPERATIVE:

@@ -99,7 +99,7 @@ def _wait_and_release(hip: Hip, allocation: Allocation) -> None:
     hip.refuse_unsafe()
     note_freed(hip, allocation)  # before the wait, in which another thread may free it too
     for context in list(hip.runtime.contexts.values()):
-        if context.device._memory in allocation.mappings:
+        if context.device.engine.memory in allocation.mappings:
             drain(hip.call, context)
     release(hip, allocation)
 

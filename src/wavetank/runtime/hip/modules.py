@@ -82,7 +82,7 @@ class Module(Handle):
 
     def unload(self, hip: Hip) -> None:
         drain(hip.call, self.context)
-        self.code._destroy()
+        self.code.run_destructors()
         for thing in (self, *self.functions.values()):
             hip.runtime.objects.pop(thing.handle, None)
         hip.session.invalidate()
@@ -173,13 +173,13 @@ def _image(hip: Hip, address: int) -> bytes:
 
 def _load(hip: Hip, context: Context, image: bytes, file: str | None) -> Module:
     try:
-        code = api_module.Module(context.device, image, file)
+        code = api_module.Module(context.device.engine, image, file)
     except WrongTargetError as error:
         reason = str(error).replace("the input", file or "the image", 1)
         raise Probe(Code.NoBinaryForGpu, f"{reason}; choose one of those with --target") from None
     except InputError as error:
         raise Probe(Code.InvalidImage, str(error)) from None
-    atexit.unregister(code._destroy)  # destructors are for the client's exit, not for ours
+    atexit.unregister(code.run_destructors)  # destructors are for the client's exit, not for ours
     return Module(context, code)
 
 

@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 from wavetank import devices
 from wavetank.api.device import Device
 from wavetank.findings import Error, KernelError
+from wavetank.machine import queues
 from wavetank.machine.job import Job
-from wavetank.machine.queues import Line, Marker, Queue, WaitFor
+from wavetank.machine.plugin import JobObserver
+from wavetank.machine.queues import Marker, Queue, WaitFor
 from wavetank.runtime.call import Call
 from wavetank.runtime.hip import environment
 from wavetank.runtime.hip.allocations import Allocation, Allocations
@@ -66,7 +68,7 @@ class Operation:
 class Stream(Handle):
     missing = Code.ContextIsDestroyed
     context: "Context"
-    line: Line
+    engine_stream: queues.Stream
     flags: int = 0
     priority: int = 0
     capture: "Capture | None" = None
@@ -77,21 +79,21 @@ class Stream(Handle):
 
     @property
     def track(self) -> str:
-        return "null stream" if self is self.context.null else f"stream {self.line.number}"
+        return "null stream" if self is self.context.null else f"stream {self.engine_stream.number}"
 
     def submit(self, work: Job | Marker | WaitFor) -> None:
         """Blocking streams and the null stream each wait for the other's earlier work."""
         context = self.context
         if self is context.null:
             while context.unjoined:
-                context.submit(self.line, WaitFor(context.mark(context.unjoined.pop())))
+                context.submit(self.engine_stream, WaitFor(context.mark(context.unjoined.pop())))
             self.seen += 1
         elif not self.flags & NON_BLOCKING:
             if self.seen != context.null.seen:
                 self.seen = context.null.seen
-                context.submit(self.line, WaitFor(context.end_of_null()))
-            context.unjoined.add(self.line)
-        context.submit(self.line, work)
+                context.submit(self.engine_stream, WaitFor(context.end_of_null()))
+            context.unjoined.add(self.engine_stream)
+        context.submit(self.engine_stream, work)
 
     def then(self, step: Callable[[], bool] | None = None) -> Marker:
         self.submit(marker := Marker(step=step))
@@ -103,14 +105,12 @@ class Stream(Handle):
             self.submit(WaitFor(marker))
         else:
             self.then(lambda: marker.done)
-            _tell([self.context, *self.context.others], self.line, WaitFor(marker))
+            _tell([self.context, *self.context.others], self.engine_stream, WaitFor(marker))
 
 
-def _tell(contexts: list["Context"], line: Line, work: Marker | WaitFor) -> None:
+def _tell(contexts: list["Context"], engine_stream: queues.Stream, work: Marker | WaitFor) -> None:
     for context in contexts:
-        if monitor := context.scheduler.monitor:
-            with context.scheduler._changed:
-                monitor.submitted(line, work)
+        context.scheduler.overhear(engine_stream, work)
 
 
 class Context(Handle):
@@ -121,15 +121,15 @@ class Context(Handle):
     def __init__(self, device: Device, ordinal: int) -> None:
         self.ordinal = ordinal
         self.device = device
-        self.scheduler = device._scheduler
+        self.scheduler = device.engine.scheduler
         self.wake = self.scheduler.wake
-        # Only constructors and destructors use the device's own line. They must not wait behind a stream.
-        device._line.close()
-        device._line = Line(0, Queue(len(self.scheduler.queues)))
-        self.null = Stream(self, self.scheduler.line())
-        self.unjoined: set[Line] = set()  # blocking streams with work that the null stream is not yet behind
+        device.engine.set_default_stream_apart()
+        self.null = Stream(self, self.scheduler.stream())
+        self.unjoined: set[queues.Stream] = (
+            set()
+        )  # blocking streams with work that the null stream is not yet behind
         # Streams with work that no `drain` has seen end, each with the number of its latest submission.
-        self.unseen: dict[Line, int] = {}
+        self.unseen: dict[queues.Stream, int] = {}
         self._submissions = itertools.count()
         self.failure: Error | None = None
         self.flags = 0
@@ -137,51 +137,36 @@ class Context(Handle):
         self.pools: list[Any] = []  # the default one and the current one, once either is wanted
         # Their race checks hear of our events and waits, through which their own streams may be in order.
         self.others: list[Context] = []
-        self._queues: dict[int, list[Queue]] = {}  # for each priority but the usual one
         self._branch_queues: dict[int, Queue] = {}
         self._end_of_null = 0, Marker(done=True)  # after this much of its work
-        self.scheduler.on_finish.append(self._finished)
-
-    def line(self, priority: int) -> Line:
-        """As in ROCm, each priority has hardware queues of its own."""
-        if not priority:
-            return self.scheduler.line()
-        queues = self._queues.setdefault(priority, [])
-        line = self.scheduler.line(alone=len(queues) < self.device.hw_queues)
-        if len(queues) < self.device.hw_queues:
-            queues.append(line.queue)
-        else:
-            line.queue.lines.pop()
-            line.queue = min(queues, key=Queue.count_streams)
-            line.queue.lines.append(line)
-        return line
+        device.engine.attach(JobObserver(finished=self._finished))
 
     def branch_queue(self, lane: int) -> Queue:
         """Graphs' branches share hardware queues with each other, and so never hold up a stream."""
         number = lane % self.device.hw_queues
         if number not in self._branch_queues:
-            line = self.scheduler.line(alone=True)
-            line.close()
-            self._branch_queues[number] = line.queue
+            engine_stream = self.scheduler.stream(alone=True)
+            engine_stream.close()
+            self._branch_queues[number] = engine_stream.queue
         return self._branch_queues[number]
 
     def end_of_null(self) -> Marker:
         """Every blocking stream waits for the same one."""
         if self._end_of_null[0] != self.null.seen:
-            self._end_of_null = self.null.seen, self.mark(self.null.line)
+            self._end_of_null = self.null.seen, self.mark(self.null.engine_stream)
         return self._end_of_null[1]
 
-    def submit(self, line: Line, work: Job | Marker | WaitFor) -> None:
+    def submit(self, engine_stream: queues.Stream, work: Job | Marker | WaitFor) -> None:
         if not isinstance(work, Job):
-            _tell(self.others, line, work)
-        self.unseen[line] = next(self._submissions)
-        self.scheduler.submit(line, work, background=False)
+            _tell(self.others, engine_stream, work)
+        self.unseen[engine_stream] = next(self._submissions)
+        self.scheduler.submit(engine_stream, work, background=False)
 
-    def mark(self, line: Line) -> Marker:
-        _tell(self.others, line, marker := self.scheduler.mark(line))
+    def mark(self, engine_stream: queues.Stream) -> Marker:
+        _tell(self.others, engine_stream, marker := self.scheduler.mark(engine_stream))
         return marker
 
-    def host_saw(self, finished: Line | Marker) -> None:
+    def host_saw(self, finished: queues.Stream | Marker) -> None:
         for context in (self, *self.others):
             context.scheduler.host_saw(finished)
 
@@ -232,7 +217,7 @@ class Runtime:
             context = self.contexts[ordinal] = self.register(Context(device, ordinal))
             for other in self.contexts.values():
                 other.others = [each for each in self.contexts.values() if each is not other]
-            self.allocations.memories[ordinal] = context.device._memory
+            self.allocations.memories[ordinal] = context.device.engine.memory
             self.allocations.refresh()
         return self.contexts[ordinal]
 
@@ -253,8 +238,12 @@ class Runtime:
 
 def drain(call: Call, context: Context) -> None:
     """Waits only for the work that is there now, since another thread may never stop adding more."""
-    scheduler, lines = context.scheduler, context.unseen.copy()
-    markers = [context.mark(line) for line in lines if line.unfinished or scheduler.monitor]
+    scheduler, engine_streams = context.scheduler, context.unseen.copy()
+    markers = [
+        context.mark(engine_stream)
+        for engine_stream in engine_streams
+        if engine_stream.unfinished or context.device.engine.sanitizer
+    ]
     waiting = markers[::-1]
 
     def finished() -> bool:
@@ -267,8 +256,14 @@ def drain(call: Call, context: Context) -> None:
         scheduler.host_saw(None)
     for marker in markers if context.others or not scheduler.idle else ():
         context.host_saw(marker)
-    context.unseen = {line: latest for line, latest in context.unseen.items() if latest != lines.get(line)}
-    context.unjoined = {line for line in context.unjoined if line in context.unseen}
+    context.unseen = {
+        engine_stream: latest
+        for engine_stream, latest in context.unseen.items()
+        if latest != engine_streams.get(engine_stream)
+    }
+    context.unjoined = {
+        engine_stream for engine_stream in context.unjoined if engine_stream in context.unseen
+    }
 
 
 class Hip:
@@ -322,8 +317,8 @@ class Hip:
         if handle != PER_THREAD:
             return self.get(Stream, handle)
         if (context := self.context) not in self._own_streams:
-            self._own_streams[context] = Stream(context, line := context.scheduler.line())
-            weakref.finalize(self, line.close).atexit = False
+            self._own_streams[context] = Stream(context, engine_stream := context.scheduler.stream())
+            weakref.finalize(self, engine_stream.close).atexit = False
         return self._own_streams[context]
 
     def enqueue(self, stream: Stream, operation: Operation) -> None:
@@ -365,7 +360,7 @@ class Hip:
         self.refuse_implicit(stream)
         if stream is stream.context.null and stream.context.unjoined:
             return stream.then()
-        return stream.context.mark(stream.line)
+        return stream.context.mark(stream.engine_stream)
 
     def synchronize(self, context: Context) -> None:
         for other in context.others:

@@ -31,7 +31,7 @@ _CONDITIONS: list[Callable[[int, int], object]] = [operator.ge, operator.eq, ope
 def _create(hip: Hip, out: int, flags: int = 0, priority: int = 0) -> None:
     require(out and flags <= NON_BLOCKING)
     context, priority = hip.context, max(-1, min(priority, 1))
-    hip.create(out, Stream(context, context.line(priority), flags, priority))
+    hip.create(out, Stream(context, context.scheduler.stream(priority=priority), flags, priority))
 
 
 api.define("hipStreamCreate", _create, Ptr)
@@ -49,7 +49,7 @@ def hipDeviceGetStreamPriorityRange(hip: Hip, least: Ptr, greatest: Ptr) -> None
 def hipStreamDestroy(hip: Hip, handle: Ptr) -> None:
     require(handle > PER_THREAD, Code.InvalidHandle)
     stream = hip.destroy(Stream, handle)
-    stream.line.close()
+    stream.engine_stream.close()
     if stream.capture and stream.capture.streams[0] is stream:
         stream.capture.end(hip)
     hip.session.invalidate()
@@ -67,14 +67,14 @@ def hipStreamQuery(hip: Hip, handle: Ptr) -> None:
     context = stream.context
     if stream.capture:
         hip.end_of(stream)  # which refuses
-    require(not stream.line.unfinished, Code.NotReady)
+    require(not stream.engine_stream.unfinished, Code.NotReady)
     while stream is context.null and context.unjoined:
-        line = context.unjoined.pop()
-        if line.unfinished:
-            context.unjoined.add(line)
+        engine_stream = context.unjoined.pop()
+        if engine_stream.unfinished:
+            context.unjoined.add(engine_stream)
             raise Status(Code.NotReady)
-        context.host_saw(line)
-    context.host_saw(stream.line)
+        context.host_saw(engine_stream)
+    context.host_saw(stream.engine_stream)
     context.raise_failure()
 
 
@@ -85,7 +85,7 @@ def _query(name: str, layout: str, answer: Callable[[Stream], int]) -> None:
 _query("hipStreamGetFlags", "I", lambda stream: stream.flags)
 _query("hipStreamGetPriority", "i", lambda stream: stream.priority)
 _query("hipStreamGetDevice", "i", lambda stream: stream.context.ordinal)
-_query("hipStreamGetId", "Q", lambda stream: stream.context.ordinal << 32 | stream.line.number)
+_query("hipStreamGetId", "Q", lambda stream: stream.context.ordinal << 32 | stream.engine_stream.number)
 
 
 @api.function(exported=False)
@@ -263,12 +263,12 @@ class _WaitForValue(Operation):
     holds: Callable[[], bool]
 
     def start(self, hip: Hip, stream: Stream) -> None:
-        monitor = stream.context.scheduler.monitor
+        sanitizer = stream.context.device.engine.sanitizer
 
         def step() -> bool:
             # Any work so far may have set the value, so the race checks must take all of it to come first.
-            if (over := self.holds()) and monitor:
-                monitor.host_saw(None)
+            if (over := self.holds()) and sanitizer:
+                sanitizer.host_saw(None)
             return over
 
         stream.then(step)

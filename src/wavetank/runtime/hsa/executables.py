@@ -245,7 +245,7 @@ def _load(call: Call, handle: int, agent: int, reader: Reader) -> int:
         for (name, owner), symbol in program.symbols.items()
         if name in needed and owner in (0, agent)
     }
-    executable = Executable(code, device._memory, reader.file, externals)
+    executable = Executable(code, device.engine.memory, reader.file, externals)
     if unresolved := executable.image.unresolved:
         cure = "link its definition in, or call hsa_executable_agent_global_variable_define first"
         finding = elf_contents.UNDEFINED.finding(f"{', '.join(unresolved)} is used but not defined", cure)
@@ -265,7 +265,8 @@ def _load(call: Call, handle: int, agent: int, reader: Reader) -> int:
     call.session.state(_Tries).loaded = True
     program.hiding += hiding
     program.kernels |= {
-        executable.base + at: Kernel(device, executable, each) for at, each in kernels.items()
+        executable.base + at: Kernel(device.engine, device.engine.load(executable, each))
+        for at, each in kernels.items()
     }
     program.loaded[loaded := next(state.handles)] = Loaded(agent, executable, reader)
     return loaded

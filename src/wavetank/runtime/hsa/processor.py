@@ -6,13 +6,13 @@ since a program may watch memory instead of calling us.
 
 import threading
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
-from wavetank.api.packets import NEVER_SIGNALLED
+from wavetank.engine.packets import NEVER_SIGNALLED
 from wavetank.machine.job import Job
+from wavetank.machine.plugin import JobObserver
 from wavetank.machine.scheduler import Scheduler
 from wavetank.runtime.call import Call
 from wavetank.runtime.hsa.base import FREQUENCY
@@ -47,21 +47,18 @@ class Processor:
         self._waiters = 0
         self._nudge = threading.Event()  # for the poller
         self._poller: threading.Thread | None = None
-        self._schedulers = [device._scheduler for device in state.devices.values()]
-        for scheduler in self._schedulers:
-            scheduler.on_finish.append(self._landed)
-            scheduler.host_may_act = partial(self._may_act, scheduler.host_may_act)
+        self._schedulers = [device.engine.scheduler for device in state.devices.values()]
+        for device in state.devices.values():
+            device.engine.attach(JobObserver(finished=self._job_finished))
+        self._session.waiting.agents.append(lambda: self._has_work() or not self._session.errands.empty())
         self._session.on_exit.append(self._drain)
-
-    def _may_act(self, host_may_act: Callable[[Collection[int]], bool], waiting: Collection[int]) -> bool:
-        return host_may_act(waiting) or self._has_work() or not self._session.errands.empty()
 
     def _has_work(self) -> bool:
         """It changes nothing, and takes no lock."""
         queues, steps = list(self.queues.values()), self._steps[:]
         return any(queue.can_advance() for queue in queues) or any(step.ready() for step in steps)
 
-    def _landed(self, _job: Job) -> None:
+    def _job_finished(self, _job: Job) -> None:
         self._stir()
         if not self._waiters:
             self._nudge.set()
@@ -75,7 +72,7 @@ class Processor:
 
     @property
     def _busy(self) -> bool:
-        return bool(self._steps) or any(queue.flights for queue in self.queues.values())
+        return bool(self._steps) or any(queue.running for queue in self.queues.values())
 
     def _stir(self) -> None:
         with self._changed:
@@ -102,10 +99,10 @@ class Processor:
 
     def destroy(self, call: Call, queue: Ring) -> None:
         """Dispatches that have started run to their end, unless they wait for something."""
-        queue.active, scheduler = False, queue.device._scheduler
+        queue.active, scheduler = False, queue.device.engine.scheduler
         del self.queues[queue.address]
-        jobs = [flight.job for flight in queue.flights]
-        call.wait(queue.device, lambda: all(job.done for job in jobs) or bool(scheduler.waiting))
+        jobs = [dispatch.job for dispatch in queue.running]
+        call.wait(queue.device, lambda: all(job.done for job in jobs) or bool(scheduler.residents.waiting))
         for job in jobs:
             scheduler.cancel(job)
         call.wait(queue.device, lambda: all(job.done for job in jobs))
@@ -116,7 +113,9 @@ class Processor:
         """Dispatches that the program has not waited for may yet go wrong."""
 
         def settled() -> bool:
-            return all(each.idle or each.waiting for each in self._schedulers) and not self._has_work()
+            return (
+                all(each.idle or each.residents.waiting for each in self._schedulers) and not self._has_work()
+            )
 
         self.wait(call, settled, 1 << 63, lambda: "its dispatches")
 
@@ -126,7 +125,7 @@ class Processor:
             return
         # A job is seen to be done only once its scheduler has let go of the lock under which it finished.
         for scheduler in self._schedulers:
-            with scheduler._changed:
+            with scheduler.lock:
                 pass
         while True:
             ready = [step for step in self._steps if step.ready()]
@@ -178,14 +177,16 @@ class Processor:
                 return
             if self._session.ended:
                 raise Gone
-            device = next((each for each in self._state.devices.values() if not each._scheduler.idle), None)
-            if device and seconds >= _POLLING and not device._scheduler.waiting:
+            device = next(
+                (each for each in self._state.devices.values() if not each.engine.scheduler.idle), None
+            )
+            if device and seconds >= _POLLING and not device.engine.scheduler.residents.waiting:
                 deadline = time.monotonic() + seconds
             if time.monotonic() >= deadline:
                 return
             if device:
                 scheduler, until = (
-                    device._scheduler,
+                    device.engine.scheduler,
                     min(deadline, time.monotonic() + max(seconds / 2, _POLL)),
                 )
 
@@ -203,7 +204,7 @@ class Processor:
                 continue
             with call.unlocked(blocked=endless):
                 self._sleep(seen, min(deadline - time.monotonic(), _IDLE_POLL))
-                if not endless or self._changes != seen or self._schedulers[0].host_may_act(()):
+                if not endless or self._changes != seen or self._session.waiting.host_may_act():
                     calm = time.monotonic()
             if time.monotonic() - calm > _STUCK and not finished():
                 self._give_up(call, described())

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from wavetank.api import packets
+from wavetank.engine import packets
 from wavetank.findings import RULES, Error, KernelError, UnsupportedError
 from wavetank.machine import abi
 from wavetank.machine.bounds import READ_ONLY
 from wavetank.machine.job import Job
-from wavetank.machine.queues import Line
+from wavetank.machine.queues import Stream
 from wavetank.machine.scheduler import CANCELLED
 from wavetank.runtime import arena
 from wavetank.runtime.call import Call
@@ -32,12 +32,12 @@ _BARRIER_VALUE = 2  # a vendor packet's format
 _PACKET = 64
 _HEAD = struct.Struct("=2I2Q2IQ")  # hsa_queue_t
 _WRITE, _READ, _DOORBELL = 56, 128, 2048  # offsets in the queue's page
-_LINES = 4  # dispatches of one queue that can overlap
+_STREAMS = 4  # dispatches of one queue that can overlap
 
 
-class _Flight(NamedTuple):
+class _Running(NamedTuple):
     job: Job
-    line: Line
+    stream: Stream
     signal: Signal | None
     start: int
 
@@ -71,8 +71,8 @@ class Ring:
         self._bell.value = self._heard = -1
         self.doorbell = state.processor.signals.create(page.address + _DOORBELL, DOORBELL)
         self.doorbell.queue = page.address
-        self._lines = [self.device._scheduler.line(alone=True)]
-        self.number = self._lines[0].queue.number - self.device.hw_queues
+        self._streams = [self.device.engine.scheduler.stream(alone=True)]
+        self.number = self._streams[0].queue.number - self.device.hw_queues
         contents = abi.queue()
         _HEAD.pack_into(contents, 0, kind, 1, slots.address, self.doorbell.handle, size, 0, self.number)
         page.view()[: len(contents)] = contents
@@ -82,7 +82,7 @@ class Ring:
         self._next = self._end = self._turn = 0
         self._sites: deque[tuple[int, Site]] = deque(maxlen=size)
         self._failed = False
-        self.flights: list[_Flight] = []
+        self.running: list[_Running] = []
 
     def close(self) -> None:
         self._state.processor.signals.destroy(self.doorbell.handle)
@@ -118,14 +118,14 @@ class Ring:
 
     def advance(self) -> bool:
         """Retires what has finished and starts what can. Says whether anything did either."""
-        before = self._next, len(self.flights)
-        for flight in [flight for flight in self.flights if flight.job.done]:
-            if flight.job.error and flight.job.error is not CANCELLED:
-                self._fail(flight.job.error, flight.signal)
-            elif flight.signal and not flight.job.error:
-                self.device._scheduler.host_saw(flight.line)
-                flight.signal.complete(flight.start)
-            self.flights.remove(flight)
+        before = self._next, len(self.running)
+        for dispatch in [dispatch for dispatch in self.running if dispatch.job.done]:
+            if dispatch.job.error and dispatch.job.error is not CANCELLED:
+                self._fail(dispatch.job.error, dispatch.signal)
+            elif dispatch.signal and not dispatch.job.error:
+                self.device.engine.scheduler.host_saw(dispatch.stream)
+                dispatch.signal.complete(dispatch.start)
+            self.running.remove(dispatch)
         if (index := self._bell.value) != self._heard:  # a kernel, or the program, wrote the word itself
             self.ring(index)
             self._heard = index
@@ -133,10 +133,10 @@ class Ring:
             self._slots[self._next % self._size * _PACKET] = _INVALID
             self._next += 1
             self._read.value = self._next
-        return before != (self._next, len(self.flights))
+        return before != (self._next, len(self.running))
 
     def can_advance(self) -> bool:
-        if self._bell.value != self._heard or any(flight.job.done for flight in self.flights[:]):
+        if self._bell.value != self._heard or any(dispatch.job.done for dispatch in self.running[:]):
             return True
         if not (
             self.active and self._next < self._end and (data := self._packet()) and self._may_start(data)
@@ -149,10 +149,10 @@ class Ring:
 
     def _may_start(self, data: bytes) -> bool:
         """Without the barrier bit it may overlap, but does only when those before it seem to wait for it."""
-        if data[1] & 1 or self._failed or not self.flights:
-            return not self.flights
-        waiting = {task.job for task in list(self.device._scheduler.waiting)}
-        return all(flight.job in waiting for flight in self.flights[:])
+        if data[1] & 1 or self._failed or not self.running:
+            return not self.running
+        waiting = {task.job for task in list(self.device.engine.scheduler.residents.waiting)}
+        return all(dispatch.job in waiting for dispatch in self.running[:])
 
     def _start(self, data: bytes) -> bool:
         kind, ordered = data[0], data[1] & 1
@@ -164,8 +164,8 @@ class Ring:
         handle = int.from_bytes(data[56:], "little")
         signal = self._state.processor.signals.live.get(handle)
         if ordered or kind != _DISPATCH:
-            for line in self._lines:
-                self.device._scheduler.host_saw(line)
+            for stream in self._streams:
+                self.device.engine.scheduler.host_saw(stream)
         try:
             if not self._failed:  # later packets are dropped, but completed, so that the program can end
                 self._signal(handle, "completion signal")
@@ -206,31 +206,34 @@ class Ring:
 
     def _kernel(self, address: int) -> "Kernel":
         kernels = self._state.kernels
-        if (kernel := kernels.get(address)) and kernel._device is self.device:
+        if (kernel := kernels.get(address)) and kernel.engine is self.device.engine:
             return kernel
         what = "was loaded for another agent" if kernel else "is not a kernel of a frozen executable"
         for other in kernels.values():
-            if other._executable.base + other.info.entry == address:
+            if other.loaded.executable.base + other.info.entry == address:
                 what = f"is the code of {other.name}, not its descriptor"
         cure = "use HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT of the .kd symbol, after hsa_executable_freeze"
         raise _refusal(f"the packet's kernel_object, {address:#x}, {what}", cure)
 
     def _dispatch(self, data: bytes, signal: Signal | None, site: Site) -> None:
-        kernel, scheduler = self._kernel(packets.Packet.read(data).kernel_object), self.device._scheduler
-        job = packets.job_of(kernel, data, self.address)
+        kernel, scheduler = (
+            self._kernel(packets.Packet.read(data).kernel_object),
+            self.device.engine.scheduler,
+        )
+        job = packets.job_of(kernel.engine, kernel.loaded, data, self.address)
         job.origin = Origin(site, f"queue {self.number}")
-        if kernel._checks != "bounds":
+        if kernel.loaded.strict:
             self._review_pointers(kernel, job)
-        # Dispatches that nothing orders get different lines, so that checks="all" sees their races.
+        # Dispatches that nothing orders get different streams, so that checks="all" sees their races.
         if not data[1] & 1:
-            self._turn = (self._turn + 1) % max(_LINES, len(self._lines))
-        while self._turn < len(self._lines) and self._lines[self._turn].unfinished:
+            self._turn = (self._turn + 1) % max(_STREAMS, len(self._streams))
+        while self._turn < len(self._streams) and self._streams[self._turn].unfinished:
             self._turn += 1
-        if self._turn >= len(self._lines):
-            self._turn = len(self._lines)
-            self._lines.append(scheduler.line(alone=True))
-        self.flights.append(_Flight(job, self._lines[self._turn], signal, time.monotonic_ns()))
-        scheduler.submit(self._lines[self._turn], job, background=False)  # the processor sees to that
+        if self._turn >= len(self._streams):
+            self._turn = len(self._streams)
+            self._streams.append(scheduler.stream(alone=True))
+        self.running.append(_Running(job, self._streams[self._turn], signal, time.monotonic_ns()))
+        scheduler.submit(self._streams[self._turn], job, background=False)  # the processor sees to that
 
     def _review_pointers(self, kernel: "Kernel", job: Job) -> None:
         state, block = self._state, job.arguments.block

@@ -46,7 +46,7 @@ class Runtime:
     def map(self, block: Block, name: str) -> None:
         """For every device."""
         for device in self.devices.values():
-            device._memory.add(Mapping(block.address, block.size, block.address, True, name, block))
+            device.engine.memory.add(Mapping(block.address, block.size, block.address, True, name, block))
 
     def allow(self, buffer: "Buffer", agents: Iterable[int]) -> None:
         """Only these agents' kernels can reach it, besides those that could already."""
@@ -54,19 +54,21 @@ class Runtime:
             buffer.agents.add(agent)
             if device := self.devices.get(agent):
                 place = buffer.start, buffer.size, buffer.host
-                device._memory.add(Mapping(*place, True, buffer.name, buffer.owner, buffer.fresh))
+                device.engine.memory.add(Mapping(*place, True, buffer.name, buffer.owner, buffer.fresh))
 
     def unmap(self, start: int) -> None:
         for device in self.devices.values():
-            if mapping := device._memory.at(start):
-                device._memory.remove(mapping)
+            if mapping := device.engine.memory.at(start):
+                device.engine.memory.remove(mapping)
 
     def mapping(self, address: int) -> Mapping | None:
-        return next(filter(None, (device._memory.at(address) for device in self.devices.values())), None)
+        return next(
+            filter(None, (device.engine.memory.at(address) for device in self.devices.values())), None
+        )
 
     def define(self, address: int, size: int) -> None:
         for device in self.devices.values():
-            device._memory.define(address, size)
+            device.engine.memory.define(address, size)
 
     def _touched(self, address: int) -> None:
         """The host may now write any of it unseen."""

@@ -14,7 +14,6 @@ from wavetank.sanitizers.races.flags import Invalidate, WriteBack
 from wavetank.sanitizers.races.meetings import Ended, catch_up
 from wavetank.sanitizers.races.stamps import BYTES, KIND, NARROW, SITE, Kind
 from wavetank.sanitizers.state import wave_watch
-from wavetank.sanitizers.uses.tracker import UseTracker
 from wavetank.semantics.mode import VSKIP
 from wavetank.semantics.wave import Routine, Wave
 
@@ -62,7 +61,7 @@ def _enter(f: Body, _: Enter, site: Value, lds_site: Value, queues: Value, roles
 
 
 class Sites:
-    """The hook that tells the race checker about each instruction."""
+    """Tells the race checker about each instruction."""
 
     def __init__(self, kernel: Kernel, graph: Graph) -> None:
         target, descriptor = kernel.target, kernel.descriptor
@@ -95,10 +94,8 @@ class Sites:
             global_flags=any("ds" not in each for each in acquirers) or bool(graph.indirect_calls),
         )
 
-    def __call__(self, wave: Wave, instruction: Instruction) -> None:
+    def before(self, wave: Wave, instruction: Instruction) -> None:
         traits, operation = instruction.opcode.traits, instruction.opcode.operation
-        if isinstance(wave, UseTracker):
-            wave.before_instruction()
         if wave.mode & VSKIP and not traits.isdisjoint(("vmem", "ds")):
             return
         for counter, remaining in self._counters.waits(instruction).items():

@@ -1,22 +1,20 @@
-"""A tracer that keeps, beside every register, which of its bits are undefined and where they came from."""
+"""A view of a wave that keeps, for every register, which bits are undefined and where they came from."""
 
 from collections.abc import Callable, Container, Iterable
 from functools import reduce
 from typing import NamedTuple
 
 from wavetank.isa.instruction import EXEC, SCALARS
-from wavetank.jit.block import Key
-from wavetank.jit.runner import START
-from wavetank.jit.trace import PLANE, Context, Tracer
+from wavetank.jit.trace import PLANE
 from wavetank.lanes import BOOL, U32, U64, Value, constant, maximum, select
 from wavetank.sanitizers.reporting import TellUndefined
-from wavetank.sanitizers.start import Begin
 from wavetank.sanitizers.state import Problem
 from wavetank.sanitizers.undefined import propagation, wraps
 from wavetank.sanitizers.undefined.marks import Origins, Source, Tracked, from_marks, to_marks
 from wavetank.sanitizers.undefined.products import MarkProduct
 from wavetank.sanitizers.undefined.propagation import Undefined, origin_of
 from wavetank.semantics.access import Access, ScalarLoad
+from wavetank.semantics.forwarding import ForwardingWave
 from wavetank.semantics.indexing import ReadIndexed, WriteIndexed
 from wavetank.semantics.matrix.product import Product
 from wavetank.semantics.memory.buffer import BufferAccess, FormatAccess
@@ -25,32 +23,35 @@ from wavetank.semantics.memory.tensors import MoveTile
 from wavetank.semantics.memory.transposes import Transpose
 from wavetank.semantics.mode import Mode
 from wavetank.semantics.shuffles import Gather, Scatter, Shuffle
-from wavetank.semantics.wave import Registers, Routine
+from wavetank.semantics.state import Field
+from wavetank.semantics.wave import Registers, Routine, Wave
 
-BITS, ORIGIN, WRAPS = 1, 2, 3  # planes of the register file
 _ZERO = constant(0, U32)
 MEMORY = (Access, BufferAccess, FormatAccess, MoveTile, ScalarLoad, BoundedLoad)
 
 
 class Tracking(NamedTuple):
-    """What all the tracers of a kernel share."""
+    """What all the trackers of a kernel share."""
 
     origins: Origins
     finds_wraps: bool
     retry_tests: Container[int]  # these hold whatever an undefined guess was, so their results are defined
 
+    @property
+    def planes(self) -> int:
+        return 3 if self.finds_wraps else 2
 
-class Tracker(Tracer):
-    def __init__(self, tracking: Tracking, context: Context, key: Key) -> None:
-        origins, finds_wraps, self._retry_tests = tracking
-        self._origins, self._finds_wraps = origins, finds_wraps
-        self._planes = (BITS, ORIGIN, WRAPS) if finds_wraps else (BITS, ORIGIN)
+
+class Tracker(ForwardingWave):
+    def __init__(self, tracking: Tracking, inner: Wave, first_plane: int) -> None:
+        super().__init__(inner)
+        self._origins, self._finds_wraps, self._retry_tests = tracking
+        # Copies of the register file: undefined bits, their origins, and perhaps the origins of wraps.
+        self._planes = range(first_plane, first_plane + tracking.planes)
+        self._bits_plane, self._origin_plane = self._planes[:2]
         self._undefined: dict[Value, Undefined | None] = {}
         self._wraps: dict[Value, Value | None] = {}
         self._pattern: Value | None = None
-        super().__init__(context, key)
-        if key.address == START:
-            super().call(Begin())
 
     # What is known of a value
 
@@ -112,17 +113,17 @@ class Tracker(Tracer):
 
     # Registers
 
-    def state(self, path: str) -> Value:
+    def state(self, path: str | Field) -> Value:
         value = super().state(path)
         if path == "dispatch.pattern":
             self._pattern = value
         return value
 
     def scalar(self, index: int) -> Value:
-        value = Tracer.scalar(self, index)
+        value = self.inner.scalar(index)
         if index in (EXEC, EXEC + 1):
             return value
-        return self._note(value, [Tracer.scalar(self, index + plane * SCALARS) for plane in self._planes])
+        return self._note(value, [self.inner.scalar(index + plane * SCALARS) for plane in self._planes])
 
     def set_scalar(self, index: int, value: Value) -> None:
         value = value.view(U32)
@@ -134,29 +135,27 @@ class Tracker(Tracer):
         elif index == EXEC or self.size == 64:
             self._require(value, Problem.UNDEFINED_BRANCH)
         super().set_scalar(index, value)
-
-    def _note_exec(self) -> Value:
-        exec = super()._note_exec()
-        self._undefined[exec] = None  # it has been reported
-        return exec
+        if index in (EXEC, EXEC + 1):
+            self._undefined[self.inner.exec] = None  # it has been reported
 
     def vector(self, index: int, *, all_lanes: bool = False) -> Value:
         value, *planes = (
-            Tracer.vector(self, index + n * PLANE, all_lanes=all_lanes) for n in (0, *self._planes)
+            self.inner.vector(index + n * PLANE, all_lanes=all_lanes) for n in (0, *self._planes)
         )
         return self._note(value, planes)
 
     def set_vector(self, index: int, value: Value, *, all_lanes: bool = False) -> None:
         planes = self._to_planes(value.view(U32), Source.VECTOR, index)
-        for plane, contents in enumerate([value, *planes]):
+        for plane, contents in zip((0, *self._planes), (value, *planes), strict=True):
             super().set_vector(index + plane * PLANE, contents, all_lanes=all_lanes)
 
     def read_lane(self, value: Value, lane: Value) -> Value:
-        planes = [Tracer.read_lane(self, contents, lane) for contents in self._to_planes(value.view(U32))]
+        planes = [self.inner.read_lane(contents, lane) for contents in self._to_planes(value.view(U32))]
         return self._note(super().read_lane(value.view(U32), lane), planes).view(value.type)
 
     def write_lane(self, index: int, lane: Value, value: Value) -> None:
-        for plane, contents in enumerate([value, *self._to_planes(value.view(U32))]):
+        planes = self._to_planes(value.view(U32))
+        for plane, contents in zip((0, *self._planes), (value, *planes), strict=True):
             super().write_lane(index + plane * PLANE, lane, contents)
 
     # Decisions
@@ -176,7 +175,7 @@ class Tracker(Tracer):
         self, routine: Routine, *args: Value | Registers, vectors: int = 0, scalars: int = 0
     ) -> list[Value]:
         def run(*arguments: Value | Registers) -> list[Value]:
-            return Tracer.call(self, routine, *arguments, vectors=vectors, scalars=scalars)
+            return self.inner.call(routine, *arguments, vectors=vectors, scalars=scalars)
 
         values = [arg for arg in args if isinstance(arg, Value)]
         if isinstance(routine, MEMORY):
@@ -203,7 +202,9 @@ class Tracker(Tracer):
             mirrored = [_in_plane(arg, plane) for arg in args]
             for n, contents in data.items():
                 mirrored[n] = self.per_lane(contents[position])
-            if isinstance(routine, Transpose) and plane != BITS:  # it would cut an origin to pieces
+            if (
+                isinstance(routine, Transpose) and plane != self._bits_plane
+            ):  # it would cut an origin to pieces
                 origin = self.largest(reduce(maximum, (contents[position] for contents in data.values())))
                 planes.append([select(bits != 0, origin, 0) for bits in planes[0]])
             else:
@@ -216,7 +217,7 @@ class Tracker(Tracer):
 
     def _multiply(self, product: Product, args: tuple[Value | Registers, ...]) -> None:
         a, b, c, d = args[:4]
-        sources = [_in_plane(arg, ORIGIN) for arg in (a, b, c) if isinstance(arg, Registers)]
+        sources = [_in_plane(arg, self._origin_plane) for arg in (a, b, c) if isinstance(arg, Registers)]
         assert isinstance(d, Registers)
         results = [
             Registers(d.first + plane * PLANE, d.count, d.read, written=True) for plane in self._planes

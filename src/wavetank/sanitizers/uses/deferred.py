@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from wavetank.jit.records import Record
-from wavetank.jit.routines.library import Body, Signature, generates
+from wavetank.jit.routines.library import Body, generates
 from wavetank.jit.routines.transfer import each_lane, slice_of
 from wavetank.jit.vectors import SLICE, mask_of, splat
-from wavetank.lanes import POINTER, U8, U32, U64, Value, constant, minimum, select
+from wavetank.lanes import U8, U32, U64, Value, constant, minimum, select
 from wavetank.sanitizers.races.cells import HasDeferred
 from wavetank.sanitizers.races.runs import Stamp
 from wavetank.sanitizers.reporting import finish
@@ -93,8 +93,7 @@ def stored(f: Body, in_lds: bool, base: Value, mask: Value, offsets: Value) -> N
 
 def _entry(f: Body, routine: Routine, *args: Value) -> Value:
     """The address of a routine's code."""
-    signature = Signature(routine, f.size, tuple(arg.type for arg in args))
-    return Value("name", POINTER, detail=f.imports.setdefault(signature, f"@import{len(f.imports)}"))
+    return f.address_of(f.unobserved(routine, *args))
 
 
 def _append(loads: Record) -> Record:

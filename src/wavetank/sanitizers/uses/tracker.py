@@ -1,4 +1,4 @@
-"""A tracer that also keeps, beside a register, which deferred loads its value came from."""
+"""A view of a wave that keeps, beside a register, which deferred loads its value came from."""
 
 from collections.abc import Iterable, Iterator
 from functools import reduce
@@ -6,17 +6,17 @@ from operator import or_
 from typing import TypeAlias
 
 from wavetank.isa.instruction import SCALARS, VGPR_BIT
-from wavetank.jit.block import Key
-from wavetank.jit.trace import PLANE, Context, Tracer
+from wavetank.jit.trace import PLANE
 from wavetank.lanes import BOOL, U32, U64, Value, constant, leading_zeros, reverse_bits, select
-from wavetank.sanitizers.undefined.tracker import MEMORY, Tracker, Tracking, address_and_data
+from wavetank.sanitizers.undefined.tracker import MEMORY, address_and_data
 from wavetank.sanitizers.uses import BITS, CROSSED, OLDER, RECENT
 from wavetank.sanitizers.uses.deferred import Expect, Send, TakeStock, Use
 from wavetank.sanitizers.uses.plan import Checkpoint, Finality, Plan
+from wavetank.semantics.forwarding import ForwardingWave
 from wavetank.semantics.memory.transposes import Transpose
 from wavetank.semantics.mode import Mode
 from wavetank.semantics.shuffles import Gather, Scatter, Shuffle
-from wavetank.semantics.wave import Registers, Routine
+from wavetank.semantics.wave import Registers, Routine, Wave
 
 # Values whose OR is a value's sources. In a set, an operand counts once however often it is used.
 Sources: TypeAlias = frozenset[Value]
@@ -38,20 +38,24 @@ def _members(registers: int) -> Iterator[int]:
         registers &= registers - 1
 
 
-class UseTracker(Tracker):
-    def __init__(self, plan: Plan, plane: int, tracking: Tracking, context: Context, key: Key) -> None:
-        self._plan, self._use_plane = plan, plane
+class UseTracker(ForwardingWave):
+    def __init__(self, plan: Plan, inner: Wave, untracked: Wave, plane: int) -> None:
+        """What it adds itself goes to `untracked`, past the views in between."""
+        super().__init__(inner)
+        self._untracked = untracked
+        self._plan = plan
+        self._use_plane = plane
         self._next_bit: int | None = None  # in a load that is deferred
         self._stocktakings: list[Checkpoint] = []
         self._sources: dict[Value, tuple[Sources, int]] = {}  # with the number of checkpoints before them
         self._order: dict[Value, int] = {}
-        super().__init__(tracking, context, key)
 
     @property
     def _holding(self) -> int:
         return self._plan.holding.get(self.address, 0)
 
-    def before_instruction(self) -> None:
+    def begin_instruction(self) -> None:
+        super().begin_instruction()
         if checkpoint := self._plan.checkpoints.get(self.address):
             self._take_stock(checkpoint)
         self._next_bit = self._plan.first_bits.get(self.address)
@@ -69,7 +73,7 @@ class UseTracker(Tracker):
                 register, _ZERO if checkpoint.finality is Finality.ALWAYS else _aged(bits), all_lanes=True
             )
         held = select(self.lane_bit(self.exec), on, off)
-        Tracer.call(self, TakeStock(checkpoint.finality), self.per_lane(held))
+        self._untracked.call(TakeStock(checkpoint.finality), self.per_lane(held))
         self._stocktakings.append(checkpoint)
 
     # What is known of a value
@@ -134,14 +138,16 @@ class UseTracker(Tracker):
 
     def _read_plane(self, register: int, *, all_lanes: bool) -> Value:
         if register < VGPR_BIT:
-            return Tracer.scalar(self, register + self._use_plane * SCALARS)
-        return Tracer.vector(self, register - VGPR_BIT + self._use_plane * PLANE, all_lanes=all_lanes)
+            return self._untracked.scalar(register + self._use_plane * SCALARS)
+        return self._untracked.vector(register - VGPR_BIT + self._use_plane * PLANE, all_lanes=all_lanes)
 
     def _write_plane(self, register: int, bits: Value, *, all_lanes: bool) -> None:
         if register < VGPR_BIT:
-            Tracer.set_scalar(self, register + self._use_plane * SCALARS, bits)
+            self._untracked.set_scalar(register + self._use_plane * SCALARS, bits)
         else:
-            Tracer.set_vector(self, register - VGPR_BIT + self._use_plane * PLANE, bits, all_lanes=all_lanes)
+            self._untracked.set_vector(
+                register - VGPR_BIT + self._use_plane * PLANE, bits, all_lanes=all_lanes
+            )
 
     def _read(self, register: int, value: Value, *, all_lanes: bool = False) -> Value:
         bits = self._read_plane(register, all_lanes=all_lanes) if self._holding >> register & 1 else _ZERO
@@ -172,7 +178,7 @@ class UseTracker(Tracker):
         super().set_vector(index, value, all_lanes=all_lanes)
 
     def read_lane(self, value: Value, lane: Value) -> Value:
-        bits = Tracer.read_lane(self, self._bits(self._sources_of(value)), lane)
+        bits = self._untracked.read_lane(self._bits(self._sources_of(value)), lane)
         sources = self._across_lanes(self._only(bits)) | self._sources_of(lane)
         result = super().read_lane(value.view(U32), lane)
         self._remember(result, sources)
@@ -181,8 +187,8 @@ class UseTracker(Tracker):
     def write_lane(self, index: int, lane: Value, value: Value) -> None:
         self._use(self._sources_of(lane))
         if self._plan.ever_holding >> VGPR_BIT + index & 1:
-            Tracer.write_lane(
-                self, index + self._use_plane * PLANE, lane, self._bits(self._sources_of(value))
+            self._untracked.write_lane(
+                index + self._use_plane * PLANE, lane, self._bits(self._sources_of(value))
             )
         super().write_lane(index, lane, value)
 
@@ -194,7 +200,7 @@ class UseTracker(Tracker):
             bits = self._bits(sources)
             if lanes is None:
                 lanes = self.exec if bits.width else constant(-1, U64)
-            Tracer.call(self, Use(), lanes.to(U64), self.per_lane(bits))
+            self._untracked.call(Use(), lanes.to(U64), self.per_lane(bits))
 
     def branch(self, address: int, when: Value | None = None, mode: Mode | None = None) -> None:
         if when is not None:
@@ -225,9 +231,9 @@ class UseTracker(Tracker):
         address, data = address_and_data(routine, args)
         self._use(self._all_of(address), None if uniform else self.exec)
         if sent := self._all_of(data):
-            Tracer.call(self, Send(), self.per_lane(self._bits(sent)))
+            self._untracked.call(Send(), self.per_lane(self._bits(sent)))
         if self._next_bit is not None:
-            Tracer.call(self, Expect(), constant(self._next_bit, U32))
+            self._untracked.call(Expect(), constant(self._next_bit, U32))
 
     def _loaded(self) -> Sources:
         """Those of the next dword that this instruction loads."""

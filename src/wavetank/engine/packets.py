@@ -3,14 +3,16 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from wavetank.api.kernel import Kernel
 from wavetank.devices import Shape
+from wavetank.engine.engine import Engine
+from wavetank.engine.launch import Launch, Segments
 from wavetank.findings import Finding, KernelError, Rule
 from wavetank.machine import abi
-from wavetank.machine.job import Arguments, Job, Written
+from wavetank.machine.arguments import Arguments, Written
+from wavetank.machine.job import Job
 from wavetank.machine.memory import Mapping
+from wavetank.machine.plan import LoadedKernel
 from wavetank.rounding import divide_up
-from wavetank.sanitizers.kernargs import Block
 
 INVALID = Rule(
     id="launch-packet-invalid",
@@ -73,14 +75,15 @@ class Packet(NamedTuple):
         return cls(count, block, size, *rest)
 
 
-def job_of(kernel: Kernel, data: bytes, queue: int) -> Job:
+def job_of(engine: Engine, kernel: LoadedKernel, data: bytes, queue: int) -> Job:
     """Call it when the packet is about to start, since earlier work may still write its arguments."""
-    packet, device, info = Packet.read(data), kernel._device, kernel.info
-    memory, strict = device._memory, kernel._checks != "bounds"
+    packet = Packet.read(data)
+    info = kernel.info
+    memory = engine.memory
 
     def finding(rule: Rule, message: str, help: str) -> Finding:
         return rule.finding(
-            message, help, file=kernel._executable.file, target=info.target.id, kernel=info.name
+            message, help, file=kernel.executable.file, target=info.target.id, kernel=info.name
         )
 
     if not packet.dimensions:
@@ -101,32 +104,24 @@ def job_of(kernel: Kernel, data: bytes, queue: int) -> Job:
         )
 
     x, y, z = (divide_up(size, block or 1) for size, block in zip(packet.size, packet.block, strict=True))
-    wraps = bool(device._sanitizer and device._sanitizer.has_large([]))
-    launch = (x, y, z), packet.block, 0, None, packet.size, False, False, device.seed, wraps
-    plan = kernel._plan(*launch, (packet.lds, packet.scratch))
+    launch = Launch(
+        (x, y, z), packet.block, global_size=packet.size, segments=Segments(packet.lds, packet.scratch)
+    )
+    plan = engine.plan(kernel, launch)
     warnings: list[Finding] = []
-    block = kernarg.contents()[: needed + 4] if owner else memoryview(b"")  # the last may be 4 bytes late
-    if strict and owner:
-        own = Block(block if owner.writable else memoryview(bytearray(block)), packet.kernarg % 4)
-        stops, warnings = kernel._audit.review(own, plan.hidden, plan.geometry, memory)
-        if stops:
-            plan = kernel._plan(*launch, (packet.lds, packet.scratch), stops)
-    if strict and info.dynamic_stack and packet.scratch <= info.scratch_size:
+    if kernel.strict and info.dynamic_stack and packet.scratch <= info.scratch_size:
         message = (
             f"the kernel asks for a dynamic stack, but the packet's private_segment_size is "
             f"{packet.scratch:,}, and its own frame takes {info.scratch_size:,}"
         )
-        cure = f"add room for its deepest calls; HIP gives {device.model.stack_size:,} bytes"
+        cure = f"add room for its deepest calls; HIP gives {engine.model.stack_size:,} bytes"
         warnings.append(finding(NO_STACK, message, cure))
-    if strict and needed and packet.kernarg % _ALIGNMENT:
+    if kernel.strict and needed and packet.kernarg % _ALIGNMENT:
         message = f"the packet's kernarg_address, {packet.kernarg:#x}, is not a multiple of {_ALIGNMENT}"
         warnings.append(
             replace(finding(INVALID, message, "align the block"), severity="warning", hardware=None)
         )
-    arguments = Arguments(
-        bytearray(block[:needed]), [], [], as_written=True, written=Written(data, kernarg, queue)
-    )
-    job = Job(plan, arguments, memory, device._dispatches)
-    device._dispatches += 1
+    block = bytearray(kernarg.contents()[:needed]) if owner else bytearray()
+    job = engine.job(plan, Arguments(block, [], [], as_written=True, written=Written(data, kernarg, queue)))
     job.report(warnings)
     return job

@@ -1,0 +1,70 @@
+"""The one way that a tool takes part in a device's work: sanitizers, captures, runtimes and the debugger.
+
+A plugin hears of events, and can add native code to kernels through probes, which declare whatever state
+they need. Any set of plugins can be attached at once. docs/architecture.md has an example.
+"""
+
+from collections.abc import Callable, Sequence
+
+from wavetank.findings import Finding
+from wavetank.jit.probe import Probe
+from wavetank.machine.cluster import ClusterState
+from wavetank.machine.job import Job
+from wavetank.machine.plan import LoadedKernel
+from wavetank.machine.queues import Marker, Stream, Work
+
+
+class Plugin:
+    """Every method is optional. They are listed in the order in which a launch meets them."""
+
+    # Whether kernels are translated so that they obey stop conditions, and stop at their first error.
+    needs_stops = False
+
+    # On the thread that launches, with no lock held. These may raise KernelError, to refuse the launch.
+
+    def review(self, kernel: LoadedKernel) -> Sequence[Finding]:
+        """Findings that hold for every launch of the kernel, as the kernel's policy wants them."""
+        return ()
+
+    def probes(self, job: Job) -> Sequence[Probe]:
+        """The native code to add for this job. Each new probe costs a translation of the kernel."""
+        return ()
+
+    # On any thread, under the scheduler's lock. These must not block, and only `admitted` may raise.
+
+    def submitted(self, stream: Stream, work: Work) -> None:
+        """Work has been put on a stream."""
+
+    def started(self, job: Job) -> None:
+        """The job has reached the head of its queue. None of it has run."""
+
+    def admitted(self, job: Job, record: ClusterState) -> None:
+        """A record is about to run clusters of the job. An `Error` fails the job."""
+
+    def findings(self, job: Job) -> Sequence[Finding]:
+        """What it has found in the job so far. This is asked as the job ends, and at a debugger's stop."""
+        return ()
+
+    def finished(self, job: Job) -> None:
+        """The job is over, and its `failure` and `outcome` are final."""
+
+    def host_saw(self, finished: Stream | Marker | None) -> None:
+        """The host has learnt that a stream, an event or the whole device is done."""
+
+
+class JobObserver(Plugin):
+    """For a tool that only wants to hear of jobs as they start and finish."""
+
+    def __init__(
+        self, *, started: Callable[[Job], None] | None = None, finished: Callable[[Job], None] | None = None
+    ) -> None:
+        self._on_start = started
+        self._on_finish = finished
+
+    def started(self, job: Job) -> None:
+        if self._on_start:
+            self._on_start(job)
+
+    def finished(self, job: Job) -> None:
+        if self._on_finish:
+            self._on_finish(job)
