@@ -12,7 +12,7 @@ sys.path.insert(0, str(ROOT / "tests"))
 from support.hazards import BUILDS, KERNELS, OUTCOMES, compiled, mutants  # noqa: E402
 
 from wavetank import analysis, objects  # noqa: E402
-from wavetank.checks import hazards  # noqa: E402
+from wavetank.checks.hazards import violations  # noqa: E402
 
 
 def code_objects(options):
@@ -43,7 +43,7 @@ def main():
     for name, code in code_objects(options):
         kernels = choose(list(code.kernels.values()))
         for kernel in kernels:
-            for found in hazards.violations(analysis.graph(code, kernel)):
+            for found in violations(analysis.graph(code, kernel)):
                 counts[name][f"{found.severity}s before mutation"] += 1
         for outcome, graph, address in mutants(code, kernels, choose):
             counts[name][outcome] += 1

@@ -6,7 +6,7 @@ import time
 from collections import Counter
 
 from wavetank import analysis, objects
-from wavetank.checks import hazards
+from wavetank.checks.hazards import violations
 
 
 def main():
@@ -33,7 +33,7 @@ def main():
                 graph = analysis.graph(code, kernel)
                 graph.possible_callees  # noqa: B018 (built outside the timing)
                 start = time.process_time()
-                found = hazards.violations(graph)
+                found = violations(graph)
                 seconds[chip.name] += time.process_time() - start
                 sizes[chip.name] += sum(len(block.instructions) for block in graph.blocks)
                 surveyed[chip.name] += 1

@@ -19,7 +19,7 @@ from support.examples import build
 from support.tools import ROOT
 
 import wavetank
-from wavetank.checks import inputs, jobs
+from wavetank.checks.batch import inputs, jobs
 from wavetank.cli import main
 from wavetank.findings import RULES, Example
 

@@ -7,8 +7,11 @@ import pytest
 from support.build import assemble_kernel
 
 from wavetank import analysis
-from wavetank.checks import Subject, hazards
+from wavetank.checks import Subject
+from wavetank.checks.hazards import findings as hazards
+from wavetank.checks.hazards import violations
 from wavetank.objects import CodeObject
+from wavetank.rules.hazard import HAZARD_TOLERATED
 
 FIRST_LINE = 7
 MARKS = {"error": "", "warning": "?", "note": "~"}
@@ -33,7 +36,7 @@ def verdicts(programs, target, wave_size=None):
         owners += [n] * len(own)
     code, kernel = built(lines, target, wave_size)
     results = [set() for _ in programs]
-    for found in hazards.violations(analysis.graph(code, kernel), frozenset({hazards.TOLERATED.id})):
+    for found in violations(analysis.graph(code, kernel), frozenset({HAZARD_TOLERATED.id})):
         name = found.row.name + MARKS[found.severity]
         results[owners[code.source(found.address).line - FIRST_LINE]].add(name)
     return results
@@ -423,8 +426,8 @@ def test_inserting_the_cures_makes_random_code_sound(target):
     straight = [line for line in straight if not any(word in line for word in ("branch", "pc", "end"))]
     lines = random.Random(target).choices([re.sub(r"^\w+: ", "", line) for line in straight], k=300)
     code, kernel = built(lines, target)
-    found = hazards.violations(analysis.graph(code, kernel))
+    found = violations(analysis.graph(code, kernel))
     assert len(found) > 3
     for each in reversed(found):
         lines.insert(code.source(each.address).line - FIRST_LINE, "\n".join(each.cure.assembly(code.target)))
-    assert hazards.violations(analysis.graph(*built(lines, target))) == []
+    assert violations(analysis.graph(*built(lines, target))) == []

@@ -8,16 +8,14 @@ from support.hazards import BUILDS, compiled, mutants, reference_tables
 from support.tools import ROOT
 
 from wavetank import analysis
-from wavetank.checks import hazards
+from wavetank.checks.hazards import violations
 
 
 @pytest.mark.parametrize("build", BUILDS)
 def test_compiled_code_is_sound_until_it_is_mutated(build):
     code = compiled(build)
     graphs = [analysis.graph(code, kernel) for kernel in code.kernels.values()]
-    assert [
-        found for graph in graphs for found in hazards.violations(graph) if found.severity == "error"
-    ] == []
+    assert [found for graph in graphs for found in violations(graph) if found.severity == "error"] == []
     rng = random.Random(0)
     outcomes = Counter(
         outcome for outcome, *_ in mutants(code, choose=lambda sites: rng.sample(sites, min(len(sites), 12)))

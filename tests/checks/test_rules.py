@@ -7,9 +7,9 @@ from click.testing import CliRunner
 from support.examples import findings_of
 from support.tools import ROOT
 
-from wavetank.api.policy import all_rules
 from wavetank.cli import main
 from wavetank.findings import reference, statuses
+from wavetank.rules import all_rules
 
 RULES = all_rules()
 WITH_EXAMPLES = sorted(id for id, rule in RULES.items() if rule.faulty)

@@ -6,9 +6,9 @@ import pytest
 from support.debugging import line, sample, talk
 
 import wavetank
-from wavetank.debugger.conditions import lanes_where
 from wavetank.debugger.console import Console
 from wavetank.debugger.console.core import ROOT, QuitError
+from wavetank.debugger.inspection.conditions import lanes_where
 
 
 @pytest.fixture

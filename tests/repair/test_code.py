@@ -8,11 +8,11 @@ from support.waits import built
 
 import wavetank
 from wavetank import analysis
-from wavetank.checks import hazards
 from wavetank.isa.decoder import decoder
 from wavetank.isa.waits import counters
 from wavetank.objects import CodeObject
 from wavetank.repair.encoding import assemble
+from wavetank.rules.hazard import RULE_OF_ROW
 
 LOAD = "global_load_b32 v1, v0, s[0:1]"
 
@@ -40,16 +40,14 @@ def test_encodings_are_the_assemblers(target):
     used = {trait for opcode in decoder(chip).opcodes for trait in opcode.traits} & model.limits.keys()
     texts = [line for name in sorted(used) for line in model.assembly({name: model.limits[name] - 1})]
     texts += model.assembly(dict.fromkeys(used, 2))
-    rows = (row for row in hazards.RULES if row.applies(chip, max(chip.wave_sizes)))
+    rows = (row for row in RULE_OF_ROW if row.applies(chip, max(chip.wave_sizes)))
     texts += [line for row in rows for line in row.cure.assembly(chip)]
     code = CodeObject(assemble_kernel("\n".join(texts), target))
     ours = b"".join(assemble(text, chip).data for text in texts)
     assert code.read(code.kernels["k"].entry, len(ours)) == ours
 
 
-@pytest.mark.parametrize(
-    "rule", [r for r in hazards.RULES.values() if not r.opt_in], ids=lambda rule: rule.id
-)
+@pytest.mark.parametrize("rule", [r for r in RULE_OF_ROW.values() if not r.opt_in], ids=lambda rule: rule.id)
 def test_every_hazard_is_cured(rule):
     fixed = wavetank.fix(examples.build(rule.faulty), doubtful=True)
     assert fixed.changes

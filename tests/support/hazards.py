@@ -7,14 +7,15 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from wavetank import analysis, toolchain
-from wavetank.checks import hazards
+from wavetank.checks.hazards import violations
 from wavetank.isa.hazards import HAZARDS
 from wavetank.isa.immediates import dependency_count_fields
 from wavetank.isa.targets import TARGETS, target
 from wavetank.objects import CodeObject
+from wavetank.rules.hazard import HAZARD_TOLERATED, RULE_OF_ROW, requirement, sequence
 
 KERNELS = Path(__file__).with_name("hazard_kernels.cl")
-NOTES = frozenset(rule.id for rule in (*hazards.RULES.values(), hazards.TOLERATED) if rule.opt_in)
+NOTES = frozenset(rule.id for rule in (*RULE_OF_ROW.values(), HAZARD_TOLERATED) if rule.opt_in)
 EXPERT = ("-mllvm", "-amdgpu-expert-scheduling-mode")
 WAVE64 = ("-mwavefrontsize64", "-DWAVE64")
 # A name, a target and compiler flags.
@@ -69,10 +70,7 @@ def _aligns_loop(block, index, chip):
 
 
 def _keys(graph):
-    return {
-        (found.severity, found.row, found.address, found.elapsed)
-        for found in hazards.violations(graph, NOTES)
-    }
+    return {(found.severity, found.row, found.address, found.elapsed) for found in violations(graph, NOTES)}
 
 
 def mutants(code, kernels=None, choose=list):
@@ -116,6 +114,6 @@ def reference_tables():
         "|---" * 6 + "|",
     ]
     for row in HAZARDS.values():
-        cells = row.name, _chips(row), hazards.sequence(row), hazards.requirement(row), row.severity
+        cells = row.name, _chips(row), sequence(row), requirement(row), row.severity
         lines.append(f"| {' | '.join(cells)} | {row.source}. {row.remark}".rstrip() + " |")
     return "\n".join(lines) + "\n"

@@ -4,7 +4,8 @@ from pathlib import Path
 
 from support.build import assemble_kernel, compile_text
 from wavetank import analysis
-from wavetank.checks import Settings, Subject, waits
+from wavetank.checks import Settings, Subject
+from wavetank.checks.waits import findings as waits
 from wavetank.isa.immediates import wait_count_fields
 from wavetank.isa.waits import counters
 from wavetank.objects import CodeObject

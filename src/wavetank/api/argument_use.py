@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from wavetank.analysis import Block, Constants, Exit, Graph
 from wavetank.api.type_names import BFLOAT, DOUBLE, FLOAT, HALF, Number
-from wavetank.checks.arguments import kernarg_load
+from wavetank.checks.abi.arguments import kernarg_load
 from wavetank.checks.screening import visit_once
 from wavetank.isa.instruction import VGPR_BIT, Instruction, Kind, Operand
 from wavetank.objects.registers import entry_registers

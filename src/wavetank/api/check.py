@@ -10,14 +10,17 @@ from functools import partial
 
 from wavetank import devices, objects
 from wavetank.api.policy import Texts, chosen
-from wavetank.checks import Settings, cluster, driver, jobs
-from wavetank.checks.inputs import Plan, Request
+from wavetank.checks import Settings
+from wavetank.checks.batch import jobs
+from wavetank.checks.batch.dask import outcomes as outcomes_on_dask
+from wavetank.checks.batch.inputs import Plan, Request
 from wavetank.findings import Error, Finding, InputError, Unanalysed, UnsupportedError
 from wavetank.findings.report import Report, described, merged
 from wavetank.findings.selection import UNANALYSED, Selection
 from wavetank.findings.text import encodable
 from wavetank.isa import targets
 from wavetank.objects.names import not_found
+from wavetank.rules import all_rules
 
 
 class Findings(list[Finding]):
@@ -99,7 +102,7 @@ def sharing(workers: int | None, executor: Executor | None, dask: object) -> job
         raise InputError(
             "a Dask cluster has its own workers, so leave out the number of jobs or the executor"
         )
-    return partial(cluster.outcomes, cluster=dask)
+    return partial(outcomes_on_dask, cluster=dask)
 
 
 @dataclass(slots=True)
@@ -115,7 +118,7 @@ def run(
     share: jobs.Share = jobs.outcomes,
     on_done: Callable[[jobs.Job], object] = lambda job: None,
 ) -> Checked:
-    driver.hooks("check_kernel")  # defines the rules here too, for findings that come from other processes
+    all_rules()  # for the findings that come from other processes
     report = Report()
     failures = list(plan.failures)
     report.add(plan.report)

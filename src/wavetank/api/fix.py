@@ -8,7 +8,7 @@ from pathlib import Path
 
 from wavetank import objects, toolchain
 from wavetank.api.check import Findings, check
-from wavetank.checks.jobs import entries_of
+from wavetank.checks.batch.jobs import entries_of
 from wavetank.findings import Finding, InputError, Place, Source, UnsupportedError
 from wavetank.findings.report import Report, merged
 from wavetank.findings.text import encodable

@@ -14,13 +14,13 @@ from wavetank.devices import Shape, Size
 from wavetank.devices.shapes import byte_count
 from wavetank.engine import Engine, Launch
 from wavetank.findings import Finding, InputError, KernelError
-from wavetank.findings.shared_rules import KERNARG_OVERRUN
 from wavetank.machine.arguments import Arguments
 from wavetank.machine.job import Job
 from wavetank.machine.plan import LoadedKernel
 from wavetank.machine.safepoints import guarded
 from wavetank.machine.scheduler import CANCELLED
 from wavetank.machine.services import as_text
+from wavetank.rules.kernarg import KERNARG_READ_PAST_BLOCK
 
 
 class Dispatch:
@@ -185,7 +185,7 @@ class Kernel:
         """A whole kernarg block, to be used as written."""
         cut = next((p for p in self.parameters if p.offset + p.size > len(block)), None)
         if cut and self.loaded.strict:
-            finding = KERNARG_OVERRUN.finding(
+            finding = KERNARG_READ_PAST_BLOCK.finding(
                 f"the kernarg block has {len(block)} bytes, but {cut.name} is at offsets {cut.offset} to "
                 f"{cut.offset + cut.size - 1}",
                 "lay the block out at the offsets that `wavetank info` lists, which need not be a C struct's",

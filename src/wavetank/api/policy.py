@@ -1,41 +1,25 @@
 """Turns the options that choose findings, and the [tool.wavetank] table, into a `Policy`."""
 
-import importlib
 import os
-import pkgutil
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
 
 import msgspec
 
-import wavetank
-from wavetank.checks import driver
-from wavetank.findings import RULES, InputError, Rule
+from wavetank.findings import InputError
 from wavetank.findings.baseline import Baseline
 from wavetank.findings.policy import Policy
 from wavetank.findings.selection import Selection, no_such_rule
+from wavetank.rules import all_rules
 
 Texts = str | Iterable[str]
 _Saved = tuple[str, ...] | str
-_WITHOUT_RULES = ("cli", "debugger", "runtime", "isa", "objects", "toolchain", "triton")
-
-
-def all_rules() -> dict[str, Rule]:
-    """Those of runs too, which costs importing the machine."""
-    for package in pkgutil.iter_modules(wavetank.__path__):
-        if package.ispkg and package.name not in _WITHOUT_RULES:
-            module = importlib.import_module(f"wavetank.{package.name}")
-            for found in pkgutil.walk_packages(module.__path__, f"{module.__name__}."):
-                importlib.import_module(found.name)
-    return RULES
 
 
 def chosen(select: Texts, ignore: Texts, deny: Texts) -> Selection:
     """Refuses a selector that names no rule."""
     selection = Selection.of(select, ignore, deny)
-    if selection != Selection():
-        driver.hooks("check_kernel")  # which defines the static rules
     if selection.unknown() and all_rules() and (unknown := selection.unknown()):
         raise no_such_rule(unknown[0], ("errors", "warnings", "notes", "all", "default"))
     return selection

@@ -5,28 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from wavetank.findings import Example, Finding, InputError, KernelError, Rule
+from wavetank.findings import Finding, InputError, KernelError
 from wavetank.machine.job import Job
 from wavetank.machine.memory import Mapping
+from wavetank.rules.race import RACE_SCHEDULE_DEPENDENT
 
 LARGEST = 1 << 31  # bytes of writable memory, of which two copies are kept
-_SCHEDULES = 'k(1, 256, [np.zeros(1, "i4")], schedules=8)'
-
-DIFFERS = Rule(
-    id="race-schedule-dependent",
-    severity="warning",
-    summary="A kernel's output depends on the order in which its waves run",
-    explanation="`schedules=N` runs a launch N times from the same memory, each with another seed. A "
-    "difference comes from a race, from an uninitialised value, or harmlessly from atomics whose order "
-    "matters, such as floating-point sums.",
-    hardware="results that change from run to run",
-    faulty=Example(
-        "__global__ void k(int *last) { atomicExch(last, threadIdx.x); }", language="hip", run=_SCHEDULES
-    ),
-    sound=Example(
-        "__global__ void k(int *last) { atomicMax(last, threadIdx.x); }", language="hip", run=_SCHEDULES
-    ),
-)
 
 
 def compare(run: Callable[[int], Job], seeds: range, mappings: list[Mapping]) -> Job:
@@ -75,7 +59,7 @@ def _run(run: Callable[[int], Job], seed: int) -> Job:
 def _finding(job: Job, seeds: range, mapping: Mapping, differences: dict[int, tuple[int, int]]) -> Finding:
     seed, (offset, count) = next(iter(differences.items()))
     kernel = job.kernel
-    return DIFFERS.finding(
+    return RACE_SCHEDULE_DEPENDENT.finding(
         f"{mapping.name} differs from seed {seeds[0]}'s result in {len(differences)} of {len(seeds)} "
         f"schedules (seeds {', '.join(map(str, differences))}); with seed {seed}, {count:,} bytes do, "
         f"from offset {offset:,}",

@@ -1,4 +1,9 @@
-"""Static rules. Each module here may have `check_object(subject)` and `check_kernel(subject)`."""
+"""The static checks: what can be told from a code object without running it.
+
+Any module in `abi`, `code`, `hazards` or `waits` may have `check_object(subject)` and
+`check_kernel(subject)`, which give findings of the rules in `wavetank.rules`. `driver` calls them, and
+`batch` does so for many files.
+"""
 
 from wavetank.checks.driver import check_kernel, check_launch, check_object
 from wavetank.checks.subject import ObjectSubject, Settings, Subject

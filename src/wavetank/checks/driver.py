@@ -5,10 +5,10 @@ import pkgutil
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cache
-from pathlib import Path
 from typing import Any
 
-from wavetank.checks import reachable, wave_size
+from wavetank.checks import reachable
+from wavetank.checks.abi import wave_size
 from wavetank.checks.subject import ObjectSubject, Settings, Subject, per_object
 from wavetank.findings import RULES, Error, Finding, Unanalysed
 from wavetank.findings.report import Report
@@ -18,13 +18,19 @@ DEFAULTS = Settings()
 _VERSION_1_SEGMENTS = range(0x6000_0000, 0x6000_0004)  # PT_AMDGPU_HSA_LOAD_*
 
 
+_PACKAGES = ("abi", "code", "hazards", "waits")
+
+
 @cache
-def hooks(name: str) -> tuple[Callable[[Any], Iterable[Finding]], ...]:
-    """The functions of this name in the modules beside this one. Importing those registers their rules."""
-    names = sorted(found.name for found in pkgutil.iter_modules([str(Path(__file__).parent)]))
-    modules = [importlib.import_module(f"{__package__}.{each}") for each in names]
-    found = dict.fromkeys(getattr(module, name) for module in modules if hasattr(module, name))
-    return tuple(hook for hook in found if hook.__module__ != __name__)
+def _checks(name: str) -> list[Callable[[Any], Iterable[Finding]]]:
+    """The functions of this name, in any module of those packages."""
+    packages = [importlib.import_module(f"{__package__}.{each}") for each in _PACKAGES]
+    modules = [
+        importlib.import_module(f"{package.__name__}.{found.name}")
+        for package in packages
+        for found in pkgutil.iter_modules(package.__path__)
+    ]
+    return list(dict.fromkeys(getattr(module, name) for module in modules if hasattr(module, name)))
 
 
 @per_object
@@ -38,9 +44,9 @@ def _run(name: str, subject: Subject | ObjectSubject) -> list[Finding]:
         subject.unanalysed.append(Unanalysed("this is code object v1, which wavetank does not know"))
         return []
     found: list[Finding] = []
-    for hook in hooks(name):
+    for check in _checks(name):
         try:
-            found.extend(hook(subject))
+            found.extend(check(subject))
         except Error as error:  # one rule's dead end must not hide what the others can tell
             subject.unanalysed.append(Unanalysed(str(error)))
     wanted = [finding for finding in found if subject.settings.wants(RULES[finding.rule])]

@@ -14,8 +14,8 @@ import click
 from wavetank import files, objects, pool
 from wavetank.api import check as api
 from wavetank.api.policy import Config, listed
-from wavetank.checks.inputs import Plan
-from wavetank.checks.jobs import POOL_FROM, Job
+from wavetank.checks.batch.inputs import Plan
+from wavetank.checks.batch.jobs import POOL_FROM, Job
 from wavetank.cli import options
 from wavetank.cli.policy import BASELINE, EPILOG, selection_options
 from wavetank.findings import formats

@@ -16,7 +16,7 @@ from wavetank.cli.policy import take_policy
 from wavetank.debugger import Captured, Debugger, Launch, Reason, Subject
 from wavetank.debugger.console import Console
 from wavetank.debugger.console.core import QuitError
-from wavetank.debugger.subjects import Attach
+from wavetank.debugger.execution.subjects import Attach
 from wavetank.findings.policy import Policy
 
 _OWN = [

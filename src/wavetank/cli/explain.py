@@ -5,20 +5,17 @@ from collections.abc import Iterable
 
 import click
 
-from wavetank.api.policy import all_rules
-from wavetank.checks import driver
 from wavetank.cli import options
 from wavetank.findings import RULES, Rule, reference, statuses
 from wavetank.findings.selection import no_such_rule
 from wavetank.findings.statuses import Status
+from wavetank.rules import all_rules
 
 
 def _look_up(text: str) -> tuple[list[Rule], list[Status]]:
     """By id, by what hardware said, or by an id's first words. A pasted line may hold either."""
     words = re.findall(r"[a-z0-9-]+", text.lower().replace("_", "-"))
-    driver.hooks("check_kernel")
-    if not any(word in RULES for word in words):
-        all_rules()
+    all_rules()
     if named := [RULES[word] for word in words if word in RULES]:
         return named[:1], []
     if said := statuses.recognise(text):

@@ -12,20 +12,21 @@ from typing import Any, TypeVar, get_args
 import numpy as np
 
 from wavetank.api.device import whole_number
-from wavetank.debugger import goals, pending
-from wavetank.debugger.breakpoints import Breakpoint, Point, WatchKind, Watchpoint, finder
-from wavetank.debugger.dispatches import Dispatch
-from wavetank.debugger.expressions import parse
-from wavetank.debugger.frames import Frame, frames_of
-from wavetank.debugger.goals import Goal
-from wavetank.debugger.inferior import Inferior
-from wavetank.debugger.motion import Locking, Motion
-from wavetank.debugger.selection import Selection
-from wavetank.debugger.stops import Reason, Stop
-from wavetank.debugger.subjects import Process, Subject
-from wavetank.debugger.symbols import reading_dwarf
-from wavetank.debugger.types import returns_in_registers, type_of
-from wavetank.debugger.values import Value
+from wavetank.debugger.control import goals
+from wavetank.debugger.control.breakpoints import Breakpoint, Point, WatchKind, Watchpoint, finder
+from wavetank.debugger.control.goals import Goal
+from wavetank.debugger.control.motion import Locking, Motion
+from wavetank.debugger.control.stops import Reason, Stop
+from wavetank.debugger.execution.dispatches import Dispatch
+from wavetank.debugger.execution.inferior import Inferior
+from wavetank.debugger.execution.subjects import Process, Subject
+from wavetank.debugger.inspection import pending
+from wavetank.debugger.inspection.expressions import parse
+from wavetank.debugger.inspection.frames import Frame, frames_of
+from wavetank.debugger.inspection.selection import Selection
+from wavetank.debugger.inspection.symbols import reading_dwarf
+from wavetank.debugger.inspection.types import returns_in_registers, type_of
+from wavetank.debugger.inspection.values import Value
 from wavetank.findings import Error, InputError, KernelError
 
 AnyPoint = TypeVar("AnyPoint", bound=Point)

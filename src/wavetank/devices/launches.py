@@ -4,13 +4,25 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
-from wavetank.devices import rules
 from wavetank.devices.models import Model
 from wavetank.devices.residency import Fit, Limit, occupancy, waves_allowed
 from wavetank.devices.resources import Resources
 from wavetank.devices.scratch import scratch_per_item
 from wavetank.devices.shapes import Shape, Size, shape, spelled
 from wavetank.findings import Finding
+from wavetank.rules.launch import (
+    LAUNCH_BARRIERS_EXCEEDED,
+    LAUNCH_BLOCK_CLAMPED,
+    LAUNCH_BLOCK_INVALID,
+    LAUNCH_BLOCK_NOT_REQUIRED_SIZE,
+    LAUNCH_BLOCK_OVER_BOUND,
+    LAUNCH_CLUSTER_INVALID,
+    LAUNCH_COOPERATIVE_TOO_LARGE,
+    LAUNCH_GRID_INVALID,
+    LAUNCH_LDS_EXCEEDED,
+    LAUNCH_REGISTERS_EXCEEDED,
+    LAUNCH_SCRATCH_EXCEEDED,
+)
 
 MAX_ITEMS = (1 << 32) - 1  # along one dimension of a grid
 MAX_PACKED_IDS = 1 << 16
@@ -31,7 +43,7 @@ def refusals(
     cluster = kernel.required_cluster if cluster is None else shape(cluster, "cluster")
     if min(block) < 1:
         message = f"a workgroup of {spelled(block)} has no work-items"
-        found = [rules.BLOCK.finding(message, "make every dimension of the block at least 1")]
+        found = [LAUNCH_BLOCK_INVALID.finding(message, "make every dimension of the block at least 1")]
     else:
         fit = occupancy(device, kernel, block, shared_mem)
         found = [*_workgroup(fit), *_grid(fit, grid, cluster), *_cluster(fit, grid, cluster)]
@@ -52,7 +64,7 @@ def clamp(device: Model, kernel: Resources, block: Size, shared_mem: int = 0) ->
     x = min(block[0], fit.max_block)
     y = min(block[1], fit.max_block // x)
     smaller = x, y, min(block[2], fit.max_block // (x * y))
-    finding = rules.CLAMPED.finding(
+    finding = LAUNCH_BLOCK_CLAMPED.finding(
         f"the workgroup was reduced from {spelled(block)} to {spelled(smaller)} work-items: "
         f"{next(_workgroup(fit)).message}",
         f"launch at most {fit.max_block} work-items per workgroup",
@@ -77,22 +89,26 @@ def _workgroup(fit: Fit) -> Iterator[Finding]:
             f"{device.max_block}" if "workgroup size" in exhausted else f"{device.wave_slots} waves per SIMD"
         )
         message = f"a workgroup of {items} work-items is more than {device} allows, which is {room}"
-        yield rules.BLOCK.finding(message, smaller, details=figures)
+        yield LAUNCH_BLOCK_INVALID.finding(message, smaller, details=figures)
     else:
         if kernel.required_block and "required size" in exhausted:
             required = spelled(kernel.required_block)
             message = f"the kernel requires workgroups of {required}, and the launch has {spelled(fit.block)}"
-            yield rules.REQUIRED.finding(message, f"launch blocks of exactly {required}", details=figures)
+            yield LAUNCH_BLOCK_NOT_REQUIRED_SIZE.finding(
+                message, f"launch blocks of exactly {required}", details=figures
+            )
         elif "launch bound" in exhausted:
             message = f"the kernel was compiled for at most {kernel.max_block} work-items, not {items}"
             cure = f"{smaller}, or rebuild with __launch_bounds__({items}) or reqd_work_group_size"
-            yield rules.BOUND.finding(message, cure, details=figures | {"bound": kernel.max_block})
+            yield LAUNCH_BLOCK_OVER_BOUND.finding(
+                message, cure, details=figures | {"bound": kernel.max_block}
+            )
         yield from (_registers(fit, limit) for limit in exhausted if limit in ("vgprs", "sgprs"))
     if "lds" in exhausted:
         yield _lds(fit)
     if "scratch" in exhausted:
         needed, most = scratch_per_item(device, kernel), device.max_wave_scratch // kernel.wave_size
-        yield rules.SCRATCH.finding(
+        yield LAUNCH_SCRATCH_EXCEEDED.finding(
             f"each work-item needs {needed} bytes of scratch, and {device} allows {most}",
             "move large private arrays to global memory, or ask for a smaller stack",
             details={"scratch": needed, "limit": most},
@@ -101,7 +117,7 @@ def _workgroup(fit: Fit) -> Iterator[Finding]:
         message = (
             f"the kernel has {kernel.named_barriers} named barriers; {device} has {device.named_barriers}"
         )
-        yield rules.BARRIERS.finding(message, "use fewer named barriers")
+        yield LAUNCH_BARRIERS_EXCEEDED.finding(message, "use fewer named barriers")
 
 
 def _registers(fit: Fit, limit: Limit) -> Finding:
@@ -116,7 +132,7 @@ def _registers(fit: Fit, limit: Limit) -> Finding:
         cures.append(
             f"use at most {step.at_most[limit]} {name}, as __launch_bounds__({items}) tells the compiler to"
         )
-    return rules.REGISTERS.finding(
+    return LAUNCH_REGISTERS_EXCEEDED.finding(
         f"a workgroup of {items} work-items has {fit.waves_per_group} waves, but with {count} {name} each, "
         f"a {fit.site} of {fit.device} holds {per_simd * fit.simds} ({per_simd} per SIMD)",
         ", or ".join(cures) or f"use fewer {name}",
@@ -129,7 +145,7 @@ def _lds(fit: Fit) -> Finding:
     total, most = fixed + fit.shared_mem, min(device.max_lds, fit.simds // device.simds * device.lds)
     parts = f" ({fixed} declared and {fit.shared_mem} from the launch)" if fixed and fit.shared_mem else ""
     cure = f"pass at most {most - fixed} bytes of shared_mem"
-    return rules.LDS.finding(
+    return LAUNCH_LDS_EXCEEDED.finding(
         f"a workgroup needs {total} bytes of LDS{parts}, and {device} allows {most}",
         cure if fixed <= most else f"declare at least {fixed - most} bytes less shared memory",
         details={"lds": total, "limit": most},
@@ -139,7 +155,7 @@ def _lds(fit: Fit) -> Finding:
 def _grid(fit: Fit, grid: Shape, cluster: Shape | None) -> Iterator[Finding]:
     if min(grid) < 1:
         message = f"a grid of {spelled(grid)} has no workgroups"
-        yield rules.GRID.finding(message, "make every dimension at least 1, or skip the launch")
+        yield LAUNCH_GRID_INVALID.finding(message, "make every dimension at least 1, or skip the launch")
         return
     packed = fit.device.target.has("architected-sgprs")
     for axis, groups, items, together in zip("xyz", grid, fit.block, cluster or (1, 1, 1), strict=True):
@@ -147,7 +163,7 @@ def _grid(fit: Fit, grid: Shape, cluster: Shape | None) -> Iterator[Finding]:
         if packed and axis != "x":
             most = min(most, MAX_PACKED_IDS * max(together, 1))
         if groups > most:
-            yield rules.GRID.finding(
+            yield LAUNCH_GRID_INVALID.finding(
                 f"the grid has {groups} workgroups along {axis}; with this block {fit.device} allows {most}",
                 "spread the grid over more dimensions, or loop inside the kernel",
                 details={"axis": axis, "groups": groups, "limit": most},
@@ -177,14 +193,14 @@ def _cluster(fit: Fit, grid: Shape, cluster: Shape | None) -> Iterator[Finding]:
         cure = "use smaller clusters, or give the device more units or fewer engines"
     else:
         return
-    yield rules.CLUSTER.finding(message, cure, details={"cluster": cluster, "grid": grid})
+    yield LAUNCH_CLUSTER_INVALID.finding(message, cure, details={"cluster": cluster, "grid": grid})
 
 
 def _cooperative(fit: Fit, grid: Shape, cluster: Shape | None) -> Iterator[Finding]:
     groups, size = math.prod(grid), math.prod(cluster or (1,))
     most = fit.resident_clusters(size) * size
     if groups > most:
-        yield rules.COOPERATIVE.finding(
+        yield LAUNCH_COOPERATIVE_TOO_LARGE.finding(
             f"the grid has {groups} workgroups, and {fit.device} holds {most} at once: "
             f"{fit.groups_per_site} per {fit.site}, limited by {fit.limited_by}",
             f"launch at most {most} workgroups, and loop over the rest of the work",

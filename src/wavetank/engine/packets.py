@@ -13,42 +13,8 @@ from wavetank.machine.job import Job
 from wavetank.machine.memory import Mapping
 from wavetank.machine.plan import LoadedKernel
 from wavetank.rounding import divide_up
-
-INVALID = Rule(
-    id="launch-packet-invalid",
-    severity="error",
-    summary="A packet in an HSA queue is malformed",
-    explanation="Its type is unknown, a dispatch has no dimensions or an empty one, its kernel object is not "
-    "that of a loaded kernel, its kernarg block is not in memory that the device can reach, or it names a "
-    "signal that does not exist.",
-    hardware="the queue stops with an error, or a memory access fault",
-)
-NO_STACK = Rule(
-    id="stack-dynamic-not-given",
-    severity="warning",
-    summary="A kernel asks for a dynamic stack, and its dispatch packet gives it none",
-    explanation="With recursion or calls through pointers, the compiler cannot size the stack. The symbol's "
-    "private segment size then covers only the kernel's own frame, and whoever writes the packet must add "
-    "the rest. A wave that needs more fails with `stack-overflow`.",
-    hardware="another wave's stack is overwritten, or a memory access fault",
-)
-NOT_ALLOWED = Rule(
-    id="memory-access-not-allowed",
-    severity="warning",
-    summary="A kernel is given memory that its agent has not been allowed to access",
-    explanation="Memory from `hsa_amd_memory_pool_allocate` is mapped only for the pool's owner, until "
-    "`hsa_amd_agents_allow_access` names other agents. That holds for the host's pools too.",
-    hardware='"Memory access fault by GPU node"',
-)
-NEVER_SIGNALLED = Rule(
-    id="deadlock-signal-never-set",
-    severity="error",
-    summary="The program waits for an HSA signal that nothing can change",
-    explanation="Every thread waits with no time limit, and no queue has a packet that can start. Usually a "
-    "doorbell was not rung, a header was not written, a signal began at the wrong value, or a barrier packet "
-    "depends on later work.",
-    hardware="a hang",
-)
+from wavetank.rules.launch import LAUNCH_PACKET_INVALID
+from wavetank.rules.stack import STACK_DYNAMIC_NOT_GIVEN
 
 _ALIGNMENT = 16
 
@@ -88,14 +54,14 @@ def job_of(engine: Engine, kernel: LoadedKernel, data: bytes, queue: int) -> Job
 
     if not packet.dimensions:
         message, cure = "the packet's setup field gives 0 dimensions", "set it to 1, 2 or 3"
-        raise KernelError([finding(INVALID, message, cure)])
+        raise KernelError([finding(LAUNCH_PACKET_INVALID, message, cure)])
     owner, needed = memory.at(packet.kernarg), abi.kernarg_size(info)
     if owner is None and any(not argument.hidden for argument in info.arguments):
         freed = next((each for each in memory.freed if not each.distance(packet.kernarg)), None)
         place = f"in {freed.name}, which was freed" if freed else "not in memory that the device can reach"
         message = f"the packet's kernarg_address, {packet.kernarg:#x}, is {place}"
         cure = "allocate the block from the kernarg region, and keep it until the dispatch is complete"
-        raise KernelError([finding(INVALID, message, cure)])
+        raise KernelError([finding(LAUNCH_PACKET_INVALID, message, cure)])
     kernarg = Mapping(packet.kernarg, 0, 0, False, "the kernarg block", None)
     if owner:
         skip = packet.kernarg - owner.start
@@ -115,11 +81,13 @@ def job_of(engine: Engine, kernel: LoadedKernel, data: bytes, queue: int) -> Job
             f"{packet.scratch:,}, and its own frame takes {info.scratch_size:,}"
         )
         cure = f"add room for its deepest calls; HIP gives {engine.model.stack_size:,} bytes"
-        warnings.append(finding(NO_STACK, message, cure))
+        warnings.append(finding(STACK_DYNAMIC_NOT_GIVEN, message, cure))
     if kernel.strict and needed and packet.kernarg % _ALIGNMENT:
         message = f"the packet's kernarg_address, {packet.kernarg:#x}, is not a multiple of {_ALIGNMENT}"
         warnings.append(
-            replace(finding(INVALID, message, "align the block"), severity="warning", hardware=None)
+            replace(
+                finding(LAUNCH_PACKET_INVALID, message, "align the block"), severity="warning", hardware=None
+            )
         )
     block = bytearray(kernarg.contents()[:needed]) if owner else bytearray()
     job = engine.job(plan, Arguments(block, [], [], as_written=True, written=Written(data, kernarg, queue)))

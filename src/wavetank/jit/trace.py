@@ -28,8 +28,8 @@ from wavetank.jit.vectors import SLICE, splat
 from wavetank.lanes import BOOL, TRUE, U32, U64, Type, Value, constant, join, select
 from wavetank.lanes.value import BITWISE
 from wavetank.objects import Kernel
+from wavetank.semantics.allocation import too_few_registers
 from wavetank.semantics.mode import Mode
-from wavetank.semantics.rules import too_few_registers
 from wavetank.semantics.state import Field
 from wavetank.semantics.wave import AGPR, Cursor, Fault, Registers, Routine, Wave
 

@@ -14,7 +14,7 @@ from wavetank.jit.probe import Probe
 from wavetank.jit.records import Failure
 from wavetank.jit.trace import Tracer
 from wavetank.objects import Kernel
-from wavetank.semantics import rules
+from wavetank.rules.isa import ISA_ILLEGAL_INSTRUCTION, ISA_JUMP_OUTSIDE_CODE
 from wavetank.semantics.execute import execute
 from wavetank.semantics.start import start
 from wavetank.semantics.wave import Fault, Wave
@@ -118,10 +118,12 @@ class Translator:
     def _not_code(self, address: int) -> Fault:
         if not self._span(address):
             help = "check the branch or call that leads here, and end every path with s_endpgm"
-            return Fault(rules.OUTSIDE_CODE, "the wave reached an address that holds no code", help)
+            return Fault(ISA_JUMP_OUTSIDE_CODE, "the wave reached an address that holds no code", help)
         word = int.from_bytes(self._image[address : address + 4], "little")
         help = f"build the code for {self.target.name}, and keep data off the paths that waves take"
-        return Fault(rules.ILLEGAL, f"{word:#010x} is not an instruction on {self.target.name}", help)
+        return Fault(
+            ISA_ILLEGAL_INSTRUCTION, f"{word:#010x} is not an instruction on {self.target.name}", help
+        )
 
 
 def _viewed(wave: Wave, probes: Sequence[Probe]) -> Wave:

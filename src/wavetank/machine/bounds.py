@@ -4,133 +4,41 @@ from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any
 
-from wavetank.findings import Example, Finding, Place, Rule
+from wavetank.findings import Finding, Place, Rule
 from wavetank.findings.policy import Policy
-from wavetank.findings.shared_rules import KERNARG_OVERRUN
 from wavetank.jit.records import Failure, Incident
 from wavetank.machine import abi, idioms
 from wavetank.machine.job import Job
 from wavetank.machine.memory import Mapping, Memory
 from wavetank.machine.plan import LoadedKernel
+from wavetank.rules.kernarg import KERNARG_HIDDEN_NOT_FILLED, KERNARG_READ_PAST_BLOCK
+from wavetank.rules.memory import (
+    MEMORY_LDS_OUT_OF_BOUNDS,
+    MEMORY_MISALIGNED_ATOMIC,
+    MEMORY_OUT_OF_BOUNDS,
+    MEMORY_READ_ONLY,
+    MEMORY_USE_AFTER_FREE,
+)
+from wavetank.rules.stack import STACK_OVERFLOW
 from wavetank.semantics.access import lds_on_chip
 
-_PAGE_FAULT = '"Memory access fault by GPU node", or silently wrong data if the page happens to be mapped'
 _NEAR = 1 << 33  # bytes; further than this from everything, an address is not an overrun of anything
 _NULL_PAGES = 1 << 32
 _MOST_RELATED = 7  # other instructions that a finding shows
 _APERTURE_ARGUMENTS = (0xC0, 0xC4)  # the offsets of hidden_private_base and hidden_shared_base
 
-_FILL = """
-    __kernel void k(__global int *x) { x[get_local_id(0)] = 1; }
-"""
-
-_ADD_AT = """
-    __kernel void k(__global char *x, int at) { atomic_add((__global int *)(x + at), 1); }
-"""
-
-_READS_GROUP_SIZE = """
-    __kernel void k(__global int *x) { x[0] = get_local_size(0); }
-"""
-
-OUT_OF_BOUNDS = Rule(
-    id="memory-out-of-bounds",
-    severity="error",
-    summary="A global access is outside every allocation",
-    explanation="Exactly the bytes of each array are addressable. Hardware faults only at page boundaries, "
-    "so an allocator's slack can hide an overrun for years. After an access that stays in a page of its "
-    "array, the wave goes on. Any other stops the launch. Of a strided view, only the elements may be "
-    "written.",
-    hardware=_PAGE_FAULT,
-    faulty=Example(_FILL, language="cl", run='k(1, 64, [np.zeros(16, "i4")])'),
-    sound=Example(_FILL, language="cl", run='k(1, 64, [np.zeros(64, "i4")])'),
-)
-USE_AFTER_FREE = Rule(
-    id="memory-use-after-free",
-    severity="error",
-    fatal=True,
-    summary="A kernel used memory that has been freed",
-    explanation="Freed addresses are not handed out again for as long as possible, so a stale pointer "
-    "faults.",
-    hardware=_PAGE_FAULT,
-    faulty=Example(
-        _FILL,
-        language="cl",
-        run="x = gpu.alloc(256)\nblock = x.address.to_bytes(8, 'little') + bytes(256)\n"
-        "x.free()\nk(1, 64, block)",
-    ),
-    sound=Example(
-        _FILL,
-        language="cl",
-        run="x = gpu.alloc(256)\nblock = x.address.to_bytes(8, 'little') + bytes(256)\n"
-        "k(1, 64, block)\nx.free()",
-    ),
-)
-READ_ONLY = Rule(
-    id="memory-read-only",
-    severity="error",
-    fatal=True,
-    summary="A kernel wrote to read-only memory",
-    explanation="Read-only arrays, constants, code, the kernarg block and the dispatch packet cannot be "
-    "written.",
-    hardware='"Memory access fault by GPU node ... Write access to a read-only page"',
-    faulty=Example(_FILL, language="cl", run='k(1, 64, [gpu.register(np.zeros(64, "i4"), readonly=True)])'),
-    sound=Example(_FILL, language="cl", run='k(1, 64, [gpu.register(np.zeros(64, "i4"))])'),
-)
-MISALIGNED = Rule(
-    id="memory-misaligned-atomic",
-    severity="error",
-    fatal=True,
-    summary="An atomic's address is not a multiple of its size",
-    explanation="Plain loads and stores may be unaligned, but atomics may not.",
-    hardware="a memory violation",
-    faulty=Example(_ADD_AT, language="cl", run='k(1, 1, [np.zeros(64, "i4"), 2])'),
-    sound=Example(_ADD_AT, language="cl", run='k(1, 1, [np.zeros(64, "i4"), 4])'),
-)
-LDS = Rule(
-    id="memory-lds-out-of-bounds",
-    severity="error",
-    summary="An LDS access is beyond the workgroup's LDS",
-    explanation="A workgroup has the LDS that its descriptor states, plus what the launch adds as "
-    "`shared_mem`. A constant address beyond all the LDS that the chip has is no error: kernels use one to "
-    "clear registers or to turn lanes off.",
-    hardware="reads give zero and writes are dropped, with no error",
-    faulty=Example("v_lshlrev_b32 v1, 2, v0\nds_write_b32 v1, v0", run="k(1, 64, [None])"),
-    sound=Example("v_lshlrev_b32 v1, 2, v0\nds_write_b32 v1, v0", run="k(1, 64, [None], shared_mem=256)"),
-)
-STACK = Rule(
-    id="stack-overflow",
-    severity="error",
-    summary="A private access is beyond the work-item's stack",
-    explanation="A work-item has the scratch that the descriptor states, and more only if the kernel "
-    "declares a dynamic stack. Deep recursion and an index outside a private array both go past it.",
-    hardware="another wave's stack is overwritten, or a memory access fault",
-    faulty=Example("s_mov_b32 s4, 4096\nscratch_store_dword off, v0, s4", scratch=16, run="k(1, 64, [None])"),
-    sound=Example("s_mov_b32 s4, 12\nscratch_store_dword off, v0, s4", scratch=16, run="k(1, 64, [None])"),
-)
-HIDDEN_MISSING = Rule(
-    id="kernarg-hidden-not-filled",
-    severity="error",
-    summary="A kernel read a hidden argument that the launch did not supply",
-    explanation="Compilers put the workgroup size, the grid size and more after the explicit arguments. A "
-    "launcher that builds the kernarg block itself must fill those in too.",
-    hardware="sizes of zero or garbage, so every workgroup may do the same work",
-    faulty=Example(
-        _READS_GROUP_SIZE, language="cl", run="x = gpu.alloc(4)\nk(1, 64, x.address.to_bytes(8, 'little'))"
-    ),
-    sound=Example(_READS_GROUP_SIZE, language="cl", run="x = gpu.alloc(4)\nk(1, 64, [x])"),
-)
 
 # The rules that each failure may break.
 _SURVIVABLE = {
-    Failure.LDS: [LDS],
-    Failure.LDS_FAR: [LDS],
-    Failure.LDS_PARTIAL_DWORD: [LDS],
-    Failure.PARTIAL_DWORD: [OUT_OF_BOUNDS],
-    Failure.OVERRUN: [OUT_OF_BOUNDS],
-    Failure.GAP_STORE: [OUT_OF_BOUNDS],
-    Failure.GAP_LOAD: [OUT_OF_BOUNDS],
-    Failure.KERNARG_OVERRUN: [KERNARG_OVERRUN, HIDDEN_MISSING],
-    Failure.STACK_OVERRUN: [STACK],
+    Failure.LDS: [MEMORY_LDS_OUT_OF_BOUNDS],
+    Failure.LDS_FAR: [MEMORY_LDS_OUT_OF_BOUNDS],
+    Failure.LDS_PARTIAL_DWORD: [MEMORY_LDS_OUT_OF_BOUNDS],
+    Failure.PARTIAL_DWORD: [MEMORY_OUT_OF_BOUNDS],
+    Failure.OVERRUN: [MEMORY_OUT_OF_BOUNDS],
+    Failure.GAP_STORE: [MEMORY_OUT_OF_BOUNDS],
+    Failure.GAP_LOAD: [MEMORY_OUT_OF_BOUNDS],
+    Failure.KERNARG_OVERRUN: [KERNARG_READ_PAST_BLOCK, KERNARG_HIDDEN_NOT_FILLED],
+    Failure.STACK_OVERRUN: [STACK_OVERFLOW],
 }
 
 
@@ -178,7 +86,10 @@ def explain(job: Job, incident: Incident, memory: Memory, where: dict[str, Any])
     end = max(incident.furthest, address + size)
     match incident.fault:
         case Failure.MISALIGNED:
-            rule, message = MISALIGNED, f"atomic of {_bytes(size)} at the unaligned address {address:#x}"
+            rule, message = (
+                MEMORY_MISALIGNED_ATOMIC,
+                f"atomic of {_bytes(size)} at the unaligned address {address:#x}",
+            )
             help = f"align the address to {size} bytes"
         case Failure.LDS | Failure.LDS_PARTIAL_DWORD | Failure.LDS_FAR:
             rule, message, help = _past_lds(job, access, address, end, details)
@@ -202,12 +113,16 @@ def _past_lds(
         f"LDS {access} at offset {address:,}, but the workgroup has {_bytes(job.plan.geometry.layout.lds)}"
     )
     if end > lds_on_chip(kernel.target):
-        return LDS, message, "check the index"
+        return MEMORY_LDS_OUT_OF_BOUNDS, message, "check the index"
     details["lds_needed"] = end
     if job.arguments.written:
-        return LDS, message, f"check the index, or raise the packet's group_segment_size to {end:,}"
+        return (
+            MEMORY_LDS_OUT_OF_BOUNDS,
+            message,
+            f"check the index, or raise the packet's group_segment_size to {end:,}",
+        )
     cure = f"launch with shared_mem of at least {end - kernel.lds_size:,}"
-    return LDS, message, f"check the index; if this is dynamic LDS, {cure}"
+    return MEMORY_LDS_OUT_OF_BOUNDS, message, f"check the index; if this is dynamic LDS, {cure}"
 
 
 def _past_stack(job: Job, access: str, address: int) -> tuple[Rule, str, str]:
@@ -216,15 +131,15 @@ def _past_stack(job: Job, access: str, address: int) -> tuple[Rule, str, str]:
     if job.arguments.written and (kernel.dynamic_stack or given < kernel.scratch_size):
         if kernel.dynamic_stack and given < kernel.scratch_size + 4:
             message += " (the kernel asks for a dynamic stack, and the packet gives it none)"
-        return STACK, message, "raise private_segment_size in the dispatch packet"
+        return STACK_OVERFLOW, message, "raise private_segment_size in the dispatch packet"
     help = "check the index and the depth of recursion, or "
     if not kernel.dynamic_stack:
         help += "raise .amdhsa_private_segment_fixed_size; the kernel declares no dynamic stack"
-        return STACK, message, help
+        return STACK_OVERFLOW, message, help
     help += "give the Device a larger stack_size (--stack-size)"
     if not kernel.target.has("architected-flat-scratch"):
         help += ". If this is an alloca of a run-time size, the fault is LLVM 22's: give it a fixed size"
-    return STACK, message, help
+    return STACK_OVERFLOW, message, help
 
 
 def _in_gap(
@@ -234,7 +149,7 @@ def _in_gap(
     offset = address - near.start
     details |= {"nearest": near.name, "offset": offset}
     message = f"{access} at offset {offset:,} is between the elements of {near.name}, a strided view"
-    return OUT_OF_BOUNDS, message, "check the mask and the strides, or pass a contiguous array"
+    return MEMORY_OUT_OF_BOUNDS, message, "check the mask and the strides, or pass a contiguous array"
 
 
 def _global(
@@ -247,9 +162,13 @@ def _global(
     if near.distance(address) > _NEAR:
         if address < _NULL_PAGES:
             message = f"{access} at {address:#x}, through a null or a 32-bit pointer"
-            return OUT_OF_BOUNDS, message, "check the pointer arguments, and that addresses keep all 64 bits"
+            return (
+                MEMORY_OUT_OF_BOUNDS,
+                message,
+                "check the pointer arguments, and that addresses keep all 64 bits",
+            )
         return (
-            OUT_OF_BOUNDS,
+            MEMORY_OUT_OF_BOUNDS,
             f"{access} at {address:#x}, which is far from any allocation (the nearest is {near.name})",
             "check how the address is computed; a pointer inside a struct or kept from an earlier launch "
             "must come from gpu.alloc or gpu.register",
@@ -258,13 +177,13 @@ def _global(
     # A wave that went on from an overrun may have freed the allocation since.
     if near in memory.freed and (inside or incident.fault == Failure.GLOBAL):
         return (
-            USE_AFTER_FREE,
+            MEMORY_USE_AFTER_FREE,
             f"{access} at offset {offset:,} of {near.name}, which was freed",
             "free it later",
         )
     if inside:
         return (
-            READ_ONLY,
+            MEMORY_READ_ONLY,
             f"{access} at offset {offset:,} of {near.name}, which is read-only",
             "pass writable memory",
         )
@@ -277,7 +196,7 @@ def _global(
     else:
         relation = f"{_bytes(offset - near.size)} past the end"
     message = f"{access} at offset {offset:,} is {relation} of {near.name} ({_bytes(near.size)})"
-    return OUT_OF_BOUNDS, message, "guard the access with the array's length, or pass a larger array"
+    return MEMORY_OUT_OF_BOUNDS, message, "guard the access with the array's length, or pass a larger array"
 
 
 def _past_kernarg(job: Job, offset: int, size: int) -> tuple[Rule, str, str]:
@@ -291,10 +210,10 @@ def _past_kernarg(job: Job, offset: int, size: int) -> tuple[Rule, str, str]:
         help = (
             f"pass all {abi.kernarg_size(kernel)} bytes with the hidden arguments filled in, or pass a list"
         )
-        return HIDDEN_MISSING, message, help
+        return KERNARG_HIDDEN_NOT_FILLED, message, help
     message = f"read of {_bytes(size)} at kernarg offset {offset}, but the block has {_bytes(given)}"
     return (
-        KERNARG_OVERRUN,
+        KERNARG_READ_PAST_BLOCK,
         message,
         "compare the offsets that the code loads with those that `wavetank info` lists",
     )
@@ -302,9 +221,9 @@ def _past_kernarg(job: Job, offset: int, size: int) -> tuple[Rule, str, str]:
 
 def cause(finding: Finding) -> Hashable | None:
     """Equal for findings that one change would cure. None for a finding that stands alone."""
-    if "lds_needed" in finding.details or finding.rule in (STACK.id, HIDDEN_MISSING.id):
+    if "lds_needed" in finding.details or finding.rule in (STACK_OVERFLOW.id, KERNARG_HIDDEN_NOT_FILLED.id):
         return finding.rule
-    if finding.rule == OUT_OF_BOUNDS.id:
+    if finding.rule == MEMORY_OUT_OF_BOUNDS.id:
         # One line of source is often many instructions.
         line = finding.source and (finding.source.file, finding.source.line)
         return finding.details.get("nearest"), line

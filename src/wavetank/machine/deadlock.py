@@ -22,6 +22,7 @@ from wavetank.jit.runner import Event
 from wavetank.machine import stuck
 from wavetank.machine.memory import Mapping, Table
 from wavetank.machine.residents import Residents, Task
+from wavetank.rules.deadlock import DEADLOCK_NO_PROGRESS
 from wavetank.semantics.clocks import TICKS_PER_SECOND
 
 _PATIENCE = 3.0  # seconds of nothing but spinning before a warning; never before an error
@@ -283,7 +284,7 @@ class Watch:
             return
         self._warned = True
         job = residents.waiting[0].job
-        if not any(finding.rule == stuck.NO_PROGRESS.id for finding in job.outcome.findings):
+        if not any(finding.rule == DEADLOCK_NO_PROGRESS.id for finding in job.outcome.findings):
             for finding in job.policy.review([stuck.no_progress(residents)]):
                 job.outcome.findings.append(finding)
                 logging.getLogger("wavetank").warning("%s", finding)

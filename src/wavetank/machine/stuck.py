@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from math import prod
 from typing import NamedTuple
 
-from wavetank.findings import Example, Finding, Rule
+from wavetank.findings import Finding, Rule
 from wavetank.findings.text import counted
 from wavetank.isa.instruction import EXEC
 from wavetank.jit import records
@@ -15,118 +15,17 @@ from wavetank.machine import bounds, faults
 from wavetank.machine.job import Job
 from wavetank.machine.queues import Packet, WaitFor
 from wavetank.machine.residents import Residents, Task
+from wavetank.rules.deadlock import (
+    DEADLOCK_BARRIER,
+    DEADLOCK_ENDLESS_WAIT,
+    DEADLOCK_GROUPS_NOT_RESIDENT,
+    DEADLOCK_INSTRUCTION_BUDGET,
+    DEADLOCK_LOCK_INSIDE_WAVE,
+    DEADLOCK_NO_PROGRESS,
+    DEADLOCK_QUEUED_BEHIND,
+)
 
-_ON_STREAMS = """streams = [gpu.stream() for _ in range(5)]
-flag = np.zeros(1, "i4")
-k(1, 1, [flag, 0], stream=streams[0])
-k(1, 1, [flag, 1], stream=streams[{second}])
-gpu.synchronize()"""
-_HANG = "the kernel never finishes"
 _SHOWN = 4  # kinds of waiter that a message lists
-
-_GRID_BARRIER = """
-    __kernel void k(__global atomic_int *arrived) {
-      atomic_fetch_add(arrived, 1);
-      while (atomic_load(arrived) < get_num_groups(0));
-    }
-"""
-
-_WAIT_OR_SET = """
-    __kernel void k(__global atomic_int *flag, int set) {
-      if (set) atomic_store(flag, 1);
-      while (!atomic_load(flag));
-    }
-"""
-
-_LOCKED = """
-    __kernel void k(__global atomic_int *lock) {
-      while (atomic_exchange(lock, 1));
-      atomic_store(lock, 0);
-    }
-"""
-
-NOT_RESIDENT = Rule(
-    id="deadlock-groups-not-resident",
-    severity="error",
-    summary="Workgroups wait for others that cannot start until they finish",
-    explanation="A workgroup keeps its registers and LDS until it ends, so a barrier across the grid works "
-    "only if the whole grid fits on the device at once.",
-    hardware=_HANG,
-    faulty=Example(_GRID_BARRIER, target="gfx1036", language="cl", run='k(100, 1, [np.zeros(1, "i4")])'),
-    sound=Example(_GRID_BARRIER, target="gfx1036", language="cl", run='k(10, 1, [np.zeros(1, "i4")])'),
-)
-QUEUED_BEHIND = Rule(
-    id="deadlock-queued-behind",
-    severity="error",
-    summary="Kernels wait for others that are queued behind them",
-    explanation="Streams share a few hardware queues, and a queue starts a kernel only when the one before "
-    "it has finished. Kernels on different streams are therefore not sure to run at the same time.",
-    hardware=_HANG,
-    faulty=Example(
-        _WAIT_OR_SET,
-        language="cl",
-        run=_ON_STREAMS.format(second=4),
-    ),
-    sound=Example(
-        _WAIT_OR_SET,
-        language="cl",
-        run=_ON_STREAMS.format(second=1),
-    ),
-)
-LOCK_IN_WAVE = Rule(
-    id="deadlock-lock-inside-wave",
-    severity="error",
-    summary="Lanes spin on a lock that a lane of the same wave holds",
-    explanation="A wave has one program counter. The lane that wins a lock is masked off until the other "
-    "lanes leave the loop, which they never do.",
-    hardware=_HANG,
-    faulty=Example(_LOCKED, language="cl", run='k(1, 2, [np.zeros(1, "i4")])'),
-    sound=Example(_LOCKED, language="cl", run='k(2, 1, [np.zeros(1, "i4")])'),
-)
-BARRIER = Rule(
-    id="deadlock-barrier",
-    severity="error",
-    summary="Waves wait at a barrier that cannot complete",
-    explanation="A barrier completes when all of its members have signalled it or ended. A wave that waits "
-    "without signalling, or a named barrier with too high a member count, stops that.",
-    hardware=_HANG,
-    faulty=Example("s_barrier_wait -1", target="gfx1200", run="k(1, 64, [None])"),
-    sound=Example("s_barrier_signal -1\ns_barrier_wait -1", target="gfx1200", run="k(1, 64, [None])"),
-)
-SPIN = Rule(
-    id="deadlock-endless-wait",
-    severity="error",
-    summary="Every wave spins, and nothing is left to change what it reads",
-    explanation="All registers and memory came back to an earlier state while the host was waiting for the "
-    "device, so the waves would repeat for ever.",
-    hardware=_HANG,
-    faulty=Example(_WAIT_OR_SET, language="cl", run='k(1, 1, [np.zeros(1, "i4"), 0])'),
-    sound=Example(_WAIT_OR_SET, language="cl", run='k(1, 1, [np.zeros(1, "i4"), 1])'),
-)
-NO_PROGRESS = Rule(
-    id="deadlock-no-progress",
-    severity="warning",
-    summary="Every wave has been polling for seconds",
-    explanation="This is not provably a deadlock: the waves count or read a clock, so their state never "
-    "repeats, or another host thread is running and may yet end the wait. It comes after three seconds, or "
-    "a minute if the host may act. `max_instructions` stops such a kernel.",
-)
-OVER_BUDGET = Rule(
-    id="deadlock-instruction-budget",
-    severity="error",
-    summary="A dispatch ran more instructions than `max_instructions` allows",
-    explanation="The budget is off by default. It stops loops that never end but never repeat their state.",
-    faulty=Example(
-        "again:\ns_add_u32 s2, s2, 2\ns_cmp_eq_u32 s2, 9\ns_cbranch_scc0 again",
-        run="k(1, 64, [None])",
-        options={"max_instructions": 100000},
-    ),
-    sound=Example(
-        "again:\ns_add_u32 s2, s2, 2\ns_cmp_eq_u32 s2, 10\ns_cbranch_scc0 again",
-        run="k(1, 64, [None])",
-        options={"max_instructions": 100000},
-    ),
-)
 
 
 class Waiter(NamedTuple):
@@ -224,13 +123,13 @@ def _causes(
             "do the locked work and the release inside the loop, or let only one lane of a wave take the lock"
         )
         yield (
-            LOCK_IN_WAVE,
+            DEADLOCK_LOCK_INSIDE_WAVE,
             "a lane that has left the loop is masked off, and cannot release what it holds",
             cure,
         )
     if all(waiter.at_barrier for waiter in waiters):
         yield (
-            BARRIER,
+            DEADLOCK_BARRIER,
             "",
             "signal the barrier in every member before waiting for it, and check its member count",
         )
@@ -238,7 +137,7 @@ def _causes(
     for job in residents.active:
         if job.unstarted:
             found = True
-            yield NOT_RESIDENT, *_not_resident(residents, job, details)
+            yield DEADLOCK_GROUPS_NOT_RESIDENT, *_not_resident(residents, job, details)
     if held := _queued(residents):
         found = True
         running, streams = len(residents.active), len(residents.active) + len(held)
@@ -250,7 +149,7 @@ def _causes(
         )
         needed = sum(queue.count_streams() for queue in residents.queues)
         yield (
-            QUEUED_BEHIND,
+            DEADLOCK_QUEUED_BEHIND,
             cause,
             f"give each stream a queue with hw_queues={needed} or GPU_MAX_HW_QUEUES={needed}",
         )
@@ -258,7 +157,7 @@ def _causes(
         later = sum(isinstance(p.work, Job) for queue in residents.queues for p in list(queue.packets)[1:])
         cause = f"{counted(later, 'later kernel')} of the same stream cannot start first" if later else ""
         yield (
-            SPIN,
+            DEADLOCK_ENDLESS_WAIT,
             cause,
             "make sure that something sets the awaited value, and that it is launched to run alongside",
         )
@@ -296,13 +195,13 @@ def deadlock(residents: Residents) -> Finding:
 
 
 def no_progress(residents: Residents) -> Finding:
-    return _finding(residents, list(residents.waiting), NO_PROGRESS, "no progress")
+    return _finding(residents, list(residents.waiting), DEADLOCK_NO_PROGRESS, "no progress")
 
 
 def over_budget(task: Task, budget: int) -> Finding:
     wave = next(task.record.live_waves(), None)
     address = wave.pc if wave else task.job.kernel.start
-    return OVER_BUDGET.finding(
+    return DEADLOCK_INSTRUCTION_BUDGET.finding(
         f"the dispatch was stopped after {task.job.outcome.instructions:,} instructions; "
         f"its budget is {budget:,}",
         "raise max_instructions, or find why the loop here does not end",
@@ -314,7 +213,7 @@ def over_budget(task: Task, budget: int) -> Finding:
 def runaway(task: Task) -> Finding:
     """For a dispatch that has met errors, which may be why it does not end."""
     wave = next(task.record.live_waves(), None)
-    return NO_PROGRESS.finding(
+    return DEADLOCK_NO_PROGRESS.finding(
         f"the dispatch was stopped after {task.job.outcome.instructions:,} instructions, since it has met "
         "errors and its workgroups have long ceased to finish",
         "mend the errors first, or ignore their rules to let it run on",

@@ -4,35 +4,63 @@ from collections import defaultdict
 from typing import Any
 
 from wavetank import analysis
-from wavetank.checks import arguments, descriptor, metadata, registers, wave_size
 from wavetank.findings import Finding, InputError
-from wavetank.findings.shared_rules import KERNARG_OVERRUN, UNDECLARED
 from wavetank.objects import CodeObject, Descriptor, Kernel
 from wavetank.objects.descriptor import GFX10, GFX90A, GFX1250, SIZE
 from wavetank.objects.registers import user_registers
 from wavetank.repair.edits import Edits
 from wavetank.rounding import round_up
+from wavetank.rules.descriptor import (
+    DESCRIPTOR_ACCUM_OFFSET,
+    DESCRIPTOR_ENTRY_MISALIGNED,
+    DESCRIPTOR_ENTRY_OUTSIDE_CODE,
+    DESCRIPTOR_ID_ENABLES_MISPLACED,
+    DESCRIPTOR_IN_CODE,
+    DESCRIPTOR_MISALIGNED,
+    DESCRIPTOR_RESERVED_BITS,
+    DESCRIPTOR_SCRATCH_NOT_ENABLED,
+    DESCRIPTOR_USER_SGPR_COUNT,
+    DESCRIPTOR_WAVE_SIZE_MISMATCH,
+)
+from wavetank.rules.elf import ELF_NO_METADATA
+from wavetank.rules.kernarg import (
+    KERNARG_ARGUMENT_MISALIGNED,
+    KERNARG_ARGUMENT_OUTSIDE_BLOCK,
+    KERNARG_ARGUMENTS_OVERLAP,
+    KERNARG_READ_PAST_BLOCK,
+    KERNARG_READ_UNDECLARED,
+)
+from wavetank.rules.metadata import (
+    METADATA_KERNEL_MISSING,
+    METADATA_KERNEL_NOT_DESCRIBED,
+    METADATA_KEY_MISSING,
+    METADATA_REGISTER_COUNT_MISMATCH,
+    METADATA_SIZE_MISMATCH,
+    METADATA_TARGET_MISMATCH,
+    METADATA_VERSION_MISMATCH,
+)
+from wavetank.rules.register import REGISTER_NOT_ALLOCATED
 
 _LAYOUT = "which argument layout was meant: the code's or the metadata's"
 _VERSION = "which code object version the code was written for"
 # What the user must decide, for faults that have several plausible repairs.
 DECISIONS = {
-    arguments.OVERLAP.id: _LAYOUT,
-    arguments.MISALIGNED.id: _LAYOUT,
-    arguments.OUTSIDE.id: _LAYOUT,
-    KERNARG_OVERRUN.id: _LAYOUT,
-    arguments.UNDECLARED.id: "which arguments the kernel takes, with their offsets and kinds",
-    metadata.NO_NOTE.id: "which arguments each kernel takes, and its largest workgroup",
-    metadata.UNDESCRIBED.id: "which arguments the kernel takes, and its largest workgroup",
-    metadata.NO_SYMBOL.id: "which descriptor the entry describes",
-    metadata.MISSING.id: "the values of the missing keys",
-    metadata.TARGET.id: "which of the two targets the code was built for",
-    metadata.VERSION.id: _VERSION,
+    KERNARG_ARGUMENTS_OVERLAP.id: _LAYOUT,
+    KERNARG_ARGUMENT_MISALIGNED.id: _LAYOUT,
+    KERNARG_ARGUMENT_OUTSIDE_BLOCK.id: _LAYOUT,
+    KERNARG_READ_PAST_BLOCK.id: _LAYOUT,
+    KERNARG_READ_UNDECLARED.id: "which arguments the kernel takes, with their offsets and kinds",
+    ELF_NO_METADATA.id: "which arguments each kernel takes, and its largest workgroup",
+    METADATA_KERNEL_NOT_DESCRIBED.id: "which arguments the kernel takes, and its largest workgroup",
+    METADATA_KERNEL_MISSING.id: "which descriptor the entry describes",
+    METADATA_KEY_MISSING.id: "the values of the missing keys",
+    METADATA_TARGET_MISMATCH.id: "which of the two targets the code was built for",
+    METADATA_VERSION_MISMATCH.id: _VERSION,
     "elf-version-unknown": _VERSION,
     "elf-machine-unknown": "which chip the code was built for",
-    descriptor.IDS.id: "which workgroup ids and work-item ids the code expects",
-    descriptor.USER_SGPRS.id: "whether the count or the enables are right, as each puts the ids elsewhere",
-    descriptor.ENTRY.id: "where the kernel's code starts",
+    DESCRIPTOR_ID_ENABLES_MISPLACED.id: "which workgroup ids and work-item ids the code expects",
+    DESCRIPTOR_USER_SGPR_COUNT.id: "whether the count or the enables are right; each puts the ids elsewhere",
+    DESCRIPTOR_ENTRY_OUTSIDE_CODE.id: "where the kernel's code starts",
     "register-not-set": "which entry registers the code expects, as enabling one moves the later ones",
 }
 _VGPRS, _SGPRS = "granulated_workitem_vgpr_count", "granulated_wavefront_sgpr_count"
@@ -60,22 +88,25 @@ class _Repair:
     def run(self) -> None:
         # The entry point, the wave size and the preloaded arguments decide what the other rules see.
         stages = (
-            {descriptor.ENTRY.id: self._entry},
-            {wave_size.MISMATCH.id: self._wave_size, descriptor.USER_SGPRS.id: self._user_sgprs},
+            {DESCRIPTOR_ENTRY_OUTSIDE_CODE.id: self._entry},
             {
-                descriptor.RESERVED.id: self._reserved,
-                descriptor.MISALIGNED.id: self._move,
-                descriptor.IN_CODE.id: self._move,
-                descriptor.ENTRY_MISALIGNED.id: self._align,
-                registers.NO_SCRATCH.id: self._scratch,
-                metadata.SIZES.id: self._sizes,
-                metadata.MISSING.id: self._missing,
-                UNDECLARED.id: self._registers,
+                DESCRIPTOR_WAVE_SIZE_MISMATCH.id: self._wave_size,
+                DESCRIPTOR_USER_SGPR_COUNT.id: self._user_sgprs,
             },
             {
-                descriptor.ACCUM_OFFSET.id: self._accum_offset,
-                metadata.REGISTERS.id: self._stated_registers,
-                arguments.OUTSIDE.id: self._block,
+                DESCRIPTOR_RESERVED_BITS.id: self._reserved,
+                DESCRIPTOR_MISALIGNED.id: self._move,
+                DESCRIPTOR_IN_CODE.id: self._move,
+                DESCRIPTOR_ENTRY_MISALIGNED.id: self._align,
+                DESCRIPTOR_SCRATCH_NOT_ENABLED.id: self._scratch,
+                METADATA_SIZE_MISMATCH.id: self._sizes,
+                METADATA_KEY_MISSING.id: self._missing,
+                REGISTER_NOT_ALLOCATED.id: self._registers,
+            },
+            {
+                DESCRIPTOR_ACCUM_OFFSET.id: self._accum_offset,
+                METADATA_REGISTER_COUNT_MISMATCH.id: self._stated_registers,
+                KERNARG_ARGUMENT_OUTSIDE_BLOCK.id: self._block,
             },
         )
         said = len(self.edits.changes)
@@ -164,7 +195,7 @@ class _Repair:
 
     @property
     def _layout_is_in_doubt(self) -> bool:
-        return not self.rules.isdisjoint((arguments.OVERLAP.id, arguments.MISALIGNED.id))
+        return not self.rules.isdisjoint((KERNARG_ARGUMENTS_OVERLAP.id, KERNARG_ARGUMENT_MISALIGNED.id))
 
     def _sizes(self, details: dict[str, Any]) -> None:
         """Too much does no harm to results, and too little does."""
@@ -208,7 +239,7 @@ class _Repair:
             files = {
                 f.details["file"]: int(str(f.details["needed"]))
                 for f in self.findings
-                if f.rule == UNDECLARED.id
+                if f.rule == REGISTER_NOT_ALLOCATED.id
             }
             vgprs, agprs = files.get("VGPRs", kernel.vgprs), files.get("AGPRs", kernel.agprs)
             total = max(vgprs, agprs)
@@ -242,5 +273,5 @@ class _Repair:
         ):
             if not self.kernel.target.has(GFX90A) and self.kernel.metadata:
                 self._allocate(self.kernel.metadata.vgpr_count or 1)
-        elif not any(f.rule == UNDECLARED.id and f.severity == "error" for f in self.findings):
+        elif not any(f.rule == REGISTER_NOT_ALLOCATED.id and f.severity == "error" for f in self.findings):
             self._note("vgpr_count", self.kernel.total_vgprs)

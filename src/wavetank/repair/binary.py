@@ -5,8 +5,7 @@ from typing import Any
 import msgspec
 
 from wavetank import checks
-from wavetank.checks import elf_contents
-from wavetank.checks.elf_header import VERSION_NOTE
+from wavetank.checks.abi.elf_header import VERSION_NOTE
 from wavetank.findings import Error
 from wavetank.findings.report import Report
 from wavetank.objects import CodeObject, elf, metadata
@@ -15,6 +14,7 @@ from wavetank.repair.changes import MAX_ROUNDS, Change, Options, RefusedError, k
 from wavetank.repair.edits import Edits
 from wavetank.repair.patches import Patches, Sites
 from wavetank.repair.writer import Note
+from wavetank.rules.elf import ELF_NO_PROGRAM_HEADERS
 
 
 def repair(code: CodeObject, options: Options) -> tuple[bytes, list[Change], Report]:
@@ -40,7 +40,7 @@ def _step(code: CodeObject, report: Report, options: Options) -> tuple[bytes, li
             if step := _edited(code, choose(code, report.findings)):
                 return step
     report.add(kernel_report(code))
-    if not whole or any(finding.rule == elf_contents.NO_SEGMENTS.id for finding in report.findings):
+    if not whole or any(finding.rule == ELF_NO_PROGRAM_HEADERS.id for finding in report.findings):
         if options.cap_counters or options.strict_waits:
             raise RefusedError("no waits can be added to a damaged object; `wavetank check` names the damage")
         return None

@@ -1,10 +1,30 @@
 """Repairs to the file as a whole: its header, its versions and its tables."""
 
-from wavetank.checks import elf_contents, elf_header, metadata
+from wavetank.checks.abi import elf_header, metadata
 from wavetank.findings import Error, Finding
 from wavetank.isa.targets import Target
 from wavetank.objects import CodeObject, elf, identity, image
 from wavetank.repair.edits import Edits
+from wavetank.rules.elf import (
+    ELF_DAMAGED,
+    ELF_HEADER_INVALID,
+    ELF_KERNEL_NOT_EXPORTED,
+    ELF_MACHINE_UNKNOWN,
+    ELF_NO_DYNAMIC_SYMBOLS,
+    ELF_NO_PROGRAM_HEADERS,
+    ELF_NOT_LINKED,
+    ELF_RELOCATION_UNSUPPORTED,
+    ELF_SYMBOLS_STRIPPED,
+    ELF_TARGET_MISMATCH,
+    ELF_TARGET_SETTING_INVALID,
+    ELF_TYPE_NOT_SHARED,
+    ELF_VERSION_UNKNOWN,
+)
+from wavetank.rules.metadata import (
+    METADATA_HIDDEN_ARGUMENT_TOO_NEW,
+    METADATA_KEY_MISSING,
+    METADATA_VERSION_MISMATCH,
+)
 
 _FIELDS = {
     "EI_CLASS": "elf_class",
@@ -15,10 +35,10 @@ _FIELDS = {
     "EI_OSABI": "os_abi",
 }
 _REBUILT_FOR = (
-    elf_contents.NOT_LINKED,
-    elf_contents.NO_SEGMENTS,
-    elf_contents.NO_DYNAMIC,
-    elf_contents.DAMAGED,
+    ELF_NOT_LINKED,
+    ELF_NO_PROGRAM_HEADERS,
+    ELF_NO_DYNAMIC_SYMBOLS,
+    ELF_DAMAGED,
 )
 _SETTINGS = {"xnack": 8, "sramecc": 10}  # where e_flags has each, from v4
 _ANY, _OFF, _ON = 1, 2, 3
@@ -35,24 +55,24 @@ def header_edits(code: CodeObject, findings: list[Finding]) -> Edits:
         details, flags = finding.details, edits.header.get("flags", header.flags)
         match finding.rule:
             # Code for PAL or Mesa follows another ABI, whatever its header is made to say.
-            case elf_header.HEADER.id if details["field"] != "EI_OSABI" or (
+            case ELF_HEADER_INVALID.id if details["field"] != "EI_OSABI" or (
                 not header.os_abi and code.kernels
             ):
                 edits.header[_FIELDS[str(details["field"])]] = int(str(details["wanted"]))
                 edits.say(finding, f"set {details['field']} to {details['wanted']}")
-            case elf_header.MACHINE.id:
+            case ELF_MACHINE_UNKNOWN.id:
                 edits.header["flags"] = flags & ~0xFF | target.mach
                 edits.say(finding, f"set the machine in e_flags to {target.name}, as the metadata says")
-            case elf_header.SETTINGS.id if code.version > 3:
+            case ELF_TARGET_SETTING_INVALID.id if code.version > 3:
                 edits.header["flags"] = flags & ~(3 << _SETTINGS[str(details["setting"])])
                 edits.say(finding, f"cleared the {details['setting']} bits of e_flags")
-            case elf_header.SETTINGS.id:
+            case ELF_TARGET_SETTING_INVALID.id:
                 edits.header["flags"] = flags & ~(0x100 if details["setting"] == "xnack" else 0x200)
                 edits.say(finding, f"cleared the {details['setting']} bit of e_flags")
-            case elf_header.DEVICE.id if target.generic and code.version > 4:
+            case ELF_TARGET_MISMATCH.id if target.generic and code.version > 4:
                 edits.header |= {"flags": flags | (not flags >> 24) << 24, "abi_version": 4}
                 edits.say(finding, "made it code object v6, with a generic version")
-            case elf_contents.TYPE.id:
+            case ELF_TYPE_NOT_SHARED.id:
                 edits.header["type"] = elf.ET_DYN
                 edits.say(finding, "set e_type to ET_DYN")
     return edits
@@ -60,9 +80,9 @@ def header_edits(code: CodeObject, findings: list[Finding]) -> Edits:
 
 def version_edits(code: CodeObject, findings: list[Finding]) -> Edits:
     edits = Edits()
-    rules = (elf_header.VERSION.id, metadata.VERSION.id, metadata.HIDDEN.id)
+    rules = (ELF_VERSION_UNKNOWN.id, METADATA_VERSION_MISMATCH.id, METADATA_HIDDEN_ARGUMENT_TOO_NEW.id)
     finding = next(
-        (f for f in findings if f.rule in rules or (f.rule == metadata.MISSING.id and not f.kernel)), None
+        (f for f in findings if f.rule in rules or (f.rule == METADATA_KEY_MISSING.id and not f.kernel)), None
     )
     version = _meant_version(code) if finding else None
     if finding is None or version is None:
@@ -122,13 +142,13 @@ def table_edits(code: CodeObject, findings: list[Finding]) -> Edits:
     for finding in findings:
         if finding.rule in (rule.id for rule in _REBUILT_FOR):
             edits.say(finding, "rebuilt it as a shared object, with program headers and dynamic symbols")
-        elif finding.rule == elf_contents.STRIPPED.id:
+        elif finding.rule == ELF_SYMBOLS_STRIPPED.id:
             edits.say(finding, "made .symtab from the dynamic symbols")
-        elif finding.rule == elf_contents.RELOCATION.id and all(
+        elif finding.rule == ELF_RELOCATION_UNSUPPORTED.id and all(
             row.type == image.R_NONE or row.type in image.KINDS for row in code.relocations
         ):
             edits.say(finding, "applied the relocations that are for a linker")
-        elif finding.rule == elf_contents.NOT_EXPORTED.id and finding.severity == "error":
+        elif finding.rule == ELF_KERNEL_NOT_EXPORTED.id and finding.severity == "error":
             edits.export.append(str(finding.kernel))
             edits.say(finding, "exported the descriptor's symbol")
     edits.rebuild = bool(edits.changes)

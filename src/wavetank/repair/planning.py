@@ -4,9 +4,10 @@ from bisect import bisect_right, insort
 
 from wavetank.analysis import Graph
 from wavetank.analysis.waits.depth import depth
-from wavetank.checks import Subject, hazards, wait_rules
-from wavetank.checks.hazards_walk import Violation
-from wavetank.checks.waits import Review
+from wavetank.checks import Subject
+from wavetank.checks.hazards import violations
+from wavetank.checks.hazards.walk import Violation
+from wavetank.checks.waits.findings import Review
 from wavetank.findings import Finding
 from wavetank.isa.instruction import Instruction
 from wavetank.isa.waits import counters
@@ -15,6 +16,8 @@ from wavetank.repair import barriers, hints
 from wavetank.repair.changes import Options, RefusedError
 from wavetank.repair.encoding import assemble
 from wavetank.repair.patches import Patches, Sites
+from wavetank.rules.hazard import RULE_OF_ROW
+from wavetank.rules.wait import WAIT_LDS_DMA, WAIT_LDS_STORE_AT_BARRIER
 
 CAP, STRICT = "--cap-counters", "--strict-waits"
 _MAX_SEARCHES = 200
@@ -73,18 +76,18 @@ def _mend(subject: Subject, patches: Patches, options: Options) -> None:
 
 def _has_fault(subject: Subject) -> bool:
     return any(not (case.excuse or case.other_lanes) for case in Review(subject).reported) or any(
-        not found.doubt and not found.cure.after for found in hazards.violations(subject.graph)
+        not found.doubt and not found.cure.after for found in violations(subject.graph)
     )
 
 
 def _add_waits(subject: Subject, patches: Patches, unguarded: set[str]) -> bool:
     review = Review(subject)
     loads, cases = review.waits.counters.loads, review.cases(review.waits.conflicts())
-    copies = [case.conflict for case in cases if case.rule is wait_rules.COPY]
-    mended = {case.conflict.address for case in cases if case.rule is not wait_rules.COPY}
+    copies = [case.conflict for case in cases if case.rule is WAIT_LDS_DMA]
+    mended = {case.conflict.address for case in cases if case.rule is not WAIT_LDS_DMA}
     if cases and (drains := barriers.drains(subject.graph, unguarded, copies, mended)):
         for conflict in drains:
-            cause = wait_rules.BARRIER if conflict.queue is review.waits.counters.lds else wait_rules.COPY
+            cause = WAIT_LDS_STORE_AT_BARRIER if conflict.queue is review.waits.counters.lds else WAIT_LDS_DMA
             patches.wait(conflict.address, {conflict.queue.counter: conflict.wait}, cause.id)
         return True
     fences = {barriers.fence(case.conflict): case.rule.id for case in cases if case.conflict.queue is loads}
@@ -138,7 +141,7 @@ def _add_cures(graph: Graph, patches: Patches) -> bool:
     """One sweep, in which each cure counts towards the later hazards whose paths it lies on."""
     added: dict[int, list[Instruction]] = {}
     places: list[int] = []
-    for found in hazards.violations(graph):
+    for found in violations(graph):
         cure = found.cure
         if cure.after:
             continue
@@ -150,7 +153,7 @@ def _add_cures(graph: Graph, patches: Patches) -> bool:
             cure = cure.sized(missing)
         elif _may_be_cured(found, added, places):
             continue
-        patches.cure(found.address, cure, hazards.RULES[found.row].id)
+        patches.cure(found.address, cure, RULE_OF_ROW[found.row].id)
         words = [assemble(line, graph.target).instruction for line in cure.assembly(graph.target)]
         added.setdefault(found.address, []).extend(words)
         insort(places, found.address)
@@ -165,7 +168,7 @@ def _may_be_cured(found: Violation, added: dict[int, list[Instruction]], places:
 
 def _move_branches(graph: Graph, patches: Patches) -> None:
     """Hazards in a branch's offset, which any other insertion may make or end."""
-    for found in hazards.violations(graph):
+    for found in violations(graph):
         if found.cure.after:
-            group = patches.group(found.address, hazards.RULES[found.row].id, after=True)
+            group = patches.group(found.address, RULE_OF_ROW[found.row].id, after=True)
             group.lines = found.cure.assembly(graph.target)

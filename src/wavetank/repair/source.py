@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 from wavetank import checks, toolchain
-from wavetank.checks.listing import Listing
+from wavetank.checks.abi.listing import Listing
 from wavetank.findings import Error, Finding
 from wavetank.isa.targets import Target
 from wavetank.objects import CodeObject, elf

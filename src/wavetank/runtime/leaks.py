@@ -6,8 +6,8 @@ from typing import cast
 
 from wavetank.findings import Finding
 from wavetank.findings.selection import Selection
-from wavetank.findings.shared_rules import LEAK
 from wavetank.findings.text import counted
+from wavetank.rules.memory import MEMORY_LEAK
 from wavetank.runtime.sites import Site
 
 
@@ -19,7 +19,7 @@ def findings(live: Iterable[tuple[Site, int]]) -> Iterator[Finding]:
     for place, leaks in by_place.items():
         site = leaks[0][0]
         total = sum(size for _, size in leaks)
-        yield LEAK.finding(
+        yield MEMORY_LEAK.finding(
             f"{_amount(total, len(leaks))}, made by {place}",
             "free it before the program exits",
             source=site.source,
@@ -33,7 +33,7 @@ def _amount(size: int, allocations: int) -> str:
 
 def is_folded(finding: Finding, selection: Selection) -> bool:
     """Whether it is a leak that the user has not asked to see."""
-    if finding.rule != LEAK.id or finding.severity == "error":
+    if finding.rule != MEMORY_LEAK.id or finding.severity == "error":
         return False
     named = tuple(selector for selector in selection.select if selector != "default")
     return not (named and Selection(named).wants(finding))
@@ -44,4 +44,4 @@ def summary(leaks: list[Finding]) -> str:
         return leaks[0].message
     size = sum(cast(int, each.details["bytes"]) for each in leaks)
     allocations = sum(cast(int, each.details["allocations"]) for each in leaks)
-    return f"{_amount(size, allocations)}; `--select default,{LEAK.id}` says where they were made"
+    return f"{_amount(size, allocations)}; `--select default,{MEMORY_LEAK.id}` says where they were made"

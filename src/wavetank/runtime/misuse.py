@@ -9,14 +9,14 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from wavetank.findings import Finding
-from wavetank.findings.shared_rules import (
-    BAD_FREE,
-    COPY_AFTER_FREE,
-    COPY_OUT_OF_BOUNDS,
-    COPY_PROTECTED,
-    DOUBLE_FREE,
-)
 from wavetank.findings.text import counted
+from wavetank.rules.memory import (
+    MEMORY_BAD_FREE,
+    MEMORY_COPY_AFTER_FREE,
+    MEMORY_COPY_OUT_OF_BOUNDS,
+    MEMORY_COPY_PROTECTED,
+    MEMORY_DOUBLE_FREE,
+)
 from wavetank.runtime.extents import Extent
 from wavetank.runtime.session import Session
 from wavetank.runtime.sites import Site
@@ -91,12 +91,14 @@ def report(session: Session, finding: Finding, site: Site) -> None:
 
 def overrun(access: Access, extent: Extent) -> Misuse:
     message = f"{access.within(extent)}, which has {counted(extent.size, 'byte')}"
-    return Misuse(COPY_OUT_OF_BOUNDS.finding(message, "check the size and the offset, or allocate more"))
+    return Misuse(
+        MEMORY_COPY_OUT_OF_BOUNDS.finding(message, "check the size and the offset, or allocate more")
+    )
 
 
 def after_free(access: Access, freed: Freed) -> Misuse:
     message = f"{access.within(freed)}, which was freed"
-    return Misuse(COPY_AFTER_FREE.finding(message, "free it later", notes=freed.notes))
+    return Misuse(MEMORY_COPY_AFTER_FREE.finding(message, "free it later", notes=freed.notes))
 
 
 def stray(access: Access, frees: Frees, live: Iterable[Extent]) -> Misuse:
@@ -111,27 +113,29 @@ def stray(access: Access, frees: Frees, live: Iterable[Extent]) -> Misuse:
     if nearest and distance(nearest) < _NEAR:
         return overrun(access, nearest)
     message = f"{access} at {access.address:#x}, which is in no allocation"
-    return Misuse(COPY_OUT_OF_BOUNDS.finding(message, "pass memory that the runtime allocated or registered"))
+    return Misuse(
+        MEMORY_COPY_OUT_OF_BOUNDS.finding(message, "pass memory that the runtime allocated or registered")
+    )
 
 
 def unreachable(reason: Exception) -> Misuse:
     """For ordinary memory that the program could not itself have used."""
-    return Misuse(COPY_OUT_OF_BOUNDS.finding(str(reason), "check the copy's pointers and size"))
+    return Misuse(MEMORY_COPY_OUT_OF_BOUNDS.finding(str(reason), "check the copy's pointers and size"))
 
 
 def read_only(access: Access, extent: Extent) -> Misuse:
     message = f"{access.within(extent)}, which is read-only"
-    return Misuse(COPY_PROTECTED.finding(message, "pass writable memory"))
+    return Misuse(MEMORY_COPY_PROTECTED.finding(message, "pass writable memory"))
 
 
 def not_accessible(access: Access, extent: Extent) -> Misuse:
     message = f"{access.within(extent)}, which no device has been given access to"
-    return Misuse(COPY_PROTECTED.finding(message, "call hipMemSetAccess after hipMemMap"))
+    return Misuse(MEMORY_COPY_PROTECTED.finding(message, "call hipMemSetAccess after hipMemMap"))
 
 
 def double_free(freed: Freed) -> Misuse:
     message = f"{freed.name} has been freed already"
-    return Misuse(DOUBLE_FREE.finding(message, "free it once", notes=freed.notes))
+    return Misuse(MEMORY_DOUBLE_FREE.finding(message, "free it once", notes=freed.notes))
 
 
 def bad_free(address: int, holder: Extent | None, frees: Frees) -> Misuse:
@@ -143,19 +147,19 @@ def bad_free(address: int, holder: Extent | None, frees: Frees) -> Misuse:
         message = f"the pointer to free is {counted(address - around.start, 'byte')} into {around.name}"
     else:
         message = f"the pointer to free, {address:#x}, is in no allocation"
-    return Misuse(BAD_FREE.finding(message, "pass the pointer exactly as it was returned"))
+    return Misuse(MEMORY_BAD_FREE.finding(message, "pass the pointer exactly as it was returned"))
 
 
 def bad_handle(handle: int) -> Misuse:
     message = f"the handle to release, {handle:#x}, is not that of an allocation"
-    return Misuse(BAD_FREE.finding(message, "pass the handle exactly as it was returned"))
+    return Misuse(MEMORY_BAD_FREE.finding(message, "pass the handle exactly as it was returned"))
 
 
 def wrong_kind(extent: Extent, kind: str) -> Misuse:
     message = f"{extent.name} is {kind}, which this call does not free"
-    return Misuse(BAD_FREE.finding(message, "use the call that matches the one that made it"))
+    return Misuse(MEMORY_BAD_FREE.finding(message, "use the call that matches the one that made it"))
 
 
 def wrong_size(extent: Extent, size: int) -> Misuse:
     message = f"the size to free is {size:,}, but {extent.name} has {counted(extent.size, 'byte')} there"
-    return Misuse(BAD_FREE.finding(message, "pass the size that was reserved or mapped"))
+    return Misuse(MEMORY_BAD_FREE.finding(message, "pass the size that was reserved or mapped"))

@@ -16,10 +16,10 @@ from wavetank.api.device import Device
 from wavetank.findings import Error, Finding, InputError, KernelError
 from wavetank.findings.rule import RULES
 from wavetank.findings.text import near, one_line
-from wavetank.machine.bounds import OUT_OF_BOUNDS
 from wavetank.machine.job import Job
 from wavetank.machine.plugin import JobObserver
 from wavetank.machine.scheduler import CANCELLED
+from wavetank.rules.memory import MEMORY_OUT_OF_BOUNDS
 from wavetank.runtime import arena, leaks
 from wavetank.runtime.output import Output
 from wavetank.runtime.pinning import Pins
@@ -243,7 +243,7 @@ class Session:
         """An address that is far from all of one device's memory may be the host's, or another device's."""
         address = finding.details.get("address")
         if (
-            finding.rule != OUT_OF_BOUNDS.id
+            finding.rule != MEMORY_OUT_OF_BOUNDS.id
             or not isinstance(address, int)
             or "far from" not in finding.message
         ):

@@ -12,7 +12,7 @@ import numpy as np
 from wavetank.findings import Finding
 from wavetank.machine import faults
 from wavetank.machine.memory import Mapping
-from wavetank.sanitizers import rules
+from wavetank.rules.race import RACE_BETWEEN_STREAMS
 from wavetank.sanitizers.launches import Launch, Run
 from wavetank.sanitizers.order import Operation, Order
 from wavetank.sanitizers.races.stamps import CELL, KIND, SITE, WAVE, Kind
@@ -59,7 +59,7 @@ class Copy:
         site, plan = SITE.of(stamp), launch.plan
         # The host's polls cannot be seen, and a kernel with flags may be taking turns with it.
         doubtful = launch.model.global_flags or (launch.model.unmarked_stores and self.size <= _FLAG)
-        return rules.BETWEEN_STREAMS.finding(
+        return RACE_BETWEEN_STREAMS.finding(
             f"{launch.who(WAVE.of(stamp))} {'writes' if writes else 'reads'} offset {offset:,} of "
             f"{self.mapping.name}, which {self.caller} {'writes' if self.writes else 'reads'} on another "
             "stream, with no event between them",

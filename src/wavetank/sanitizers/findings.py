@@ -12,7 +12,23 @@ from wavetank.isa import instruction as registers
 from wavetank.machine import bounds, faults
 from wavetank.machine.job import Job
 from wavetank.machine.memory import Memory
-from wavetank.sanitizers import rules
+from wavetank.rules.barrier import (
+    BARRIER_AT_DIFFERENT_PLACES,
+    BARRIER_SIGNALLED_TWICE,
+    BARRIER_WAIT_WITHOUT_SIGNAL,
+)
+from wavetank.rules.memory import MEMORY_OFFSET_WRAPPED
+from wavetank.rules.race import (
+    RACE_BETWEEN_STREAMS,
+    RACE_BETWEEN_WORKGROUPS,
+    RACE_CACHE_NOT_INVALIDATED,
+    RACE_CACHE_NOT_WRITTEN_BACK,
+    RACE_MISSING_BARRIER,
+    RACE_SAME_VALUE,
+    RACE_SAME_VALUE_IN_LDS,
+    RACE_STORE_PENDING_AT_BARRIER,
+)
+from wavetank.rules.uninit import UNINIT_ADDRESS, UNINIT_BRANCH, UNINIT_STORED
 from wavetank.sanitizers.launches import Launch
 from wavetank.sanitizers.races.stamps import COPY, INITIAL, KIND, SITE, WAVE, Kind
 from wavetank.sanitizers.reporting import NO_LANE
@@ -23,21 +39,21 @@ from wavetank.semantics.wave import AGPR
 
 _NAMED = {registers.VCC: "vcc", registers.VCC + 1: "vcc", registers.M0: "m0"}
 _RULES = {
-    Problem.UNORDERED: rules.MISSING_BARRIER,
-    Problem.STALE: rules.NOT_INVALIDATED,
-    Problem.NOT_WRITTEN_BACK: rules.NOT_WRITTEN_BACK,
-    Problem.PENDING_AT_BARRIER: rules.PENDING_AT_BARRIER,
-    Problem.BETWEEN_GROUPS: rules.BETWEEN_GROUPS,
-    Problem.BETWEEN_STREAMS: rules.BETWEEN_STREAMS,
-    Problem.SAME_VALUE: rules.SAME_VALUE,
-    Problem.SAME_VALUE_IN_LDS: rules.SAME_VALUE_IN_LDS,
-    Problem.UNDEFINED_BRANCH: rules.UNSET_BRANCH,
-    Problem.UNDEFINED_ADDRESS: rules.UNSET_ADDRESS,
-    Problem.UNDEFINED_STORE: rules.UNSET_STORE,
-    Problem.WRAPPED: rules.WRAPPED,
-    Problem.DIFFERENT_BARRIERS: rules.DIFFERENT_BARRIERS,
-    Problem.NOT_SIGNALLED: rules.NOT_SIGNALLED,
-    Problem.SIGNALLED_TWICE: rules.SIGNALLED_TWICE,
+    Problem.UNORDERED: RACE_MISSING_BARRIER,
+    Problem.STALE: RACE_CACHE_NOT_INVALIDATED,
+    Problem.NOT_WRITTEN_BACK: RACE_CACHE_NOT_WRITTEN_BACK,
+    Problem.PENDING_AT_BARRIER: RACE_STORE_PENDING_AT_BARRIER,
+    Problem.BETWEEN_GROUPS: RACE_BETWEEN_WORKGROUPS,
+    Problem.BETWEEN_STREAMS: RACE_BETWEEN_STREAMS,
+    Problem.SAME_VALUE: RACE_SAME_VALUE,
+    Problem.SAME_VALUE_IN_LDS: RACE_SAME_VALUE_IN_LDS,
+    Problem.UNDEFINED_BRANCH: UNINIT_BRANCH,
+    Problem.UNDEFINED_ADDRESS: UNINIT_ADDRESS,
+    Problem.UNDEFINED_STORE: UNINIT_STORED,
+    Problem.WRAPPED: MEMORY_OFFSET_WRAPPED,
+    Problem.DIFFERENT_BARRIERS: BARRIER_AT_DIFFERENT_PLACES,
+    Problem.NOT_SIGNALLED: BARRIER_WAIT_WITHOUT_SIGNAL,
+    Problem.SIGNALLED_TWICE: BARRIER_SIGNALLED_TWICE,
 }
 _SAME_VALUE = " with the same value, in no order", "let only one work-item write it"
 # How each race's message ends, and its help.

@@ -5,9 +5,9 @@ from dataclasses import replace
 from itertools import islice
 
 from wavetank.analysis import Block, Graph
-from wavetank.checks.hazards import Review
-from wavetank.checks.hazards_doubts import RANK
-from wavetank.checks.hazards_walk import Violation
+from wavetank.checks.hazards.doubts import RANK
+from wavetank.checks.hazards.findings import Review
+from wavetank.checks.hazards.walk import Violation
 from wavetank.findings import Finding
 from wavetank.isa.hazards import Latched
 from wavetank.sanitizers.paths import PathWatch

@@ -10,10 +10,9 @@ from weakref import WeakKeyDictionary
 
 from wavetank.analysis.liveness import live_before, live_in, live_out
 from wavetank.checks import Subject
-from wavetank.checks.arguments import argument_name, kernarg_loads
+from wavetank.checks.abi.arguments import argument_name, kernarg_loads
 from wavetank.findings import Finding, Rule
 from wavetank.jit.probe import Probe
-from wavetank.machine.bounds import HIDDEN_MISSING
 from wavetank.machine.geometry import Geometry
 from wavetank.machine.job import Job
 from wavetank.machine.memory import Memory
@@ -21,26 +20,15 @@ from wavetank.machine.plan import LoadedKernel
 from wavetank.machine.plugin import Plugin
 from wavetank.objects import Argument, CodeObject, Kernel, entry_registers
 from wavetank.rounding import divide_up
+from wavetank.rules.kernarg import (
+    KERNARG_ARGUMENT_MISPLACED,
+    KERNARG_ARGUMENT_NOT_WRITTEN,
+    KERNARG_HIDDEN_NOT_FILLED,
+)
 from wavetank.sanitizers.paths import PathWatch
 
 UNWRITTEN = bytes.fromhex("5bad7ee1")  # what fresh kernarg memory holds; no count, size or address
 
-NOT_WRITTEN = Rule(
-    id="kernarg-argument-not-written",
-    severity="error",
-    summary="A kernel reads an argument that the program never wrote",
-    explanation="Under `exec`, fresh kernarg memory holds a pattern, which shows what a program that writes "
-    "its own dispatch packets has left out.",
-    hardware="zero, or whatever an earlier dispatch left there",
-)
-MISPLACED = Rule(
-    id="kernarg-argument-misplaced",
-    severity="error",
-    summary="The program wrote an argument beside the place where the kernel reads it",
-    explanation="The host's struct is packed or padded unlike the kernel's arguments. Where the argument is "
-    "zero, and the number beside it may be only the leftovers in a struct's padding, this is a warning.",
-    hardware="a wrong argument, and a memory access fault if it is a pointer",
-)
 
 _LAYOUT = "write each argument at the offset that `wavetank info` lists"
 _FROM_PACKET = ("hidden_block_count", "hidden_group_size", "hidden_remainder")
@@ -140,7 +128,9 @@ class Audit:
             )
         ]
         # One wrong offset moves all the later arguments, so the first stands for them.
-        cause = next((doubt for doubt in doubts if doubt.rule is MISPLACED and doubt.proven), None)
+        cause = next(
+            (doubt for doubt in doubts if doubt.rule is KERNARG_ARGUMENT_MISPLACED and doubt.proven), None
+        )
         if cause and self._loads_of(cause.argument):
             later = (a for a in self._kernel.arguments if not a.hidden and a.offset > cause.argument.offset)
             doubts += [cause._replace(argument=argument) for argument in later]
@@ -201,12 +191,14 @@ class Audit:
             harmless = unwritten and not wanted and not missing
             if not (harmless and size < 4):
                 message += f"; the packet makes it {wanted:,}"
-                yield _Doubt(argument, HIDDEN_MISSING, message, help, not (meant or harmless))
+                yield _Doubt(argument, KERNARG_HIDDEN_NOT_FILLED, message, help, not (meant or harmless))
         elif kind in _OTHERS_KNOWN and wanted:
             if unwritten or not value:
-                yield _Doubt(argument, HIDDEN_MISSING, f"{message}; it should be {wanted:,}", help)
+                yield _Doubt(argument, KERNARG_HIDDEN_NOT_FILLED, f"{message}; it should be {wanted:,}", help)
         elif unwritten or (kind in _SERVICES and not value):
-            yield _Doubt(argument, HIDDEN_MISSING, message, help, missing and kind not in _SERVICES)
+            yield _Doubt(
+                argument, KERNARG_HIDDEN_NOT_FILLED, message, help, missing and kind not in _SERVICES
+            )
 
     def _explicit(
         self, argument: Argument, block: Block, shape: Geometry, memory: Memory
@@ -224,22 +216,32 @@ class Audit:
         for at in (offset - 4, offset + 4):
             if is_pointer and at >= 0 and (found := memory.at(block.number(at, 8))):
                 message = f"{reads}, but the pointer to {found.name} is at offset {at}"
-                yield _Doubt(argument, MISPLACED, message, _LAYOUT)
+                yield _Doubt(argument, KERNARG_ARGUMENT_MISPLACED, message, _LAYOUT)
                 return
             if size == 4 and (stray := self._stray(block, at, memory)):
                 number, certain = stray
                 state = "was never written" if unwritten else "is 0"
                 message = f"{reads}, which {state}, but the program wrote {number:,} at offset {at}"
                 certain = certain or bool(unwritten) or self._is_length(number, block, shape, memory)
-                yield _Doubt(argument, MISPLACED, message, _LAYOUT, certain)
+                yield _Doubt(argument, KERNARG_ARGUMENT_MISPLACED, message, _LAYOUT, certain)
                 return
         if offset + size > len(block.data):
             message = f"{reads}, but the block has {len(block.data):,} bytes"
-            yield _Doubt(argument, NOT_WRITTEN, message, f"allocate {self._kernel.kernarg_size:,} bytes")
+            yield _Doubt(
+                argument,
+                KERNARG_ARGUMENT_NOT_WRITTEN,
+                message,
+                f"allocate {self._kernel.kernarg_size:,} bytes",
+            )
         elif len(unwritten) == len(parts):
-            yield _Doubt(argument, NOT_WRITTEN, f"{reads}, which was never written", _LAYOUT)
+            yield _Doubt(argument, KERNARG_ARGUMENT_NOT_WRITTEN, f"{reads}, which was never written", _LAYOUT)
         elif unwritten and any(at // 4 in self._reads for at, _ in unwritten):
-            yield _Doubt(argument, NOT_WRITTEN, f"{reads}, but only 4 of its 8 bytes were written", _LAYOUT)
+            yield _Doubt(
+                argument,
+                KERNARG_ARGUMENT_NOT_WRITTEN,
+                f"{reads}, but only 4 of its 8 bytes were written",
+                _LAYOUT,
+            )
 
     def _stray(self, block: Block, at: int, memory: Memory) -> tuple[int, bool] | None:
         """A number where none belongs, and whether it has broken a pointer, as no padding could."""

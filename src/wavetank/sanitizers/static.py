@@ -8,10 +8,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from weakref import WeakKeyDictionary
 
-from wavetank.checks import Settings, Subject, check_kernel, check_object, wait_rules
-from wavetank.checks.elf_contents import UNDEFINED
-from wavetank.checks.wait_cases import Case
-from wavetank.checks.waits import Review
+from wavetank.checks import Settings, Subject, check_kernel, check_object
+from wavetank.checks.waits.cases import Case
+from wavetank.checks.waits.findings import Review
 from wavetank.devices import Model
 from wavetank.findings import RULES, Finding, KernelError
 from wavetank.findings.selection import Selection
@@ -20,6 +19,8 @@ from wavetank.machine.job import Job
 from wavetank.machine.plan import LoadedKernel
 from wavetank.machine.plugin import Plugin
 from wavetank.objects import CodeObject
+from wavetank.rules.elf import ELF_SYMBOL_UNDEFINED
+from wavetank.rules.wait import WAIT_COUNTER_FULL, WAIT_COUNTER_OVERFLOW
 from wavetank.sanitizers.hazards import watch_hazards
 from wavetank.sanitizers.paths import PathWatch
 from wavetank.sanitizers.waits import WaitWatch
@@ -27,7 +28,7 @@ from wavetank.sanitizers.waits import WaitWatch
 # HIP needs metadata, but a launch that lays out its own arguments does not. Nor does the loader need
 # dynamic symbols, by default.
 _DISPENSABLE = frozenset({"elf-no-metadata", "elf-no-dynamic-symbols"})
-_COUNTER_RULES = (wait_rules.OVERFLOW.id, wait_rules.FULL.id)
+_COUNTER_RULES = (WAIT_COUNTER_OVERFLOW.id, WAIT_COUNTER_FULL.id)
 
 _of_objects: WeakKeyDictionary[CodeObject, dict[Settings, list[Finding]]] = WeakKeyDictionary()
 
@@ -57,7 +58,7 @@ def prepare(loaded: LoadedKernel, device: Model) -> Prepared:
     findings = [
         replace(finding, file=file)
         for finding in of_object + check_kernel(subject).findings
-        if not (finding.rule == UNDEFINED.id and finding.details.get("symbol") in defined)
+        if not (finding.rule == ELF_SYMBOL_UNDEFINED.id and finding.details.get("symbol") in defined)
     ]
     # A baseline holds findings as `check` reports them, but a wave may prove a warning to be an error.
     findings = [each for each in findings if selection.wants(each) or selection.wants(_as_error(each))]

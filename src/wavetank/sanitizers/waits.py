@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from wavetank.analysis import Block, modes
 from wavetank.analysis.waits.effects import is_masked
-from wavetank.checks.wait_cases import Case
-from wavetank.checks.waits import Review
+from wavetank.checks.waits.cases import Case
+from wavetank.checks.waits.findings import Review
 from wavetank.findings import Finding
 from wavetank.isa.instruction import EXEC, Instruction
 from wavetank.isa.waits import Queue

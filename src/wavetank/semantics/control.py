@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 from wavetank.isa.instruction import VCC
 from wavetank.lanes import FALSE, U64, Value
-from wavetank.semantics import rules
+from wavetank.rules.isa import ISA_ILLEGAL_INSTRUCTION, ISA_JUMP_OUTSIDE_CODE
+from wavetank.rules.trap import TRAP_REACHED, TRAP_WAVE_HALTED
 from wavetank.semantics.access import Fence
 from wavetank.semantics.execution import Execution
 from wavetank.semantics.registry import defines
@@ -40,7 +41,7 @@ def next_pc(wave: Wave) -> Value:
 def jump(wave: Wave, address: Value, *, returns: bool = False) -> None:
     outside = address - wave.state("dispatch.code_base") >= wave.state("dispatch.code_size")
     fault = Fault(
-        rules.OUTSIDE_CODE,
+        ISA_JUMP_OUTSIDE_CODE,
         "jump to {detail:#x}, which is outside the code object",
         "check the function pointer or return address; an undefined function has address 0",
     )
@@ -94,14 +95,14 @@ def trap(x: Execution) -> None:
     number = x.field("imm") & 0xFF
     if number != DEBUG_TRAP:  # with no debugger, the handler returns from that one at once
         help = "look for an assert, abort, __builtin_trap or unreachable point at this line"
-        x.wave.fail(Fault(rules.TRAP, f"the kernel trapped (s_trap {number})", help))
+        x.wave.fail(Fault(TRAP_REACHED, f"the kernel trapped (s_trap {number})", help))
 
 
 @defines("s_sethalt", "s_sendmsghalt")
 def halt(x: Execution) -> None:
     if x.instruction.opcode.operation == "s_sendmsghalt" or x.field("imm") & 1:
         x.wave.fail(
-            Fault(rules.HALT, "the wave halted itself", "remove the halt, or find why it was reached")
+            Fault(TRAP_WAVE_HALTED, "the wave halted itself", "remove the halt, or find why it was reached")
         )
 
 
@@ -114,7 +115,7 @@ def kill(x: Execution) -> None:
 @defines("s_code_end", "v_illegal")
 def illegal(x: Execution) -> None:
     message = f"{x.instruction.opcode.mnemonic} is illegal to run"
-    x.wave.fail(Fault(rules.ILLEGAL, message, "end every path with s_endpgm or a return"))
+    x.wave.fail(Fault(ISA_ILLEGAL_INSTRUCTION, message, "end every path with s_endpgm or a return"))
 
 
 @defines("s_sleep", "s_sleep_var", "s_monitor_sleep")

@@ -12,12 +12,12 @@ import click
 from wavetank.api.capture import is_capture
 from wavetank.debugger.adapter.views import HOST, Views
 from wavetank.debugger.adapter.wire import Message, Wire
-from wavetank.debugger.breakpoints import Breakpoint, Point
 from wavetank.debugger.console import Console
 from wavetank.debugger.console.core import QuitError, find
+from wavetank.debugger.control.breakpoints import Breakpoint, Point
+from wavetank.debugger.control.stops import Reason, Stop
+from wavetank.debugger.execution.subjects import Subject
 from wavetank.debugger.session import Debugger
-from wavetank.debugger.stops import Reason, Stop
-from wavetank.debugger.subjects import Subject
 from wavetank.findings import Error, InputError
 from wavetank.findings.text import printable
 

@@ -9,11 +9,11 @@ from typing import Any
 
 from wavetank.debugger.adapter.wire import Message
 from wavetank.debugger.console import Console
-from wavetank.debugger.names import BUILT_IN
+from wavetank.debugger.inspection.names import BUILT_IN
+from wavetank.debugger.inspection.threads import REGISTERS
+from wavetank.debugger.inspection.types import Kind
+from wavetank.debugger.inspection.values import Printer, Value
 from wavetank.debugger.session import Debugger
-from wavetank.debugger.threads import REGISTERS
-from wavetank.debugger.types import Kind
-from wavetank.debugger.values import Printer, Value
 from wavetank.findings import InputError, Source
 from wavetank.findings.sources import may_quote
 from wavetank.findings.text import one_line

@@ -4,11 +4,11 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from wavetank.debugger.names import CONVENIENCE
+from wavetank.debugger.inspection.names import CONVENIENCE
+from wavetank.debugger.inspection.symbols import short
+from wavetank.debugger.inspection.threads import Address
+from wavetank.debugger.inspection.values import Printer
 from wavetank.debugger.session import Debugger
-from wavetank.debugger.symbols import short
-from wavetank.debugger.threads import Address
-from wavetank.debugger.values import Printer
 from wavetank.findings import Error, InputError
 from wavetank.findings.text import own_line
 

@@ -2,14 +2,14 @@
 
 import re
 
-from wavetank.debugger import types
 from wavetank.debugger.console.core import Console, command, numbers
 from wavetank.debugger.console.moving import UNCHECKED
 from wavetank.debugger.console.showing import instruction_line, remember, show_display
-from wavetank.debugger.expressions import parse_type
-from wavetank.debugger.threads import Address
-from wavetank.debugger.types import Kind, Type
-from wavetank.debugger.values import FORMATS, Value, quoted
+from wavetank.debugger.inspection import types
+from wavetank.debugger.inspection.expressions import parse_type
+from wavetank.debugger.inspection.threads import Address
+from wavetank.debugger.inspection.types import Kind, Type
+from wavetank.debugger.inspection.values import FORMATS, Value, quoted
 from wavetank.findings import InputError
 from wavetank.findings.text import own_line
 

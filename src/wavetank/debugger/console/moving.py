@@ -5,7 +5,7 @@ from functools import partial
 
 from wavetank.debugger.console.core import Console, QuitError, command, whole_number
 from wavetank.debugger.console.showing import frame_line, show_stop
-from wavetank.debugger.stops import Reason, Stop
+from wavetank.debugger.control.stops import Reason, Stop
 from wavetank.findings import InputError
 
 

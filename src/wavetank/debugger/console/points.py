@@ -3,10 +3,10 @@
 import re
 from typing import Any
 
-from wavetank.debugger.breakpoints import Breakpoint, Point, WatchKind, Watchpoint
 from wavetank.debugger.console.core import Console, command, numbers, whole_number
 from wavetank.debugger.console.scripts import block
 from wavetank.debugger.console.showing import breakpoint_name, watch_name
+from wavetank.debugger.control.breakpoints import Breakpoint, Point, WatchKind, Watchpoint
 from wavetank.findings import InputError
 from wavetank.findings.text import counted, near
 

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import get_args
 
 from wavetank.debugger.console.core import ROOT, Console, command, find, whole_number
-from wavetank.debugger.expressions import Evaluator, constant, parse
-from wavetank.debugger.motion import Locking
-from wavetank.debugger.names import CONVENIENCE
-from wavetank.debugger.types import Kind
+from wavetank.debugger.control.motion import Locking
+from wavetank.debugger.inspection.expressions import Evaluator, constant, parse
+from wavetank.debugger.inspection.names import CONVENIENCE
+from wavetank.debugger.inspection.types import Kind
 from wavetank.findings import InputError
 from wavetank.findings.text import inert
 

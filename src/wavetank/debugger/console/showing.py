@@ -1,11 +1,11 @@
 """Frames and stops, in ROCgdb's words."""
 
-from wavetank.debugger.breakpoints import Breakpoint, Watchpoint
 from wavetank.debugger.console.core import Console, spans
-from wavetank.debugger.frames import Frame
-from wavetank.debugger.stops import Access, Reason, Stop
-from wavetank.debugger.types import Kind
-from wavetank.debugger.values import Value
+from wavetank.debugger.control.breakpoints import Breakpoint, Watchpoint
+from wavetank.debugger.control.stops import Access, Reason, Stop
+from wavetank.debugger.inspection.frames import Frame
+from wavetank.debugger.inspection.types import Kind
+from wavetank.debugger.inspection.values import Value
 from wavetank.findings import Error, KernelError, Source
 from wavetank.findings.sources import source_line
 from wavetank.findings.text import near, printable

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from wavetank.debugger.console.core import Console, command
 from wavetank.debugger.console.showing import instruction_line, numbered_line
-from wavetank.debugger.symbols import Symbols, short
+from wavetank.debugger.inspection.symbols import Symbols, short
 from wavetank.findings import InputError, Source
 from wavetank.findings.sources import source_line
 from wavetank.findings.text import near

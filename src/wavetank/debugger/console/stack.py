@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable
 
 from wavetank.debugger.console.core import Console, command, numbers, whole_number
 from wavetank.debugger.console.showing import frame_line, show_frame, show_switch
-from wavetank.debugger.threads import FIRST_QUEUE, Thread, dispatch_id, queue_id
-from wavetank.debugger.values import Value
+from wavetank.debugger.inspection.threads import FIRST_QUEUE, Thread, dispatch_id, queue_id
+from wavetank.debugger.inspection.values import Value
 from wavetank.findings import Error, InputError
 from wavetank.findings.text import own_line
 

@@ -3,9 +3,9 @@
 from wavetank.debugger.console.core import ROOT, Console, command, numbers, spans, table
 from wavetank.debugger.console.showing import frame_line
 from wavetank.debugger.console.stack import LANE_FLAGS, lanes_of
-from wavetank.debugger.dispatches import Dispatch
-from wavetank.debugger.frames import frames_of
-from wavetank.debugger.threads import (
+from wavetank.debugger.execution.dispatches import Dispatch
+from wavetank.debugger.inspection.frames import frames_of
+from wavetank.debugger.inspection.threads import (
     AGENT,
     AGENT_ID,
     FIRST_QUEUE,

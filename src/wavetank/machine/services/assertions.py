@@ -5,8 +5,8 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import NamedTuple
 
-from wavetank.findings import Example, Finding, Rule, Source
-from wavetank.semantics.rules import TRAP
+from wavetank.findings import Finding, Source
+from wavetank.rules.trap import TRAP_ASSERTION_FAILED, TRAP_REACHED
 
 OUR_FORMAT = b"%s:%d: %s: Assertion `%s' failed.\n"  # that of toolchain/include/assert.h
 
@@ -19,22 +19,6 @@ _MESSAGES = [
     )
 ]
 _LONGEST = 1 << 14  # bytes of a message
-
-_ASSERTS = """
-    #include <assert.h>
-    __kernel void k(int n) { assert(n > 0); }
-"""
-
-FAILED = Rule(
-    id="trap-assertion-failed",
-    severity="error",
-    summary="A device-side assertion failed",
-    explanation="HIP's `assert` and Triton's `device_assert` print a message and then trap. The runtime "
-    "stops the whole queue.",
-    hardware=TRAP.hardware,
-    faulty=Example(_ASSERTS, language="cl", run="k(1, 1, [0])"),
-    sound=Example(_ASSERTS, language="cl", run="k(1, 1, [1])"),
-)
 
 
 class Assertion(NamedTuple):
@@ -53,7 +37,7 @@ def recognise(message: bytes) -> Assertion | None:
 
 
 def explain(trap: Finding, failed: Collection[Assertion]) -> Finding:
-    if trap.rule != TRAP.id or not failed:
+    if trap.rule != TRAP_REACHED.id or not failed:
         return trap
     # Other waves may have failed other assertions before this one trapped.
     here = [each for each in failed if trap.source and each.line == trap.source.line]
@@ -63,7 +47,7 @@ def explain(trap: Finding, failed: Collection[Assertion]) -> Finding:
         message += "".join(trap.message.partition(", in ")[1:])
     return replace(
         trap,
-        rule=FAILED.id,
+        rule=TRAP_ASSERTION_FAILED.id,
         message=message,
         help="find why the condition is false for these arguments",
         source=trap.source if here else Source(assertion.file, assertion.line),

@@ -3,28 +3,13 @@
 import itertools
 from functools import cached_property
 
-from wavetank.findings import Example, InputError, Rule
+from wavetank.findings import InputError
 from wavetank.machine.memory import Mapping, Memory
 from wavetank.machine.services import blocks
 
 _STATE = 1 << 17  # bytes that ockl's allocator keeps its books in; they start as zeros
 _STATE_NAME = "the device heap's own records"
 _SLAB = 1 << 21  # it finds a small block's slab by rounding the address down to this
-
-
-def _freeing(statements: str) -> Example:
-    code = f'extern "C" __global__ void k(int *volatile *p) {{\n  *p = new int[4];\n  {statements}\n}}'
-    return Example(code, language="hip", run='k(1, 1, [np.zeros(1, "u8")])')
-
-
-INVALID_FREE = Rule(
-    id="memory-invalid-free",
-    severity="error",
-    summary="A kernel frees memory that is not a live device allocation",
-    explanation="Device code may free only what device code allocated, and only once.",
-    faulty=_freeing("delete[] *p;\n  delete[] *p;"),
-    sound=_freeing("delete[] *p;"),
-)
 
 
 class Heap:

@@ -13,11 +13,12 @@ from wavetank.machine.arguments import Arguments, Outcome
 from wavetank.machine.memory import Mapping, Memory
 from wavetank.machine.plan import Plan
 from wavetank.machine.services import assertions, blocks, hostcall
-from wavetank.machine.services.heap import INVALID_FREE, Heap
+from wavetank.machine.services.heap import Heap
 from wavetank.machine.services.hostcall import Hostcall, Messages
 from wavetank.machine.services.printf_buffer import PrintfBuffer
 from wavetank.machine.services.transcript import Console, Sink, Transcript
 from wavetank.objects import Kernel
+from wavetank.rules.memory import MEMORY_INVALID_FREE
 
 _PRINTF, _HOSTCALL = "hidden_printf_buffer", "hidden_hostcall_buffer"
 _HEAP, GRID = "hidden_heap_v1", "hidden_multigrid_sync_arg"
@@ -145,7 +146,7 @@ class Session:
             return self._services.heap.allocate(size)
         if not self._services.heap.free(address):
             plan = self._plan
-            finding = INVALID_FREE.finding(
+            finding = MEMORY_INVALID_FREE.finding(
                 f"free of {address:#x}, which device code did not allocate, or has freed already",
                 "free each pointer once, exactly as malloc or new returned it",
                 file=plan.executable.file,

@@ -17,7 +17,7 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 
 from wavetank.findings import Error
-from wavetank.findings.shared_rules import COPY_OUT_OF_BOUNDS
+from wavetank.rules.memory import MEMORY_COPY_OUT_OF_BOUNDS
 from wavetank.runtime import arena, misuse
 from wavetank.runtime.hip.base import api
 from wavetank.runtime.hip.codes import Code, require
@@ -77,7 +77,9 @@ def _check_pitch(hip: Hip, width: int, pitch: int) -> None:
 
 
 def _misshapen(hip: Hip, message: str, code: Code) -> Status:
-    return unless_handled(hip, [COPY_OUT_OF_BOUNDS.finding(message, "check the order of the sizes")], code)
+    return unless_handled(
+        hip, [MEMORY_COPY_OUT_OF_BOUNDS.finding(message, "check the order of the sizes")], code
+    )
 
 
 @dataclass(eq=False)
@@ -177,7 +179,7 @@ class Copy(Transfer):
         super().check(hip, in_graph=in_graph)
         if self.spans and self.kind not in (_ON_HOST, DEFAULT) and not any(span.host for span in self.spans):
             message = "the copy's direction names the device, but both pointers are to ordinary host memory"
-            finding = COPY_OUT_OF_BOUNDS.finding(
+            finding = MEMORY_COPY_OUT_OF_BOUNDS.finding(
                 message, "pass memory from hipMalloc, or use hipMemcpyDefault"
             )
             raise unless_handled(hip, [finding], Code.InvalidValue)
@@ -332,7 +334,7 @@ def _within(hip: Hip, symbol: int, size: int, offset: int, *, writes: bool) -> i
     try:
         found = variable(hip, symbol, needed=True)
     except Probe as refusal:
-        finding = COPY_OUT_OF_BOUNDS.finding(
+        finding = MEMORY_COPY_OUT_OF_BOUNDS.finding(
             refusal.hint, "pass the variable itself, not its name or address"
         )
         raise unless_handled(hip, [finding], refusal.code) from None

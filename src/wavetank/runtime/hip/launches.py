@@ -11,10 +11,10 @@ from typing import Annotated
 from wavetank import devices
 from wavetank.engine import Launch
 from wavetank.findings import KernelError
-from wavetank.findings.shared_rules import LAUNCH_REFUSED
 from wavetank.machine.arguments import Arguments
 from wavetank.machine.plan import Plan
 from wavetank.rounding import divide_up
+from wavetank.rules.launch import LAUNCH_REFUSED
 from wavetank.runtime.arena import Block
 from wavetank.runtime.hip import codes, modules, properties
 from wavetank.runtime.hip.base import api

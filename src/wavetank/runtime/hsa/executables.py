@@ -8,10 +8,11 @@ from typing import NamedTuple
 from wavetank import objects
 from wavetank.api.device import Device
 from wavetank.api.kernel import Kernel
-from wavetank.checks import Settings, check_object, elf_contents
+from wavetank.checks import Settings, check_object
 from wavetank.findings import RULES, Error, Finding
 from wavetank.machine.loader import Executable
 from wavetank.objects import CodeObject
+from wavetank.rules.elf import ELF_DAMAGED, ELF_SYMBOL_UNDEFINED
 from wavetank.runtime.call import Call
 from wavetank.runtime.hsa.base import NEAREST, Code, answer, api, look_up, require, visit
 from wavetank.runtime.hsa.state import runtime
@@ -228,7 +229,7 @@ def _open(call: Call, reader: Reader, device: Device) -> tuple[CodeObject, list[
         bundled = reader.data.startswith((b"__CLANG_OFFLOAD_BUNDLE__", b"CCOB"))
         message = "this is an offload bundle, and the HSA loader takes only a bare code object" * bundled
         cure = "pass the whole of one linked code object, such as `wavetank build` makes"
-        raise _refuse(call, reader, [elf_contents.DAMAGED.finding(message or str(error), cure)]) from None
+        raise _refuse(call, reader, [ELF_DAMAGED.finding(message or str(error), cure)]) from None
     if refused := [each for each in findings if RULES[each.rule].refused]:
         raise _refuse(call, reader, refused)
     return code, findings
@@ -248,7 +249,7 @@ def _load(call: Call, handle: int, agent: int, reader: Reader) -> int:
     executable = Executable(code, device.engine.memory, reader.file, externals)
     if unresolved := executable.image.unresolved:
         cure = "link its definition in, or call hsa_executable_agent_global_variable_define first"
-        finding = elf_contents.UNDEFINED.finding(f"{', '.join(unresolved)} is used but not defined", cure)
+        finding = ELF_SYMBOL_UNDEFINED.finding(f"{', '.join(unresolved)} is used but not defined", cure)
         _refuse(call, reader, [finding])
         raise Status(Code.VARIABLE_UNDEFINED)
     rules = _HIDING[call.session.environment.get("LOADER_USE_DYNSYM", "0") != "0" :]

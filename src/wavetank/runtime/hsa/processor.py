@@ -10,10 +10,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
-from wavetank.engine.packets import NEVER_SIGNALLED
 from wavetank.machine.job import Job
 from wavetank.machine.plugin import JobObserver
 from wavetank.machine.scheduler import Scheduler
+from wavetank.rules.deadlock import DEADLOCK_SIGNAL_NEVER_SET
 from wavetank.runtime.call import Call
 from wavetank.runtime.hsa.base import FREQUENCY
 from wavetank.runtime.hsa.ring import Ring
@@ -211,7 +211,7 @@ class Processor:
 
     def _give_up(self, call: Call, awaited: str) -> None:
         reasons = [reason for queue in self.queues.values() if (reason := queue.hindrance)]
-        finding = NEVER_SIGNALLED.finding(
+        finding = DEADLOCK_SIGNAL_NEVER_SET.finding(
             f"the program waits for {awaited}: {'; '.join(reasons) or 'no queue has any work'}",
             "write each packet's header last, ring the doorbell, and start a completion signal at 1",
         )

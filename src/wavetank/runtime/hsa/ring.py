@@ -11,10 +11,11 @@ import numpy as np
 from wavetank.engine import packets
 from wavetank.findings import RULES, Error, KernelError, UnsupportedError
 from wavetank.machine import abi
-from wavetank.machine.bounds import READ_ONLY
 from wavetank.machine.job import Job
 from wavetank.machine.queues import Stream
 from wavetank.machine.scheduler import CANCELLED
+from wavetank.rules.launch import LAUNCH_PACKET_INVALID
+from wavetank.rules.memory import MEMORY_ACCESS_NOT_ALLOWED, MEMORY_READ_ONLY
 from wavetank.runtime import arena
 from wavetank.runtime.call import Call
 from wavetank.runtime.hsa.base import Code
@@ -43,13 +44,13 @@ class _Running(NamedTuple):
 
 
 def _refusal(message: str, help: str) -> KernelError:
-    return KernelError([packets.INVALID.finding(message, help)])
+    return KernelError([LAUNCH_PACKET_INVALID.finding(message, help)])
 
 
 def _status(error: Error) -> Code:
     """What the queue's callback is told."""
     for finding in error.findings if isinstance(error, KernelError) else ():
-        if finding.rule == packets.INVALID.id:
+        if finding.rule == LAUNCH_PACKET_INVALID.id:
             return Code.INVALID_PACKET_FORMAT
         said = [*RULES[finding.rule].statuses, *(finding.hardware or "").replace(",", " ").split()]
         if code := next(filter(None, (Code.named(name) for name in said if name.startswith("HSA_"))), None):
@@ -246,7 +247,7 @@ class Ring:
                 words = np.frombuffer(arena.view(buffer.host, buffer.size & ~3), np.uint32)
                 words[words == int.from_bytes(UNWRITTEN, "little")] = 0
             if self.agent not in buffer.agents:
-                finding = packets.NOT_ALLOWED.finding(
+                finding = MEMORY_ACCESS_NOT_ALLOWED.finding(
                     f"the kernel is given {buffer.name}, which its agent has not been allowed to access",
                     "call hsa_amd_agents_allow_access for it",
                     target=kernel.info.target.id,
@@ -258,7 +259,7 @@ class Ring:
         """An hsa_amd_event_t, for a memory fault."""
         for finding in error.findings if isinstance(error, KernelError) else ():
             if "nearest" in finding.details:
-                reason = 2 if finding.rule == READ_ONLY.id else 1
+                reason = 2 if finding.rule == MEMORY_READ_ONLY.id else 1
                 return struct.pack("=8x2QI4x", self.agent, finding.details["address"], reason)
         return b""
 

@@ -2,13 +2,16 @@
 
 from wavetank.isa.instruction import FLAT_SCRATCH
 from wavetank.lanes import U64, Value, split
+from wavetank.rules.memory import MEMORY_INSTRUCTION_MISUSED
+from wavetank.rules.stack import STACK_FLAT_SCRATCH_NOT_SET
 from wavetank.semantics.addresses import SCRATCH_BASE, SHARED_BASE, flat_scratch_base, is_private
 from wavetank.semantics.execution import Execution
-from wavetank.semantics.memory.rules import FLAT_SCRATCH_UNSET, MISUSE
 from wavetank.semantics.wave import Fault
 
 _FOREIGN = "the address is in another work-item's private memory, which is not emulated"
-_WIDE_ATOMIC = Fault(MISUSE, "a 64-bit atomic on private memory", "use a plain load and store there")
+_WIDE_ATOMIC = Fault(
+    MEMORY_INSTRUCTION_MISUSED, "a 64-bit atomic on private memory", "use a plain load and store there"
+)
 
 
 def in_lds(address: Value) -> Value:
@@ -39,7 +42,7 @@ def check_flat_scratch(x: Execution, address: Value | None = None) -> None:
         cure = "set flat_scratch_hi to flat scratch init plus the wave's private segment offset, over 256"
     lanes = wave.exec if address is None else x.mask_of(_in_private(address))
     message = "private memory is accessed, but FLAT_SCRATCH ({detail:#x}) is not this wave's stack"
-    wave.fail(Fault(FLAT_SCRATCH_UNSET, message, cure), (held != wanted) & (lanes != 0), held)
+    wave.fail(Fault(STACK_FLAT_SCRATCH_NOT_SET, message, cure), (held != wanted) & (lanes != 0), held)
 
 
 def check_flat(x: Execution, address: Value, *, wide_atomic: bool) -> None:

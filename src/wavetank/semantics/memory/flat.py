@@ -5,14 +5,14 @@ from functools import partial
 
 from wavetank.isa.instruction import M0, Kind
 from wavetank.lanes import I32, U32, U64, Value, constant, select, split
+from wavetank.rules.memory import MEMORY_INSTRUCTION_MISUSED
 from wavetank.semantics.access import Fence, Space, access
+from wavetank.semantics.allocation import too_few_registers
 from wavetank.semantics.execution import Execution
 from wavetank.semantics.memory import apertures
 from wavetank.semantics.memory.atomics import ATOMICS, Atomic, Update
 from wavetank.semantics.memory.data import LOADS, STORES, Data, order, to_store, write_loaded, write_old
-from wavetank.semantics.memory.rules import MISUSE
 from wavetank.semantics.registry import defines
-from wavetank.semantics.rules import too_few_registers
 from wavetank.semantics.wave import Fault
 
 SPACES = {"flat": Space.FLAT, "global": Space.GLOBAL, "scratch": Space.PRIVATE}
@@ -91,7 +91,11 @@ def load_monitored(space: Space, size: int, x: Execution) -> None:
     """A sleep never outlasts the monitor, since sleeps only yield."""
     place = Place(x, space, size)
     if x.wave.strict:
-        fault = Fault(MISUSE, "a monitored load is not aligned", f"align the address to {size} bytes")
+        fault = Fault(
+            MEMORY_INSTRUCTION_MISUSED,
+            "a monitored load is not aligned",
+            f"align the address to {size} bytes",
+        )
         x.wave.fail(fault, x.mask_of(split(place.base + place.lanes.to(U64))[0] & size - 1 != 0) != 0)
     x.wave.call(Fence(polls=True))
     x.write_dwords("vdst", place.access())
@@ -105,7 +109,9 @@ def check_multicast(x: Execution, groups: Value) -> None:
         left_out &= ~groups.bit(wave.state("group.in_cluster"))
         message = "the multicast mask {detail:#x} leaves out the workgroup that asks for the data"
         wave.fail(
-            Fault(MISUSE, message, "set the workgroup's own bit, or pass a mask of 0"), left_out, groups
+            Fault(MEMORY_INSTRUCTION_MISUSED, message, "set the workgroup's own bit, or pass a mask of 0"),
+            left_out,
+            groups,
         )
 
 

@@ -6,18 +6,22 @@ from functools import partial
 from wavetank.findings import UnsupportedError
 from wavetank.isa.instruction import M0
 from wavetank.lanes import I32, U32, U64, Value, constant, count_ones, join, select, split, trailing_zeros
+from wavetank.rules.memory import MEMORY_LDS_M0, MEMORY_LDS_MISALIGNED
 from wavetank.semantics.access import Space, access
 from wavetank.semantics.execution import Execution
 from wavetank.semantics.memory.atomics import ATOMICS, Atomic, Update, fixed
 from wavetank.semantics.memory.data import LOADS, STORES, Data, to_store, write_loaded, write_old
-from wavetank.semantics.memory.rules import LDS_MISALIGNED, M0_WRONG
 from wavetank.semantics.registry import defines
 from wavetank.semantics.wave import Fault
 
 _PENDING_BITS = 29  # of a barrier in LDS. The chip can be configured otherwise; Triton assumes this.
 
-_M0_UNSET = Fault(M0_WRONG, "M0 has not been set", "set M0 first: to -1 as a limit, or to the LDS address")
-_M0_SMALL = Fault(M0_WRONG, "the LDS access is beyond the {detail:,} bytes that M0 allows", "set M0 to -1")
+_M0_UNSET = Fault(
+    MEMORY_LDS_M0, "M0 has not been set", "set M0 first: to -1 as a limit, or to the LDS address"
+)
+_M0_SMALL = Fault(
+    MEMORY_LDS_M0, "the LDS access is beyond the {detail:,} bytes that M0 allows", "set M0 to -1"
+)
 
 
 def read_m0(x: Execution) -> Value:
@@ -48,7 +52,7 @@ def _access(
     address, alignment, limit = address + offset, 1 << (size - 1).bit_length(), read_m0(x).field(0, 17)
     if wave.strict and alignment > 1:
         message = f"an LDS access of {size} bytes is not aligned to {alignment}"
-        fault = Fault(LDS_MISALIGNED, message, "align the address, or use narrower accesses")
+        fault = Fault(MEMORY_LDS_MISALIGNED, message, "align the address, or use narrower accesses")
         wave.fail(fault, x.mask_of(address & alignment - 1 != 0) != 0)
     address &= -alignment
     barred = (limit < 1 << 16) & (address + (size - 1) >= limit)  # a larger limit is left to the allocation

@@ -6,16 +6,20 @@ from functools import partial
 from typing import NamedTuple
 
 from wavetank.lanes import TRUE, U32, U64, Value, constant, saturating_sub, select
+from wavetank.rules.memory import MEMORY_INSTRUCTION_MISUSED
 from wavetank.semantics.access import Space, access, scalar_load
 from wavetank.semantics.execution import Execution
 from wavetank.semantics.memory.atomics import INTEGER, Atomic, Update
 from wavetank.semantics.memory.data import Data, extended, order, write_old
 from wavetank.semantics.memory.resources import Dialect, Resource
-from wavetank.semantics.memory.rules import MISUSE
 from wavetank.semantics.registry import defines
 from wavetank.semantics.wave import Fault, Routine
 
-_NEGATIVE = Fault(MISUSE, "a scalar buffer instruction has a negative offset", "move the descriptor's base")
+_NEGATIVE = Fault(
+    MEMORY_INSTRUCTION_MISUSED,
+    "a scalar buffer instruction has a negative offset",
+    "move the descriptor's base",
+)
 
 
 @dataclass(frozen=True)

@@ -5,14 +5,16 @@ from dataclasses import dataclass
 from functools import partial
 
 from wavetank.lanes import U64, Value, constant
+from wavetank.rules.memory import MEMORY_INSTRUCTION_MISUSED
 from wavetank.semantics.access import Space, access
 from wavetank.semantics.execution import Execution
 from wavetank.semantics.memory.flat import Place
-from wavetank.semantics.memory.rules import MISUSE
 from wavetank.semantics.registry import defines
 from wavetank.semantics.wave import Fault, Routine
 
-_PARTIAL = Fault(MISUSE, "a transposing load runs with EXEC {detail:#x}", "turn every lane on, or none")
+_PARTIAL = Fault(
+    MEMORY_INSTRUCTION_MISUSED, "a transposing load runs with EXEC {detail:#x}", "turn every lane on, or none"
+)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""The checks of instructions, their registers and their jumps, other than waits and hazards."""

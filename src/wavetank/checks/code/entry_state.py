@@ -1,0 +1,278 @@
+"""Registers that are read though neither the hardware nor the code has set them.
+
+Compiled code does that all the time, for undefined operands and unused halves, and harmlessly. So a register
+counts only if no path to the read writes it, and its garbage then surely decides an address. The exception
+is the place of a workgroup id x that is turned off. LLVM never turns it off, so any read there is a fault.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from wavetank.analysis import INDEXING, Block, Exit, solve
+from wavetank.checks.screening import visit_once
+from wavetank.checks.subject import Subject
+from wavetank.findings import Finding
+from wavetank.isa.instruction import (
+    AGPR_BIT,
+    EXEC,
+    FLAT_SCRATCH,
+    M0,
+    TTMP,
+    VCC,
+    VGPR_BIT,
+    Instruction,
+    Kind,
+    Operand,
+)
+from wavetank.isa.printer import register_name
+from wavetank.objects import Kernel, entry_registers
+from wavetank.rules.register import REGISTER_NOT_SET
+
+# Garbage in the low dword of any source makes garbage of the result's low dword.
+_CARRIERS = frozenset(
+    """
+    s_mov_b32 s_mov_b64 s_add_u32 s_add_i32 s_addc_u32 s_sub_u32 s_sub_i32 s_add_u64 s_addk_i32 s_mul_i32
+    s_mulk_i32 s_mul_u64 s_lshl_b32 s_lshl_b64 s_lshl1_add_u32 s_lshl2_add_u32 s_lshl3_add_u32 s_lshl4_add_u32
+    s_or_b32 v_mov_b32 v_mov_b64 v_readfirstlane_b32 v_add_u32 v_add_i32 v_add_co_u32 v_addc_u32 v_sub_u32
+    v_sub_co_u32 v_subrev_u32 v_add3_u32 v_add_nc_u64 v_lshlrev_b32 v_lshlrev_b64 v_lshl_add_u32
+    v_add_lshl_u32 v_lshl_or_b32 v_or_b32 v_or3_b32 v_mul_lo_u32 v_mul_u32_u24 v_mul_i32_i24 v_mad_u32_u24
+    v_mad_i32_i24 v_mad_u32 v_mad_u64_u32 v_mad_i64_i32 v_mad_nc_u64_u32 v_mad_nc_i64_i32 v_cvt_f32_u32
+    v_cvt_f32_i32 v_lshl_add_u64
+    """.split()  # noqa: SIM905
+)
+# These may pick the sound part of a value that is only partly garbage, so they carry only a wholly unset one.
+_EXTRACTORS = frozenset(
+    {"s_and_b32", "s_lshr_b32", "s_ashr_i32", "s_bfe_u32", "v_and_b32", "v_bfe_u32", "v_lshrrev_b32"}
+)
+_ADDRESS_ROLES = ("saddr", "rsrc", "soffset", "addr")
+_ACCESSES = frozenset({"load", "store", "atomic"})
+_VECTORS = -1 << VGPR_BIT
+_FLAT_SCRATCH_PAIR = 3 << FLAT_SCRATCH
+_NOTHING = 0, 0, 0
+
+
+# The registers that no path has written; those and the ones computed from them; and the VGPRs among the
+# latter whose inactive lanes may be sound.
+_State = tuple[int, int, int]
+
+
+class _Use(NamedTuple):
+    address: int
+    register: int  # the unset one
+    read_at: int
+    what: str
+
+
+def check_kernel(subject: Subject) -> Iterator[Finding]:
+    if not subject.has_entry or subject.graph.entry is None:
+        return
+    by_register: dict[int, list[_Use]] = {}
+    for use in subject.shared(_uses):
+        by_register.setdefault(use.register, []).append(use)
+    for uses in by_register.values():
+        first, *others = [use for use in uses if use.what != "result"] or uses
+        yield _finding(subject, first, 1 + len(others))
+    if not by_register:
+        yield from _ids_as_pointers(subject, subject.graph.entry)
+
+
+def _uses(subject: Subject) -> list[_Use]:
+    return _Search(subject).uses() if subject.has_entry and subject.graph.entry else []
+
+
+def misses_an_id(subject: Subject) -> bool:
+    """Whether the code relies on an id that it is not given."""
+    return any(_would_be_id(subject.kernel, use.register) for use in subject.shared(_uses))
+
+
+def _ids_as_pointers(subject: Subject, entry: Block) -> Iterator[Finding]:
+    """With a pointer turned off, the ids move down into the registers where the code expects it."""
+    ids = {1 << each.first: each.name for each in entry_registers(subject.kernel) if "workgroup" in each.name}
+    untouched = sum(ids)
+    for address, instruction in entry if not entry.predecessors else ():
+        if instruction.reads & untouched and instruction.opcode.traits >= {"smem", "load"}:
+            base = instruction.operands.get("saddr")
+            if base and base.registers & untouched == base.registers:
+                name = register_name(base.kind, base.index, base.dwords, subject.target)
+                message = f"{name} is used as a pointer, but starts with {ids[_low(base)]}"
+                yield subject.finding(REGISTER_NOT_SET, message, _cure(subject, base.index, name), address)
+        if not (untouched := untouched & ~instruction.writes):
+            return
+
+
+def _unset_at_entry(kernel: Kernel) -> int:
+    target, fields = kernel.target, kernel.descriptor
+    unset = ~(-1 << VCC) | 1 << M0 | _VECTORS & ~(-1 << AGPR_BIT)
+    for register in entry_registers(kernel):
+        unset &= ~(~(-1 << register.dwords) << register.first)
+    ids = 1 if target.has("packed-tid") else min(fields["system_vgpr_workitem_id"], 2) + 1
+    unset &= ~(~(-1 << ids) << VGPR_BIT)
+    if not target.has("architected-flat-scratch"):
+        unset |= 3 << FLAT_SCRATCH
+    if not target.has("architected-sgprs"):
+        return unset | 1 << TTMP + 9 | 1 << TTMP + 7 if not target.has("gfx940-insts") else unset
+    return (
+        unset | (not fields["system_sgpr_workgroup_id_y"] | fields["system_sgpr_workgroup_id_z"]) << TTMP + 7
+    )
+
+
+def _needs_flat_scratch(instruction: Instruction) -> bool:
+    """Every flat instruction reads it, but none is reported for that."""
+    return bool(instruction.reads & _FLAT_SCRATCH_PAIR) and "flat" not in instruction.opcode.traits
+
+
+def _low(operand: Operand) -> int:
+    registers = operand.registers
+    return registers & -registers
+
+
+class _Search:
+    def __init__(self, subject: Subject) -> None:
+        self._subject = subject
+        self._indexes = bool(subject.graph.root.reads >> M0 & 1)
+        fields = subject.kernel.descriptor
+        given = fields["system_sgpr_workgroup_id_x"] or subject.target.has("architected-sgprs")
+        self._lost_id = 0 if given else 1 << fields["user_sgpr_count"]
+        self._found: dict[Block, list[_Use]] = {}
+        self._origins: dict[int, tuple[int, int]] = {}  # each computed register's unset one, and its reader
+
+    def uses(self) -> list[_Use]:
+        graph = self._subject.graph
+        assert graph.entry
+        unset = _unset_at_entry(self._subject.kernel) & graph.root.reads
+        if unset & _FLAT_SCRATCH_PAIR and not any(map(_needs_flat_scratch, graph.root.distinct)):
+            unset &= ~_FLAT_SCRATCH_PAIR
+        visit_once(graph.root, (unset, unset, 0), self._flow, _join)
+        if any(self._found.values()):
+            solve({graph.entry: (unset, unset, 0)}, self._flow, _join)
+        return sorted(use for uses in self._found.values() for use in uses)
+
+    def _flow(self, block: Block, state: _State) -> list[tuple[Block, _State]]:
+        self._found[block] = []
+        # Writes through an index, and a callee's, could be to any register.
+        state = self._through(block, *state) if state[1] and not block.mode & INDEXING else _NOTHING
+        state = _NOTHING if block.exit is Exit.CALL else state
+        return [(successor, state) for successor in block.successors]
+
+    def _through(self, block: Block, unset: int, garbage: int, active: int) -> _State:
+        indexes = self._indexes
+        for address, instruction in zip(block.addresses, block.instructions, strict=False):
+            if indexes and "relative" in instruction.opcode.traits:
+                return _NOTHING
+            writes = instruction.writes
+            if instruction.reads & garbage:
+                self._found[block] += self._sinks(address, instruction, unset, garbage)
+                carried = self._carried(address, instruction, unset, garbage)
+                active = active & ~writes | carried & _VECTORS & (active | ~garbage)
+                unset, garbage = unset & ~writes, garbage & ~writes | carried
+            elif cleared := writes & garbage:
+                if not (garbage := garbage ^ cleared):
+                    return _NOTHING
+                unset &= garbage
+                active &= garbage
+            if active and writes >> EXEC & 3 and not _narrows(instruction):
+                garbage, active = garbage & ~active, 0
+        return unset, garbage, active
+
+    def _origin(self, registers: int, address: int, unset: int) -> tuple[int, int]:
+        if direct := registers & unset:
+            return (direct & -direct).bit_length() - 1, address
+        return self._origins[registers & -registers]
+
+    def _carried(self, address: int, instruction: Instruction, unset: int, garbage: int) -> int:
+        """The destinations that surely get garbage."""
+        carried = 0
+        for part in filter(None, (instruction, instruction.partner)):
+            operation, operands = part.opcode.operation, part.operands
+            bad = garbage if operation in _CARRIERS else unset if operation in _EXTRACTORS else 0
+            result = operands.get("vdst") or operands.get("sdst")
+            if not bad or part.extension or result is None:
+                continue
+            sources = 0
+            for role in ("src0", "src1", "src2"):
+                if (source := operands.get(role)) and source.type != "mask":
+                    sources |= _low(source)
+            if sources & bad and not result.registers >> EXEC & 3:
+                self._origins[_low(result)] = self._origin(sources & bad, address, unset)
+                carried |= _low(result)
+        return carried
+
+    def _sinks(self, address: int, instruction: Instruction, unset: int, garbage: int) -> Iterator[_Use]:
+        traits, operands = instruction.opcode.traits, instruction.operands
+        if lost := instruction.reads & unset & self._lost_id:
+            yield _Use(address, *self._origin(lost, address, unset), "result")
+        if not traits & _ACCESSES or traits & {"prefetch", "image", "tensor"}:
+            return
+        for role in _ADDRESS_ROLES:
+            if role in operands and (bad := operands[role].registers & garbage):
+                yield _Use(address, *self._origin(bad, address, unset), "address")
+                return
+        implied = 3 << FLAT_SCRATCH if "scratch" in traits else 1 << M0 if traits & {"ds", "lds_dma"} else 0
+        if bad := instruction.reads & implied & garbage:
+            yield _Use(address, *self._origin(bad, address, unset), "address")
+        elif traits & {"global", "flat"} and (data := operands.get("data")) and not data.registers & ~garbage:
+            register, read_at = self._origin(data.registers, address, unset)
+            if _would_be_id(self._subject.kernel, register):
+                yield _Use(address, register, read_at, "data")
+
+
+def _narrows(instruction: Instruction) -> bool:
+    operation = instruction.opcode.operation
+    return "compare" in instruction.opcode.traits or operation in ("s_and_saveexec_b32", "s_and_saveexec_b64")
+
+
+def _join(old: _State, new: _State) -> _State:
+    garbage = old[1] & new[1]
+    return old[0] & new[0], garbage, (old[2] | new[2]) & garbage
+
+
+def _would_be_id(kernel: Kernel, register: int) -> bool:
+    """Whether some other descriptor, or some other target, would put an id here."""
+    first = kernel.descriptor["user_sgpr_count"]
+    return first <= register < first + 3 or register in (VGPR_BIT + 1, VGPR_BIT + 2, TTMP + 7, TTMP + 9)
+
+
+def _finding(subject: Subject, use: _Use, count: int) -> Finding:
+    kind, index = (
+        (Kind.VGPR, use.register - VGPR_BIT) if use.register >= VGPR_BIT else (Kind.SCALAR, use.register)
+    )
+    name = register_name(kind, index, 1, subject.target)
+    role = {"address": "goes into this address", "data": "is stored here", "result": "is read here"}[use.what]
+    return subject.finding(
+        REGISTER_NOT_SET,
+        f"{name} {role}, but nothing has set it",
+        _cure(subject, use.register, name),
+        use.address,
+        label=f"the {use.what} depends on {name}",
+        related=[(use.read_at, f"{name} is read here")] if use.read_at != use.address else [],
+        count=count,
+        details={"register": name},
+    )
+
+
+def _cure(subject: Subject, register: int, name: str) -> str:
+    kernel, target = subject.kernel, subject.target
+    if register == M0:
+        return "set m0 first: it holds the LDS address of a load to LDS, and on gfx8 the LDS limit (use -1)"
+    if register & ~1 == FLAT_SCRATCH:
+        return "enable .amdhsa_user_sgpr_flat_scratch_init, and set FLAT_SCRATCH from it in the prologue"
+    if register in (VGPR_BIT + 1, VGPR_BIT + 2):
+        if target.has("packed-tid"):
+            return f"write {name} first; {target.name} packs the work-item ids into v0, ten bits each"
+        return f"write {name} first, or enable that id with .amdhsa_system_vgpr_workitem_id {name[1]}"
+    if register >= VGPR_BIT:
+        return f"write {name} first; only the work-item ids are in VGPRs when a wave starts"
+    if register == TTMP + 7 and target.has("architected-sgprs"):
+        return "enable .amdhsa_system_sgpr_workgroup_id_y or _z"
+    given = [
+        f"{register_name(Kind.SCALAR, each.first, each.dwords, target)} {each.name}"
+        for each in entry_registers(kernel)
+    ]
+    cure = f"write {name} first, or enable what it should hold; "
+    cure += f"a wave starts with {', '.join(given) or 'no SGPRs'}"
+    if target.has("architected-sgprs"):
+        return f"{cure}, and {target.name} has the workgroup ids in ttmp9 and ttmp7"
+    off = [axis for axis in "xyz" if not kernel.descriptor[f"system_sgpr_workgroup_id_{axis}"]]
+    if off and _would_be_id(kernel, register):
+        cure += f"; .amdhsa_system_sgpr_workgroup_id_{off[0]} (bit {7 + 'xyz'.index(off[0])} of RSRC2) is off"
+    return cure

@@ -1,0 +1,187 @@
+"""Finds the hazards on scalar registers that last until a wait, however far away, by dataflow."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
+from operator import or_
+from typing import TypeVar
+
+from wavetank.analysis import Block, Exit, Function, Graph, Memo, solve
+from wavetank.checks.hazards.walk import Calls, Step, Trail, Violation, backward, onward
+from wavetank.isa.hazards import Latched, Side, doubts
+from wavetank.isa.instruction import SCALARS, Instruction, Kind
+from wavetank.isa.targets import Target
+
+State = TypeVar("State")
+Place = tuple[Block, int]
+
+_LANE = ~(-1 << SCALARS)
+_OVERLOOKED = doubts.compiler_fault("LLVM overlooks it where its path meets one with a VALU write")
+
+
+def _registers(side: Side | None, instruction: Instruction) -> int:
+    return side.registers(instruction) if side and side.kind(instruction) else 0
+
+
+def run_flow(
+    graph: Graph,
+    function: Function,
+    start: State,
+    through: Callable[[Block, State], State],
+    join: Callable[[State, State], State],
+    after_unknown_call: Callable[[State], State],
+) -> None:
+    def flow(block: Block, state: State) -> list[tuple[Block, State]]:
+        state = through(block, state)
+        if block.exit is not Exit.CALL:
+            return [(following, state) for following, _ in onward(graph, block, ())]
+        # The graph knows where a callee returns to only for calls that the kernel is known to reach.
+        entered = onward(graph, block, ()) if function is graph.root else ()
+        edges = [(entry, state) for entry, _ in entered]
+        if not (block.callee and function is graph.root):
+            edges += [(following, after_unknown_call(state)) for following in block.successors]
+        return edges
+
+    if function.entry:
+        solve({function.entry: start}, flow, join)
+
+
+def trace(
+    graph: Graph,
+    place: Place,
+    wanted: Callable[[Instruction], object],
+    stops: Callable[[Instruction], object],
+) -> tuple[Place, tuple[Step, ...], tuple[Block, ...]] | None:
+    """The nearest wanted instruction before a place, and the path from it to there, with its blocks."""
+    block, index = place
+    queue: deque[tuple[Block, int, Calls, Trail]] = deque()
+    queue.append((block, index - 1, (), Trail(block, range(index, index + 1), None)))
+    seen: set[tuple[Block, Calls]] = set()
+    while queue:
+        block, index, calls, trail = queue.popleft()
+        for at in range(index, -1, -1):
+            if wanted(block.instructions[at]):
+                whole = Trail(block, range(index, at - 1, -1), trail)
+                # The trail's first stretch is the place itself, in the same block as the second.
+                return (block, at), tuple(whole.steps()[::-1]), tuple(whole.blocks()[:0:-1])
+            if stops(block.instructions[at]):
+                break
+        else:
+            for before, inside in backward(graph, block, calls):
+                if (before, inside[-2:]) not in seen:
+                    seen.add((before, inside[-2:]))
+                    longer = Trail(block, range(index, -1, -1), trail)
+                    queue.append((before, len(before.instructions) - 1, inside, longer))
+    return None
+
+
+def nearest_primer(graph: Graph, row: Latched, trigger: Place, registers: int) -> Step | None:
+    """What has left any of these registers open to a trigger. That may be the trigger itself."""
+    block, index = trigger
+    if row.primes_itself and _registers(row.primer, block.instructions[index]) & registers:
+        return block.addresses[index], block.instructions[index]
+
+    def forgets(instruction: Instruction) -> bool:
+        return row.forgets is not None and not registers & ~row.forgets(instruction)
+
+    found = trace(graph, trigger, lambda i: _registers(row.primer, i) & registers, forgets)
+    return found[1][0] if found else None
+
+
+# What it primes, suffers, leaves pending, triggers, leaves primed, and primes in time for its own trigger.
+Effect = tuple[int, int, int, int, int, int]
+
+
+class Latches:
+    """Tracks which scalar registers are primed and which have a write pending, with a lane of bits a row."""
+
+    def __init__(self, rows: Sequence[Latched], target: Target) -> None:
+        self._rows, self._target = rows, target
+        self._effects = Memo(self._shared_effect)
+        self._alike: dict[object, Effect | None] = {}
+
+    def _shared_effect(self, instruction: Instruction) -> Effect | None:
+        """Instructions that differ only in their vector registers have one effect."""
+        opcode, third = instruction.opcode, instruction.operands.get("src2")
+        key = (
+            opcode,
+            instruction.reads & _LANE,
+            instruction.writes & _LANE,
+            instruction.size,
+            third.index if third and third.kind is Kind.SCALAR else None,
+            "wait" in opcode.traits and instruction.fields.get("imm"),
+        )
+        if key not in self._alike:
+            if len(self._alike) >= 1 << 16:
+                self._alike.clear()
+            self._alike[key] = self._effect(instruction)
+        return self._alike[key]
+
+    def _effect(self, instruction: Instruction) -> Effect | None:
+        primes = suffers = settled = triggers = forgotten = early = 0
+        for n, row in enumerate(self._rows):
+            lane = n * SCALARS
+            own = _registers(row.primer, instruction)
+            primes |= own << lane
+            early |= own * row.primes_itself << lane
+            suffers |= _registers(row.victim, instruction) << lane
+            settled |= (_LANE if self._ends(row, instruction) else instruction.writes & _LANE) << lane
+            triggers |= _registers(row.trigger, instruction) << lane
+            forgotten |= (row.forgets(instruction) & _LANE if row.forgets else 0) << lane
+        return (
+            (primes, suffers, ~settled, triggers, ~forgotten, early)
+            if primes | suffers | settled | triggers | forgotten
+            else None
+        )
+
+    def _ends(self, row: Latched, instruction: Instruction) -> bool:
+        return bool(
+            (row.ends and row.ends(instruction, self._target)) or (row.settles and row.settles(instruction))
+        )
+
+    def violations(self, graph: Graph, function: Function) -> Iterator[Violation]:
+        met: dict[Block, list[tuple[int, int, int]]] = {}
+
+        def through(block: Block, state: tuple[int, int]) -> tuple[int, int]:
+            primed, pending = state
+            met[block] = here = []
+            for index, effect in enumerate(map(self._effects.__getitem__, block.instructions)):
+                if effect:
+                    primes, suffers, unsettled, triggers, kept, early = effect
+                    if pending:
+                        if pending & suffers:
+                            here.append((index, pending & suffers, pending & ~suffers))
+                            pending &= ~suffers  # its cure will serve later readers too
+                        pending &= unsettled
+                    pending |= triggers & (primed | early)
+                    primed = primed & kept | primes
+            return primed, pending
+
+        run_flow(
+            graph,
+            function,
+            (0, 0),
+            through,
+            lambda a, b: (a[0] | b[0], a[1] | b[1]),
+            lambda state: (state[0], 0),
+        )
+        for block, found in met.items():
+            for index, lanes, unaffected in found:
+                others = reduce(or_, (unaffected >> n * SCALARS & _LANE for n in range(len(self._rows))))
+                for n, row in enumerate(self._rows):
+                    if registers := lanes >> n * SCALARS & _LANE:
+                        yield from self._explained(graph, row, (block, index), registers, others)
+
+    def _explained(
+        self, graph: Graph, row: Latched, victim: Place, registers: int, others: int
+    ) -> Iterator[Violation]:
+        """`others` have a write pending, perhaps on another path, that does not harm the victim."""
+        found = trace(
+            graph, victim, lambda i: _registers(row.trigger, i) & registers, lambda i: self._ends(row, i)
+        )
+        if not found:  # the dataflow's path entered a function by one call and left it for another
+            return
+        trigger, path, blocks = found
+        primer = nearest_primer(graph, row, trigger, registers)
+        doubt = None if registers & ~(others & row.overlooked) else _OVERLOOKED
+        yield Violation(row, path, blocks, registers & path[0][1].writes, 0, 1, row.cure, primer, doubt)

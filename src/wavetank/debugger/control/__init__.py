@@ -1,0 +1,1 @@
+"""Decides where to stop: breakpoints, watchpoints and the goals of stepping."""

@@ -1,0 +1,1 @@
+"""Reads a stopped wave: its registers, frames, variables and what it waits for."""

@@ -1,0 +1,17 @@
+"""Every rule, in a module for each family: its id, its explanation, and a faulty and a sound example.
+
+A rule's constant is its id in capitals, so a search for either finds the code that reports it. Defining a
+rule registers it in `findings.RULES`.
+"""
+
+import importlib
+import pkgutil
+
+from wavetank.findings import RULES, Rule
+
+
+def all_rules() -> dict[str, Rule]:
+    """By id. A process that never lists them imports only the families that it can report."""
+    for family in pkgutil.iter_modules(__path__):
+        importlib.import_module(f"{__name__}.{family.name}")
+    return RULES

@@ -1,0 +1,221 @@
+"""Accesses, copies and frees of memory that the program does not own."""
+
+from wavetank.findings import Example, Rule
+
+_PAGE_FAULT = '"Memory access fault by GPU node", or silently wrong data if the page happens to be mapped'
+_FILL = """
+    __kernel void k(__global int *x) { x[get_local_id(0)] = 1; }
+"""
+_ADD_AT = """
+    __kernel void k(__global char *x, int at) { atomic_add((__global int *)(x + at), 1); }
+"""
+
+
+def _freeing(statements: str) -> Example:
+    code = f'extern "C" __global__ void k(int *volatile *p) {{\n  *p = new int[4];\n  {statements}\n}}'
+    return Example(code, language="hip", run='k(1, 1, [np.zeros(1, "u8")])')
+
+
+_ROW = "__global__ void k(char *table, unsigned row, unsigned width) {{ table[({})row * width] = 1; }}"
+_SPARSE = "k(1, 1, [gpu.alloc(5 << 30), 70_000, 65_536])"
+
+MEMORY_ACCESS_NOT_ALLOWED = Rule(
+    id="memory-access-not-allowed",
+    severity="warning",
+    summary="A kernel is given memory that its agent has not been allowed to access",
+    explanation="Memory from `hsa_amd_memory_pool_allocate` is mapped only for the pool's owner, until "
+    "`hsa_amd_agents_allow_access` names other agents. That holds for the host's pools too.",
+    hardware='"Memory access fault by GPU node"',
+)
+MEMORY_LEAK = Rule(
+    id="memory-leak",
+    severity="note",
+    summary="A program exits without freeing memory that it allocated",
+    explanation="`wavetank exec` lists these at exit, by the call that allocated them. The driver takes the "
+    "memory back when the process ends, so a leak matters only if it grows.",
+    hardware="nothing, until the device runs out of memory",
+)
+MEMORY_COPY_OUT_OF_BOUNDS = Rule(
+    id="memory-copy-out-of-bounds",
+    severity="error",
+    summary="A copy or fill goes outside its memory",
+    explanation="The host asked to copy or fill more than an allocation or a variable holds, or named memory "
+    "that does not exist. Sizes are in bytes, and the pitch counts for each row of a 2D or 3D copy.",
+    hardware="HIP refuses the whole call, so the data is not there; HSA overwrites a neighbour, or faults",
+)
+MEMORY_COPY_AFTER_FREE = Rule(
+    id="memory-copy-after-free",
+    severity="error",
+    summary="A copy or fill uses memory that has been freed",
+    explanation="The memory was freed or unmapped before the call, or before its stream or graph came to the "
+    "copy.",
+    hardware="an error status, a crash, or the bytes of whatever has the address by then",
+)
+MEMORY_COPY_PROTECTED = Rule(
+    id="memory-copy-protected",
+    severity="error",
+    summary="A copy or fill writes read-only memory, or uses memory that no device may access",
+    explanation="Memory from `hipMemMap` cannot be used until `hipMemSetAccess` allows it, and that may "
+    "allow only reads. Host memory that was registered as read-only cannot be written either.",
+    hardware='"Memory access fault by GPU node"',
+)
+MEMORY_DOUBLE_FREE = Rule(
+    id="memory-double-free",
+    severity="error",
+    summary="The host frees memory twice",
+    explanation="This covers every call that frees, releases, unmaps or unregisters memory. Resetting a "
+    "device frees all of its memory.",
+    hardware="an error status, or the loss of a later allocation that has the same address",
+)
+MEMORY_BAD_FREE = Rule(
+    id="memory-bad-free",
+    severity="error",
+    summary="The host frees something that the matching call did not allocate",
+    explanation="A free takes exactly the pointer that was returned, and each kind of memory has its own "
+    "call: `hipHostUnregister` for registered memory, `hipMemUnmap` for mapped memory, and so on.",
+    hardware="an error status and a leak, or the loss of the whole allocation around the pointer",
+)
+MEMORY_OUT_OF_BOUNDS = Rule(
+    id="memory-out-of-bounds",
+    severity="error",
+    summary="A global access is outside every allocation",
+    explanation="Exactly the bytes of each array are addressable. Hardware faults only at page boundaries, "
+    "so an allocator's slack can hide an overrun for years. After an access that stays in a page of its "
+    "array, the wave goes on. Any other stops the launch. Of a strided view, only the elements may be "
+    "written.",
+    hardware=_PAGE_FAULT,
+    faulty=Example(_FILL, language="cl", run='k(1, 64, [np.zeros(16, "i4")])'),
+    sound=Example(_FILL, language="cl", run='k(1, 64, [np.zeros(64, "i4")])'),
+)
+MEMORY_USE_AFTER_FREE = Rule(
+    id="memory-use-after-free",
+    severity="error",
+    fatal=True,
+    summary="A kernel used memory that has been freed",
+    explanation="Freed addresses are not handed out again for as long as possible, so a stale pointer "
+    "faults.",
+    hardware=_PAGE_FAULT,
+    faulty=Example(
+        _FILL,
+        language="cl",
+        run="x = gpu.alloc(256)\nblock = x.address.to_bytes(8, 'little') + bytes(256)\n"
+        "x.free()\nk(1, 64, block)",
+    ),
+    sound=Example(
+        _FILL,
+        language="cl",
+        run="x = gpu.alloc(256)\nblock = x.address.to_bytes(8, 'little') + bytes(256)\n"
+        "k(1, 64, block)\nx.free()",
+    ),
+)
+MEMORY_READ_ONLY = Rule(
+    id="memory-read-only",
+    severity="error",
+    fatal=True,
+    summary="A kernel wrote to read-only memory",
+    explanation="Read-only arrays, constants, code, the kernarg block and the dispatch packet cannot be "
+    "written.",
+    hardware='"Memory access fault by GPU node ... Write access to a read-only page"',
+    faulty=Example(_FILL, language="cl", run='k(1, 64, [gpu.register(np.zeros(64, "i4"), readonly=True)])'),
+    sound=Example(_FILL, language="cl", run='k(1, 64, [gpu.register(np.zeros(64, "i4"))])'),
+)
+MEMORY_MISALIGNED_ATOMIC = Rule(
+    id="memory-misaligned-atomic",
+    severity="error",
+    fatal=True,
+    summary="An atomic's address is not a multiple of its size",
+    explanation="Plain loads and stores may be unaligned, but atomics may not.",
+    hardware="a memory violation",
+    faulty=Example(_ADD_AT, language="cl", run='k(1, 1, [np.zeros(64, "i4"), 2])'),
+    sound=Example(_ADD_AT, language="cl", run='k(1, 1, [np.zeros(64, "i4"), 4])'),
+)
+MEMORY_LDS_OUT_OF_BOUNDS = Rule(
+    id="memory-lds-out-of-bounds",
+    severity="error",
+    summary="An LDS access is beyond the workgroup's LDS",
+    explanation="A workgroup has the LDS that its descriptor states, plus what the launch adds as "
+    "`shared_mem`. A constant address beyond all the LDS that the chip has is no error: kernels use one to "
+    "clear registers or to turn lanes off.",
+    hardware="reads give zero and writes are dropped, with no error",
+    faulty=Example("v_lshlrev_b32 v1, 2, v0\nds_write_b32 v1, v0", run="k(1, 64, [None])"),
+    sound=Example("v_lshlrev_b32 v1, 2, v0\nds_write_b32 v1, v0", run="k(1, 64, [None], shared_mem=256)"),
+)
+MEMORY_INVALID_FREE = Rule(
+    id="memory-invalid-free",
+    severity="error",
+    summary="A kernel frees memory that is not a live device allocation",
+    explanation="Device code may free only what device code allocated, and only once.",
+    faulty=_freeing("delete[] *p;\n  delete[] *p;"),
+    sound=_freeing("delete[] *p;"),
+)
+MEMORY_OFFSET_WRAPPED = Rule(
+    id="memory-offset-wrapped",
+    severity="warning",
+    summary="An offset into a buffer beyond 4 GiB wrapped at 32 bits",
+    explanation="A product or sum did not fit in 32 bits, and what was left of it is still inside the "
+    "buffer, so nothing faults and the wrong element is used.",
+    hardware="wrong results for large inputs only",
+    faulty=Example(_ROW.format("unsigned"), language="hip", run=_SPARSE, checks="all"),
+    sound=Example(_ROW.format("size_t"), language="hip", run=_SPARSE, checks="all"),
+)
+MEMORY_LDS_M0 = Rule(
+    id="memory-lds-m0",
+    severity="error",
+    summary="An LDS access depends on M0, which is unset or too small",
+    explanation="On gfx8, M0 limits the addresses of every LDS instruction. On later chips it holds the LDS "
+    "address for loads that go straight to LDS.",
+    hardware="reads give zero and writes are dropped or misplaced, with no error",
+    faulty=Example(
+        "s_mov_b32 m0, 16\nv_lshlrev_b32 v1, 2, v0\nds_write_b32 v1, v0",
+        target="gfx803",
+        lds=256,
+        run="k(1, 64, [None])",
+    ),
+    sound=Example(
+        "s_mov_b32 m0, -1\nv_lshlrev_b32 v1, 2, v0\nds_write_b32 v1, v0",
+        target="gfx803",
+        lds=256,
+        run="k(1, 64, [None])",
+    ),
+)
+MEMORY_LDS_MISALIGNED = Rule(
+    id="memory-lds-misaligned",
+    severity="error",
+    summary="An LDS address is not aligned, on a chip that needs it to be",
+    explanation="gfx8 ignores the low bits of an LDS address that is not a multiple of the access's size.",
+    hardware="the wrong bytes are accessed, with no error",
+    faulty=Example(
+        "s_mov_b32 m0, -1\nv_mov_b32 v1, 2\nds_write_b32 v1, v0",
+        target="gfx803",
+        lds=256,
+        run="k(1, 64, [None])",
+    ),
+    sound=Example(
+        "s_mov_b32 m0, -1\nv_mov_b32 v1, 4\nds_write_b32 v1, v0",
+        target="gfx803",
+        lds=256,
+        run="k(1, 64, [None])",
+    ),
+)
+MEMORY_INSTRUCTION_MISUSED = Rule(
+    id="memory-instruction-misused",
+    severity="error",
+    fatal=True,
+    summary="A memory instruction was used in a way that its manual rules out",
+    explanation="Transposing loads need every lane, multicast masks must name the workgroup that asks, "
+    "scalar buffer offsets cannot be negative, monitored loads must be aligned, and private memory has no "
+    "64-bit atomics.",
+    hardware="a memory violation, or undefined results",
+    faulty=Example(
+        "v_lshlrev_b32 v1, 3, v0\nds_read_b64_tr_b16 v[2:3], v1",
+        target="gfx950",
+        lds=512,
+        run="k(1, 16, [None])",
+    ),
+    sound=Example(
+        "v_lshlrev_b32 v1, 3, v0\nds_read_b64_tr_b16 v[2:3], v1",
+        target="gfx950",
+        lds=512,
+        run="k(1, 64, [None])",
+    ),
+)
