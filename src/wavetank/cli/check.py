@@ -23,7 +23,8 @@ from wavetank.findings import report as reports
 from wavetank.findings.baseline import encode
 from wavetank.findings.report import Report
 from wavetank.findings.selection import UNANALYSED
-from wavetank.findings.text import counted, one_line
+from wavetank.findings.text import one_line
+from wavetank.wording import counted
 
 Texts = tuple[str, ...]
 

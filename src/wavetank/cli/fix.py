@@ -15,9 +15,10 @@ from wavetank.cli import options, outputs
 from wavetank.findings import InputError, formats
 from wavetank.findings import report as reports
 from wavetank.findings.report import Report
-from wavetank.findings.text import counted, printable, shortened
+from wavetank.findings.text import printable, shortened
 from wavetank.isa.targets import Target
 from wavetank.repair import Change
+from wavetank.wording import counted
 
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 _LISTED = 20

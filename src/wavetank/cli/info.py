@@ -8,9 +8,10 @@ import msgspec
 
 from wavetank.cli import options
 from wavetank.findings import Error
-from wavetank.findings.text import counted, own_line
+from wavetank.findings.text import own_line
 from wavetank.isa.targets import Target
 from wavetank.objects import Argument, CodeObject, Descriptor, Kernel, demangle, entry_registers
+from wavetank.wording import counted
 
 WIDTH = 100
 INDENT = " " * 4

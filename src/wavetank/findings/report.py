@@ -9,7 +9,8 @@ import click
 
 from wavetank.findings.excerpt import COLOURS, render
 from wavetank.findings.finding import SEVERITIES, Finding, Unanalysed
-from wavetank.findings.text import counted, near, one_line, shortened, unwrapped
+from wavetank.findings.text import near, one_line, shortened, unwrapped
+from wavetank.wording import counted
 
 SHOWN = 5  # different findings of one rule, unless all are asked for
 

@@ -7,7 +7,6 @@ from math import prod
 from typing import NamedTuple
 
 from wavetank.findings import Finding, Rule
-from wavetank.findings.text import counted
 from wavetank.isa.instruction import EXEC
 from wavetank.jit import records
 from wavetank.jit.records import Status
@@ -24,6 +23,7 @@ from wavetank.rules.deadlock import (
     DEADLOCK_NO_PROGRESS,
     DEADLOCK_QUEUED_BEHIND,
 )
+from wavetank.wording import counted
 
 _SHOWN = 4  # kinds of waiter that a message lists
 

@@ -5,6 +5,7 @@ import re
 from wavetank.findings import Example, Rule
 from wavetank.isa.hazards import HAZARDS, Clock, Hazard
 from wavetank.isa.targets import target
+from wavetank.wording import counted
 
 _IDIOM = "s_mov_b32 m0, 0\n{}buffer_load_dword v0, s[0:3], 0 offen lds\ns_waitcnt vmcnt(0)"
 
@@ -21,10 +22,6 @@ HAZARD_TOLERATED = Rule(
 )
 
 
-def count_of(number: int, unit: str) -> str:
-    return f"{number} {unit}{'s' * (number != 1)}"
-
-
 def sequence(row: Hazard) -> str:
     """A row's parties, in the order that they run."""
     return ", then ".join(side.text for side in (row.primer, row.trigger, row.victim) if side)
@@ -34,7 +31,7 @@ def requirement(row: Hazard) -> str:
     """What must come between the last two of them."""
     amount = row.amount
     if not amount and row.clock is not Clock.NONE and isinstance(row.waits, int):
-        amount = count_of(row.waits, row.clock.value)
+        amount = counted(row.waits, row.clock.value)
     cure = (
         ""
         if row.cure.instruction.split()[0] in ("s_nop", "v_nop")

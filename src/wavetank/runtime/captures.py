@@ -6,10 +6,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from wavetank.api.capture import Recorder, sparse
-from wavetank.findings.text import counted
 from wavetank.objects.names import demangle
 from wavetank.runtime import aliases, arena
 from wavetank.runtime.server import Server
+from wavetank.wording import counted
 
 
 def _survey(span: range) -> list[range] | None:

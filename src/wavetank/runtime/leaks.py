@@ -6,9 +6,9 @@ from typing import cast
 
 from wavetank.findings import Finding
 from wavetank.findings.selection import Selection
-from wavetank.findings.text import counted
 from wavetank.rules.memory import MEMORY_LEAK
 from wavetank.runtime.sites import Site
+from wavetank.wording import counted
 
 
 def findings(live: Iterable[tuple[Site, int]]) -> Iterator[Finding]:

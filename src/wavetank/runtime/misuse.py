@@ -9,7 +9,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from wavetank.findings import Finding
-from wavetank.findings.text import counted
 from wavetank.rules.memory import (
     MEMORY_BAD_FREE,
     MEMORY_COPY_AFTER_FREE,
@@ -20,6 +19,7 @@ from wavetank.rules.memory import (
 from wavetank.runtime.extents import Extent
 from wavetank.runtime.session import Session
 from wavetank.runtime.sites import Site
+from wavetank.wording import counted
 
 _REMEMBERED = 1 << 16  # frees; an older one's pointer is still refused, but as one that is in no allocation
 _NEAR = 1 << 31  # bytes; further than this from everything, an address is not an overrun of anything

@@ -14,10 +14,11 @@ from wavetank.findings.finding import SEVERITIES
 from wavetank.findings.policy import Policy
 from wavetank.findings.report import SHOWN, Report
 from wavetank.findings.selection import UNANALYSED
-from wavetank.findings.text import counted, one_line
+from wavetank.findings.text import one_line
 from wavetank.objects.names import demangle
 from wavetank.runtime import leaks
 from wavetank.runtime.sites import Site
+from wavetank.wording import counted
 
 _HINTS = 3  # the latest refused calls, which are the likeliest to say why a program failed
 

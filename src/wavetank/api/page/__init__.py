@@ -12,7 +12,7 @@ from wavetank.checks.subject import Settings, Subject
 from wavetank.devices import Model
 from wavetank.devices.report import Report
 from wavetank.findings import Finding, InputError, Unanalysed
-from wavetank.findings.text import counted, escaped
+from wavetank.findings.text import escaped
 from wavetank.objects import CodeObject, Kernel, demangle
 
 MOST_KERNELS = 200

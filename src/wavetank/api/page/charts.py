@@ -8,8 +8,8 @@ from typing import NamedTuple
 from wavetank import devices
 from wavetank.devices import Fit
 from wavetank.devices.shapes import spelled
-from wavetank.findings.text import counted
 from wavetank.rounding import divide_up
+from wavetank.wording import counted
 
 
 class Step(NamedTuple):

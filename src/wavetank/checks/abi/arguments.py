@@ -7,7 +7,6 @@ from wavetank.analysis import Block, Constants, Exit, solve
 from wavetank.checks.screening import visit_once
 from wavetank.checks.subject import Subject, warning_if
 from wavetank.findings import Finding
-from wavetank.findings.text import counted
 from wavetank.isa.instruction import Instruction, Kind, Opcode
 from wavetank.objects import Argument, Kernel
 from wavetank.rules.kernarg import (
@@ -17,6 +16,7 @@ from wavetank.rules.kernarg import (
     KERNARG_READ_PAST_BLOCK,
     KERNARG_READ_UNDECLARED,
 )
+from wavetank.wording import counted
 
 _MAPPED = 1 << 15  # bytes at the start of the block in which gaps between arguments are looked for
 _BASE = "kernarg_segment_ptr"

@@ -10,7 +10,8 @@ from wavetank.checks.naming import first_run
 from wavetank.checks.subject import Subject
 from wavetank.findings import Finding
 from wavetank.isa.hazards import Cure, Doubt, Hazard, doubts
-from wavetank.rules.hazard import HAZARD_TOLERATED, RULE_OF_ROW, count_of, sequence
+from wavetank.rules.hazard import HAZARD_TOLERATED, RULE_OF_ROW, sequence
+from wavetank.wording import counted
 
 _MAX_CONTEXT = 24  # instructions of a path that a finding shows
 
@@ -36,7 +37,7 @@ def _finding(subject: Subject, found: Violation, count: int, compiled: bool) -> 
         message = f"{names}: {message}"
     if found.cure.instruction in ("s_nop", "v_nop"):
         details |= {"needed": found.needed, "elapsed": found.elapsed}
-        message += f" after {count_of(found.elapsed, row.clock.value)} of the {found.needed} needed"
+        message += f" after {counted(found.elapsed, row.clock.value)} of the {found.needed} needed"
     lines = found.cure.assembly(chip)
     text = (
         f"{len(lines)} times `{lines[0]}`"

@@ -8,7 +8,8 @@ from wavetank.debugger.console.scripts import block
 from wavetank.debugger.console.showing import breakpoint_name, watch_name
 from wavetank.debugger.control.breakpoints import Breakpoint, Point, WatchKind, Watchpoint
 from wavetank.findings import InputError
-from wavetank.findings.text import counted, near
+from wavetank.findings.text import near
+from wavetank.wording import counted
 
 _TYPES = {"write": "hw watchpoint", "read": "read watchpoint", "access": "acc watchpoint"}
 
