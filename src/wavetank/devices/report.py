@@ -14,7 +14,6 @@ from wavetank.findings import Finding
 from wavetank.findings.text import own_line
 from wavetank.objects import demangle
 from wavetank.rounding import divide_up
-from wavetank.wording import counted
 
 VERSION = 1  # of the JSON and the header, which runtimes embed
 _UNITS: dict[Limit, str] = {"vgprs": "VGPRs", "sgprs": "SGPRs", "lds": "bytes of LDS"}
@@ -88,29 +87,35 @@ class Report:
             _registers(kernel.sgprs, kernel.sgprs_used, "SGPR"),
         )
         yield "takes", f"{vgprs}, {sgprs}, {memory}"
-        waves = counted(divide_up(fit.max_block, kernel.wave_size), "wave")
+        waves = _count(divide_up(fit.max_block, kernel.wave_size), "wave")
         largest = f"{fit.max_block} work-items ({waves} of {kernel.wave_size})"
         yield "largest block", largest if fit.max_block else "none launches"
         verdict = "fits" if fit.fits else "does not fit"
-        yield "block", f"{spelled(fit.block)} ({counted(fit.waves_per_group, 'wave')}) {verdict}"
+        yield "block", f"{spelled(fit.block)} ({_count(fit.waves_per_group, 'wave')}) {verdict}"
         if fit.fits:
             yield "waves per SIMD", f"{fit.waves_per_simd} of {fit.device.wave_slots}"
-            groups = counted(fit.resident_groups, "workgroup")
-            yield "resident", f"{groups}, {fit.groups_per_site} on each of {counted(fit.sites, fit.site)}"
+            groups = _count(fit.resident_groups, "workgroup")
+            yield "resident", f"{groups}, {fit.groups_per_site} on each of {_count(fit.sites, fit.site)}"
         yield (
             "limited by",
             ", ".join(limit for limit, most in fit.limits.items() if most == fit.groups_per_site),
         )
         if step := fit.next_step:
             less = " and ".join(f"{most} {_UNITS.get(limit, limit)}" for limit, most in step.at_most.items())
-            gain = f"{counted(step.waves_per_simd, 'wave')} per SIMD, {counted(step.resident_groups, 'workgroup')}"
+            gain = (
+                f"{_count(step.waves_per_simd, 'wave')} per SIMD, {_count(step.resident_groups, 'workgroup')}"
+            )
             yield "next step", f"at most {less}: {gain}"
         if self.scratch.per_item:
             yield "queue scratch", _scratch(self.scratch)
 
 
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
 def _registers(taken: int, used: int | None, name: str) -> str:
-    return counted(taken, name) + (f" ({used} used)" if used and used < taken else "")
+    return _count(taken, name) + (f" ({used} used)" if used and used < taken else "")
 
 
 def _scratch(scratch: QueueScratch) -> str:
@@ -121,7 +126,7 @@ def _scratch(scratch: QueueScratch) -> str:
         return f"{whole}: too much to keep, so use-once, {math.ceil(scratch.size / 1024)} KiB for this grid"
     if scratch.queues_keeping is None:
         return f"{whole}, kept between dispatches"
-    return f"{whole}, kept by up to {counted(scratch.queues_keeping, 'queue')} and use-once for the rest"
+    return f"{whole}, kept by up to {_count(scratch.queues_keeping, 'queue')} and use-once for the rest"
 
 
 def document(reports: list[Report]) -> dict[str, object]:

@@ -14,6 +14,7 @@ from wavetank.devices.report import Report
 from wavetank.findings import Finding, InputError, Unanalysed
 from wavetank.findings.text import escaped
 from wavetank.objects import CodeObject, Kernel, demangle
+from wavetank.wording import counted
 
 MOST_KERNELS = 200
 PAGE = files.Kind("a page from `wavetank fit`", lambda head: b": wavetank fit</title>" in head)
