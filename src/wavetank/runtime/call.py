@@ -1,10 +1,11 @@
 """One client thread, and the call that it is making."""
 
+import ctypes
 import time
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from wavetank.api.device import Device
 from wavetank.findings import Error
@@ -15,6 +16,11 @@ from wavetank.runtime.session import Session
 from wavetank.runtime.sites import Site
 from wavetank.runtime.table import Api, Function, Status
 from wavetank.runtime.wire import Gone, Order, Request, Wire
+
+if TYPE_CHECKING:
+    from ctypes import _CData as CData
+
+Value = TypeVar("Value", bound="CData")
 
 _LINGER = 0.001  # seconds
 
@@ -42,6 +48,16 @@ class Call:
         return memoryview(self._frames).cast("Q").tolist()
 
     # For handlers
+
+    def load(self, kind: type[Value], address: int) -> Value:
+        """Reads a struct, or any other ctypes type, from the program's memory."""
+        value = kind()
+        self.process.read_into(ctypes.addressof(value), address, ctypes.sizeof(value))
+        return value
+
+    def store(self, address: int, value: "CData") -> None:
+        """Writes a struct, or any other ctypes value, to the program's memory."""
+        self.process.write_from(ctypes.addressof(value), address, ctypes.sizeof(value))
 
     @contextmanager
     def unlocked(self, *, blocked: bool = True) -> Iterator[None]:
