@@ -10,7 +10,7 @@ from support.build import assemble_kernel, compile_text
 from support.tools import ROOT
 
 import wavetank
-from wavetank.sanitizers.races.stamps import TICK
+from wavetank.sanitizers.races.epochs import TICK
 
 FAMILIES = ["gfx803", "gfx900", "gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1201", "gfx1250"]
 PROTOCOLS = Path(__file__).with_name("protocols.hip").read_text()

@@ -23,10 +23,10 @@ from wavetank.machine.scheduler import Scheduler
 from wavetank.machine.views import Views
 from wavetank.objects import Kernel
 from wavetank.sanitizers.kernargs import KernargChecks
-from wavetank.sanitizers.static import StaticChecks
+from wavetank.sanitizers.static.plugin import StaticChecks
 
 if TYPE_CHECKING:
-    from wavetank.sanitizers.monitor import Sanitizer
+    from wavetank.sanitizers.sanitizer import Sanitizer
 
 Checks = Literal["bounds", "default", "all"]
 
@@ -68,9 +68,9 @@ class Engine:
         self.default_stream.is_default = True
         self.sanitizer: Sanitizer | None = None
         if options.checks == "all":
-            from wavetank.sanitizers import monitor  # which takes a while to import
+            from wavetank.sanitizers import sanitizer  # which takes a while to import
 
-            self.sanitizer = monitor.Sanitizer(self.memory)
+            self.sanitizer = sanitizer.Sanitizer(self.memory)
             self.attach(self.sanitizer)
         for plugin in (_Interleaving(), StaticChecks(model), KernargChecks(self.memory)):
             self.attach(plugin)

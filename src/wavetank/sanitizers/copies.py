@@ -15,7 +15,7 @@ from wavetank.machine.memory import Mapping
 from wavetank.rules.race import RACE_BETWEEN_STREAMS
 from wavetank.sanitizers.launches import Launch, Run
 from wavetank.sanitizers.order import Operation, Order
-from wavetank.sanitizers.races.stamps import CELL, KIND, SITE, WAVE, Kind
+from wavetank.sanitizers.races.epochs import CELL, KIND, SITE, WAVE, Kind
 from wavetank.sanitizers.shadows import Shadow
 
 _CHUNK = 1 << 18  # words

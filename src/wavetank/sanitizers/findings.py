@@ -30,7 +30,7 @@ from wavetank.rules.race import (
 )
 from wavetank.rules.uninit import UNINIT_ADDRESS, UNINIT_BRANCH, UNINIT_STORED
 from wavetank.sanitizers.launches import Launch
-from wavetank.sanitizers.races.stamps import COPY, INITIAL, KIND, SITE, WAVE, Kind
+from wavetank.sanitizers.races.epochs import COPY, INITIAL, KIND, SITE, WAVE, Kind
 from wavetank.sanitizers.reporting import NO_LANE
 from wavetank.sanitizers.state import LAST_RACE, Problem, Report
 from wavetank.sanitizers.undefined import marks

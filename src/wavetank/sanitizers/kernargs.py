@@ -25,7 +25,7 @@ from wavetank.rules.kernarg import (
     KERNARG_ARGUMENT_NOT_WRITTEN,
     KERNARG_HIDDEN_NOT_FILLED,
 )
-from wavetank.sanitizers.paths import PathWatch
+from wavetank.sanitizers.static.paths import PathProbe
 
 UNWRITTEN = bytes.fromhex("5bad7ee1")  # what fresh kernarg memory holds; no count, size or address
 
@@ -73,12 +73,12 @@ class Audit:
     def __init__(self, code: CodeObject, kernel: Kernel) -> None:
         self._subject = Subject(code, kernel)
         self._kernel = kernel
-        self._probes: dict[tuple[Finding, ...], PathWatch] = {}
+        self._probes: dict[tuple[Finding, ...], PathProbe] = {}
 
     def probe_for(self, errors: tuple[Finding, ...]) -> Probe:
         """Reports each when a wave reaches its address."""
         if errors not in self._probes:
-            watch = self._probes[errors] = PathWatch()
+            watch = self._probes[errors] = PathProbe()
             for finding in errors:
                 watch.add_place(finding.address or 0, finding)
         return self._probes[errors]

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from wavetank.machine.plan import Plan
 from wavetank.sanitizers.order import Operation
-from wavetank.sanitizers.races.sites import Model
+from wavetank.sanitizers.races.instrumenter import Model
 from wavetank.sanitizers.reporting import NO_LANE
-from wavetank.sanitizers.state import DispatchWatch
+from wavetank.sanitizers.state import DispatchState
 
 
 class Launch(NamedTuple):
@@ -48,6 +48,6 @@ class Run:
     stream: int
     shadows: list[object]  # of its arguments, which this keeps alive
     launch: Launch | None = None  # once it has started
-    watch: DispatchWatch | None = None  # while it runs
+    watch: DispatchState | None = None  # while it runs
     concurrent: object = None  # keeps alive the array that `watch` points to
     done: bool = False

@@ -4,14 +4,14 @@ from wavetank.analysis import graph
 from wavetank.isa.instruction import Instruction
 from wavetank.jit.probe import Probe
 from wavetank.objects import CodeObject, Kernel
-from wavetank.sanitizers.observer import Checks
-from wavetank.sanitizers.races.sites import Sites
+from wavetank.sanitizers.races.instrumenter import Sites
 from wavetank.sanitizers.start import Begin
-from wavetank.sanitizers.state import DISPATCH_WATCH, WAVE_WATCH
+from wavetank.sanitizers.state import DISPATCH_STATE, WAVE_STATE
 from wavetank.sanitizers.undefined.marks import Origins
 from wavetank.sanitizers.undefined.tracker import Tracker, Tracking
 from wavetank.sanitizers.uses.plan import make_plan
 from wavetank.sanitizers.uses.tracker import UseTracker
+from wavetank.sanitizers.wrapper import Checks
 from wavetank.semantics.state import State
 from wavetank.semantics.wave import Wave
 
@@ -34,7 +34,7 @@ class SanitizerProbe(Probe):
         self.register_copies = self._tracking.planes + self._defers_loads
 
     def states(self) -> list[State]:
-        return [WAVE_WATCH, DISPATCH_WATCH]
+        return [WAVE_STATE, DISPATCH_STATE]
 
     def at_start(self, wave: Wave) -> None:
         wave.call(Begin())

@@ -12,9 +12,9 @@ from wavetank.sanitizers.state import (
     LOCKS,
     REPORTS,
     Problem,
-    device_watch,
-    dispatch_watch,
-    wave_watch,
+    device_state,
+    dispatch_state,
+    wave_state,
 )
 from wavetank.semantics.wave import Routine
 
@@ -35,7 +35,7 @@ def flag_locked(f: Body, address: Value, needed: Value) -> AbstractContextManage
 
 @contextmanager
 def _holding(f: Body, number: Value | int, needed: Value) -> Iterator[None]:
-    device = device_watch(f)
+    device = device_state(f)
     threaded, lock = (device.threaded != 0) & needed, device.address_of("locks") + number * 64
     with f.when(threaded), f.loop() as spin:
         f.go_if(f.compare_and_swap(lock, constant(0, U8), constant(1, U8)) == 0, spin.end)
@@ -50,7 +50,7 @@ class Tell(Routine):
 
 
 @dataclass(frozen=True)
-class TellUndefined(Routine):
+class ReportUndefined(Routine):
     """Takes the origin of a uniform value."""
 
     problem: Problem
@@ -59,14 +59,14 @@ class TellUndefined(Routine):
 _DETAILS = {"other": 0, "own": 0, "address": 0, "lane": NO_LANE, "in_lds": 0, "writes": 0, "other_writes": 0}
 
 
-def tell(f: Body, problem: Number, distinction: Value, **details: Number) -> None:
+def report_problem(f: Body, problem: Number, distinction: Value, **details: Number) -> None:
     numbers = [problem, distinction, *(_DETAILS | details).values()]
     f.run_unobserved(Tell(), *(n.to(U64) if isinstance(n, Value) else constant(n, U64) for n in numbers))
 
 
 @generates(Tell)
 def _tell(f: Body, _: Tell, problem: Value, distinction: Value, *details: Value) -> None:
-    dispatch, pc = dispatch_watch(f), f.wave.pc
+    dispatch, pc = dispatch_state(f), f.wave.pc
     with f.when(~dispatch.wanted.bit(problem)):
         f.leave()
     # Warnings must leave room in the table, or a dispatch with errors could pass.
@@ -77,26 +77,26 @@ def _tell(f: Body, _: Tell, problem: Value, distinction: Value, *details: Value)
         report = dispatch.item("reports", ((key * 0x9E37_79B9_7F4A_7C15 >> 40).to(U32) + probe) % REPORTS)
         with f.when(report.key == 0):
             f.go_if(dispatch.reported >= room, done.end)
-            report.key, report.problem, report.pc, report.number = key, problem, pc, wave_watch(f).number
+            report.key, report.problem, report.pc, report.number = key, problem, pc, wave_state(f).number
             for name, value in zip(_DETAILS, details, strict=True):
                 setattr(report, name, value)
             dispatch.reported = dispatch.reported + 1
         with f.when(report.key == key):
             # A wide access meets the same race in each of its words.
-            watch = wave_watch(f)
-            report.count = report.count + ((watch.told != key) | (problem > LAST_RACE)).to(U64)
-            watch.told = key
+            state = wave_state(f)
+            report.count = report.count + ((state.told != key) | (problem > LAST_RACE)).to(U64)
+            state.told = key
             done.leave()
     with f.when(dispatch.halts.bit(problem)):
         f.wave.fault = Failure.REPORTED
 
 
-@generates(TellUndefined)
-def _tell_undefined(f: Body, routine: TellUndefined, origin: Value) -> None:
-    tell(f, routine.problem, origin, other=origin)
-    finish(f)
+@generates(ReportUndefined)
+def _tell_undefined(f: Body, routine: ReportUndefined, origin: Value) -> None:
+    report_problem(f, routine.problem, origin, other=origin)
+    leave_or_halt(f)
 
 
-def finish(f: Body) -> None:
+def leave_or_halt(f: Body) -> None:
     """Leaves, and stops the wave if it has an error to stop for."""
     f.leave((f.wave.fault == Failure.REPORTED).to(U32))

@@ -12,7 +12,7 @@ from wavetank.findings import UnsupportedError
 from wavetank.machine.memory import Mapping
 from wavetank.machine.pages import reserve
 from wavetank.sanitizers import state
-from wavetank.sanitizers.races.stamps import CELL, SECOND, SPLIT
+from wavetank.sanitizers.races.epochs import CELL, SECOND, SPLIT
 from wavetank.sanitizers.undefined.marks import DEFINED
 
 STAMPS = (CELL + SECOND + SPLIT) // 4  # bytes of them for each byte

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from wavetank.jit.routines.library import Body, generates
 from wavetank.jit.vectors import SLICE
 from wavetank.lanes import U8, U32, U64, Value, constant
-from wavetank.sanitizers.races import engines, flight, views
-from wavetank.sanitizers.state import ENGINES, POINTS, QUEUES, dispatch_watch, group_watch, wave_watch
+from wavetank.sanitizers.races import async_copies, clocks, in_flight
+from wavetank.sanitizers.state import ENGINES, POINTS, QUEUES, dispatch_state, group_state, wave_state
 from wavetank.sanitizers.undefined.marks import DEFINED
 from wavetank.sanitizers.undefined.propagation import TAINT
 from wavetank.sanitizers.uses import deferred
@@ -25,22 +25,22 @@ def _fill(f: Body, place: Value, size: Value, marks: int) -> None:
 
 @generates(Begin)
 def _begin(f: Body, _: Begin) -> None:
-    watch, group, cluster = wave_watch(f), group_watch(f), f.wave.follow("cluster")
+    state, group, cluster = wave_state(f), group_state(f), f.wave.follow("cluster")
     count = cluster.group_count * cluster.group_waves
-    first = dispatch_watch(f).first + cluster.index.to(U32) * count
-    watch.number, watch.tick, watch.signalled = first + watch.position, 1, 0
-    watch.barrier_tick = watch.invalidated = 0
-    watch.joining = watch.acquiring = constant(0, U64)
+    first = dispatch_state(f).first + cluster.index.to(U32) * count
+    state.number, state.tick, state.signalled = first + state.position, 1, 0
+    state.barrier_tick = state.invalidated = 0
+    state.joining = state.acquiring = constant(0, U64)
     f.wave.fault = 0
-    views.reset(f, watch.follow("view"), first.to(U64), first, count)
+    clocks.reset(f, state.follow("view"), first.to(U64), first, count)
     for name in ("issued", "done"):
-        f.store(watch.address_of(name), constant(0, U32), QUEUES)
-    f.store(watch.address_of("copies"), constant(0, U32), 1 + ENGINES)
+        f.store(state.address_of(name), constant(0, U32), QUEUES)
+    f.store(state.address_of("copies"), constant(0, U32), 1 + ENGINES)
     for in_lds in (True, False):
-        flight.forget(f, in_lds)
-    engines.note_barrier(f)
+        in_flight.forget(f, in_lds)
+    async_copies.note_barrier(f)
     deferred.reset(f)
-    _fill(f, watch.scratch_marks, f.wave.scratch_size * f.size, 0)
+    _fill(f, state.scratch_marks, f.wave.scratch_size * f.size, 0)
     with f.when(group.started != first):
         group.started, group.defined = first, 0
         f.store(group.address_of("point_keys"), constant(0, U64), POINTS)

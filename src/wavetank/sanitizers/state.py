@@ -55,10 +55,10 @@ class Shadow(Structure):
 
 
 class Store(Structure):
-    """One that may still be in flight, with all that is needed to stamp its bytes again."""
+    """One that may still be in flight, with all that is needed to epoch its bytes again."""
 
     _fields_ = [
-        *fields(c_uint64, "base mask stamp"),
+        *fields(c_uint64, "base mask epoch"),
         *fields(c_uint32, "size queue number pc"),
         ("offsets", c_uint32 * 64),
     ]
@@ -69,11 +69,11 @@ class Ring(Structure):
 
 
 class Load(Structure):
-    """One that is deferred, with all that is needed to stamp its bytes later."""
+    """One that is deferred, with all that is needed to epoch its bytes later."""
 
     _fields_ = [
-        *fields(c_uint64, "base mask stamp"),
-        *fields(c_void_p, "check_all check_dword"),  # routines that stamp it, and one of its dwords
+        *fields(c_uint64, "base mask epoch"),
+        *fields(c_void_p, "check_all check_dword"),  # routines that epoch it, and one of its dwords
         *fields(c_uint32, "pc size bit in_lds scalar"),
         ("offsets", c_uint32 * 64),
     ]
@@ -101,7 +101,7 @@ class Point(Structure):
     _fields_ = [("gathered", View), ("published", View)]
 
 
-class GroupWatch(Structure):
+class GroupState(Structure):
     _fields_ = [
         *fields(c_uint32, "started"),  # the first wave of the cluster that last cleared its LDS marks
         *fields(c_uint32, "defined"),  # bytes from the start of LDS that are known to be
@@ -113,9 +113,9 @@ class GroupWatch(Structure):
     ]
 
 
-class WaveWatch(Structure):
+class WaveState(Structure):
     _fields_ = [
-        *fields(c_void_p, "group_watch first_group_watch scratch_marks"),
+        *fields(c_void_p, "group_state first_group_state scratch_marks"),
         *fields(c_void_p, "joining acquiring"),  # a view and a clock to take in once its wait is over
         *fields(
             c_uint32, "number position tick barrier_tick signalled invalidated"
@@ -173,7 +173,7 @@ class Report(Structure):
     ]
 
 
-class DeviceWatch(Structure):
+class DeviceState(Structure):
     _fields_ = [
         *fields(c_uint32, "waves threaded any_marked"),  # `waves` have been numbered so far
         # The shadows of defined memory to which kernels have copied something undefined. Only the first fit.
@@ -186,7 +186,7 @@ class DeviceWatch(Structure):
     ]
 
 
-class DispatchWatch(Structure):
+class DispatchState(Structure):
     _fields_ = [
         *fields(
             c_void_p, "device concurrent"
@@ -206,21 +206,21 @@ class _Pointer(Structure):
 
 
 # The records themselves are large, and cannot be rewound, so the engine keeps only pointers to them.
-WAVE_WATCH = State(_Pointer, cleared=False)
-DISPATCH_WATCH = State(_Pointer, Scope.DISPATCH)
+WAVE_STATE = State(_Pointer, cleared=False)
+DISPATCH_STATE = State(_Pointer, Scope.DISPATCH)
 
 
-def wave_watch(f: Body) -> Record:
-    return Record(f, f.state(WAVE_WATCH).watch, WaveWatch)
+def wave_state(f: Body) -> Record:
+    return Record(f, f.state(WAVE_STATE).watch, WaveState)
 
 
-def group_watch(f: Body) -> Record:
-    return Record(f, wave_watch(f).group_watch, GroupWatch)
+def group_state(f: Body) -> Record:
+    return Record(f, wave_state(f).group_state, GroupState)
 
 
-def dispatch_watch(f: Body) -> Record:
-    return Record(f, f.state(DISPATCH_WATCH).watch, DispatchWatch)
+def dispatch_state(f: Body) -> Record:
+    return Record(f, f.state(DISPATCH_STATE).watch, DispatchState)
 
 
-def device_watch(f: Body) -> Record:
-    return Record(f, dispatch_watch(f).device, DeviceWatch)
+def device_state(f: Body) -> Record:
+    return Record(f, dispatch_state(f).device, DeviceState)

@@ -14,10 +14,10 @@ from wavetank.jit.routines.library import Body, generates
 from wavetank.jit.routines.transfer import each_lane
 from wavetank.jit.vectors import SLICE, every, mask_of
 from wavetank.lanes import FALSE, U8, U32, U64, UNSIGNED, Value, constant, select
-from wavetank.sanitizers.races.cells import each_place
-from wavetank.sanitizers.races.swaps import changed_bytes, is_swap
-from wavetank.sanitizers.reporting import finish, tell
-from wavetank.sanitizers.state import MARKED, Problem, device_watch, group_watch, wave_watch
+from wavetank.sanitizers.races.slow_path import each_shadowed_lane
+from wavetank.sanitizers.races.widened_atomics import changed_bytes, is_swap
+from wavetank.sanitizers.reporting import leave_or_halt, report_problem
+from wavetank.sanitizers.state import MARKED, Problem, device_state, group_state, wave_state
 from wavetank.sanitizers.undefined.propagation import TAINT, Undefined
 from wavetank.semantics.access import Access, ScalarLoad, Space
 from wavetank.semantics.wave import Routine
@@ -94,56 +94,56 @@ class Tracked(Routine):
 
 @generates(Tracked)
 def _tracked(f: Body, tracked: Tracked, *args: Value) -> None:
-    watch = wave_watch(f)
+    state = wave_state(f)
     out, args = (args[-1:], args[:-1]) if tracked.results else ((), args)
     own = len(args) - 4 - tracked.data
     mask, uniform, lanes, wraps, *marks = args[own:]
     with f.when((uniform != 0) & ((mask != 0) | tracked.scalar), rare=True):
-        tell(f, Problem.UNDEFINED_ADDRESS, uniform, other=uniform)
+        report_problem(f, Problem.UNDEFINED_ADDRESS, uniform, other=uniform)
     if not tracked.scalar:
         _tell_lanes(
             f, Problem.UNDEFINED_ADDRESS, mask & mask_of(f.load(lanes, U32, f.size) != 0).to(U64), lanes
         )
-    watch.wraps = wraps
+    state.wraps = wraps
     only_loads = isinstance(tracked.routine, Access | ScalarLoad) and not tracked.data
     for n in range(0 if only_loads else 4):
         f.store(
-            watch.address_of("data") + 8 * n,
+            state.address_of("data") + 8 * n,
             args[own - tracked.data + n] if n < tracked.data else constant(0, U64),
         )
         if n < tracked.data:
-            f.store(watch.address_of("data_marks") + 8 * n, marks[n])
+            f.store(state.address_of("data_marks") + 8 * n, marks[n])
     dwords = tracked.results * (1 if tracked.scalar else f.size)
-    watch.result_size = 4 * dwords
+    state.result_size = 4 * dwords
     if out:
-        watch.results = out[0]
+        state.results = out[0]
         f.store(out[0] + 4 * dwords, constant(DEFINED, U32), dwords)
     f.run_or_fail(tracked.routine, *args[:own], *out)
-    finish(f)
+    leave_or_halt(f)
 
 
 def _tell_lanes(f: Body, problem: Problem, lanes: Value, origins: Value) -> None:
     with f.when(lanes != 0, rare=True), each_lane(f, lanes) as lane:
         origin = f.load(origins + lane * 4, U32) & ~DEFINED
-        tell(f, problem, origin, other=origin, lane=lane)
+        report_problem(f, problem, origin, other=origin, lane=lane)
 
 
 def _rows(f: Body, count: int, data: list[Value]) -> list[Value]:
     """The marks of data rows. Rows that a routine made up itself are defined."""
-    watch, found = wave_watch(f), []
+    state, found = wave_state(f), []
     for row in data[:count]:
         marks = f.table([DEFINED] * f.size, U32)
         for n in range(4):
-            given = f.load(watch.address_of("data") + 8 * n, U64) == row.to(U64)
-            marks = select(given, f.load(watch.address_of("data_marks") + 8 * n, marks.type), marks)
+            given = f.load(state.address_of("data") + 8 * n, U64) == row.to(U64)
+            marks = select(given, f.load(state.address_of("data_marks") + 8 * n, marks.type), marks)
         found.append(marks)
     return found
 
 
 def result_marks(f: Body, out: Value, size: int) -> Value:
-    watch = wave_watch(f)
-    wanted = out.to(U64) - watch.results.to(U64) < watch.result_size.to(U64)
-    return select(wanted, out + watch.result_size, f.allocate(size))
+    state = wave_state(f)
+    wanted = out.to(U64) - state.results.to(U64) < state.result_size.to(U64)
+    return select(wanted, out + state.result_size, f.allocate(size))
 
 
 def _replaces(access: Access) -> bool:
@@ -178,9 +178,9 @@ def follow(f: Body, access: Access, base: Value, mask: Value, offsets: Value, ro
         _follow_global(f, access, base, mask, offsets, rows, marks)
         return
     if access.space is Space.PRIVATE:
-        _in_plane(f, "scratch", wave_watch(f).scratch_marks, access, base, mask, offsets, *marks)
+        _in_plane(f, "scratch", wave_state(f).scratch_marks, access, base, mask, offsets, *marks)
         return
-    group, spoils = group_watch(f), _any_undefined(f, access, mask, marks)
+    group, spoils = group_state(f), _any_undefined(f, access, mask, marks)
     with f.when(spoils | (group.defined < f.wave.lds_size)):
         group.defined = select(spoils, 0, group.defined)
         _in_plane(f, "lds", group.follow("lds").marks, access, base, mask, offsets, *marks)
@@ -188,7 +188,7 @@ def follow(f: Body, access: Access, base: Value, mask: Value, offsets: Value, ro
 
 def survey_lds(f: Body) -> None:
     """Once all of a workgroup's LDS is defined, its marks need no more moving."""
-    group = group_watch(f)
+    group = group_state(f)
     with f.loop() as scan:
         defined = group.defined
         f.go_if(defined >= f.wave.lds_size, scan.end)
@@ -217,7 +217,7 @@ def _in_plane(f: Body, field: str, plane: Value, access: Access, *args: Value) -
 def _follow_global(
     f: Body, access: Access, base: Value, mask: Value, offsets: Value, rows: list[Value], marks: list[Value]
 ) -> None:
-    unit, device = UNSIGNED[8 * min(access.size, 4)], device_watch(f)
+    unit, device = UNSIGNED[8 * min(access.size, 4)], device_state(f)
     flags, replaces = DEFINED & unit.ones, _replaces(access)
     copies = _any_undefined(f, access, mask, marks)
     with f.when(copies, rare=True):
@@ -235,7 +235,7 @@ def _follow_global(
             untold ^= lanes
     with (
         f.when(copies | (device.any_marked != 0)),
-        each_place(f, False, access.size, base, mask, offsets) as (lane, address, shadow, index, _),
+        each_shadowed_lane(f, False, access.size, base, mask, offsets) as (lane, address, shadow, index, _),
         f.when(copies | (shadow.marked != 0)),
         f.block() as done,
     ):
@@ -256,7 +256,7 @@ def _follow_global(
                 new = (given | given << 1) & flags  # what has just been reported is not reported again
             else:
                 with f.when(old != flags):
-                    tell(f, Problem.UNDEFINED_STORE, constant(0, U32), address=address, lane=lane)
+                    report_problem(f, Problem.UNDEFINED_STORE, constant(0, U32), address=address, lane=lane)
             with f.when(old != new):
                 f.store(place + 4 * n, new ^ inverted)
                 with f.when((new != flags) & (shadow.marked == 0)):
@@ -271,7 +271,7 @@ def _define_bytes(f: Body, place: Value, marks: Value, inverted: Value) -> None:
 
 
 def _list_as_marked(f: Body, shadow: Record) -> None:
-    device = device_watch(f)
+    device = device_state(f)
     shadow.marked = device.any_marked = 1
     position = f.fetch_add(device.address_of("marked_count"), constant(1, U32))
     with f.when(position < MARKED):
@@ -281,7 +281,7 @@ def _list_as_marked(f: Body, shadow: Record) -> None:
 def follow_scalar(f: Body, size: int, address: Value, out: Value) -> None:
     marks, one = result_marks(f, out, -(-size // 4) * 4), constant(1, U64)
     with (
-        f.when(device_watch(f).any_marked != 0),
-        each_place(f, False, size, address, one, f.table([0], U32)) as (_, _, shadow, index, _),
+        f.when(device_state(f).any_marked != 0),
+        each_shadowed_lane(f, False, size, address, one, f.table([0], U32)) as (_, _, shadow, index, _),
     ):
         f.store(marks, f.load(shadow.marks + index, U8, size) ^ shadow.inverted.to(U8))

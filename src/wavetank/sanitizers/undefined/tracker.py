@@ -7,7 +7,7 @@ from typing import NamedTuple
 from wavetank.isa.instruction import EXEC, SCALARS
 from wavetank.jit.trace import PLANE
 from wavetank.lanes import BOOL, U32, U64, Value, constant, maximum, select
-from wavetank.sanitizers.reporting import TellUndefined
+from wavetank.sanitizers.reporting import ReportUndefined
 from wavetank.sanitizers.state import Problem
 from wavetank.sanitizers.undefined import propagation, wraps
 from wavetank.sanitizers.undefined.marks import Origins, Source, Tracked, from_marks, to_marks
@@ -109,7 +109,7 @@ class Tracker(ForwardingWave):
 
     def _require(self, value: Value, problem: Problem) -> None:
         origin = self._origin_of([value])
-        self.call_if(origin != 0, TellUndefined(problem), origin)
+        self.call_if(origin != 0, ReportUndefined(problem), origin)
 
     # Registers
 

@@ -8,8 +8,8 @@ from wavetank.jit.routines.regions import region_at
 from wavetank.jit.routines.transfer import each_lane
 from wavetank.jit.vectors import mask_of
 from wavetank.lanes import I32, I64, U32, U64, Value, constant, maximum, select
-from wavetank.sanitizers.reporting import tell
-from wavetank.sanitizers.state import Problem, wave_watch
+from wavetank.sanitizers.reporting import report_problem
+from wavetank.sanitizers.state import Problem, wave_state
 
 LARGE = 1 << 32
 
@@ -58,9 +58,9 @@ def _narrow_factors(value: Value) -> list[Value] | None:
 
 def check(f: Body, base: Value, mask: Value, offsets: Value) -> None:
     """Sound 64-bit arithmetic wraps its lower half too, but then lands beyond the first 4 GiB."""
-    row = wave_watch(f).wraps
+    row = wave_state(f).wraps
     with each_lane(f, mask & mask_of(f.load(row, U32, f.size) != 0).to(U64)) as lane:
         address = base + f.load(offsets + lane * 4, U32).to(U64)
         region, origin = region_at(f, address), f.load(row + lane * 4, U32)
         with f.when((region.size > LARGE) & (address - region.start < LARGE) & (origin != 0)):
-            tell(f, Problem.WRAPPED, origin, other=origin, address=address, lane=lane)
+            report_problem(f, Problem.WRAPPED, origin, other=origin, address=address, lane=lane)

@@ -10,10 +10,10 @@ from wavetank.jit.routines.library import Body, generates
 from wavetank.jit.routines.transfer import each_lane, slice_of
 from wavetank.jit.vectors import SLICE, mask_of, splat
 from wavetank.lanes import U8, U32, U64, Value, constant, minimum, select
-from wavetank.sanitizers.races.cells import HasDeferred
-from wavetank.sanitizers.races.runs import Stamp
-from wavetank.sanitizers.reporting import finish
-from wavetank.sanitizers.state import DEFERRED, Load, wave_watch
+from wavetank.sanitizers.races.fast_path import CheckAccess
+from wavetank.sanitizers.races.slow_path import HasDeferred
+from wavetank.sanitizers.reporting import leave_or_halt
+from wavetank.sanitizers.state import DEFERRED, Load, wave_state
 from wavetank.sanitizers.uses import BITS, CROSSED, OLDER
 from wavetank.sanitizers.uses.plan import Finality
 from wavetank.semantics.wave import Routine
@@ -49,45 +49,45 @@ class _Check(Routine):
 
 
 def reset(f: Body) -> None:
-    watch = wave_watch(f)
-    watch.follow("recent").count = watch.follow("older").count = 0
-    watch.overflowed = watch.may_raise_flag = 0
-    _clear(f, watch.follow("used"))
+    state = wave_state(f)
+    state.follow("recent").count = state.follow("older").count = 0
+    state.overflowed = state.may_raise_flag = 0
+    _clear(f, state.follow("used"))
 
 
 def check_or_defer(
-    f: Body, routine: Stamp, stamp: Value, where: tuple[Value, Value, Value], out: Value
+    f: Body, routine: CheckAccess, epoch: Value, where: tuple[Value, Value, Value], out: Value
 ) -> None:
     """Every load comes here. `out` is where it puts its results."""
-    watch = wave_watch(f)
-    recent = watch.follow("recent")
+    state = wave_state(f)
+    recent = state.follow("recent")
     with f.block() as done:
-        with f.when((watch.expected_bit != 0) & (recent.count < DEFERRED)):
+        with f.when((state.expected_bit != 0) & (recent.count < DEFERRED)):
             load = _append(recent)
             load.base, load.mask, offsets = where
             f.store(load.address_of("offsets"), f.load(offsets, U32, f.size))
             # A buffer's range can make separate accesses of one instruction's dwords.
-            dword = (out.to(U64) - watch.results.to(U64)).to(U32) // (4 if routine.scalar else 4 * f.size)
-            load.bit = watch.expected_bit - 1 + dword
-            load.stamp = stamp
+            dword = (out.to(U64) - state.results.to(U64)).to(U32) // (4 if routine.scalar else 4 * f.size)
+            load.bit = state.expected_bit - 1 + dword
+            load.epoch = epoch
             load.pc = f.wave.pc
             load.size = routine.size
             load.in_lds = routine.in_lds
             load.scalar = routine.scalar
-            load.check_all = _entry(f, routine, stamp, *where)
-            load.check_dword = _entry(f, replace(routine, size=min(routine.size, 4)), stamp, *where)
+            load.check_all = _entry(f, routine, epoch, *where)
+            load.check_dword = _entry(f, replace(routine, size=min(routine.size, 4)), epoch, *where)
             done.leave()
-        f.run_unobserved(routine, stamp, *where)
+        f.run_unobserved(routine, epoch, *where)
 
 
 def stored(f: Body, in_lds: bool, base: Value, mask: Value, offsets: Value) -> None:
     """Before a store is checked."""
-    watch = wave_watch(f)
+    state = wave_state(f)
     if in_lds:
         mask &= mask_of(f.load(offsets, U32, f.size) + base.to(U32) < f.wave.lds_size).to(U64)
-    with f.when(watch.sends != 0):
-        f.run_unobserved(Use(), mask, watch.address_of("sent"))
-    with f.when(watch.may_raise_flag != 0), f.when(mask != 0):
+    with f.when(state.sends != 0):
+        f.run_unobserved(Use(), mask, state.address_of("sent"))
+    with f.when(state.may_raise_flag != 0), f.when(mask != 0):
         f.run_unobserved(TakeStock(Finality.ALWAYS), f.table([OLDER] * f.size, U32))
 
 
@@ -158,44 +158,44 @@ def _lanes_by_dword(f: Body, sources: Record, load: Record) -> tuple[Value, Valu
 
 @generates(Expect)
 def _expect(f: Body, _: Expect, bit: Value) -> None:
-    watch = wave_watch(f)
-    watch.expected_bit = bit + 1
-    watch.may_raise_flag = 0  # that store is past, and this load is not among those that it found live
+    state = wave_state(f)
+    state.expected_bit = bit + 1
+    state.may_raise_flag = 0  # that store is past, and this load is not among those that it found live
 
 
 @generates(Send)
 def _send(f: Body, _: Send, sources: Value) -> None:
-    watch = wave_watch(f)
-    watch.sends = 1
-    f.store(watch.address_of("sent"), f.load(sources, U32, f.size))
+    state = wave_state(f)
+    state.sends = 1
+    f.store(state.address_of("sent"), f.load(sources, U32, f.size))
 
 
 @generates(Use)
 def _use(f: Body, _: Use, mask: Value, sources: Value) -> None:
     """A load is checked as soon as all of it is used, so that a fault that it leads to cannot hide it."""
-    watch = wave_watch(f)
-    used = watch.follow("used")
+    state = wave_state(f)
+    used = state.follow("used")
     _add(f, used, mask, sources)
     for name, bits in (("older", OLDER), ("recent", ~OLDER)):
-        with f.when(used.anywhere & bits != 0), _each_load(f, watch.follow(name)) as load:
+        with f.when(used.anywhere & bits != 0), _each_load(f, state.follow(name)) as load:
             every, _some = _lanes_by_dword(f, used, load)
             with f.when(every == load.mask):
                 _hand_over(f, load, load.check_all, load.base, every)
                 load.mask = 0
-    finish(f)
+    leave_or_halt(f)
 
 
 def _hand_over(f: Body, load: Record, routine: Value, base: Value, lanes: Value) -> None:
     with f.when(lanes != 0):
         pc = f.wave.pc
         f.wave.pc = load.pc
-        f.call(routine, f.wave.place, load.stamp, base, lanes, load.address_of("offsets"))
+        f.call(routine, f.wave.place, load.epoch, base, lanes, load.address_of("offsets"))
         f.wave.pc = pc
 
 
 @generates(_Check)
 def _check(f: Body, _: _Check, place: Value) -> None:
-    load, used = Record(f, place, Load), wave_watch(f).follow("used")
+    load, used = Record(f, place, Load), wave_state(f).follow("used")
     every, some = _lanes_by_dword(f, used, load)
     _hand_over(f, load, load.check_all, load.base, every)
     load.mask &= ~every
@@ -205,13 +205,13 @@ def _check(f: Body, _: _Check, place: Value) -> None:
 
 @generates(TakeStock)
 def _take_stock(f: Body, routine: TakeStock, live: Value) -> None:
-    watch, every_lane = wave_watch(f), constant(-1, U64)
-    recent, older, used, held = map(watch.follow, ("recent", "older", "used", "held"))
+    state, every_lane = wave_state(f), constant(-1, U64)
+    recent, older, used, held = map(state.follow, ("recent", "older", "used", "held"))
     # With no room to keep loads waiting, this checkpoint and those up to the next final one are final too.
-    full = (watch.overflowed != 0) | (older.count + recent.count > DEFERRED)
+    full = (state.overflowed != 0) | (older.count + recent.count > DEFERRED)
     final = full | (routine.finality is Finality.ALWAYS)
-    watch.overflowed = full & (routine.finality is not Finality.ALWAYS)
-    watch.may_raise_flag = routine.finality is Finality.IF_IT_STORES
+    state.overflowed = full & (routine.finality is not Finality.ALWAYS)
+    state.may_raise_flag = routine.finality is Finality.IF_IT_STORES
     with f.when(final):
         _add(f, used, every_lane, live)
     with f.when(used.anywhere & OLDER != 0), _each_load(f, older) as load:
@@ -228,7 +228,7 @@ def _take_stock(f: Body, routine: TakeStock, live: Value) -> None:
             _keep_waiting(f, load, held, older)
     recent.count = 0
     _clear(f, used)
-    finish(f)
+    leave_or_halt(f)
 
 
 def _keep_waiting(f: Body, load: Record, held: Record, older: Record) -> None:
@@ -242,7 +242,7 @@ def _keep_waiting(f: Body, load: Record, held: Record, older: Record) -> None:
 def _has_deferred(f: Body, routine: HasDeferred, address: Value, size: Value) -> None:
     for name in ("recent", "older"):
         with (
-            _each_load(f, wave_watch(f).follow(name)) as load,
+            _each_load(f, wave_state(f).follow(name)) as load,
             f.when(load.in_lds == routine.in_lds),
             each_lane(f, load.mask) as lane,
         ):

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from wavetank.jit.records import Record
 from wavetank.jit.routines.library import Body, generates
 from wavetank.lanes import U32, U64, Value, constant, select
-from wavetank.sanitizers.races import engines, flight, views
-from wavetank.sanitizers.races.cells import each_place
-from wavetank.sanitizers.state import POINTS, group_watch, wave_watch
+from wavetank.sanitizers.races import async_copies, clocks, in_flight
+from wavetank.sanitizers.races.slow_path import each_shadowed_lane
+from wavetank.sanitizers.state import POINTS, group_state, wave_state
 from wavetank.semantics.memory.lds import completes_phase
 from wavetank.semantics.wave import Routine
 
@@ -26,12 +26,12 @@ class Arrived(Routine):
 
 def shared(f: Body) -> Record:
     """Stands for every address that has no point of its own."""
-    return group_watch(f).item("points", POINTS)
+    return group_state(f).item("points", POINTS)
 
 
 def at(f: Body, index: Value, *, claims: bool) -> Record:
     """The point for an offset in LDS or a host address, or else the shared one."""
-    group, key = group_watch(f), index >> 3 << 1 | 1
+    group, key = group_state(f), index >> 3 << 1 | 1
     found = f.variable(constant(POINTS, U32))
     with f.block() as search, f.count(_PROBES) as probe:
         slot = ((key >> 1).to(U32) + probe) % POINTS
@@ -46,39 +46,39 @@ def at(f: Body, index: Value, *, claims: bool) -> Record:
 
 
 def acquire(f: Body, index: Value) -> None:
-    view = wave_watch(f).follow("view")
+    view = wave_state(f).follow("view")
     for point in (at(f, index, claims=False), shared(f)):
         published = point.follow("published")
         with f.when(published.tag == view.tag):
-            views.merge(f, view, published)
+            clocks.merge(f, view, published)
 
 
 @generates(Arrived)
 def _arrived(
     f: Body, _: Arrived, base: Value, mask: Value, offsets: Value, counts: Value, old: Value
 ) -> None:
-    watch, last = wave_watch(f), f.variable(constant(-1, U64))
-    with each_place(f, True, 8, base, mask, offsets) as (lane, address, _shadow, _index, _host):
+    state, last = wave_state(f), f.variable(constant(-1, U64))
+    with each_shadowed_lane(f, True, 8, base, mask, offsets) as (lane, address, _shadow, _index, _host):
         point = at(f, address, claims=True)
         gathered, published = point.follow("gathered"), point.follow("published")
         with f.when(address != last.get()):
             last.set(address)
             _gather(f, gathered)
         with f.when(completes_phase(f.load(old + lane * 4, U32), f.load(counts + lane * 4, U32))):
-            views.adopt(f, published, gathered)
-            views.merge(f, published, gathered)
-    watch.tick = watch.tick + 1
-    engines.note_barrier(f)
+            clocks.adopt(f, published, gathered)
+            clocks.merge(f, published, gathered)
+    state.tick = state.tick + 1
+    async_copies.note_barrier(f)
     # Only the tensor mover's arrivals can overtake the wave's own stores to LDS.
-    with f.when(watch.engine == engines.TENSORS):
-        flight.stamp_again(f, in_lds=True)
+    with f.when(state.engine == async_copies.TENSORS):
+        in_flight.stamp_again(f, in_lds=True)
 
 
 def _gather(f: Body, gathered: Record) -> None:
-    watch = wave_watch(f)
-    views.share(f, gathered, watch.tick)
-    with f.when(watch.engine == engines.ASYNC_LOADS):
-        engines.complete(f, gathered, engines.ASYNC_LOADS)
+    state = wave_state(f)
+    clocks.share(f, gathered, state.tick)
+    with f.when(state.engine == async_copies.ASYNC_LOADS):
+        async_copies.complete(f, gathered, async_copies.ASYNC_LOADS)
     # The CDNA5 manual says that an asynchronous arrival follows earlier tensor copies too (section 11.2.2).
-    with f.when(watch.engine != 0):
-        engines.complete(f, gathered, engines.TENSORS)
+    with f.when(state.engine != 0):
+        async_copies.complete(f, gathered, async_copies.TENSORS)

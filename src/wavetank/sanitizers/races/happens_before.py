@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from wavetank.jit.records import Record
 from wavetank.jit.routines.library import Body, generates
 from wavetank.lanes import TRUE, U32, U64, Value, join, select
-from wavetank.sanitizers.races import views
-from wavetank.sanitizers.races.stamps import COPY, KIND, NARROW, OBSERVED, TICK, WAVE, Kind
-from wavetank.sanitizers.state import FOREIGN, WRITTEN_BACK, Problem, device_watch, dispatch_watch, wave_watch
+from wavetank.sanitizers.races import clocks
+from wavetank.sanitizers.races.epochs import COPY, KIND, NARROW, OBSERVED, TICK, WAVE, Kind
+from wavetank.sanitizers.state import FOREIGN, WRITTEN_BACK, Problem, device_state, dispatch_state, wave_state
 from wavetank.semantics.wave import Routine
 
 ORDERED, ALLOWED = 0, 1
@@ -15,7 +15,7 @@ ORDERED, ALLOWED = 0, 1
 
 @dataclass(frozen=True)
 class Judge(Routine):
-    """Takes the earlier stamp and the new one. Returns `ORDERED`, `ALLOWED` or a `Problem`."""
+    """Takes the earlier epoch and the new one. Returns `ORDERED`, `ALLOWED` or a `Problem`."""
 
     in_lds: bool
     other_writes: bool
@@ -23,12 +23,12 @@ class Judge(Routine):
 
 
 def in_own_group(f: Body, number: Value) -> Value:
-    return number - (wave_watch(f).number - f.wave.index) < f.wave.follow("cluster").group_waves
+    return number - (wave_state(f).number - f.wave.index) < f.wave.follow("cluster").group_waves
 
 
 def finished_before(f: Body, number: Value) -> tuple[Value, Value]:
     """Whether streams and events put a wave before this dispatch, and if not, where its dispatch ends."""
-    dispatch = dispatch_watch(f)
+    dispatch = dispatch_state(f)
     before, end = f.variable(number < dispatch.first), f.variable(dispatch.last)
     with f.when(number < dispatch.first), f.count(dispatch.concurrent_count) as n:
         first, last = (f.load(dispatch.concurrent + n * 8 + offset, U32) for offset in (0, 4))
@@ -40,21 +40,21 @@ def finished_before(f: Body, number: Value) -> tuple[Value, Value]:
 
 @generates(Judge)
 def _judge(f: Body, routine: Judge, other: Value, own: Value) -> None:
-    watch = wave_watch(f)
-    view = watch.follow("view")
+    state = wave_state(f)
+    view = state.follow("view")
     number, tick = WAVE.of(other).to(U32), TICK.of(other).to(U32)
     place = number - view.first
-    with f.when((number == watch.number) | (tick == 0)):
+    with f.when((number == state.number) | (tick == 0)):
         f.leave(ORDERED)
-    clock = views.clock_of(other, place, view.count) if routine.in_lds else place
-    with f.when(place < view.count), f.when(f.load(views.local(view, clock), U32) >= tick):
+    clock = clocks.clock_of(other, place, view.count) if routine.in_lds else place
+    with f.when(place < view.count), f.when(f.load(clocks.local(view, clock), U32) >= tick):
         f.leave(ORDERED)
     if routine.in_lds:
         with f.when(place >= view.count):  # of a cluster that had this LDS before
             f.leave(ORDERED)
         with (
             f.when((view.foreign != 0) & (other & COPY != COPY)),
-            f.when(views.knows(f, view.address_of("seen"), number, tick, exactly=True)),
+            f.when(clocks.knows(f, view.address_of("seen"), number, tick, exactly=True)),
         ):
             f.leave(ORDERED)
         f.leave(select(_allowed(f, routine, other, own, TRUE), ALLOWED, number.like(Problem.UNORDERED)))
@@ -65,13 +65,13 @@ def _judge(f: Body, routine: Judge, other: Value, own: Value) -> None:
     neighbours = in_own_group(f, number)
     allowed = _allowed(f, routine, other, own, neighbours)
     with f.when(view.foreign != 0):
-        with f.when(views.knows(f, view.address_of("seen"), number, tick)):
+        with f.when(clocks.knows(f, view.address_of("seen"), number, tick)):
             if routine.other_writes and not routine.writes:
                 with f.when(~(allowed | neighbours)):
                     _check_caches(f, view, other, own)
             f.leave(ORDERED)
         # A flag from a later dispatch vouches for what came before it on its stream.
-        dispatch = dispatch_watch(f)
+        dispatch = dispatch_state(f)
         with f.when(number - dispatch.first >= dispatch.last - dispatch.first), f.count(FOREIGN) as slot:
             known = (f.load(view.address_of("seen") + slot * 8, U64) >> 32).to(U32)
             with f.when(
@@ -83,16 +83,16 @@ def _judge(f: Body, routine: Judge, other: Value, own: Value) -> None:
 
 def _allowed(f: Body, routine: Judge, other: Value, own: Value, neighbours: Value) -> Value:
     """Atomics may meet each other. Where an atomic store looks like a plain one, they may meet that too."""
-    unmarked = neighbours | (dispatch_watch(f).unmarked_stores != 0)
+    unmarked = neighbours | (dispatch_state(f).unmarked_stores != 0)
 
-    def atomic(stamp: Value) -> Value:
-        return (KIND.of(stamp) != Kind.PLAIN) & (neighbours | (stamp & NARROW == 0))
+    def atomic(epoch: Value) -> Value:
+        return (KIND.of(epoch) != Kind.PLAIN) & (neighbours | (epoch & NARROW == 0))
 
-    def expects_store(stamp: Value, writes: bool) -> Value:
-        return atomic(stamp) & (KIND.of(stamp) == (Kind.EXCHANGE if writes else Kind.COHERENT))
+    def expects_store(epoch: Value, writes: bool) -> Value:
+        return atomic(epoch) & (KIND.of(epoch) == (Kind.EXCHANGE if writes else Kind.COHERENT))
 
-    def plain_store(stamp: Value, writes: bool) -> Value:
-        return unmarked & (KIND.of(stamp) == Kind.PLAIN) & writes
+    def plain_store(epoch: Value, writes: bool) -> Value:
+        return unmarked & (KIND.of(epoch) == Kind.PLAIN) & writes
 
     return (
         atomic(other) & atomic(own)
@@ -106,16 +106,16 @@ def _check_caches(f: Body, view: Record, other: Value, own: Value) -> None:
     """Order is not enough between workgroups: the data must leave one cache, and not be hidden by another."""
     number, tick = WAVE.of(other).to(U32), TICK.of(other).to(U32)
 
-    def cached(stamp: Value) -> Value:
-        return (KIND.of(stamp) == Kind.PLAIN) | (stamp & NARROW != 0)
+    def cached(epoch: Value) -> Value:
+        return (KIND.of(epoch) == Kind.PLAIN) | (epoch & NARROW != 0)
 
-    written_back = f.load(device_watch(f).address_of("written_back") + number % WRITTEN_BACK * 8, U64)
-    with f.when((dispatch_watch(f).writes_back != 0) & cached(other) & (written_back < join(tick, number))):
+    written_back = f.load(device_state(f).address_of("written_back") + number % WRITTEN_BACK * 8, U64)
+    with f.when((dispatch_state(f).writes_back != 0) & cached(other) & (written_back < join(tick, number))):
         f.leave(Problem.NOT_WRITTEN_BACK)
-    with f.when(cached(own) & ~views.knows(f, view.address_of("fresh"), number, tick)):
+    with f.when(cached(own) & ~clocks.knows(f, view.address_of("fresh"), number, tick)):
         # ROCm's own grid barrier invalidates before it waits, so an invalidation serves the next acquire too.
-        watch = wave_watch(f)
-        with f.when(watch.invalidated == 0):
+        state = wave_state(f)
+        with f.when(state.invalidated == 0):
             f.leave(Problem.STALE)
-        watch.invalidated = 0
-        views.refresh(f, view)
+        state.invalidated = 0
+        clocks.refresh(f, view)

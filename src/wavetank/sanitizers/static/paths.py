@@ -10,7 +10,7 @@ from wavetank.findings import Finding
 from wavetank.isa.instruction import Instruction
 from wavetank.jit.probe import Probe
 from wavetank.lanes import TRUE, U32, Value, constant, select
-from wavetank.sanitizers.slots import Slot, Slots, fault_of
+from wavetank.sanitizers.static.slots import Slot, Slots, fault_of
 from wavetank.semantics.state import State
 from wavetank.semantics.wave import Wave
 
@@ -32,7 +32,7 @@ class _Checkpoint(NamedTuple):
     armed: Slot | None  # at the first: a slot that must have been set
 
 
-class PathWatch(Probe):
+class PathProbe(Probe):
     """A path's slot says when the wave last set out on it, and how many checkpoints it passed on time."""
 
     def __init__(self) -> None:

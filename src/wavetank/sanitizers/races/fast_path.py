@@ -10,18 +10,18 @@ from wavetank.jit.routines.regions import region_at
 from wavetank.jit.routines.transfer import each_lane
 from wavetank.jit.vectors import SLICE, elements, every, mask_of, shuffle, vector_of
 from wavetank.lanes import FALSE, U8, U32, U64, Value, constant, maximum, minimum, select, trailing_zeros
-from wavetank.sanitizers.races import views
-from wavetank.sanitizers.races.cells import StampLanes, hides_updates, initial_write
-from wavetank.sanitizers.races.stamps import APART, BYTES, CELL, EXTRA, KIND, NARROW, SECOND, TICK, WAVE, Kind
-from wavetank.sanitizers.races.verdicts import ORDERED, Judge
-from wavetank.sanitizers.state import Shadow, dispatch_watch, group_watch, wave_watch
+from wavetank.sanitizers.races import clocks
+from wavetank.sanitizers.races.epochs import APART, BYTES, CELL, EXTRA, KIND, NARROW, SECOND, TICK, WAVE, Kind
+from wavetank.sanitizers.races.happens_before import ORDERED, Judge
+from wavetank.sanitizers.races.slow_path import CheckLanes, hides_updates, initial_write
+from wavetank.sanitizers.state import Shadow, dispatch_state, group_state, wave_state
 from wavetank.semantics.access import Access, Space
 from wavetank.semantics.wave import Routine
 
 
 @dataclass(frozen=True)
-class Stamp(Routine):
-    """Takes the stamp, an access's base, mask and offsets, and the rows that a plain store writes."""
+class CheckAccess(Routine):
+    """Takes the epoch, an access's base, mask and offsets, and the rows that a plain store writes."""
 
     in_lds: bool
     writes: bool
@@ -33,12 +33,12 @@ class Stamp(Routine):
 class _Words:
     """Neighbouring words mostly have the same history, so what was done to one is done to the next."""
 
-    def __init__(self, f: Body, routine: Stamp, stamp: Value, shadow: Record) -> None:
-        self.f, self.routine, self.own = f, routine, stamp ^ BYTES
+    def __init__(self, f: Body, routine: CheckAccess, epoch: Value, shadow: Record) -> None:
+        self.f, self.routine, self.own = f, routine, epoch ^ BYTES
         self.cells, self.seconds = shadow.cells, shadow.seconds
-        watch, dispatch = wave_watch(f), dispatch_watch(f)
-        self.view = view = watch.follow("view")
-        self.number, self.first, self.count = watch.number, view.first, view.count
+        state, dispatch = wave_state(f), dispatch_state(f)
+        self.view = view = state.follow("view")
+        self.number, self.first, self.count = state.number, view.first, view.count
         # Below this, waves are surely over. From it up, only a flag can order those of other clusters.
         self.floor = select(dispatch.concurrent_count == 0, dispatch.first, 1)
         self.simple = (view.foreign == 0) & (dispatch.concurrent_count == 0)
@@ -54,8 +54,8 @@ class _Words:
         inside = place < self.count
         clock = minimum(place, self.count - 1)
         if routine.meets_copies:
-            clock = views.clock_of(other, clock, self.count)
-        known = f.load(views.local(self.view, clock), U32) >= TICK.of(other).to(U32)
+            clock = clocks.clock_of(other, clock, self.count)
+        known = f.load(clocks.local(self.view, clock), U32) >= TICK.of(other).to(U32)
         outside = ~inside if routine.in_lds else number < self.floor
         ordered = f.variable(outside | inside & known | (number == self.number))
         with f.when(~(ordered.get() | self.simple), rare=True):
@@ -84,7 +84,7 @@ class _Words:
             f.store(cells, repeated(self.own if writes else write, after))
 
     def stamp_update(self, word: Value, otherwise: str) -> None:
-        """Atomics mostly meet other atomics, each with a stamp of its own."""
+        """Atomics mostly meet other atomics, each with a epoch of its own."""
         f, cell = self.f, self.cells + word * (CELL // 4)
         write = f.load(cell, U64)
         f.go_if(~self.updates(write) | (write & EXTRA | f.load(cell + 8, U64) != 0), otherwise)
@@ -101,8 +101,8 @@ class _Words:
             f.go_if((read >= over) & (read ^ self.own >= 1 << WAVE.first), otherwise, rare=True)
             f.store(cell + 8, self.own | read & EXTRA)
 
-    def updates(self, stamp: Value) -> Value:
-        return (KIND.of(stamp) >= Kind.UPDATE) & ((stamp & NARROW == 0) | self.routine.in_lds)
+    def updates(self, epoch: Value) -> Value:
+        return (KIND.of(epoch) >= Kind.UPDATE) & ((epoch & NARROW == 0) | self.routine.in_lds)
 
     def _history(self, word: Value) -> list[Value]:
         f, cell = self.f, self.cells + word * (CELL // 4)
@@ -115,16 +115,16 @@ class _Words:
     def recall(self, word: Value, give_up: str) -> None:
         """Checks a word, unless it has the history of the last one."""
         history, changed = self._history(word), constant(0, U64)
-        for stamp, earlier in zip(history, self.before, strict=False):
-            changed |= stamp ^ earlier.get()
+        for epoch, earlier in zip(history, self.before, strict=False):
+            changed |= epoch ^ earlier.get()
         with self.f.when(changed != 0):
             after, as_second = self._check(history, give_up)
             self.after.set(after)
             self.as_second.set(as_second)
-            for stamp, earlier in zip(history, self.before, strict=False):
-                earlier.set(stamp)
+            for epoch, earlier in zip(history, self.before, strict=False):
+                earlier.set(epoch)
 
-    def stamp(self, word: Value, give_up: str) -> None:
+    def epoch(self, word: Value, give_up: str) -> None:
         """Has few branches, since scattered words have histories that no branch predictor can guess."""
         f, cell = self.f, self.cells + word * (CELL // 4)
         after, as_second = self._check(self._history(word), give_up)
@@ -135,7 +135,7 @@ class _Words:
         f.store(cell + 8, after)
 
     def _check(self, history: list[Value], give_up: str) -> tuple[Value, Value]:
-        """Gives the stamp that is to be in the read's place, and whether this reader is the second."""
+        """Gives the epoch that is to be in the read's place, and whether this reader is the second."""
         f, write = self.f, history[0]
         unusual = write & EXTRA != 0
         if not self.routine.in_lds:
@@ -171,14 +171,14 @@ class _Words:
         return after.get()
 
 
-@generates(Stamp)
+@generates(CheckAccess)
 def _stamp(
-    f: Body, routine: Stamp, stamp: Value, base: Value, mask: Value, offsets: Value, *data: Value
+    f: Body, routine: CheckAccess, epoch: Value, base: Value, mask: Value, offsets: Value, *data: Value
 ) -> None:
     size, first = routine.size, f.load(offsets + trailing_zeros(mask) * 4, U32)
     access = Access(Space.GLOBAL, size)
     if routine.in_lds:
-        window, shadow = lds_window(f, access, base), group_watch(f).follow("lds")
+        window, shadow = lds_window(f, access, base), group_state(f).follow("lds")
         origin = constant(0, U64)
     else:
         window, shadow = (
@@ -190,7 +190,7 @@ def _stamp(
     with f.when(shadow.place.to(U64) == 0):  # nothing can write it
         remaining.set(mask & mask_of(~window.holds(f.load(offsets, U32, f.size))).to(U64))
     with f.when(shadow.place.to(U64) != 0):
-        words = _Words(f, routine, stamp, shadow)
+        words = _Words(f, routine, epoch, shadow)
 
         def run(offset: Value, length: Value, lanes: Value, *, long: bool) -> None:
             with f.block() as attempt:
@@ -211,7 +211,7 @@ def _stamp(
                                 f.go_if(done.get() + 4 * SLICE > length, alike.end)
                             f.go_if(done.get() != byte, each.start)
                     done.set(byte + 4)
-                    words.stamp(index + byte.to(U64), attempt.end)
+                    words.epoch(index + byte.to(U64), attempt.end)
                 remaining.set(remaining.get() & ~lanes)
 
         def each_word(attempt: Callable[[Value, str], None]) -> None:
@@ -224,7 +224,7 @@ def _stamp(
                 remaining.set(remaining.get() & ~(1 << lane.to(U64)))
 
         if routine.writes and size == 4:
-            with f.when(words.updates(stamp)):
+            with f.when(words.updates(epoch)):
                 each_word(words.stamp_update)
 
         gathers = size in (4, 8, 12, 16) and not (routine.writes or routine.in_lds)
@@ -266,5 +266,5 @@ def _stamp(
             with each_lane(f, remaining.get()) as lane:
                 run(f.load(offsets + lane * 4, U32), lane.like(size), constant(1, U64) << lane, long=False)
     with f.when(remaining.get() != 0):
-        slow = StampLanes(routine.in_lds, routine.writes)
-        f.run_unobserved(slow, stamp, base, remaining.get(), offsets, constant(size, U32), *data)
+        slow = CheckLanes(routine.in_lds, routine.writes)
+        f.run_unobserved(slow, epoch, base, remaining.get(), offsets, constant(size, U32), *data)

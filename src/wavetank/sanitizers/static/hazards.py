@@ -10,12 +10,12 @@ from wavetank.checks.hazards.findings import Review
 from wavetank.checks.hazards.walk import Violation
 from wavetank.findings import Finding
 from wavetank.isa.hazards import Latched
-from wavetank.sanitizers.paths import PathWatch
+from wavetank.sanitizers.static.paths import PathProbe
 
 _MOST_PATHS = 64  # for one violation
 
 
-def watch_hazards(graph: Graph, findings: Sequence[Finding], watch: PathWatch) -> None:
+def watch_hazards(graph: Graph, findings: Sequence[Finding], watch: PathProbe) -> None:
     """Has each of these findings reported only when a wave takes a path that it stands for."""
     review = Review.of_launch(graph)
     blocks = [block for function in (*graph.functions, *graph.possible_callees) for block in function.blocks]
@@ -44,7 +44,7 @@ def _watch(
     finding: Finding,
     primers: frozenset[int],
     leaders: set[int],
-    watch: PathWatch,
+    watch: PathProbe,
     once: object,
 ) -> None:
     addresses = [address for address, _ in found.path]

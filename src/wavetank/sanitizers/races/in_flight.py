@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from wavetank.jit.records import Record
 from wavetank.jit.routines.library import Body, generates
 from wavetank.lanes import I32, U32, U64, Value, select
-from wavetank.sanitizers.races.cells import StampLanes
-from wavetank.sanitizers.races.stamps import LATE, NARROW, TICK, WAVE
-from wavetank.sanitizers.state import PENDING, wave_watch
+from wavetank.sanitizers.races.epochs import LATE, NARROW, TICK, WAVE
+from wavetank.sanitizers.races.slow_path import CheckLanes
+from wavetank.sanitizers.state import PENDING, wave_state
 from wavetank.semantics.wave import Routine
 
 
@@ -17,11 +17,11 @@ class Waited(Routine):
 
 
 def _ring(f: Body, in_lds: bool) -> Record:
-    return wave_watch(f).follow("lds_stores" if in_lds else "global_stores")
+    return wave_state(f).follow("lds_stores" if in_lds else "global_stores")
 
 
 def _counter(f: Body, name: str, queue: Value) -> Value:
-    return wave_watch(f).address_of(name) + queue * 4
+    return wave_state(f).address_of(name) + queue * 4
 
 
 def issue(f: Body, queue: Value) -> None:
@@ -42,10 +42,10 @@ def _waited(f: Body, _: Waited, queue: Value, remaining: Value) -> None:
 
 
 def own_stamp(f: Body, site: Value) -> Value:
-    watch = wave_watch(f)
-    tick = watch.tick
+    state = wave_state(f)
+    tick = state.tick
     return (
-        watch.number.to(U64) << WAVE.first | select(tick > TICK.limit, 0, tick).to(U64) << TICK.first | site
+        state.number.to(U64) << WAVE.first | select(tick > TICK.limit, 0, tick).to(U64) << TICK.first | site
     )
 
 
@@ -61,13 +61,13 @@ def _drop_finished(f: Body, ring: Record) -> None:
         ring.head = head + 1
 
 
-def add(f: Body, in_lds: bool, size: int, stamp: Value, base: Value, mask: Value, offsets: Value) -> None:
-    watch, ring = wave_watch(f), _ring(f, in_lds)
+def add(f: Body, in_lds: bool, size: int, epoch: Value, base: Value, mask: Value, offsets: Value) -> None:
+    state, ring = wave_state(f), _ring(f, in_lds)
     _drop_finished(f, ring)
-    tail, queue = ring.tail, watch.lds_queue if in_lds else watch.global_queue
+    tail, queue = ring.tail, state.lds_queue if in_lds else state.global_queue
     ring.head, ring.tail = select(tail - ring.head == PENDING, ring.head + 1, ring.head), tail + 1
     store = ring.item("stores", tail % PENDING)
-    store.base, store.mask, store.stamp, store.size, store.pc = base, mask, stamp, size, f.wave.pc
+    store.base, store.mask, store.epoch, store.size, store.pc = base, mask, epoch, size, f.wave.pc
     store.queue, store.number = queue, f.load(_counter(f, "issued", queue), U32)
     f.store(store.address_of("offsets"), f.load(offsets, U32, f.size))
 
@@ -76,8 +76,8 @@ def released(f: Body) -> Value:
     """The wave's last tick before its oldest global store in flight, and before the present one."""
     ring = _ring(f, in_lds=False)
     _drop_finished(f, ring)
-    oldest = TICK.of(ring.item("stores", ring.head % PENDING).stamp).to(U32)
-    return select((ring.head == ring.tail) | (oldest == 0), wave_watch(f).tick, oldest) - 1
+    oldest = TICK.of(ring.item("stores", ring.head % PENDING).epoch).to(U32)
+    return select((ring.head == ring.tail) | (oldest == 0), wave_state(f).tick, oldest) - 1
 
 
 def forget(f: Body, in_lds: bool) -> None:
@@ -93,11 +93,11 @@ def stamp_again(f: Body, in_lds: bool) -> None:
     with f.count(ring.tail - head) as n:
         store = ring.item("stores", (head + n) % PENDING)
         with f.when(_in_flight(f, store)):
-            site = store.stamp & (1 << TICK.first) - 1
+            site = store.epoch & (1 << TICK.first) - 1
             if in_lds:
                 site &= ~NARROW  # with LATE, it would mean a copy
-            store.stamp = own_stamp(f, site | LATE)
+            store.epoch = own_stamp(f, site | LATE)
             f.wave.pc = store.pc
             where = store.base, store.mask, store.address_of("offsets")
-            f.run_unobserved(StampLanes(in_lds, True, checks=False), store.stamp, *where, store.size)
+            f.run_unobserved(CheckLanes(in_lds, True, checks=False), store.epoch, *where, store.size)
     f.wave.pc = pc

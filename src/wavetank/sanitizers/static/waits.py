@@ -12,7 +12,7 @@ from wavetank.isa.instruction import EXEC, Instruction
 from wavetank.isa.waits import Queue
 from wavetank.jit.probe import Probe
 from wavetank.lanes import TRUE, U32, Value, constant, minimum, select
-from wavetank.sanitizers.slots import Slot, Slots, fault_of
+from wavetank.sanitizers.static.slots import Slot, Slots, fault_of
 from wavetank.semantics.state import State
 from wavetank.semantics.wave import Wave
 
@@ -37,7 +37,7 @@ class _Counts(NamedTuple):
     flying: Slot  # how many of the last may be in flight
 
 
-class WaitWatch(Probe):
+class WaitProbe(Probe):
     """Sets of registers that are never in flight in the same block share their slots."""
 
     def __init__(self, review: Review) -> None:

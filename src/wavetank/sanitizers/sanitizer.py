@@ -22,7 +22,7 @@ from wavetank.sanitizers.findings import findings, halting_problems, wanted_prob
 from wavetank.sanitizers.launches import Launch, Run
 from wavetank.sanitizers.order import Order
 from wavetank.sanitizers.probe import SanitizerProbe
-from wavetank.sanitizers.races.stamps import WAVE
+from wavetank.sanitizers.races.epochs import WAVE
 from wavetank.sanitizers.shadows import STAMPS, Pages, Shadow
 from wavetank.sanitizers.undefined.wraps import LARGE
 
@@ -54,8 +54,8 @@ class Sanitizer(Plugin):
         self._start_numbering()
 
     def _start_numbering(self) -> None:
-        self._pages = Pages(ctypes.sizeof(state.DeviceWatch))
-        self._device = state.DeviceWatch.from_address(self._pages.address)
+        self._pages = Pages(ctypes.sizeof(state.DeviceState))
+        self._device = state.DeviceState.from_address(self._pages.address)
         self._device.waves = 1
         for collection in (self._spare, self._unsettled, self._launches, self._copies):
             collection.clear()
@@ -140,14 +140,14 @@ class Sanitizer(Plugin):
         ]
         run.concurrent = ranges = (ctypes.c_uint32 * (2 * len(unordered)))()
         ranges[:] = list(itertools.chain.from_iterable((waves.start, waves.stop) for waves in unordered))
-        run.watch = watch = state.DispatchWatch(self._pages.address, ctypes.addressof(ranges), len(unordered))
+        run.watch = watch = state.DispatchState(self._pages.address, ctypes.addressof(ranges), len(unordered))
         watch.first, watch.last = first, first + count
         if job.plan.loaded.strict:
             watch.wanted = wanted_problems(job.policy.selection)
             watch.halts = halting_problems(job.policy, job.kernel.name)
         for name, setting in sites.model._asdict().items():
             setattr(watch, name, setting)
-        job.state(state.DISPATCH_WATCH).watch = ctypes.addressof(watch)
+        job.state(state.DISPATCH_STATE).watch = ctypes.addressof(watch)
         self._unsettled.append(run)
         self._launches.append(run.launch)
 
@@ -184,17 +184,17 @@ class Sanitizer(Plugin):
 def _records(record: ClusterState) -> Pages:
     layout, size = record.layout, record.kernel.wave_size
     lds, scratch = aligned(layout.lds + 32), aligned(layout.scratch * size)
-    group_size = aligned(ctypes.sizeof(state.GroupWatch)) + (STAMPS + 1) * lds
-    wave_size = aligned(ctypes.sizeof(state.WaveWatch)) + scratch
+    group_size = aligned(ctypes.sizeof(state.GroupState)) + (STAMPS + 1) * lds
+    wave_size = aligned(ctypes.sizeof(state.WaveState)) + scratch
     pages = Pages(len(record.groups) * group_size + len(record.waves) * wave_size)
     groups = range(pages.address, pages.address + len(record.groups) * group_size, group_size)
     for place in groups:
-        header, marks = state.GroupWatch.from_address(place).lds, place + group_size - (STAMPS + 1) * lds
+        header, marks = state.GroupState.from_address(place).lds, place + group_size - (STAMPS + 1) * lds
         header.marks = marks
         shadows.point(header, marks + lds, 0, lds)
     for number, wave in enumerate(record.waves):
-        place = record.state_of(wave, state.WAVE_WATCH).watch = groups.stop + number * wave_size
-        watch = state.WaveWatch.from_address(place)
-        watch.group_watch, watch.first_group_watch = groups[number // layout.waves], groups[0]
+        place = record.state_of(wave, state.WAVE_STATE).watch = groups.stop + number * wave_size
+        watch = state.WaveState.from_address(place)
+        watch.group_state, watch.first_group_state = groups[number // layout.waves], groups[0]
         watch.scratch_marks, watch.position = place + wave_size - scratch, number
     return pages

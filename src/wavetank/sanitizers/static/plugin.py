@@ -21,9 +21,9 @@ from wavetank.machine.plugin import Plugin
 from wavetank.objects import CodeObject
 from wavetank.rules.elf import ELF_SYMBOL_UNDEFINED
 from wavetank.rules.wait import WAIT_COUNTER_FULL, WAIT_COUNTER_OVERFLOW
-from wavetank.sanitizers.hazards import watch_hazards
-from wavetank.sanitizers.paths import PathWatch
-from wavetank.sanitizers.waits import WaitWatch
+from wavetank.sanitizers.static.hazards import watch_hazards
+from wavetank.sanitizers.static.paths import PathProbe
+from wavetank.sanitizers.static.waits import WaitProbe
 
 # HIP needs metadata, but a launch that lays out its own arguments does not. Nor does the loader need
 # dynamic symbols, by default.
@@ -132,8 +132,8 @@ def _conflicts(
             yield case, selection.raised(finding)
 
 
-def _watch_paths(subject: Subject, findings: list[Finding]) -> PathWatch:
-    paths = PathWatch()
+def _watch_paths(subject: Subject, findings: list[Finding]) -> PathProbe:
+    paths = PathProbe()
     hazards = []
     for finding in findings:
         address, target = finding.address, finding.details.get("target")
@@ -150,8 +150,8 @@ def _watch_paths(subject: Subject, findings: list[Finding]) -> PathWatch:
     return paths
 
 
-def _watch_waits(subject: Subject, conflicts: list[tuple[Case, Finding]]) -> WaitWatch:
-    waits = WaitWatch(subject.shared(Review))
+def _watch_waits(subject: Subject, conflicts: list[tuple[Case, Finding]]) -> WaitProbe:
+    waits = WaitProbe(subject.shared(Review))
     for case, finding in sorted(conflicts, key=lambda conflict: conflict[1].severity != "error"):
         waits.add(case, finding)
     return waits

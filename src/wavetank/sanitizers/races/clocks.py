@@ -4,8 +4,8 @@ from wavetank.jit.records import Record
 from wavetank.jit.routines.library import Body
 from wavetank.jit.vectors import SLICE
 from wavetank.lanes import U32, U64, Value, constant, join, maximum, select
-from wavetank.sanitizers.races.stamps import COPY, ENGINE
-from wavetank.sanitizers.state import ENGINES, FOREIGN, dispatch_watch, wave_watch
+from wavetank.sanitizers.races.epochs import COPY, ENGINE
+from wavetank.sanitizers.state import ENGINES, FOREIGN, dispatch_state, wave_state
 
 
 def join_clock(f: Body, into: Value, other: Value) -> None:
@@ -28,13 +28,13 @@ def local(view: Record, place: Value) -> Value:
     return view.address_of("local") + place * 4
 
 
-def clock_of(stamp: Value, place: Value, count: Value) -> Value:
-    """Where `local` has the clock that a stamp in LDS is of: its wave's, or that of one of its engines."""
-    return place + select(stamp & COPY == COPY, ENGINE.of(stamp).to(U32) * count, 0)
+def clock_of(epoch: Value, place: Value, count: Value) -> Value:
+    """Where `local` has the clock that a epoch in LDS is of: its wave's, or that of one of its engines."""
+    return place + select(epoch & COPY == COPY, ENGINE.of(epoch).to(U32) * count, 0)
 
 
 def _clocks(f: Body, waves: Value) -> Value:
-    return select(dispatch_watch(f).has_engines != 0, waves * (1 + ENGINES), waves)
+    return select(dispatch_state(f).has_engines != 0, waves * (1 + ENGINES), waves)
 
 
 def reset(f: Body, view: Record, tag: Value, first: Value, count: Value) -> None:
@@ -74,11 +74,11 @@ def merge(f: Body, into: Record, other: Record) -> None:
 
 def share(f: Body, into: Record, tick: Value) -> None:
     """Adds the wave's own view, and its accesses up to a tick, to one that its cluster shares."""
-    watch = wave_watch(f)
-    view = watch.follow("view")
+    state = wave_state(f)
+    view = state.follow("view")
     adopt(f, into, view)
     merge(f, into, view)
-    own = local(into, watch.position)
+    own = local(into, state.position)
     f.store(own, maximum(f.load(own, U32), tick))
 
 

@@ -9,8 +9,8 @@ from wavetank.jit.routines.library import Body, generates
 from wavetank.jit.routines.regions import region_at
 from wavetank.jit.routines.transfer import each_lane
 from wavetank.lanes import FALSE, TRUE, U8, U32, U64, Value, constant, maximum, minimum, select
-from wavetank.sanitizers.races import engines
-from wavetank.sanitizers.races.stamps import (
+from wavetank.sanitizers.races import async_copies
+from wavetank.sanitizers.races.epochs import (
     BYTES,
     CELL,
     COPY,
@@ -27,16 +27,16 @@ from wavetank.sanitizers.races.stamps import (
     Kind,
     share_bytes,
 )
-from wavetank.sanitizers.races.swaps import changed_bytes
-from wavetank.sanitizers.races.verdicts import ALLOWED, ORDERED, Judge, in_own_group
-from wavetank.sanitizers.reporting import locked, tell
-from wavetank.sanitizers.state import Problem, Shadow, dispatch_watch, group_watch, wave_watch
+from wavetank.sanitizers.races.happens_before import ALLOWED, ORDERED, Judge, in_own_group
+from wavetank.sanitizers.races.widened_atomics import changed_bytes
+from wavetank.sanitizers.reporting import locked, report_problem
+from wavetank.sanitizers.state import Problem, Shadow, dispatch_state, group_state, wave_state
 from wavetank.semantics.wave import Routine
 
 
 @dataclass(frozen=True)
-class StampLanes(Routine):
-    """Takes the stamp, an access's base, mask and offsets, its size, and a plain store's rows."""
+class CheckLanes(Routine):
+    """Takes the epoch, an access's base, mask and offsets, its size, and a plain store's rows."""
 
     in_lds: bool
     writes: bool
@@ -86,14 +86,14 @@ def hides_updates(write: Value, own: Value) -> Value:
 
 
 @contextmanager
-def each_place(
+def each_shadowed_lane(
     f: Body, in_lds: bool, size: Value | int, base: Value, mask: Value, offsets: Value
 ) -> Iterator[tuple[Value, Value, Record, Value, Value]]:
     """Gives each lane that is in bounds, its address, its shadow, its index there and its host memory.
 
     An aligned dword need only start in bounds, as a widened atomic may, if its shadow reaches so far.
     """
-    lds = group_watch(f).follow("lds")
+    lds = group_state(f).follow("lds")
     limit, origin = f.wave.lds_size.to(U64), f.wave.lds
     with each_lane(f, mask) as lane, f.block() as outside:
         offset = f.load(offsets + lane * 4, U32)
@@ -119,11 +119,11 @@ def _is_dword(address: Value, size: Value | int) -> Value:
     return (address & 3 == 0) & (size == 4)
 
 
-@generates(StampLanes)
+@generates(CheckLanes)
 def _stamp_lanes(
     f: Body,
-    routine: StampLanes,
-    stamp: Value,
+    routine: CheckLanes,
+    epoch: Value,
     base: Value,
     mask: Value,
     offsets: Value,
@@ -131,7 +131,7 @@ def _stamp_lanes(
     *data: Value,
 ) -> None:
     each_word = _Word(routine.in_lds, routine.writes, routine.checks, routine.swaps)
-    with each_place(f, routine.in_lds, size.to(U64), base, mask, offsets) as (
+    with each_shadowed_lane(f, routine.in_lds, size.to(U64), base, mask, offsets) as (
         lane,
         address,
         shadow,
@@ -140,17 +140,17 @@ def _stamp_lanes(
     ):
         first, end = index & ~3, index + size.to(U64)
         same = _unchanged(f, () if routine.swaps else data, size, lane, host)
-        covered = ~stamp & BYTES
+        covered = ~epoch & BYTES
         if routine.swaps:
             new, expected = (f.load(row + lane * 4, U32) for row in data)
             covered = changed_bytes(new, expected, 1).to(U64) << (index & 3)
-        wave_watch(f).told = 0
+        wave_state(f).told = 0
         with f.count((end - first).to(U32), 4) as byte:
             word = first + byte.to(U64)
             part = (1 << minimum(end - word, 4)) - (1 << maximum(index, word) - word)
             # Another thread may be at the word's other bytes.
             with nullcontext() if routine.in_lds else locked(f, (word >> 2).to(U32)):
-                own = stamp & ~BYTES | part & (covered >> byte if routine.swaps else covered)
+                own = epoch & ~BYTES | part & (covered >> byte if routine.swaps else covered)
                 f.run_unobserved(each_word, shadow.place, word, own, address, size, lane, same)
 
 
@@ -187,7 +187,7 @@ def _word(
             with f.when(verdict > ALLOWED):
                 harmless = (same != 0) & other_writes & (KIND.of(other) < Kind.UPDATE)
                 if routine.writes and other_writes:
-                    # This write replaces the stamp that would show the race of the wave's own earlier load.
+                    # This write replaces the epoch that would show the race of the wave's own earlier load.
                     loaded = f.run_unobserved(HasDeferred(routine.in_lds), address, size)
                     harmless &= loaded == 0
                 elsewhere = _of_other_dispatch(f, other)
@@ -196,7 +196,9 @@ def _word(
                 cause = _cause(f, routine.in_lds, other, other_writes)
                 problem = select(verdict == Problem.UNORDERED, cause, verdict)
                 problem = select(harmless, same_value, problem)
-                tell(f, problem, distinction, other=other, own=own, address=address, lane=lane, **details)
+                report_problem(
+                    f, problem, distinction, other=other, own=own, address=address, lane=lane, **details
+                )
                 raced.set(TRUE)
 
     writers = f.allocate(32)
@@ -228,7 +230,7 @@ def _word(
     unread = read & ~part & ~EXTRA
     initial = initial_write(f, routine.in_lds, own, write, read)
     if routine.swaps:
-        # The word stays in one piece, because it may be a lock, whose next owner looks for this stamp.
+        # The word stays in one piece, because it may be a lock, whose next owner looks for this epoch.
         f.store(cell.read, select(read & BYTES == BYTES, initial, unread))
         f.store(cell.write, own | select(KIND.of(write) >= Kind.UPDATE, write & BYTES, 0))
         return
@@ -247,29 +249,29 @@ def _word(
 
 def initial_write(f: Body, in_lds: bool, own: Value, write: Value, read: Value) -> Value:
     """The plain write that atomics build on, or 0. Each of them must be in order with it, so it is kept."""
-    watch, number = wave_watch(f), WAVE.of(write).to(U32)
+    state, number = wave_state(f), WAVE.of(write).to(U32)
     if in_lds:  # a barrier has put any other before the whole workgroup
-        recent = (number == watch.number) & (TICK.of(write).to(U32) > watch.barrier_tick)
+        recent = (number == state.number) & (TICK.of(write).to(U32) > state.barrier_tick)
         recent &= write & COPY != COPY
         read = select(read & COPY == COPY, 0, read)
         write &= ~LATE  # with INITIAL, it would mean a copy
     else:
-        recent = number >= dispatch_watch(f).first
+        recent = number >= dispatch_state(f).first
     kept = select((KIND.of(read) == Kind.PLAIN) & (read & INITIAL != 0), read, 0)
     initial = select(recent & (KIND.of(write) == Kind.PLAIN), write | INITIAL, kept) & ~EXTRA
     return select(KIND.of(own) == Kind.UPDATE, initial, 0)
 
 
-def _of_other_dispatch(f: Body, stamp: Value) -> Value:
-    dispatch = dispatch_watch(f)
-    return WAVE.of(stamp).to(U32) - dispatch.first >= dispatch.last - dispatch.first
+def _of_other_dispatch(f: Body, epoch: Value) -> Value:
+    dispatch = dispatch_state(f)
+    return WAVE.of(epoch).to(U32) - dispatch.first >= dispatch.last - dispatch.first
 
 
 def _cause(f: Body, in_lds: bool, other: Value, other_writes: bool) -> Value:
     """What is missing between an earlier access and this one, which nothing orders."""
     pending = (other & LATE != 0) & ((other & INITIAL != 0) | other_writes)
     if in_lds:
-        pending &= (other & COPY != COPY) | engines.passed_barrier(f, other)
+        pending &= (other & COPY != COPY) | async_copies.passed_barrier(f, other)
     problem = select(pending, constant(Problem.PENDING_AT_BARRIER, U32), Problem.UNORDERED)
     problem = select(in_own_group(f, WAVE.of(other).to(U32)), problem, Problem.BETWEEN_GROUPS)
     return select(_of_other_dispatch(f, other), Problem.BETWEEN_STREAMS, problem)

@@ -9,11 +9,11 @@ from wavetank.isa.waits import counters
 from wavetank.jit.routines.library import Body, generates
 from wavetank.lanes import U32, U64, Value, constant, trailing_zeros
 from wavetank.objects import Kernel
-from wavetank.sanitizers.races import engines, flight, polls
-from wavetank.sanitizers.races.flags import Invalidate, WriteBack
-from wavetank.sanitizers.races.meetings import Ended, catch_up
-from wavetank.sanitizers.races.stamps import BYTES, KIND, NARROW, SITE, Kind
-from wavetank.sanitizers.state import wave_watch
+from wavetank.sanitizers.races import async_copies, implicit_atomics, in_flight
+from wavetank.sanitizers.races.barriers import Ended, catch_up
+from wavetank.sanitizers.races.epochs import BYTES, KIND, NARROW, SITE, Kind
+from wavetank.sanitizers.races.release_acquire import Invalidate, WriteBack
+from wavetank.sanitizers.state import wave_state
 from wavetank.semantics.mode import VSKIP
 from wavetank.semantics.wave import Routine, Wave
 
@@ -40,23 +40,23 @@ class Model(NamedTuple):
 
 @dataclass(frozen=True)
 class Enter(Routine):
-    """Before a memory instruction. Takes its stamp's fixed bits in each space, its queues and its roles."""
+    """Before a memory instruction. Takes its epoch's fixed bits in each space, its queues and its roles."""
 
 
 @generates(Enter)
 def _enter(f: Body, _: Enter, site: Value, lds_site: Value, queues: Value, roles: Value) -> None:
     catch_up(f)
-    watch, remaining = wave_watch(f), f.variable(queues)
-    watch.site, watch.lds_site = site, lds_site
-    watch.expected_bit = watch.sends = 0
-    watch.global_queue, watch.lds_queue, watch.acquires, watch.engine = (
+    state, remaining = wave_state(f), f.variable(queues)
+    state.site, state.lds_site = site, lds_site
+    state.expected_bit = state.sends = 0
+    state.global_queue, state.lds_queue, state.acquires, state.engine = (
         roles.field(8 * n, 8) for n in range(4)
     )
-    engines.issue(f, roles >> 24)
+    async_copies.issue(f, roles >> 24)
     with f.loop() as each:
         left = remaining.get()
         f.go_if(left == 0, each.end)
-        flight.issue(f, trailing_zeros(left))
+        in_flight.issue(f, trailing_zeros(left))
         remaining.set(left & left - 1)
 
 
@@ -69,11 +69,11 @@ class Sites:
         self._numbers: dict[int, int] = {}
         self._target = target
         self._counters = counters(target, split_groups=bool(descriptor["tg_split"]))
-        self._engines = engines.by_queue(self._counters)
-        self._polling = set().union(*map(polls.polling, graph.functions))
-        self._fenced = set().union(*map(polls.before_invalidations, graph.functions))
-        self._guessing = set().union(*map(polls.before_swaps, graph.functions))
-        self.retry_tests = set().union(*map(polls.retry_tests, graph.functions))
+        self._engines = async_copies.by_queue(self._counters)
+        self._polling = set().union(*map(implicit_atomics.polling, graph.functions))
+        self._fenced = set().union(*map(implicit_atomics.before_invalidations, graph.functions))
+        self._guessing = set().union(*map(implicit_atomics.before_swaps, graph.functions))
+        self.retry_tests = set().union(*map(implicit_atomics.retry_tests, graph.functions))
         # Only waits for the queues that can hold a store matter.
         storing = (
             i for _, i in graph if not i.opcode.traits.isdisjoint(("store", "atomic", "lds_dma", "tensor"))
@@ -101,9 +101,9 @@ class Sites:
         for counter, remaining in self._counters.waits(instruction).items():
             for queue in self._counters.queues:
                 if queue.counter == counter and not queue.holds_sources and queue.index in self._used:
-                    wave.call(flight.Waited(), constant(queue.index, U32), constant(remaining, U32))
+                    wave.call(in_flight.Waited(), constant(queue.index, U32), constant(remaining, U32))
                     if engine := self._engines.get(queue):
-                        wave.call(engines.Waited(), constant(engine, U32), constant(remaining, U32))
+                        wave.call(async_copies.Waited(), constant(engine, U32), constant(remaining, U32))
         if "end" in traits:
             wave.call(Ended())
         elif not traits.isdisjoint(("vmem", "ds", "smem", "tensor")):
@@ -119,14 +119,14 @@ class Sites:
         """Whether it loads registers from memory that waves share, and is no part of a wait or a swap."""
         if address in self._polling or address in self._guessing or "format" in instruction.opcode.traits:
             return False
-        return polls.is_load(instruction) and not polls.is_private(instruction)
+        return implicit_atomics.is_load(instruction) and not implicit_atomics.is_private(instruction)
 
     def synchronises(self, address: int, instruction: Instruction) -> bool:
         """Whether it may put the wave's accesses in order with another wave's."""
         traits = instruction.opcode.traits
         if not traits.isdisjoint(("barrier", "atomic", "cache", "gws", "tensor")):
             return True
-        if "store" in traits and not polls.is_private(instruction):  # it may raise a flag
+        if "store" in traits and not implicit_atomics.is_private(instruction):  # it may raise a flag
             in_lds = self.model.lds_flags and not traits.isdisjoint(("ds", "flat"))
             in_global = self.model.global_flags and "ds" not in traits
             return in_lds or in_global or self._kind(address, instruction)[0] is not Kind.PLAIN
@@ -174,7 +174,7 @@ class Sites:
         """Also whether it is coherent only within its workgroup."""
         fields, wide = instruction.fields, self._reaches_device(instruction)
         if "atomic" in instruction.opcode.traits:
-            exchanges = polls.swaps(instruction) or address in self._polling
+            exchanges = implicit_atomics.swaps(instruction) or address in self._polling
             return Kind.EXCHANGE if exchanges else Kind.UPDATE, "scope" in fields and self._below(
                 fields["scope"]
             )
