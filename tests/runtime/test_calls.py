@@ -10,7 +10,7 @@ from support.hip_programs import PROGRAMS, build, run
 from support.tools import need_program
 
 import wavetank
-from wavetank.runtime.callers import Effect, decode
+from wavetank.runtime.client.callers import Effect, decode
 from wavetank.runtime.hip.environment import visible_devices
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="exec needs Linux")

@@ -14,7 +14,8 @@ from support.tools import need_file, need_program
 
 from wavetank.cli.exec import command
 from wavetank.findings import InputError
-from wavetank.runtime import forwarder, server
+from wavetank.runtime import server
+from wavetank.runtime import forwarder
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="exec needs Linux")
 
@@ -117,13 +118,13 @@ def test_a_cache_with_an_odd_name_may_be_deleted_during_the_run(tmp_path):
 
 def test_damaged_libraries_are_replaced(tmp_path, monkeypatch):
     apis = server.apis()
-    built = forwarder.build(apis)
+    built = forwarder.libraries.build(apis)
     monkeypatch.setenv("WAVETANK_CACHE", str(tmp_path))
-    folder = forwarder.install(built, apis, cleanup=None)
+    folder = forwarder.libraries.install(built, apis, cleanup=None)
     (folder / "libamdhip64.so").write_bytes(built["libamdhip64.so"][:5000])
     (folder / "libamdhip64.so.6").unlink()
     (folder / "libamdhip64.so.6").write_bytes(b"junk")
-    assert forwarder.install(built, apis, cleanup=None) == folder
+    assert forwarder.libraries.install(built, apis, cleanup=None) == folder
     assert (folder / "libamdhip64.so.6").read_bytes() == built["libamdhip64.so"]
 
 

@@ -15,7 +15,8 @@ from support.services import device_libs
 from support.tools import ROOT, need_file, need_program
 from wavetank import cache
 from wavetank.isa.targets import target as parse_target
-from wavetank.runtime import forwarder, server
+from wavetank.runtime import server
+from wavetank.runtime.forwarder.libraries import link_folder
 
 PROGRAMS = ROOT / "tests/runtime/programs"
 EXEC = [sys.executable, "-m", "wavetank", "exec"]
@@ -25,7 +26,7 @@ DEBIAN_HIP = "/usr/lib/x86_64-linux-gnu/libamdhip64.so"
 @functools.cache
 def libraries():
     with ExitStack() as cleanup:
-        return forwarder.libraries(server.apis(), cleanup)
+        return link_folder(server.apis(), cleanup)
 
 
 def header_options(headers):

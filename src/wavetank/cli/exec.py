@@ -13,11 +13,11 @@ from wavetank.cli.policy import EPILOG, policy_options
 from wavetank.findings import InputError
 from wavetank.findings.baseline import Draft
 from wavetank.isa.targets import Target
-from wavetank.runtime import forwarder
 from wavetank.runtime.captures import capturing
-from wavetank.runtime.program import gpu_targets, located
+from wavetank.runtime.client.program import gpu_targets, located
+from wavetank.runtime.forwarder import libraries
 from wavetank.runtime.server import Server, apis
-from wavetank.runtime.settings import Settings
+from wavetank.runtime.session.settings import Settings
 
 _USUAL = "gfx942"
 _OUTPUT = click.Path(dir_okay=False, path_type=Path)
@@ -26,7 +26,7 @@ _OUTPUT = click.Path(dir_okay=False, path_type=Path)
 def _print_libraries(context: click.Context, _option: click.Parameter, wanted: bool) -> None:
     if wanted:
         with ExitStack() as cleanup:
-            folder = forwarder.libraries(apis(), cleanup)
+            folder = libraries.link_folder(apis(), cleanup)
         if not folder.exists():
             raise InputError("the cache folder cannot be written; set WAVETANK_CACHE to one that can")
         click.echo(folder)

@@ -11,8 +11,8 @@ import msgspec
 from wavetank import files
 from wavetank.findings import InputError, formats
 from wavetank.findings.report import Report
-from wavetank.runtime.program import located
-from wavetank.runtime.trace import Trace
+from wavetank.runtime.client.program import located
+from wavetank.runtime.reports.trace import Trace
 
 _JSON_REPORT = re.compile(rb'\{\s*"kernels":\s*\d+,\s*"totals"')
 _SARIF_REPORT = re.compile(rb'"driver":\s*\{\s*"name":\s*"wavetank"')

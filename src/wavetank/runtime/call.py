@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from wavetank.api.device import Device
 from wavetank.findings import Error
-from wavetank.runtime import wire
+from wavetank.runtime.client.process import BadAddress
+from wavetank.runtime.client.sites import Site
+from wavetank.runtime.forwarder import wire
+from wavetank.runtime.forwarder.wire import Gone, Order, Request, Wire
 from wavetank.runtime.probes import Probe
-from wavetank.runtime.process import BadAddress
 from wavetank.runtime.session import Session
-from wavetank.runtime.sites import Site
 from wavetank.runtime.table import Api, Function, Status
-from wavetank.runtime.wire import Gone, Order, Request, Wire
 
 if TYPE_CHECKING:
     from ctypes import _CData as CData

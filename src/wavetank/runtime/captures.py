@@ -7,7 +7,7 @@ from pathlib import Path
 
 from wavetank.api.capture import Recorder, sparse
 from wavetank.objects.names import demangle
-from wavetank.runtime import aliases, arena
+from wavetank.runtime.memory import aliases, arena
 from wavetank.runtime.server import Server
 from wavetank.wording import counted
 

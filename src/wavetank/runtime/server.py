@@ -18,18 +18,22 @@ from pathlib import Path
 from wavetank import devices
 from wavetank.findings import Error, InputError
 from wavetank.findings.text import near
-from wavetank.runtime import arena, signals, wire
+from wavetank.runtime import linux
 from wavetank.runtime.call import Call
-from wavetank.runtime.forwarder import numbered
-from wavetank.runtime.process import Process
-from wavetank.runtime.program import Family, gpu_targets, located
-from wavetank.runtime.redirection import Redirection
-from wavetank.runtime.reporting import Reporter
-from wavetank.runtime.session import GRACE, POLL, Session, log_handler
-from wavetank.runtime.settings import Settings
+from wavetank.runtime.client import signals
+from wavetank.runtime.client.process import Process
+from wavetank.runtime.client.program import Family, gpu_targets, located
+from wavetank.runtime.forwarder import wire
+from wavetank.runtime.forwarder.libraries import numbered
+from wavetank.runtime.forwarder.redirection import Redirection
+from wavetank.runtime.forwarder.wire import Gone, Wire
+from wavetank.runtime.memory import arena
+from wavetank.runtime.reports.reporting import Reporter
+from wavetank.runtime.reports.trace import Trace
+from wavetank.runtime.session import GRACE, POLL, Session
+from wavetank.runtime.session.session import log_handler
+from wavetank.runtime.session.settings import Settings
 from wavetank.runtime.table import Api
-from wavetank.runtime.trace import Trace
-from wavetank.runtime.wire import Gone, Wire
 
 APIS = ("hip", "hsa")  # packages of wavetank.runtime, each with an `api`
 
@@ -229,4 +233,4 @@ def _listen(listener: socket.socket, cleanup: ExitStack) -> str:
         raise InputError(f"cannot make a socket in a temporary folder: {error.strerror}") from None
     cleanup.callback(os.close, descriptor)
     listener.listen(socket.SOMAXCONN)
-    return arena.path_of(descriptor)
+    return linux.path_of(descriptor)

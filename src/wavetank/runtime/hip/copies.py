@@ -18,7 +18,10 @@ import numpy as np
 
 from wavetank.findings import Error
 from wavetank.rules.memory import MEMORY_COPY_OUT_OF_BOUNDS
-from wavetank.runtime import arena, misuse
+from wavetank.runtime import linux
+from wavetank.runtime.client.process import BadAddress
+from wavetank.runtime.client.sites import Site
+from wavetank.runtime.forwarder.wire import Gone
 from wavetank.runtime.hip.base import api
 from wavetank.runtime.hip.codes import Code, require
 from wavetank.runtime.hip.memory import Extent
@@ -26,12 +29,11 @@ from wavetank.runtime.hip.modules import variable
 from wavetank.runtime.hip.refusals import refuse, refusing, unless_handled
 from wavetank.runtime.hip.spans import Span, locate, locate_for_call
 from wavetank.runtime.hip.state import Hip, Operation, Stream
-from wavetank.runtime.misuse import Access, Frees, Misuse
+from wavetank.runtime.memory import arena
 from wavetank.runtime.probes import Probe
-from wavetank.runtime.process import BadAddress
-from wavetank.runtime.sites import Site
+from wavetank.runtime.session import misuse
+from wavetank.runtime.session.misuse import Access, Frees, Misuse
 from wavetank.runtime.table import Byte, Int, Ptr, Short, Size, Status, UInt, by_value
-from wavetank.runtime.wire import Gone
 
 Box = tuple[int, int, int]  # bytes, rows and slices
 
@@ -238,9 +240,9 @@ class Fill(Transfer):
     def _fill(self, target: Span, offset: int, size: int) -> None:
         start = target.host + offset
         if not self.value and size >= _SPARSE and isinstance(target.owner, arena.Block):
-            head = -start % arena.PAGE
-            pages = (size - head) // arena.PAGE * arena.PAGE
-            arena.libc.madvise(start + head, pages, mmap.MADV_REMOVE)
+            head = -start % linux.PAGE
+            pages = (size - head) // linux.PAGE * linux.PAGE
+            linux.libc.madvise(start + head, pages, mmap.MADV_REMOVE)
             ctypes.memset(start, 0, head)
             ctypes.memset(start + head + pages, 0, size - head - pages)
         else:

@@ -9,10 +9,10 @@ from wavetank import files
 from wavetank.findings import InputError
 from wavetank.machine import queues
 from wavetank.machine.queues import Marker, WaitFor
-from wavetank.runtime.arena import Block
 from wavetank.runtime.hip.base import api
 from wavetank.runtime.hip.codes import Code, require
 from wavetank.runtime.hip.state import NON_BLOCKING, RELAXED, Handle, Hip, Operation, Stream, new_handle
+from wavetank.runtime.memory.arena import Block
 from wavetank.runtime.table import Ptr, Size, Status, UInt
 
 _TOPOLOGY_CHANGED, _TYPE_CHANGED = 2, 3  # hipGraphExecUpdateResult

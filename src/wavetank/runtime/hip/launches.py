@@ -15,7 +15,8 @@ from wavetank.machine.arguments import Arguments
 from wavetank.machine.plan import Plan
 from wavetank.rounding import divide_up
 from wavetank.rules.launch import LAUNCH_REFUSED
-from wavetank.runtime.arena import Block
+from wavetank.runtime.client.process import BadAddress
+from wavetank.runtime.client.sites import Site
 from wavetank.runtime.hip import codes, modules, properties
 from wavetank.runtime.hip.base import api
 from wavetank.runtime.hip.codes import Code, require
@@ -23,10 +24,9 @@ from wavetank.runtime.hip.modules import Function
 from wavetank.runtime.hip.refusals import unless_handled
 from wavetank.runtime.hip.state import Hip, Operation, Stream
 from wavetank.runtime.hip.streams import hipEventRecordWithFlags
+from wavetank.runtime.memory.arena import Block
 from wavetank.runtime.probes import Probe
-from wavetank.runtime.process import BadAddress
 from wavetank.runtime.session import Origin
-from wavetank.runtime.sites import Site
 from wavetank.runtime.table import Int, Ptr, Size, Status, UInt, by_value
 
 Dim3 = Annotated[bytes, by_value(12)]

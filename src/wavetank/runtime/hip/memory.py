@@ -4,17 +4,17 @@ import struct
 from dataclasses import dataclass
 from typing import Annotated
 
-from wavetank.runtime import misuse
-from wavetank.runtime.arena import Block
+from wavetank.runtime.client.process import BadAddress
 from wavetank.runtime.hip.allocations import Allocation, Kind
 from wavetank.runtime.hip.base import api
 from wavetank.runtime.hip.codes import Code, require
 from wavetank.runtime.hip.refusals import refuse, unless_handled
 from wavetank.runtime.hip.spans import allocation_for_call
 from wavetank.runtime.hip.state import Hip, drain
-from wavetank.runtime.misuse import Frees
+from wavetank.runtime.memory.arena import Block
 from wavetank.runtime.probes import Probe
-from wavetank.runtime.process import BadAddress
+from wavetank.runtime.session import misuse
+from wavetank.runtime.session.misuse import Frees
 from wavetank.runtime.table import Ptr, Size, Status, UInt, by_value
 
 Extent = Annotated[bytes, by_value(24)]

@@ -13,6 +13,7 @@ from wavetank.findings import InputError
 from wavetank.objects import containers, elf
 from wavetank.objects.files import WrongTargetError
 from wavetank.objects.names import demangle
+from wavetank.runtime.client.process import BadAddress
 from wavetank.runtime.hip.allocations import Allocation, Kind
 from wavetank.runtime.hip.base import api
 from wavetank.runtime.hip.codes import Code, require
@@ -20,7 +21,6 @@ from wavetank.runtime.hip.memory import allocate
 from wavetank.runtime.hip.spans import Variable, Variables
 from wavetank.runtime.hip.state import Context, Handle, Hip, Runtime, drain, new_handle
 from wavetank.runtime.probes import Probe
-from wavetank.runtime.process import BadAddress
 from wavetank.runtime.session import Session
 from wavetank.runtime.table import Ptr, Size, Status
 

@@ -3,7 +3,6 @@
 import struct
 from dataclasses import dataclass, field
 
-from wavetank.runtime import misuse
 from wavetank.runtime.hip.allocations import Allocation, Kind
 from wavetank.runtime.hip.base import api
 from wavetank.runtime.hip.codes import require
@@ -11,7 +10,8 @@ from wavetank.runtime.hip.memory import FREEABLE, allocate, note_freed, owned
 from wavetank.runtime.hip.refusals import refuse
 from wavetank.runtime.hip.spans import NO_ACCESS, READ, READ_WRITE
 from wavetank.runtime.hip.state import Context, Handle, Hip, Operation, Stream
-from wavetank.runtime.misuse import Frees
+from wavetank.runtime.session import misuse
+from wavetank.runtime.session.misuse import Frees
 from wavetank.runtime.table import Int, Ptr, Size
 
 _PROPERTIES = struct.Struct("4i72x")  # the kind, the handle types, and the location's kind and device

@@ -9,14 +9,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from wavetank.findings import Finding
-from wavetank.runtime import callers, misuse
+from wavetank.runtime.client import callers
+from wavetank.runtime.client.sites import Site
 from wavetank.runtime.hip.base import api
 from wavetank.runtime.hip.codes import Code
 from wavetank.runtime.hip.state import Hip
-from wavetank.runtime.misuse import Misuse
 from wavetank.runtime.probes import Probe
-from wavetank.runtime.session import Session
-from wavetank.runtime.sites import Site
+from wavetank.runtime.session import Session, misuse
+from wavetank.runtime.session.misuse import Misuse
 from wavetank.runtime.table import Int, Status
 
 

@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from wavetank.runtime import arena, misuse
-from wavetank.runtime.extents import Extent, Extents
 from wavetank.runtime.hip.allocations import Allocation
 from wavetank.runtime.hip.state import Hip
-from wavetank.runtime.misuse import Access, Frees
-from wavetank.runtime.session import Session
+from wavetank.runtime.memory import arena
+from wavetank.runtime.memory.extents import Extent, Extents
+from wavetank.runtime.session import Session, misuse
+from wavetank.runtime.session.misuse import Access, Frees
 
 NO_ACCESS, READ, READ_WRITE = 0, 1, 3  # hipMemAccessFlags
 

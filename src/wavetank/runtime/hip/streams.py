@@ -17,7 +17,7 @@ from wavetank.runtime.hip.codes import Code, require
 from wavetank.runtime.hip.refusals import refusing
 from wavetank.runtime.hip.spans import Span, locate_for_call
 from wavetank.runtime.hip.state import NON_BLOCKING, PER_THREAD, Context, Handle, Hip, Operation, Stream
-from wavetank.runtime.misuse import Access
+from wavetank.runtime.session.misuse import Access
 from wavetank.runtime.table import Int, Ptr, Size, Status, UInt
 
 if TYPE_CHECKING:

@@ -8,10 +8,6 @@ the same access as one mapping, so that a load may straddle two of them.
 from dataclasses import dataclass, field, replace
 
 from wavetank.machine.memory import Mapping, Memory
-from wavetank.runtime import misuse
-from wavetank.runtime.aliases import Alias
-from wavetank.runtime.arena import PAGE, Block
-from wavetank.runtime.extents import Extents
 from wavetank.runtime.hip.allocations import Kind
 from wavetank.runtime.hip.base import api
 from wavetank.runtime.hip.codes import Code, require
@@ -19,8 +15,12 @@ from wavetank.runtime.hip.pools import access_descriptions
 from wavetank.runtime.hip.refusals import refuse
 from wavetank.runtime.hip.spans import NO_ACCESS, READ_WRITE, Piece
 from wavetank.runtime.hip.state import Context, Handle, Hip, drain
-from wavetank.runtime.misuse import Freed, Frees
-from wavetank.runtime.session import Session
+from wavetank.runtime.linux import PAGE
+from wavetank.runtime.memory.aliases import Alias
+from wavetank.runtime.memory.arena import Block
+from wavetank.runtime.memory.extents import Extents
+from wavetank.runtime.session import Session, misuse
+from wavetank.runtime.session.misuse import Freed, Frees
 from wavetank.runtime.table import Ptr, Size, Status
 
 

@@ -6,15 +6,16 @@ import time
 import numpy as np
 
 from wavetank.findings import Error
-from wavetank.runtime import arena, misuse
 from wavetank.runtime.call import Call
+from wavetank.runtime.client.process import BadAddress
+from wavetank.runtime.client.sites import Site
 from wavetank.runtime.hsa.base import Code, api, require
 from wavetank.runtime.hsa.processor import Step
 from wavetank.runtime.hsa.state import Runtime, runtime
-from wavetank.runtime.misuse import Access, Frees, Misuse
-from wavetank.runtime.pinning import Window
-from wavetank.runtime.process import BadAddress
-from wavetank.runtime.sites import Site
+from wavetank.runtime.memory import arena
+from wavetank.runtime.memory.pinning import Window
+from wavetank.runtime.session import misuse
+from wavetank.runtime.session.misuse import Access, Frees, Misuse
 from wavetank.runtime.table import Byte, Ptr, Size, Status, UInt
 
 

@@ -14,11 +14,11 @@ from wavetank.machine.loader import Executable
 from wavetank.objects import CodeObject
 from wavetank.rules.elf import ELF_DAMAGED, ELF_SYMBOL_UNDEFINED
 from wavetank.runtime.call import Call
+from wavetank.runtime.client.sites import Site
 from wavetank.runtime.hsa.base import NEAREST, Code, answer, api, look_up, require, visit
 from wavetank.runtime.hsa.state import runtime
 from wavetank.runtime.probes import Probe
 from wavetank.runtime.session import Session
-from wavetank.runtime.sites import Site
 from wavetank.runtime.table import Int, Ptr, Size, Status, UInt
 
 _LARGEST = 1 << 32

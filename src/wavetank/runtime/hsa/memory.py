@@ -4,15 +4,16 @@ import struct
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from wavetank.runtime import misuse
-from wavetank.runtime.arena import PAGE, Block
 from wavetank.runtime.call import Call
+from wavetank.runtime.client.process import BadAddress
 from wavetank.runtime.hsa.base import CPU, Answers, Code, answer, api, look_up, require, visit
 from wavetank.runtime.hsa.state import Runtime, runtime
-from wavetank.runtime.misuse import Frees
-from wavetank.runtime.pinning import Window
+from wavetank.runtime.linux import PAGE
+from wavetank.runtime.memory.arena import Block
+from wavetank.runtime.memory.pinning import Window
 from wavetank.runtime.probes import Probe
-from wavetank.runtime.process import BadAddress
+from wavetank.runtime.session import misuse
+from wavetank.runtime.session.misuse import Frees
 from wavetank.runtime.table import Int, Ptr, Size, Status, UInt
 from wavetank.sanitizers.kernargs import UNWRITTEN
 

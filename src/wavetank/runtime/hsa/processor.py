@@ -15,10 +15,10 @@ from wavetank.machine.plugin import JobObserver
 from wavetank.machine.scheduler import Scheduler
 from wavetank.rules.deadlock import DEADLOCK_SIGNAL_NEVER_SET
 from wavetank.runtime.call import Call
+from wavetank.runtime.forwarder.wire import Gone
 from wavetank.runtime.hsa.base import FREQUENCY
 from wavetank.runtime.hsa.ring import Ring
 from wavetank.runtime.hsa.signal_store import Signals
-from wavetank.runtime.wire import Gone
 
 if TYPE_CHECKING:
     from wavetank.runtime.hsa.state import Runtime

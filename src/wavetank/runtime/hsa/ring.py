@@ -16,12 +16,13 @@ from wavetank.machine.queues import Stream
 from wavetank.machine.scheduler import CANCELLED
 from wavetank.rules.launch import LAUNCH_PACKET_INVALID
 from wavetank.rules.memory import MEMORY_ACCESS_NOT_ALLOWED, MEMORY_READ_ONLY
-from wavetank.runtime import arena
+from wavetank.runtime import linux
 from wavetank.runtime.call import Call
+from wavetank.runtime.client.sites import Site
 from wavetank.runtime.hsa.base import Code
 from wavetank.runtime.hsa.signal_store import DOORBELL, Signal, holds
+from wavetank.runtime.memory import arena
 from wavetank.runtime.session import Origin
-from wavetank.runtime.sites import Site
 from wavetank.sanitizers.kernargs import UNWRITTEN
 
 if TYPE_CHECKING:
@@ -64,7 +65,7 @@ class Ring:
     def __init__(self, state: "Runtime", agent: int, size: int, kind: int, callback: tuple[int, int]) -> None:
         self.agent, self.device, self.active = agent, state.devices[agent], True
         self._state, self._size, self._callback = state, size, callback
-        page, slots = (state.session.arena.allocate(length) for length in (arena.PAGE, size * _PACKET))
+        page, slots = (state.session.arena.allocate(length) for length in (linux.PAGE, size * _PACKET))
         self._blocks = page, slots  # a call that is under way may still look at them
         self.address, self._slots = page.address, slots.view()
         self._write, self._read = (ctypes.c_uint64.from_address(page.address + at) for at in (_WRITE, _READ))

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING
 from wavetank.api.device import Device
 from wavetank.api.kernel import Kernel
 from wavetank.machine.memory import Mapping
-from wavetank.runtime.arena import PAGE, Block
 from wavetank.runtime.call import Call
-from wavetank.runtime.extents import Extents
 from wavetank.runtime.hsa.base import CPU, Code, require
 from wavetank.runtime.hsa.processor import Processor
+from wavetank.runtime.linux import PAGE
+from wavetank.runtime.memory.arena import Block
+from wavetank.runtime.memory.extents import Extents
 from wavetank.runtime.session import Session
 
 if TYPE_CHECKING:

@@ -15,7 +15,7 @@ from wavetank import objects
 from wavetank.findings import Error, InputError
 from wavetank.findings.text import one_line
 from wavetank.isa.targets import Target
-from wavetank.runtime.arena import libc
+from wavetank.runtime.linux import libc
 
 _PR_SET_PDEATHSIG = 1
 

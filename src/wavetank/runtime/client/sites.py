@@ -14,7 +14,7 @@ from wavetank.objects.debug import DebugInfo, Frame
 from wavetank.objects.layout import Layout
 from wavetank.objects.names import demangle
 from wavetank.objects.symbols import Symbol, Tables
-from wavetank.runtime.process import Process, Region
+from wavetank.runtime.client.process import Process, Region
 
 _OURS = re.compile(r"/(memfd:)?lib(wavetank-client|amdhip64|hsa-runtime64)\.so[.\d]*( \(deleted\))?$")
 # What compilers, sanitizers and HIP's headers put between the user's line and the library.

@@ -150,6 +150,6 @@ def _fill(folder: Path, built: Built, apis: Sequence[Api]) -> Path:
     return folder
 
 
-def libraries(apis: Sequence[Api], cleanup: ExitStack) -> Path:
+def link_folder(apis: Sequence[Api], cleanup: ExitStack) -> Path:
     """The folder to link against."""
     return install(build(apis), apis, cleanup)

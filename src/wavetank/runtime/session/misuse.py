@@ -16,9 +16,9 @@ from wavetank.rules.memory import (
     MEMORY_COPY_PROTECTED,
     MEMORY_DOUBLE_FREE,
 )
-from wavetank.runtime.extents import Extent
-from wavetank.runtime.session import Session
-from wavetank.runtime.sites import Site
+from wavetank.runtime.client.sites import Site
+from wavetank.runtime.memory.extents import Extent
+from wavetank.runtime.session.session import Session
 from wavetank.wording import counted
 
 _REMEMBERED = 1 << 16  # frees; an older one's pointer is still refused, but as one that is in no allocation

@@ -9,11 +9,11 @@ import threading
 from collections.abc import Callable, Iterator
 
 from wavetank.findings import UnsupportedError
-from wavetank.runtime.arena import ARENAS, Arena, Block
-from wavetank.runtime.process import Process
-from wavetank.runtime.reporting import Reporter
-from wavetank.runtime.touches import Touches
-from wavetank.runtime.wire import Gone
+from wavetank.runtime.client.process import Process
+from wavetank.runtime.forwarder.wire import Gone
+from wavetank.runtime.memory.arena import ARENAS, Arena, Block
+from wavetank.runtime.memory.touches import Touches
+from wavetank.runtime.reports.reporting import Reporter
 
 # The usual place: Linux puts programs below it and libraries above it, and AddressSanitizer leaves it free.
 START, SIZE = 0x6700_0000_0000, 1 << 43

@@ -20,18 +20,19 @@ from wavetank.machine.job import Job
 from wavetank.machine.plugin import JobObserver
 from wavetank.machine.scheduler import CANCELLED
 from wavetank.rules.memory import MEMORY_OUT_OF_BOUNDS
-from wavetank.runtime import arena, leaks
-from wavetank.runtime.output import Output
-from wavetank.runtime.pinning import Pins
-from wavetank.runtime.placement import ClientArena
-from wavetank.runtime.process import Process
-from wavetank.runtime.reporting import Reporter
-from wavetank.runtime.settings import Settings
-from wavetank.runtime.sites import Site, Sites
-from wavetank.runtime.touches import Touches
-from wavetank.runtime.trace import Trace
-from wavetank.runtime.waiting import Program, Waiting
-from wavetank.runtime.wire import Order
+from wavetank.runtime.client.process import Process
+from wavetank.runtime.client.sites import Site, Sites
+from wavetank.runtime.forwarder.wire import Order
+from wavetank.runtime.memory import arena
+from wavetank.runtime.memory.pinning import Pins
+from wavetank.runtime.memory.placement import ClientArena
+from wavetank.runtime.memory.touches import Touches
+from wavetank.runtime.reports import leaks
+from wavetank.runtime.reports.reporting import Reporter
+from wavetank.runtime.reports.trace import Trace
+from wavetank.runtime.session.output import Output
+from wavetank.runtime.session.settings import Settings
+from wavetank.runtime.session.waiting import Program, Waiting
 
 if TYPE_CHECKING:
     from wavetank.runtime.call import Call

@@ -8,9 +8,10 @@ from collections.abc import Callable
 from functools import partial
 
 from wavetank.findings import UnsupportedError
-from wavetank.runtime.arena import Block, libc
 from wavetank.runtime.call import Call
-from wavetank.runtime.extents import Extents
+from wavetank.runtime.linux import libc
+from wavetank.runtime.memory.arena import Block
+from wavetank.runtime.memory.extents import Extents
 
 _ANYWHERE, _THERE = 1, 3  # MREMAP_MAYMOVE, and that with MREMAP_FIXED
 _FAILED = (1 << 64) - 1

@@ -7,7 +7,7 @@ from typing import cast
 from wavetank.findings import Finding
 from wavetank.findings.selection import Selection
 from wavetank.rules.memory import MEMORY_LEAK
-from wavetank.runtime.sites import Site
+from wavetank.runtime.client.sites import Site
 from wavetank.wording import counted
 
 

@@ -16,8 +16,8 @@ from wavetank.findings.report import SHOWN, Report
 from wavetank.findings.selection import UNANALYSED
 from wavetank.findings.text import one_line
 from wavetank.objects.names import demangle
-from wavetank.runtime import leaks
-from wavetank.runtime.sites import Site
+from wavetank.runtime.client.sites import Site
+from wavetank.runtime.reports import leaks
 from wavetank.wording import counted
 
 _HINTS = 3  # the latest refused calls, which are the likeliest to say why a program failed

@@ -13,9 +13,9 @@ import threading
 from collections.abc import Callable
 from weakref import ref
 
-from wavetank.runtime.arena import Block
-from wavetank.runtime.process import Process
-from wavetank.runtime.reporting import Reporter
+from wavetank.runtime.client.process import Process
+from wavetank.runtime.memory.arena import Block
+from wavetank.runtime.reports.reporting import Reporter
 
 _NEWEST = 128  # blocks
 _LARGE = 1 << 28  # bytes; the page tables of a larger block are too long to read for each launch

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from wavetank.machine.services import STDERR, STDOUT, Screen
-from wavetank.runtime.process import Process
+from wavetank.runtime.client.process import Process
 
 
 class Output:

@@ -10,7 +10,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from wavetank.runtime.call import Call
-from wavetank.runtime.process import BadAddress
+from wavetank.runtime.client.process import BadAddress
 
 _MOST_STEPS = 200
 _LONGEST = 15  # bytes of an instruction

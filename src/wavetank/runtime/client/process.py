@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wavetank.findings import UnsupportedError
-from wavetank.runtime.arena import PAGE, libc
-from wavetank.runtime.wire import Gone
+from wavetank.runtime.forwarder.wire import Gone
+from wavetank.runtime.linux import PAGE, libc
 
 _VECTOR = struct.Struct("=2Q").pack
 _LONGEST_STRING = 1 << 20

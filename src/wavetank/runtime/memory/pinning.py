@@ -7,10 +7,10 @@ import time
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
-from wavetank.runtime import arena
-from wavetank.runtime.arena import PAGE, libc
-from wavetank.runtime.process import BadAddress, Process
-from wavetank.runtime.wire import Order
+from wavetank.runtime import linux
+from wavetank.runtime.client.process import BadAddress, Process
+from wavetank.runtime.forwarder.wire import Order
+from wavetank.runtime.linux import PAGE, libc
 
 if TYPE_CHECKING:
     from wavetank.runtime.call import Call
@@ -27,7 +27,7 @@ class Window:
         self.pieces: list[range] = []  # that are shared for it
         self._first = address - address % PAGE
         self._length = address + size - self._first + -(address + size) % PAGE
-        self._base = arena.map_file(descriptor, self._first, self._length)
+        self._base = linux.map_file(descriptor, self._first, self._length)
         self._unmap = libc.munmap
         self.host = self._base + address - self._first
 
@@ -44,7 +44,7 @@ class Pins:
     """A page's offset in the file is its address in the client, so neighbours can share one."""
 
     def __init__(self) -> None:
-        self.descriptor = arena.sparse_file(_ADDRESS_SPACE)
+        self.descriptor = linux.sparse_file(_ADDRESS_SPACE)
         self._users: dict[range, int] = {}
         self._first_page = Window(self.descriptor, 0, PAGE)
         self.set_epoch()

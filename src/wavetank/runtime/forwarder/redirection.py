@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from wavetank.findings import InputError
-from wavetank.runtime import forwarder
-from wavetank.runtime.arena import path_of, sparse_file
+from wavetank.runtime.forwarder import libraries
+from wavetank.runtime.linux import path_of, sparse_file
 from wavetank.runtime.table import Api
 
 _SPECIAL = re.compile(r"[:;$\s]")  # what the dynamic linker or a shell would not take as part of a path
@@ -31,12 +31,12 @@ class Redirection:
     def __init__(self, apis: list[Api], cleanup: ExitStack) -> None:
         """It lasts until `cleanup` closes."""
         self._cleanup = cleanup
-        built = forwarder.build(apis)
+        built = libraries.build(apis)
         self._copies = {name: self._in_memory(name, data) for name, data in built.items()}
         self._roll = self._in_memory("roll", b"")
         self._folder: str | None = None
         with suppress(InputError):  # a program that is linked already does not need it
-            self._folder = self._plainly_named(forwarder.install(built, apis, cleanup))
+            self._folder = self._plainly_named(libraries.install(built, apis, cleanup))
 
     def _in_memory(self, name: str, data: bytes) -> str:
         descriptor = sparse_file(len(data), name)
@@ -56,7 +56,7 @@ class Redirection:
         replaced = [
             f"{name.removesuffix('.so')}={path}"
             for name, path in self._copies.items()
-            if name != forwarder.AUDITOR
+            if name != libraries.AUDITOR
         ]
         environment = dict(
             os.environ,
@@ -64,7 +64,7 @@ class Redirection:
             WAVETANK_LIBRARIES=":".join(replaced),
             WAVETANK_ROLL=self._roll,
         )
-        first = {"LD_AUDIT": self._copies[forwarder.AUDITOR], "LSAN_OPTIONS": _LSAN_OPTIONS}
+        first = {"LD_AUDIT": self._copies[libraries.AUDITOR], "LSAN_OPTIONS": _LSAN_OPTIONS}
         if self._folder:
             first |= {"LD_LIBRARY_PATH": self._folder, "LIBRARY_PATH": self._folder}
             environment["TRITON_LIBHIP_PATH"] = f"{self._folder}/libamdhip64.so"

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from wavetank.api.device import Device
 from wavetank.machine import memory
 from wavetank.machine.deadlock import Watch
-from wavetank.runtime.process import Process
+from wavetank.runtime.client.process import Process
 
 _QUIET = 0.1  # seconds that every thread must be seen waiting; they cannot all be looked at in one instant
 

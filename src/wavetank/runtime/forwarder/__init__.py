@@ -1,0 +1,5 @@
+"""The C libraries that a client loads in place of ROCm's, which pass each call to the server.
+
+`libraries` generates and builds them, `redirection` makes a program load them, and `wire` is the server's end
+of their protocol. native/ has the C that is not generated.
+"""

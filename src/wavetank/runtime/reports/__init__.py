@@ -1,0 +1,1 @@
+"""What a run tells its user: findings and the exit status (`reporting`), `leaks`, and a `trace`."""
