@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import NamedTuple
 
-from wavetank.lanes import Value
+from wavetank.lanes import U32, External, Op, Type, Value
 from wavetank.semantics.mode import Mode
 from wavetank.semantics.state import Field
 from wavetank.semantics.wave import Registers, Routine
@@ -44,11 +44,41 @@ class Contents:
     saved: Temporary | None = None
 
 
+class Merge(Value):
+    """A register after a write under EXEC: a selection of the new value in active lanes, and the old one."""
+
+    __slots__ = ("register",)
+
+    def __init__(self, register: int, active: Value, new: Value, old: Value, width: int) -> None:
+        super().__init__(Op.SELECT, U32, (active, new, old), width)
+        self.register = register
+
+    def drop_inactive_lanes(self) -> None:
+        """Makes it the new value in every lane, once it is known that nothing reads the inactive ones."""
+        self.op = Op.COPY
+        self.args = self.args[1:2]
+
+
+class Reduction(External):
+    """One uniform value from all the lanes of `source`. It is known once `loop` has run.
+
+    The source is no argument, because it is computed in that loop and not where the result is used.
+    """
+
+    __slots__ = ("loop", "source")
+
+    def __init__(self, type: Type, source: Value, loop: "LaneLoop", stage: int) -> None:
+        super().__init__(type)
+        self.source = source
+        self.loop = loop
+        self.stage = stage
+
+
 @dataclass(eq=False, slots=True)
 class LaneLoop:
     writes: list[tuple[int, Value]] = field(default_factory=list)
     outputs: list[tuple[Temporary, Value]] = field(default_factory=list)
-    reductions: list[Value] = field(default_factory=list)  # ballots and maxima, if something needs them
+    reductions: list[Reduction] = field(default_factory=list)  # ballots and maxima, if something needs them
     reads: dict[int, Value] = field(default_factory=dict)  # likewise
 
 
@@ -113,7 +143,7 @@ class Stretch:
     reads_all: int = 0  # in every lane
     writes: int = 0
     writes_all: int = 0
-    merges: list[Value] = field(default_factory=list)  # each keeps the inactive lanes of a register
+    merges: list[Merge] = field(default_factory=list)  # each keeps the inactive lanes of a register
     loop: LaneLoop | None = None  # what ends it: a loop, or a change of EXEC
     change: ExecChange = ExecChange.NONE
 

@@ -10,11 +10,13 @@ from wavetank.jit.block import (
     LaneLoop,
     ReadLane,
     ReadState,
+    Reduction,
     Step,
     Temporary,
     WriteLane,
     WriteState,
 )
+from wavetank.jit.leaves import InTemporary, VectorRegister
 from wavetank.jit.records import aligned
 from wavetank.lanes import Value
 
@@ -39,7 +41,7 @@ class Demand:
             case LaneLoop():
                 step.outputs = [output for output in step.outputs if output[0].last_use >= 0]
                 roots = [value for _, value in (*step.writes, *step.outputs)]
-                roots += [reduction.detail[0] for reduction in step.reductions]
+                roots += [reduction.source for reduction in step.reductions]
                 if not roots:
                     return False
             case Call():
@@ -71,15 +73,15 @@ class Demand:
             seen.add(value)
             if value.args:
                 stack += value.args
-            elif value.op == "register":
+            elif isinstance(value, VectorRegister):
                 self._need_contents(value, number)
-            elif value.op == "temporary":
-                value.detail[0].last_use = max(value.detail[0].last_use, number)
-            elif value.op in ("ballot", "largest"):
-                value.detail[1].reductions.append(value)
+            elif isinstance(value, InTemporary):
+                value.space.last_use = max(value.space.last_use, number)
+            elif isinstance(value, Reduction):
+                value.loop.reductions.append(value)
 
-    def _need_contents(self, value: Value, number: int) -> None:
-        contents = value.detail
+    def _need_contents(self, value: VectorRegister, number: int) -> None:
+        contents = value.contents
         if contents.overwritten_at is None or contents.overwritten_at >= number:
             if isinstance(step := self._steps[number], LaneLoop):
                 step.reads[contents.register] = value

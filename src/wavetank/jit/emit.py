@@ -15,12 +15,23 @@ from wavetank.jit.block import (
     LaneLoop,
     ReadLane,
     ReadState,
+    Reduction,
     Step,
     WriteLane,
     WriteState,
 )
 from wavetank.jit.demand import Demand
-from wavetank.jit.function import Function
+from wavetank.jit.function import Function, Named
+from wavetank.jit.leaves import (
+    ConstantRow,
+    InTemporary,
+    LaneBit,
+    LaneId,
+    Largest,
+    ScalarRegister,
+    StepResult,
+    VectorRegister,
+)
 from wavetank.jit.lower import spell
 from wavetank.jit.records import VECTORS, WORK_ITEM_IDS, Record, Status
 from wavetank.jit.routines import Signature, Surroundings
@@ -28,7 +39,7 @@ from wavetank.jit.states import States, element_type
 from wavetank.jit.stops import refuse_if_stopping
 from wavetank.jit.trace import IDS, PLANE
 from wavetank.jit.vectors import SLICE, elements, mask_of, splat
-from wavetank.lanes import POINTER, U8, U32, U64, Value, constant, join, maximum
+from wavetank.lanes import POINTER, U8, U32, U64, External, Op, Value, constant, join, maximum
 from wavetank.objects import Kernel
 from wavetank.semantics.state import Field, Scope
 from wavetank.semantics.wave import AGPR, Registers
@@ -79,7 +90,7 @@ class Emitter(Function):
         self._step = 0
         # In a lane loop: the lines before it, the slice's first lane, and the wave and frame moved to it.
         self._before_loop: list[str] | None = None
-        self._lane = self._wave_slice = self._frame_slice = self._frame
+        self._lane = self._wave_slice = self._frame_slice = self.parameters[0]
 
         cases = " ".join(f"i32 {number}, label {label}" for number, label in enumerate(self._labels.values()))
         self.terminate(f"switch {self.typed(self.parameters[1])}, label {self._faulted} [{cases}]")
@@ -109,22 +120,22 @@ class Emitter(Function):
 
     def _locate(self, value: Value) -> tuple[bool, int]:
         """Whether a register or temporary is in the wave's record (or else in the frame), and how far in."""
-        if value.op == "temporary":
-            space, offset = value.detail
-            return False, space.offset + offset
-        contents = value.detail
-        if contents.saved and contents.overwritten_at < self._step:
+        if isinstance(value, InTemporary):
+            return False, value.space.offset + value.offset
+        assert isinstance(value, VectorRegister), f"{value} is not in memory"
+        contents = value.contents
+        if contents.saved and contents.overwritten_at is not None and contents.overwritten_at < self._step:
             return False, contents.saved.offset
         return True, register_offset(self._kernel, contents.register)
 
     def _pointer(self, value: Value) -> Value:
-        if value.op == "row":
-            return self.table([value.detail] * self._kernel.wave_size, U32)
+        if isinstance(value, ConstantRow):
+            return self.table([value.pattern] * self._kernel.wave_size, U32)
         in_wave, offset = self._locate(value)
         return (self._wave.place if in_wave else self._frame) + offset
 
     def _offset(self, base: Value, offset: int) -> str:
-        return self.emit(f"getelementptr i8, ptr {base.detail}, i64 {offset}")
+        return self.emit(f"getelementptr i8, ptr {self.text(base)}, i64 {offset}")
 
     def _scalar_place(self, index: int) -> str:
         return self._offset(self._wave.place, records.Wave.scalars.offset + 4 * index)
@@ -138,7 +149,7 @@ class Emitter(Function):
         self._lines, self._before_loop = body, before
 
     def _splat(self, value: Value, width: int) -> str:
-        if self._before_loop is None or value.op == "name":
+        if self._before_loop is None or isinstance(value, Named):
             return super()._splat(value, width)
         with self._outside_loop():
             return super()._splat(value, width)
@@ -146,34 +157,45 @@ class Emitter(Function):
     def _define(self, value: Value) -> str:
         if not value.width and self._before_loop is not None:
             with self._outside_loop():
-                return self._define(value)
-        match value.op:
-            case "register" | "temporary":
+                return super()._define(value)
+        return super()._define(value)
+
+    def _external(self, value: External) -> str:
+        match value:
+            case Named():
+                return value.name
+            case VectorRegister() | InTemporary():
                 in_wave, offset = self._locate(value)
                 if not value.width:
                     return self.emit(f"load i32, ptr {self._offset(self._frame, offset)}")
                 place = self._offset(self._wave_slice if in_wave else self._frame_slice, offset)
                 return self.emit(f"load {_ROW}, ptr {place}, align 32")
-            case "scalar":
+            case ScalarRegister():
                 # Volatile keeps two such loads apart: one wide load of two narrow stores stalls the host.
-                return self.emit(f"load volatile i32, ptr {self._scalar_place(value.detail)}")
-            case "result" | "ballot" | "largest":
+                return self.emit(f"load volatile i32, ptr {self._scalar_place(value.index)}")
+            case StepResult() | Reduction():
                 return self.text(self._results[value])
-            case "lane_id":
+            case LaneId():
                 return self.text(elements(range(SLICE)) + self._lane)
-            case "lane_bit":
-                mask = spell(value.args[0].type)
-                lane = (
-                    self._lane.detail if mask == "i32" else self.emit(f"zext i32 {self._lane.detail} to i64")
-                )
-                shifted = self.emit(f"lshr {self.typed(value.args[0])}, {lane}")
-                # Not a cast of a byte to eight bits: LLVM builds that lane by lane if logic follows.
-                bits = self.instruction(
-                    f"{'bitcast' if mask == 'i32' else 'trunc'} {mask} {shifted} to i32", U32
-                )
-                own = elements([1 << lane for lane in range(SLICE)])
-                return self.text((bits & own) == own)
-        return super()._define(value)
+            case LaneBit():
+                return self._lane_bits(value.args[0])
+        return super()._external(value)
+
+    def _lane_bits(self, mask: Value) -> str:
+        """The slice's part of a mask, as a vector of conditions.
+
+        The shift is written out because it differs by slice: as a uniform value it would leave the loop.
+        """
+        first = self._lane.name
+        if mask.type.bits == 32:
+            bits = self.instruction(f"lshr {self.typed(mask)}, {first}", U32)
+        else:
+            count = self.emit(f"zext i32 {first} to i64")
+            shifted = self.emit(f"lshr {self.typed(mask)}, {count}")
+            bits = self.instruction(f"trunc i64 {shifted} to i32", U32)
+        # Not a cast of a byte to eight bits: LLVM builds that lane by lane if logic follows.
+        own = elements([1 << lane for lane in range(SLICE)])
+        return self.text((bits & own) == own)
 
     def _emit(self, step: Step) -> None:
         wave = self._wave
@@ -223,7 +245,7 @@ class Emitter(Function):
         counter = self.variable(constant(0, U64))
         totals = [
             self.variable(
-                splat(constant(0, U32), SLICE) if value.op == "largest" else constant(0, value.type)
+                splat(constant(0, U32), SLICE) if isinstance(value, Largest) else constant(0, value.type)
             )
             for value in loop.reductions
         ]
@@ -244,8 +266,8 @@ class Emitter(Function):
             if index in loop.reads:
                 self.text(loop.reads[index])  # something later in the loop may want the old value
             self._store_slice(self._wave_slice, register_offset(self._kernel, index), value)
-        sources = [value.detail[0] for value in loop.reductions]
-        slices = [Value("name", source.type, detail=self.text(source), width=SLICE) for source in sources]
+        sources = [value.source for value in loop.reductions]
+        slices = [Named(self.text(source), source.type, SLICE) for source in sources]
         self._before_loop = None
         for total, lanes in zip(totals, slices, strict=True):
             if total.model.width:
@@ -265,7 +287,7 @@ class Emitter(Function):
 
     def _store_slice(self, base: Value, offset: int, value: Value) -> None:
         # Volatile stops LLVM from making a masked store of a merge, which is many times slower on Zen.
-        volatile = "volatile " * (value.op == "select")
+        volatile = "volatile " if value.op is Op.SELECT else ""
         self.statement(
             f"store {volatile}{self.typed(value, SLICE)}, ptr {self._offset(base, offset)}, align 32"
         )
@@ -285,7 +307,7 @@ class Emitter(Function):
         writes = dict(block.scalar_writes)
         for index in sorted(writes):
             if (value := writes.pop(index, None)) is not None:
-                if value.op == "low" and index + 1 in writes and writes[index + 1].op == "high":
+                if value.op is Op.LOW and index + 1 in writes and writes[index + 1].op is Op.HIGH:
                     value = join(value, writes.pop(index + 1))
                 stores.append((index, self.typed(value)))
         for index, text in stores:

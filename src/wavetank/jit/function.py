@@ -5,10 +5,35 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from wavetank.jit import parts
-from wavetank.jit.lower import literal, literals, lower, shuffle_mask, spell
-from wavetank.lanes import BOOL, POINTER, U32, U64, Number, Type, Value, constant
+from wavetank.jit.lower import COMPOUND, literal, literals, lower, shuffle_mask, spell
+from wavetank.jit.vectors import Elements, Extract, Insert, Intrinsic, Recast, Shuffled
+from wavetank.lanes import (
+    BOOL,
+    POINTER,
+    U32,
+    U64,
+    Constant,
+    DotProduct,
+    External,
+    Lookup,
+    Number,
+    Op,
+    Type,
+    Value,
+    constant,
+)
 
 NAME = "entry"
+
+
+class Named(External):
+    """A value that the function's text already defines, such as a parameter or the result of a load."""
+
+    __slots__ = ("name",)
+
+    def __init__(self, name: str, type: Type, width: int = 0) -> None:
+        super().__init__(type, width=width)
+        self.name = name
 
 
 @dataclass(frozen=True)
@@ -44,7 +69,7 @@ class Function:
     """
 
     def __init__(self, parameters: Sequence[Type]) -> None:
-        self.parameters = [Value("name", type, detail=f"%p{n}") for n, type in enumerate(parameters)]
+        self.parameters = [Named(f"%p{n}", type) for n, type in enumerate(parameters)]
         self.imports: dict[Hashable, str] = {}
         self._globals: dict[str, str] = {}
         self._allocations: list[str] = []
@@ -77,16 +102,16 @@ class Function:
         self._lines.append(f"{name} = {text}")
         return name
 
-    def instruction(self, text: str, type: Type, width: int = 0) -> Value:
-        return Value("name", type, detail=self.emit(text), width=width)
+    def instruction(self, text: str, type: Type, width: int = 0) -> Named:
+        return Named(self.emit(text), type, width)
 
     def typed(self, value: Value, width: int = 0) -> str:
         return f"{spell(value.type, width or value.width)} {self.text(value, width)}"
 
     def text(self, value: Value, width: int = 0) -> str:
         """The value as an operand, copied across `width` lanes if it is uniform."""
-        if value.op == "constant":
-            return literal(value.type, value.detail, width)
+        if isinstance(value, Constant):
+            return literal(value.type, value.pattern, width)
         if value not in self._known:
             self._compute(value)
         if value.width or not width:
@@ -96,12 +121,13 @@ class Function:
         return self._known[value, width]
 
     def _compute(self, root: Value) -> None:
-        known, stack = self._known, [root]  # chains of values outgrow Python's own stack
+        known = self._known
+        stack = [root]  # chains of values outgrow Python's own stack
         while stack:
             value = stack[-1]
             depth = len(stack)
             for arg in reversed(value.args):
-                if arg not in known and arg.op != "constant":
+                if arg not in known and not isinstance(arg, Constant):
                     stack.append(arg)
             if len(stack) == depth:
                 stack.pop()
@@ -114,60 +140,78 @@ class Function:
         return self.emit(f"shufflevector {type} {one}, {type} poison, <{width} x i32> zeroinitializer")
 
     def _define(self, value: Value) -> str:
-        type, width, args = value.type, value.width, value.args
+        """Writes the code for a value whose arguments are known, and gives it as an operand."""
+        if value.op in COMPOUND:
+            return self._external(value) if isinstance(value, External) else self._compound(value)
+        return self._simple(value)
+
+    def _simple(self, value: Value) -> str:
+        return self.emit(lower(value, [self.text(arg, value.width) for arg in value.args]))
+
+    def _compound(self, value: Value) -> str:
         match value.op:
-            case "name":
-                return str(value.detail)
-            case "elements":
-                return f"<{literals(type, value.detail)}>"
-            case "view" | "copy" if spell(args[0].type) == spell(type):
-                return self.text(args[0], width)
-            case "recast":
-                return self.emit(f"bitcast {self.typed(args[0])} to {spell(type, width)}")
-            case "element":
-                return self.emit(f"extractelement {self.typed(args[0])}, {self.typed(args[1])}")
-            case "insert":
-                vector = self.typed(args[0], width)
-                return self.emit(f"insertelement {vector}, {self.typed(args[1])}, i32 {value.detail}")
-            case "shuffle":
-                both = ", ".join(self.typed(arg, args[0].width or 1) for arg in args)
-                return self.emit(f"shufflevector {both}, {shuffle_mask(value.detail)}")
-            case "join" | "low" | "high":
-                return self._halves(value)
-            case "dot_product":
-                return self.text(parts.dot_product(value))
-            case "pick_bytes":
+            case Op.VIEW | Op.COPY:
+                if spell(value.args[0].type) == spell(value.type):  # LLVM's integers have no sign
+                    return self.text(value.args[0], value.width)
+                return self._simple(value)
+            case Op.JOIN:
+                return self._join(value)
+            case Op.LOW | Op.HIGH:
+                return self._half(value)
+            case Op.PICK_BYTES:
                 return self.text(parts.pick_bytes(value))
-            case "intrinsic":
-                return self.emit(
-                    f"call {spell(type, width)} @llvm.{value.detail}({', '.join(map(self.typed, args))})"
-                )
-            case "lookup":
+            case Op.DOT_PRODUCT if isinstance(value, DotProduct):
+                return self.text(parts.dot_product(value))
+            case Op.LOOKUP if isinstance(value, Lookup):
                 return self._lookup(value)
-        return self.emit(lower(value, [self.text(arg, width) for arg in args]))
+        raise TypeError(f"there is no native code for {value}")
 
-    def _halves(self, value: Value) -> str:
-        width, args = value.width, value.args
-        if value.op == "join":
-            if not width:
-                return self.text(args[0].to(U64) | args[1].to(U64) << 32)
-            order = shuffle_mask([lane + half * width for lane in range(width) for half in (0, 1)])
-            both = self.emit(
-                f"shufflevector {self.typed(args[0], width)}, {self.typed(args[1], width)}, {order}"
-            )
-            return self.emit(f"bitcast {spell(U32, 2 * width)} {both} to {spell(U64, width)}")
-        upper = value.op == "high"
+    def _external(self, value: External) -> str:
+        args = value.args
+        match value:
+            case Named():
+                return value.name
+            case Elements():
+                return f"<{literals(value.type, value.numbers)}>"
+            case Recast():
+                return self.emit(f"bitcast {self.typed(args[0])} to {spell(value.type, value.width)}")
+            case Extract():
+                return self.emit(f"extractelement {self.typed(args[0])}, {self.typed(args[1])}")
+            case Insert():
+                vector = self.typed(args[0], value.width)
+                return self.emit(f"insertelement {vector}, {self.typed(args[1])}, i32 {value.index}")
+            case Shuffled():
+                both = ", ".join(self.typed(arg, args[0].width or 1) for arg in args)
+                return self.emit(f"shufflevector {both}, {shuffle_mask(value.indices)}")
+            case Intrinsic():
+                result = spell(value.type, value.width)
+                return self.emit(f"call {result} @llvm.{value.name}({', '.join(map(self.typed, args))})")
+        raise TypeError(f"there is no native code for {value}")
+
+    def _join(self, value: Value) -> str:
+        low, high = value.args
+        width = value.width
         if not width:
-            return self.text((args[0].bits >> 32 * upper).to(U32))
-        type = spell(U32, 2 * width)
-        both = self.emit(f"bitcast {self.typed(args[0])} to {type}")
-        return self.emit(
-            f"shufflevector {type} {both}, {type} poison, {shuffle_mask(range(upper, 2 * width, 2))}"
-        )
+            return self.text(low.to(U64) | high.to(U64) << 32)
+        interleaved = shuffle_mask([lane + half * width for lane in range(width) for half in (0, 1)])
+        both = self.emit(f"shufflevector {self.typed(low, width)}, {self.typed(high, width)}, {interleaved}")
+        return self.emit(f"bitcast {spell(U32, 2 * width)} {both} to {spell(U64, width)}")
 
-    def _lookup(self, value: Value) -> str:
-        type, width, index = value.type, value.width, value.args[0]
-        table = self.typed(self.table(value.detail, type))
+    def _half(self, value: Value) -> str:
+        (whole,) = value.args
+        half = 1 if value.op is Op.HIGH else 0
+        if not value.width:
+            return self.text((whole.bits >> 32 * half).to(U32))
+        dwords = spell(U32, 2 * value.width)
+        both = self.emit(f"bitcast {self.typed(whole)} to {dwords}")
+        every_other = shuffle_mask(range(half, 2 * value.width, 2))
+        return self.emit(f"shufflevector {dwords} {both}, {dwords} poison, {every_other}")
+
+    def _lookup(self, value: Lookup) -> str:
+        type = value.type
+        width = value.width
+        (index,) = value.args
+        table = self.typed(self.table(value.table, type))
         places = self.emit(f"getelementptr {spell(type)}, {table}, {self.typed(index.to(U64))}")
         if not width:
             return self.emit(f"load {spell(type)}, ptr {places}")
@@ -182,17 +226,17 @@ class Function:
     def table(self, elements: Sequence[int], type: Type) -> Value:
         """A pointer to constant data."""
         text = f"private constant [{len(elements)} x {spell(type)}] [{literals(type, elements)}], align 32"
-        return Value("name", POINTER, detail=self._globals.setdefault(text, f"@table{len(self._globals)}"))
+        return Named(self._globals.setdefault(text, f"@table{len(self._globals)}"), POINTER)
 
     def allocate(self, size: int) -> Value:
         name = self.fresh()
         self._allocations.append(f"{name} = alloca [{size} x i8], align 64")
-        return Value("name", POINTER, detail=name)
+        return Named(name, POINTER)
 
     def variable(self, first: Value) -> Variable:
         name = self.fresh()
         self._allocations.append(f"{name} = alloca {spell(first.type, first.width)}")
-        variable = Variable(self, Value("name", POINTER, detail=name), first)
+        variable = Variable(self, Named(name, POINTER), first)
         variable.set(first)
         return variable
 
@@ -291,7 +335,7 @@ class Function:
 
     def address_of(self, callee: Hashable) -> Value:
         """The address of something that whoever links this function can turn into code."""
-        return Value("name", POINTER, detail=self.imports.setdefault(callee, f"@import{len(self.imports)}"))
+        return Named(self.imports.setdefault(callee, f"@import{len(self.imports)}"), POINTER)
 
     def call(self, callee: Hashable, *args: Value) -> Value:
         """Calls a host address, or something that whoever links this function can turn into one."""

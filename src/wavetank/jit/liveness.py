@@ -33,8 +33,8 @@ def _before(block: Block, after: Live, *, prune: bool = False) -> Live:
             if loop := stretch.loop:
                 loop.writes = [write for write in loop.writes if either >> write[0] & 1]
             for merge in stretch.merges:
-                if not (inactive | stretch.reads_all) >> merge.detail & 1:
-                    merge.op, merge.args = "copy", merge.args[1:2]
+                if not (inactive | stretch.reads_all) >> merge.register & 1:
+                    merge.drop_inactive_lanes()
         active = (active | stretch.reads_all) & ~stretch.writes | stretch.reads | stretch.reads_all
         inactive = inactive & ~stretch.writes_all | stretch.reads_all
     written = sum(1 << index for index in block.scalar_writes)

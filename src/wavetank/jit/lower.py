@@ -1,17 +1,82 @@
-"""Each lane operation as a line of LLVM IR."""
+"""Each lane operation as a line of LLVM IR.
+
+Most are one instruction or one intrinsic, whose name depends only on the kind of type, so they are in tables.
+The ops that take several lines are in `COMPOUND`, and `Function` builds those.
+"""
 
 from collections.abc import Sequence
 from functools import cache
+from typing import NamedTuple
 
-from wavetank.lanes import BOOL, POINTER, U32, Type, Value
+from wavetank.lanes import BOOL, POINTER, U32, Op, Type, Value
 
 _FLOAT_NAMES = {16: "half", 32: "float", 64: "double"}
-_FLOAT_PREDICATES = {"eq": "oeq", "ne": "une", "lt": "olt", "le": "ole"}
+
+
+class _Names(NamedTuple):
+    """What LLVM calls an operation on each kind of type, or None if it has no meaning there."""
+
+    unsigned: str | None = None
+    signed: str | None = None
+    floating: str | None = None
+
+    def on(self, type: Type) -> str | None:
+        if type.is_float:
+            return self.floating
+        return self.signed if type.signed else self.unsigned
+
+
+_INSTRUCTIONS = {
+    Op.ADD: _Names("add", "add", "fadd"),
+    Op.SUB: _Names("sub", "sub", "fsub"),
+    Op.MUL: _Names("mul", "mul", "fmul"),
+    Op.DIV: _Names("udiv", floating="fdiv"),
+    Op.REM: _Names("urem"),
+    Op.NEG: _Names(floating="fneg"),
+    Op.AND: _Names("and", "and"),
+    Op.OR: _Names("or", "or"),
+    Op.XOR: _Names("xor", "xor"),
+    Op.SHL: _Names("shl", "shl"),
+    Op.SHR: _Names("lshr", "ashr"),
+    Op.EQ: _Names("icmp eq", "icmp eq", "fcmp oeq"),
+    Op.NE: _Names("icmp ne", "icmp ne", "fcmp une"),
+    Op.LT: _Names("icmp ult", "icmp slt", "fcmp olt"),
+    Op.LE: _Names("icmp ule", "icmp sle", "fcmp ole"),
+}
+_INTRINSICS = {
+    Op.ABS: _Names("abs", "abs", "fabs"),
+    Op.MIN: _Names("umin", "smin"),
+    Op.MAX: _Names("umax", "smax"),
+    Op.SATURATING_ADD: _Names("uadd.sat", "sadd.sat"),
+    Op.SATURATING_SUB: _Names("usub.sat", "ssub.sat"),
+    Op.FMA: _Names(floating="fma"),
+    Op.SQRT: _Names(floating="sqrt"),
+    Op.FLOOR: _Names(floating="floor"),
+    Op.CEIL: _Names(floating="ceil"),
+    Op.TRUNC: _Names(floating="trunc"),
+    Op.ROUND_EVEN: _Names(floating="roundeven"),
+    Op.COPY_SIGN: _Names(floating="copysign"),
+    Op.FUNNEL_RIGHT: _Names("fshr", "fshr"),
+    Op.COUNT_ONES: _Names("ctpop", "ctpop"),
+    Op.LEADING_ZEROS: _Names("ctlz", "ctlz"),
+    Op.TRAILING_ZEROS: _Names("cttz", "cttz"),
+    Op.REVERSE_BITS: _Names("bitreverse", "bitreverse"),
+}
+# On integers, these take a flag that lets LLVM treat one input as poison. Here no input is.
+_WITH_POISON_FLAG = frozenset({Op.ABS, Op.LEADING_ZEROS, Op.TRAILING_ZEROS})
+COMPOUND = frozenset(
+    {Op.EXTERNAL, Op.VIEW, Op.COPY, Op.JOIN, Op.LOW, Op.HIGH, Op.DOT_PRODUCT, Op.PICK_BYTES, Op.LOOKUP}
+)
 
 
 @cache
 def spell(type: Type, width: int = 0) -> str:
-    name = "ptr" if type is POINTER else _FLOAT_NAMES[type.bits] if type.is_float else f"i{type.bits}"
+    if type is POINTER:
+        name = "ptr"
+    elif type.is_float:
+        name = _FLOAT_NAMES[type.bits]
+    else:
+        name = f"i{type.bits}"
     return f"<{width} x {name}>" if width else name
 
 
@@ -30,43 +95,36 @@ def shuffle_mask(indices: Sequence[int]) -> str:
 
 def lower(value: Value, operands: Sequence[str]) -> str:
     """The instruction for an operation that works lane by lane, given operands as wide as it is."""
-    op, type, width = value.op, value.type, value.width
-    result = spell(type, width)
+    op = value.op
     source = value.args[0].type
-    first = f"{spell(source, width)} {operands[0]}"
+    operand_type = spell(source, value.width)
+    if op in _INSTRUCTIONS and (name := _INSTRUCTIONS[op].on(source)):
+        return f"{name} {operand_type} {', '.join(operands)}"
+    if op in _INTRINSICS and (name := _INTRINSICS[op].on(source)):
+        return _intrinsic(name, value, operands)
+    first = f"{operand_type} {operands[0]}"
+    result = spell(value.type, value.width)
     match op:
-        case "add" | "sub" | "mul":
-            return f"{'f' * type.is_float}{op} {first}, {operands[1]}"
-        case "and" | "or" | "xor" | "shl":
-            return f"{op} {first}, {operands[1]}"
-        case "shr":
-            return f"{'ashr' if type.signed else 'lshr'} {first}, {operands[1]}"
-        case "div" | "rem":
-            return f"{'f' if type.is_float else 'u'}{op} {first}, {operands[1]}"
-        case "eq" | "ne" | "lt" | "le":
-            if source.is_float:
-                return f"fcmp {_FLOAT_PREDICATES[op]} {first}, {operands[1]}"
-            sign = "" if op in ("eq", "ne") else "us"[source.signed]
-            return f"icmp {sign}{op} {first}, {operands[1]}"
-        case "select":
+        case Op.SELECT:
             return f"select {first}, {result} {operands[1]}, {result} {operands[2]}"
-        case "view" | "copy":
-            return f"{_view(source, type)} {first} to {result}"
-        case "convert":
-            return f"{_conversion(source, type)} {first} to {result}"
-        case "neg":
-            return f"fneg {first}"
-        case "offset":
+        case Op.VIEW:
+            return f"{_view(source, value.type)} {first} to {result}"
+        case Op.CONVERT:
+            return f"{_conversion(source, value.type)} {first} to {result}"
+        case Op.OFFSET:
             return f"getelementptr i8, {first}, i64 {operands[1]}"
-        case "abs" if type.is_float:
-            op = "fabs"
-        case "min" | "max" | "add.sat" | "sub.sat":
-            op = "us"[type.signed] + op
+    raise TypeError(f"there is no native code for {op} on {source}")
+
+
+def _intrinsic(name: str, value: Value, operands: Sequence[str]) -> str:
+    type = value.type
+    result = spell(type, value.width)
     arguments = [f"{result} {operand}" for operand in operands]
-    if op in ("abs", "ctlz", "cttz"):
-        arguments.append("i1 false")  # no input is poison
-    suffix = f"{f'v{width}' * bool(width)}{'if'[type.is_float]}{type.bits}"
-    return f"call {result} @llvm.{op}.{suffix}({', '.join(arguments)})"
+    if value.op in _WITH_POISON_FLAG and not type.is_float:
+        arguments.append("i1 false")
+    element = f"f{type.bits}" if type.is_float else f"i{type.bits}"
+    overload = f"v{value.width}{element}" if value.width else element
+    return f"call {result} @llvm.{name}.{overload}({', '.join(arguments)})"
 
 
 def _view(source: Type, type: Type) -> str:

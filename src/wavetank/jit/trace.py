@@ -10,22 +10,34 @@ from wavetank.jit.block import (
     Block,
     Call,
     Check,
-    Contents,
     ExecChange,
     Exit,
     Key,
     LaneLoop,
+    Merge,
     ReadLane,
     ReadState,
+    Reduction,
     Stretch,
     Temporary,
     WriteLane,
     WriteState,
 )
+from wavetank.jit.leaves import (
+    Ballot,
+    ConstantRow,
+    InTemporary,
+    LaneBit,
+    LaneId,
+    Largest,
+    ScalarRegister,
+    StepResult,
+    VectorRegister,
+)
 from wavetank.jit.routines.incidents import NO_LANE, Note
 from wavetank.jit.states import element_type
 from wavetank.jit.vectors import SLICE, splat
-from wavetank.lanes import BOOL, TRUE, U32, U64, Type, Value, constant, join, select
+from wavetank.lanes import BOOL, TRUE, U32, U64, Constant, Op, Type, Value, constant, join, select
 from wavetank.lanes.value import BITWISE
 from wavetank.objects import Kernel
 from wavetank.semantics.allocation import too_few_registers
@@ -36,6 +48,7 @@ from wavetank.semantics.wave import AGPR, Cursor, Fault, Registers, Routine, Wav
 IDS = -1  # the work-item ids sit just before the vector registers, and are read like one
 PLANE = 2 * AGPR  # added to a vector register's number for each further copy of the register file
 _LONGEST_LOOP = 96  # register writes; LLVM's time and the host's spills grow faster than a loop does
+_EXEC_CHANGES = {Op.AND: ExecChange.NARROWS, Op.OR: ExecChange.WIDENS}  # by what combines EXEC with a mask
 
 
 class Context(Protocol):
@@ -64,14 +77,14 @@ class Tracer(Wave):
         self.target, self.kernel, self.strict = context.target, context.kernel, context.strict
         self.size = context.kernel.wave_size
         self.cursor = Cursor(key.address, key.address, key.mode)
-        self.lane_id = Value("lane_id", U32, width=SLICE)
+        self.lane_id = LaneId(U32, width=SLICE)
         self.block = Block(key)
         self.ended = False  # the block has its exit
         self.is_full = False
         self._context = context
         self._scalars: dict[int, Value] = {}
         self._pairs: dict[int, Value] = {}
-        self._contents: dict[int, Value] = {}
+        self._contents: dict[int, VectorRegister] = {}
         self._pending: dict[int, _Write] = {}
         self._lane_bits: dict[Value, Value] = {}
         self._loop = LaneLoop()
@@ -85,7 +98,7 @@ class Tracer(Wave):
 
     def scalar(self, index: int) -> Value:
         if index not in self._scalars:
-            self._scalars[index] = Value("scalar", U32, detail=index)
+            self._scalars[index] = ScalarRegister(index)
             self.block.scalar_reads |= 1 << index
         return self._scalars[index]
 
@@ -105,7 +118,7 @@ class Tracer(Wave):
         old, new = self._exec, self.mask(EXEC)
         if new is not old:
             derived = any(arg is old for arg in new.args)
-            change = {"and": ExecChange.NARROWS, "or": ExecChange.WIDENS}.get(new.op) if derived else None
+            change = _EXEC_CHANGES.get(new.op) if derived else None
             self._stretch.change = change or ExecChange.ANY
             self._end_stretch()
             self._exec = new
@@ -131,7 +144,7 @@ class Tracer(Wave):
 
     def _stored(self, index: int) -> Value:
         if index not in self._contents:
-            self._contents[index] = Value("register", U32, detail=Contents(index), width=SLICE)
+            self._contents[index] = VectorRegister(index, SLICE)
         return self._contents[index]
 
     def _whole(self, index: int) -> Value:
@@ -160,7 +173,7 @@ class Tracer(Wave):
         else:
             earlier = self._pending.get(index)
             others = earlier.whole.args[2] if earlier and earlier.exec is exec else self._whole(index)
-            whole = Value("select", U32, (self.lane_bit(exec), value, others), index, SLICE)
+            whole = Merge(index, self.lane_bit(exec), value, others, SLICE)
             self._stretch.merges.append(whole)
             write = _Write(value, exec, whole)
         self._stretch.writes |= 1 << index
@@ -186,7 +199,7 @@ class Tracer(Wave):
                 self._loop.writes.append((index, write.whole))
                 del self._pending[index]
                 if (old := self._contents.pop(index, None)) is not None:
-                    old.detail.overwritten_at = step
+                    old.contents.overwritten_at = step
         self.block.steps.append(self._loop)
         self._stretch.loop = self._loop
         self._end_stretch()
@@ -197,24 +210,22 @@ class Tracer(Wave):
 
     @staticmethod
     def _can_wait(write: _Write) -> bool:
-        if write.value.op != "temporary" or write.exec is None:
+        if not isinstance(write.value, InTemporary) or write.exec is None:
             return False
         active, _, others = write.whole.args
-        return active.op == "lane_bit" and others.op == "register"
+        return isinstance(active, LaneBit) and isinstance(others, VectorRegister)
 
     def ballot(self, condition: Value) -> Value:
         if not condition.width:
             return select(condition, constant(-1, self.mask_type), 0)
-        return self._reduction("ballot", self.mask_type, condition)
+        return self._reduction(Ballot, self.mask_type, condition)
 
     def largest(self, value: Value) -> Value:
-        return self._reduction("largest", U32, value) if value.width else value
+        return self._reduction(Largest, U32, value) if value.width else value
 
-    def _reduction(self, op: str, type: Type, source: Value) -> Value:
+    def _reduction(self, kind: type[Reduction], result: Type, source: Value) -> Value:
         self._reach(source)
-        result = Value(op, type, detail=(source, self._loop))
-        result.stage = self._loops + 1
-        return result
+        return kind(result, source, self._loop, stage=self._loops + 1)
 
     def lane_bit(self, mask: Value) -> Value:
         if mask not in self._lane_bits:
@@ -222,16 +233,15 @@ class Tracer(Wave):
         return self._lane_bits[mask]
 
     def _find_lane_bit(self, mask: Value) -> Value:
-        if mask.op == "constant" and mask.detail in (0, mask.type.ones):
-            return constant(mask.detail, BOOL)
+        if isinstance(mask, Constant) and mask.pattern in (0, mask.type.ones):
+            return constant(mask.pattern, BOOL)
         # Inside one loop a comparison's result need not become a mask and back.
         if mask.stage > self._loops:
-            if mask.op == "ballot":
-                condition: Value = mask.detail[0]
-                return condition
+            if isinstance(mask, Ballot):
+                return mask.source
             if mask.op in BITWISE:
                 return BITWISE[mask.op](*map(self.lane_bit, mask.args))
-        return Value("lane_bit", BOOL, (mask,), width=SLICE)
+        return LaneBit(mask, SLICE)
 
     # Whole-wave steps
 
@@ -242,13 +252,13 @@ class Tracer(Wave):
         """Gets values ready for a step: lanes in a register or a temporary, and ballots counted."""
         placed = list(values)
         for position, value in enumerate(values):
-            if value.op == "copy" and value.args[0].op == "constant":
-                placed[position] = Value("row", U32, detail=value.args[0].detail, width=SLICE)
-            elif value.width and value.op not in ("register", "temporary"):
+            if value.op is Op.COPY and isinstance(value.args[0], Constant):
+                placed[position] = ConstantRow(value.args[0].pattern, SLICE)
+            elif value.width and not isinstance(value, VectorRegister | InTemporary):
                 self._reach(value)
                 space = Temporary(4 * self.size)
                 self._loop.outputs.append((space, value))
-                placed[position] = Value("temporary", U32, detail=(space, 0), width=SLICE)
+                placed[position] = InTemporary(space, 0, SLICE)
                 placed[position].stage = self._loops + 1
         self._reach(*placed)
         return placed
@@ -262,7 +272,7 @@ class Tracer(Wave):
     def _change_in_place(self, first: int, count: int) -> None:
         for index in range(first, first + count):
             if (old := self._contents.pop(index, None)) is not None:
-                old.detail.overwritten_at = len(self.block.steps)
+                old.contents.overwritten_at = len(self.block.steps)
 
     def call(
         self, routine: Routine, *args: Value | Registers, vectors: int = 0, scalars: int = 0
@@ -286,13 +296,11 @@ class Tracer(Wave):
                     self._change_in_place(span.first, span.count)
             ready = [moved[arg] if isinstance(arg, Registers) else next(placed) for arg in args]
             self.block.steps.append(Call(routine, self.address, ready, space))
-        elif space:
+        if space is None or len(moved) < len(found):
             return [constant(0, U32)] * (vectors + scalars)
-        rows = [
-            Value("temporary", U32, detail=(space, 4 * self.size * n), width=SLICE) for n in range(vectors)
-        ]
+        rows: list[Value] = [InTemporary(space, 4 * self.size * n, SLICE) for n in range(vectors)]
         first = 4 * self.size * vectors
-        return rows + [Value("temporary", U32, detail=(space, first + 4 * n)) for n in range(scalars)]
+        return rows + [InTemporary(space, first + 4 * n) for n in range(scalars)]
 
     def call_if(self, when: Value, routine: Routine, *args: Value) -> None:
         if when.known != 0:
@@ -303,7 +311,7 @@ class Tracer(Wave):
         if not value.width:
             return value
         source, lane = self._in_memory([value.view(U32), lane.to(U32) & self.size - 1])
-        result = Value("result", U32)
+        result = StepResult(U32)
         self.block.steps.append(ReadLane(result, source, lane))
         return result.view(value.type)
 
@@ -316,7 +324,7 @@ class Tracer(Wave):
 
     def state(self, path: str | Field) -> Value:
         type = element_type(path) if isinstance(path, Field) else records.lane_type(records.Wave, path)
-        result = Value("result", type)
+        result = StepResult(type)
         self.block.steps.append(ReadState(result, path))
         # The record's count is brought up to date only at the end of a block.
         return result + len(self.block.keys) if path == "instructions" else result

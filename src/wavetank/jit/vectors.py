@@ -2,41 +2,95 @@
 
 from collections.abc import Sequence
 
-from wavetank.lanes import U32, UNSIGNED, Type, Value, constant
+from wavetank.lanes import U32, UNSIGNED, External, Op, Type, Value, constant
 
 SLICE = 8  # lanes that the host works on at once
 
 
+class Elements(External):
+    """A constant vector."""
+
+    __slots__ = ("numbers",)
+
+    def __init__(self, numbers: Sequence[int], type: Type) -> None:
+        super().__init__(type, width=len(numbers))
+        self.numbers = tuple(numbers)
+
+
+class Extract(External):
+    """One element. The arguments are the vector and the element's number."""
+
+    __slots__ = ()
+
+    def __init__(self, vector: Value, index: Value) -> None:
+        super().__init__(vector.type, (vector, index))
+        self.width = 0
+
+
+class Insert(External):
+    """A vector with one element replaced. The arguments are the vector and the new element."""
+
+    __slots__ = ("index",)
+
+    def __init__(self, vector: Value, value: Value, index: int) -> None:
+        super().__init__(vector.type, (vector, value))
+        self.index = index
+
+
+class Shuffled(External):
+    """Elements picked by number from the two arguments, laid end to end."""
+
+    __slots__ = ("indices",)
+
+    def __init__(self, first: Value, second: Value, indices: Sequence[int]) -> None:
+        super().__init__(first.type, (first, second))
+        self.width = len(indices)
+        self.indices = tuple(indices)
+
+
+class Recast(External):
+    """The bits of the one argument, divided into elements in another way."""
+
+    __slots__ = ()
+
+    def __init__(self, value: Value, type: Type, width: int) -> None:
+        super().__init__(type, (value,))
+        self.width = width
+
+
+class Intrinsic(External):
+    """A call of one of LLVM's functions that has no effects. Its name is given without `llvm.`."""
+
+    __slots__ = ("name",)
+
+    def __init__(self, name: str, type: Type, args: tuple[Value, ...]) -> None:
+        super().__init__(type, args)
+        self.name = name
+
+
 def elements(numbers: Sequence[int], type: Type = U32) -> Value:
-    return Value("elements", type, detail=tuple(numbers), width=len(numbers))
-
-
-def _of_width(op: str, type: Type, args: tuple[Value, ...], width: int, detail: object = None) -> Value:
-    value = Value(op, type, args, detail)
-    value.width = width
-    return value
+    return Elements(numbers, type)
 
 
 def splat(value: Value, width: int) -> Value:
-    return value if value.width else _of_width("copy", value.type, (value,), width)
+    """A uniform value in each of `width` elements. A vector stays as it is."""
+    return value if value.width else Value(Op.COPY, value.type, (value,), width)
 
 
 def element(vector: Value, index: Value | int) -> Value:
-    index = index if isinstance(index, Value) else constant(index, U32)
-    return _of_width("element", vector.type, (vector, index), 0)
+    return Extract(vector, index if isinstance(index, Value) else constant(index, U32))
 
 
 def vector_of(values: Sequence[Value]) -> Value:
     vector = splat(values[0], len(values))
     for index, value in enumerate(values[1:], 1):
-        vector = Value("insert", vector.type, (vector, value), index)
+        vector = Insert(vector, value, index)
     return vector
 
 
 def shuffle(indices: Sequence[int], first: Value, second: Value | None = None) -> Value:
     """Picks elements by number from one vector, or from two of one width laid end to end."""
-    args = (first, first if second is None else second)
-    return _of_width("shuffle", first.type, args, len(indices), tuple(indices))
+    return Shuffled(first, first if second is None else second, indices)
 
 
 def concatenate(vectors: Sequence[Value]) -> Value:
@@ -50,12 +104,12 @@ def concatenate(vectors: Sequence[Value]) -> Value:
 
 def recast(value: Value, type: Type) -> Value:
     """The same bits as a vector of another element type."""
-    return _of_width("recast", type, (value,), value.type.bits * (value.width or 1) // type.bits)
+    return Recast(value, type, value.type.bits * (value.width or 1) // type.bits)
 
 
 def mask_of(conditions: Value) -> Value:
     """A vector of 8, 16, 32 or 64 conditions as the bits of an integer."""
-    return _of_width("recast", UNSIGNED[conditions.width], (conditions,), 0)
+    return Recast(conditions, UNSIGNED[conditions.width], 0)
 
 
 def every(conditions: Value) -> Value:

@@ -1,6 +1,7 @@
 """The small typed set of operations that every instruction is defined in."""
 
 from wavetank.lanes.halves import join, split
+from wavetank.lanes.kinds import Op
 from wavetank.lanes.ops import (
     FALSE,
     TRUE,
@@ -46,7 +47,7 @@ from wavetank.lanes.types import (
     UNSIGNED,
     Type,
 )
-from wavetank.lanes.value import Number, Value, constant
+from wavetank.lanes.value import Constant, DotProduct, External, Lookup, Number, Value, constant
 
 __all__ = [
     "BOOL",
@@ -67,7 +68,12 @@ __all__ = [
     "U32",
     "U64",
     "UNSIGNED",
+    "Constant",
+    "DotProduct",
+    "External",
+    "Lookup",
     "Number",
+    "Op",
     "Type",
     "Value",
     "ceil",

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from wavetank.lanes.types import BOOL, I32, Type
-from wavetank.lanes.value import Number, Value, constant
+from wavetank.lanes.kinds import Op
+from wavetank.lanes.types import BOOL, Type
+from wavetank.lanes.value import DotProduct, Lookup, Number, Value, constant
 
 TRUE, FALSE = constant(1, BOOL), constant(0, BOOL)
 
@@ -17,21 +18,21 @@ def select(condition: Value, then: Number, otherwise: Number) -> Value:
     then, otherwise = model.like(then), model.like(otherwise)
     if (known := condition.known) is not None:
         return then if known else otherwise
-    return Value("select", model.type, (condition, then, otherwise))
+    return Value(Op.SELECT, model.type, (condition, then, otherwise))
 
 
-def _apply(op: str, first: Value, *others: Number) -> Value:
+def _apply(op: Op, first: Value, *others: Number) -> Value:
     return Value(op, first.type, (first, *map(first.like, others)))
 
 
 def minimum(a: Value, b: Number) -> Value:
     """For floats, `b` unless `a < b`: no rule for NaNs or signed zeros is built in."""
-    return select(a < b, a, b) if a.type.is_float else _apply("min", a, b)
+    return select(a < b, a, b) if a.type.is_float else _apply(Op.MIN, a, b)
 
 
 def maximum(a: Value, b: Number) -> Value:
     """For floats, `b` unless `a > b`."""
-    return select(a > b, a, b) if a.type.is_float else _apply("max", a, b)
+    return select(a > b, a, b) if a.type.is_float else _apply(Op.MAX, a, b)
 
 
 def clip(value: Value, least: Number, greatest: Number) -> Value:
@@ -40,37 +41,37 @@ def clip(value: Value, least: Number, greatest: Number) -> Value:
 
 
 def saturating_add(a: Value, b: Number) -> Value:
-    return _apply("add.sat", a, b)
+    return _apply(Op.SATURATING_ADD, a, b)
 
 
 def saturating_sub(a: Value, b: Number) -> Value:
-    return _apply("sub.sat", a, b)
+    return _apply(Op.SATURATING_SUB, a, b)
 
 
 def count_ones(value: Value) -> Value:
-    return _apply("ctpop", value)
+    return _apply(Op.COUNT_ONES, value)
 
 
 def leading_zeros(value: Value) -> Value:
-    return _apply("ctlz", value)
+    return _apply(Op.LEADING_ZEROS, value)
 
 
 def trailing_zeros(value: Value) -> Value:
-    return _apply("cttz", value)
+    return _apply(Op.TRAILING_ZEROS, value)
 
 
 def reverse_bits(value: Value) -> Value:
-    return _apply("bitreverse", value)
+    return _apply(Op.REVERSE_BITS, value)
 
 
 def funnel_right(upper: Value, lower: Value, count: Number) -> Value:
     """The lower half of the two joined and shifted right by `count` modulo the width."""
-    return _apply("fshr", upper, lower, count)
+    return _apply(Op.FUNNEL_RIGHT, upper, lower, count)
 
 
 def dot_product(a: Value, b: Value, bits: int) -> Value:
     """The I32 sum of the products of two dwords' 4- or 8-bit fields, each extended as its dword is."""
-    return Value("dot_product", I32, (a, b), bits)
+    return DotProduct(a, b, bits)
 
 
 def pick_bytes(dword: Value, selectors: Number) -> Value:
@@ -78,35 +79,35 @@ def pick_bytes(dword: Value, selectors: Number) -> Value:
     selectors = dword.like(selectors)
     if dword.known == 0 or (selectors & 0x80808080).known == 0x80808080:
         return dword.like(0)
-    return _apply("pick_bytes", dword, selectors)
+    return _apply(Op.PICK_BYTES, dword, selectors)
 
 
 def fma(a: Value, b: Number, c: Number) -> Value:
-    return _apply("fma", a, b, c)
+    return _apply(Op.FMA, a, b, c)
 
 
 def sqrt(value: Value) -> Value:
-    return _apply("sqrt", value)
+    return _apply(Op.SQRT, value)
 
 
 def floor(value: Value) -> Value:
-    return _apply("floor", value)
+    return _apply(Op.FLOOR, value)
 
 
 def ceil(value: Value) -> Value:
-    return _apply("ceil", value)
+    return _apply(Op.CEIL, value)
 
 
 def trunc(value: Value) -> Value:
-    return _apply("trunc", value)
+    return _apply(Op.TRUNC, value)
 
 
 def round_even(value: Value) -> Value:
-    return _apply("roundeven", value)
+    return _apply(Op.ROUND_EVEN, value)
 
 
 def copy_sign(magnitude: Value, sign: Value) -> Value:
-    return _apply("copysign", magnitude, sign)
+    return _apply(Op.COPY_SIGN, magnitude, sign)
 
 
 def is_nan(value: Value) -> Value:
@@ -115,4 +116,4 @@ def is_nan(value: Value) -> Value:
 
 def lookup(table: Sequence[int], index: Value, type: Type) -> Value:
     """The bits `table[index]`, or the last entry past the end."""
-    return Value("lookup", type, (minimum(index.bits, len(table) - 1),), tuple(table))
+    return Lookup(type, minimum(index.bits, len(table) - 1), tuple(table))

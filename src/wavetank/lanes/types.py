@@ -1,30 +1,27 @@
 """The types of lane values."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Type:
+    """There is one object for each type, so they are compared with `is`."""
+
     name: str  # as mnemonics spell it
     bits: int
     signed: bool = False
     fraction_bits: int = 0  # floats only
+    # These follow from the above. They are stored because tracing reads them for every node.
+    is_float: bool = field(init=False)
+    ones: int = field(init=False)  # every bit set
+    least: int = field(init=False)  # the range of an integer
+    greatest: int = field(init=False)
 
-    @property
-    def is_float(self) -> bool:
-        return self.fraction_bits > 0
-
-    @property
-    def ones(self) -> int:
-        return (1 << self.bits) - 1
-
-    @property
-    def least(self) -> int:
-        return -(1 << self.bits - 1) if self.signed else 0
-
-    @property
-    def greatest(self) -> int:
-        return self.ones >> self.signed
+    def __post_init__(self) -> None:
+        self.is_float = self.fraction_bits > 0
+        self.ones = (1 << self.bits) - 1
+        self.least = -(1 << self.bits - 1) if self.signed else 0
+        self.greatest = self.ones + self.least
 
     def __repr__(self) -> str:
         return self.name

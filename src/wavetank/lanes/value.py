@@ -1,25 +1,35 @@
-"""Symbolic values. Computing with them builds the graph that the JIT turns into native code."""
+"""Symbolic values. Computing with them builds the graph that the JIT turns into native code.
+
+A node has an `Op`, a type and arguments. The few ops that need more have a subclass with typed fields:
+`Constant`, `DotProduct`, `Lookup`, and the subclasses of `External`. Integer arithmetic on constants is
+folded as the graph is built.
+"""
 
 import operator
 import struct
 from collections.abc import Callable
-from typing import Any, NoReturn, TypeAlias
+from typing import NoReturn, TypeAlias
 
-from wavetank.lanes.types import BOOL, POINTER, UNSIGNED, Type
+from wavetank.lanes.kinds import Op
+from wavetank.lanes.types import BOOL, I32, POINTER, UNSIGNED, Type
 
 Number: TypeAlias = "Value | int | float"
 
 _FLOAT_FORMATS = {16: "<e", 32: "<f", 64: "<d"}
-_COMMUTATIVE = frozenset({"add", "mul", "and", "or", "xor"})
-_FOLD: dict[str, Callable[[int, int], int]] = {
-    "add": operator.add,
-    "sub": operator.sub,
-    "mul": operator.mul,
-    "and": operator.and_,
-    "or": operator.or_,
-    "xor": operator.xor,
-    "shl": operator.lshift,
-    "shr": operator.rshift,
+_COMMUTATIVE = frozenset({Op.ADD, Op.MUL, Op.AND, Op.OR, Op.XOR})
+_FOLD: dict[Op, Callable[[int, int], int]] = {
+    Op.ADD: operator.add,
+    Op.SUB: operator.sub,
+    Op.MUL: operator.mul,
+    Op.AND: operator.and_,
+    Op.OR: operator.or_,
+    Op.XOR: operator.xor,
+    Op.SHL: operator.lshift,
+    Op.SHR: operator.rshift,
+    Op.EQ: operator.eq,
+    Op.NE: operator.ne,
+    Op.LT: operator.lt,
+    Op.LE: operator.le,
 }
 
 
@@ -31,15 +41,13 @@ class Value:
     a NaN are false, except `!=`.
     """
 
-    __slots__ = ("args", "detail", "op", "stage", "type", "width")
+    __slots__ = ("args", "known", "op", "stage", "type", "width")
 
-    def __init__(
-        self, op: str, type: Type, args: "tuple[Value, ...]" = (), detail: Any = None, width: int = 0
-    ):
+    def __init__(self, op: Op, type: Type, args: "tuple[Value, ...]" = (), width: int = 0) -> None:
         self.op = op
         self.type = type
         self.args = args
-        self.detail = detail
+        self.known: int | None = None  # the number, if this is an integer constant
         stage = 0
         for arg in args:
             width = arg.width or width
@@ -48,25 +56,17 @@ class Value:
         self.width: int = width
         self.stage: int = stage  # how many of the translator's lane loops must finish before it is known
 
-    @property
-    def known(self) -> int | None:
-        """The number, if this is an integer constant."""
-        if self.op != "constant" or self.type.is_float:
-            return None
-        bits: int = self.detail
-        return bits - (1 << self.type.bits) if bits > self.type.greatest else bits
-
     def view(self, type: Type) -> "Value":
         """The same bits as another type of the same size."""
         if type is self.type:
             return self
         if type.bits != self.type.bits:
             raise TypeError(f"cannot view {self.type} as {type}")
-        if self.op == "constant":
-            return Value("constant", type, detail=self.detail)
-        if self.op == "view":
+        if isinstance(self, Constant):
+            return Constant(type, self.pattern)
+        if self.op is Op.VIEW:
             return self.args[0].view(type)
-        return Value("view", type, (self,))
+        return Value(Op.VIEW, type, (self,))
 
     @property
     def bits(self) -> "Value":
@@ -81,7 +81,7 @@ class Value:
                 return self.view(type)
             if (known := self.known) is not None:
                 return constant(known, type)
-        return Value("convert", type, (self,))
+        return Value(Op.CONVERT, type, (self,))
 
     def field(self, first: "Value | int", count: int) -> "Value":
         """`count` bits from bit `first` up, extended as this value's type is."""
@@ -102,20 +102,20 @@ class Value:
     def __add__(self, other: Number) -> "Value":
         if self.type is POINTER:
             offset = other if isinstance(other, Value) else constant(other, UNSIGNED[64])
-            return Value("offset", POINTER, (self, offset.to(UNSIGNED[64])))
-        return _arithmetic("add", self, self.like(other))
+            return Value(Op.OFFSET, POINTER, (self, offset.to(UNSIGNED[64])))
+        return _arithmetic(Op.ADD, self, self.like(other))
 
     def __sub__(self, other: Number) -> "Value":
-        return _arithmetic("sub", self, self.like(other))
+        return _arithmetic(Op.SUB, self, self.like(other))
 
     def __rsub__(self, other: Number) -> "Value":
-        return _arithmetic("sub", self.like(other), self)
+        return _arithmetic(Op.SUB, self.like(other), self)
 
     def __mul__(self, other: Number) -> "Value":
-        return _arithmetic("mul", self, self.like(other))
+        return _arithmetic(Op.MUL, self, self.like(other))
 
     def __truediv__(self, other: Number) -> "Value":
-        return Value("div", self.type, (self, self.like(other)))
+        return Value(Op.DIV, self.type, (self, self.like(other)))
 
     def __rtruediv__(self, other: Number) -> "Value":
         return self.like(other) / self
@@ -124,16 +124,16 @@ class Value:
     __floordiv__ = __truediv__
 
     def __mod__(self, other: Number) -> "Value":
-        return Value("rem", self.type, (self, self.like(other)))
+        return Value(Op.REM, self.type, (self, self.like(other)))
 
     def __and__(self, other: Number) -> "Value":
-        return _arithmetic("and", self, self.like(other))
+        return _arithmetic(Op.AND, self, self.like(other))
 
     def __or__(self, other: Number) -> "Value":
-        return _arithmetic("or", self, self.like(other))
+        return _arithmetic(Op.OR, self, self.like(other))
 
     def __xor__(self, other: Number) -> "Value":
-        return _arithmetic("xor", self, self.like(other))
+        return _arithmetic(Op.XOR, self, self.like(other))
 
     __radd__, __rmul__, __rand__, __ror__, __rxor__ = __add__, __mul__, __and__, __or__, __xor__
 
@@ -142,10 +142,10 @@ class Value:
         return count.to(self.type) & last if isinstance(count, Value) else constant(count & last, self.type)
 
     def __lshift__(self, count: "Value | int") -> "Value":
-        return _arithmetic("shl", self, self._count(count))
+        return _arithmetic(Op.SHL, self, self._count(count))
 
     def __rshift__(self, count: "Value | int") -> "Value":
-        return _arithmetic("shr", self, self._count(count))
+        return _arithmetic(Op.SHR, self, self._count(count))
 
     def __rlshift__(self, other: int) -> "Value":
         return self.like(other) << self
@@ -154,28 +154,28 @@ class Value:
         return self ^ -1
 
     def __neg__(self) -> "Value":
-        return Value("neg", self.type, (self,)) if self.type.is_float else 0 - self
+        return Value(Op.NEG, self.type, (self,)) if self.type.is_float else 0 - self
 
     def __abs__(self) -> "Value":
-        return Value("abs", self.type, (self,))
+        return Value(Op.ABS, self.type, (self,))
 
     def __eq__(self, other: Number) -> "Value":  # type: ignore[override]
-        return _compare("eq", self, self.like(other))
+        return _compare(Op.EQ, self, self.like(other))
 
     def __ne__(self, other: Number) -> "Value":  # type: ignore[override]
-        return _compare("ne", self, self.like(other))
+        return _compare(Op.NE, self, self.like(other))
 
     def __lt__(self, other: Number) -> "Value":
-        return _compare("lt", self, self.like(other))
+        return _compare(Op.LT, self, self.like(other))
 
     def __le__(self, other: Number) -> "Value":
-        return _compare("le", self, self.like(other))
+        return _compare(Op.LE, self, self.like(other))
 
     def __gt__(self, other: Number) -> "Value":
-        return _compare("lt", self.like(other), self)
+        return _compare(Op.LT, self.like(other), self)
 
     def __ge__(self, other: Number) -> "Value":
-        return _compare("le", self.like(other), self)
+        return _compare(Op.LE, self.like(other), self)
 
     __hash__ = object.__hash__
 
@@ -183,41 +183,93 @@ class Value:
         raise TypeError("a lane value is not known until the kernel runs: use select")
 
     def __repr__(self) -> str:
-        return f"<{self.op} {self.type}{'' if self.detail is None else f' {self.detail}'}>"
+        return f"<{self.op.name.lower()} {self.type}>"
 
 
-BITWISE = {"and": Value.__and__, "or": Value.__or__, "xor": Value.__xor__}
+class Constant(Value):
+    __slots__ = ("pattern",)
+
+    def __init__(self, type: Type, pattern: int) -> None:
+        # Half of all nodes are constants, so this does without the search of arguments in `Value.__init__`.
+        self.op = Op.CONSTANT
+        self.type = type
+        self.args = ()
+        self.width = self.stage = 0
+        self.pattern = pattern  # its bits, as an unsigned number
+        if type.is_float:
+            self.known = None
+        else:
+            self.known = pattern - (1 << type.bits) if pattern > type.greatest else pattern
+
+    def __repr__(self) -> str:
+        return f"<constant {self.type} {self.pattern:#x}>"
+
+
+class DotProduct(Value):
+    """The I32 sum of the products of two dwords' fields, each extended as its dword is."""
+
+    __slots__ = ("field_bits",)
+
+    def __init__(self, a: Value, b: Value, field_bits: int) -> None:
+        super().__init__(Op.DOT_PRODUCT, I32, (a, b))
+        self.field_bits = field_bits
+
+
+class Lookup(Value):
+    """The entry of a table of bit patterns. The one argument is an index that is in range."""
+
+    __slots__ = ("table",)
+
+    def __init__(self, type: Type, index: Value, table: tuple[int, ...]) -> None:
+        super().__init__(Op.LOOKUP, type, (index,))
+        self.table = table
+
+
+class External(Value):
+    """A value that no lane operation computes. Whatever runs the definitions has a subclass for each kind.
+
+    The class itself stands for an unknown, for code that only looks at the graph that a definition builds.
+    """
+
+    __slots__ = ()
+
+    def __init__(self, type: Type, args: tuple[Value, ...] = (), width: int = 0) -> None:
+        super().__init__(Op.EXTERNAL, type, args, width)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.type}>"
+
+
+BITWISE = {Op.AND: Value.__and__, Op.OR: Value.__or__, Op.XOR: Value.__xor__}
 
 
 def constant(number: int | float, type: Type) -> Value:
     if type.is_float:
-        return Value(
-            "constant", type, detail=int.from_bytes(struct.pack(_FLOAT_FORMATS[type.bits], number), "little")
-        )
-    return Value("constant", type, detail=operator.index(number) & type.ones)  # type: ignore[arg-type]
+        return Constant(type, int.from_bytes(struct.pack(_FLOAT_FORMATS[type.bits], number), "little"))
+    return Constant(type, operator.index(number) & type.ones)  # type: ignore[arg-type]
 
 
-def _arithmetic(op: str, a: Value, b: Value) -> Value:
+def _arithmetic(op: Op, a: Value, b: Value) -> Value:
     type = a.type
     if type.is_float:
         return Value(op, type, (a, b))
-    if a.op == "constant" and op in _COMMUTATIVE:
+    if a.known is not None and op in _COMMUTATIVE:
         a, b = b, a
     if (right := b.known) is not None:
         if (left := a.known) is not None:
             return constant(_FOLD[op](left, right), type)
         if right == 0:
-            return b if op in ("and", "mul") else a
-        if b.detail == type.ones and op in ("and", "or"):
-            return a if op == "and" else b
-        if right == 1 and op == "mul":
+            return b if op in (Op.AND, Op.MUL) else a
+        if right & type.ones == type.ones and op in (Op.AND, Op.OR):
+            return a if op is Op.AND else b
+        if right == 1 and op is Op.MUL:
             return a
     return Value(op, type, (a, b))
 
 
-def _compare(op: str, a: Value, b: Value) -> Value:
+def _compare(op: Op, a: Value, b: Value) -> Value:
     if (left := a.known) is not None and (right := b.known) is not None:
-        return constant(getattr(operator, op)(left, right), BOOL)
-    if op == "ne" and a.op == "convert" and a.args[0].type is BOOL and b.known == 0:
+        return constant(_FOLD[op](left, right), BOOL)
+    if b.known == 0 and op is Op.NE and a.op is Op.CONVERT and a.args[0].type is BOOL:
         return a.args[0]
     return Value(op, BOOL, (a, b))

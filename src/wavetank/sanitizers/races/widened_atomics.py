@@ -5,7 +5,7 @@ and swap until the guess was right. The other bytes go back as they were, so the
 may change meanwhile, and they may be undefined.
 """
 
-from wavetank.lanes import U32, Value, constant, select
+from wavetank.lanes import U32, External, Op, Value, constant, select
 from wavetank.semantics.access import Access
 
 
@@ -13,9 +13,9 @@ def is_swap(access: Access) -> bool:
     """Whether it is a compare-and-swap of one dword. Its data are the new value, then the expected one."""
     if access.update is None or (access.size, access.data) != (4, 2):
         return False
-    old, new, expected = (Value("name", U32) for _ in range(3))
+    old, new, expected = (External(U32) for _ in range(3))
     result = access.update(old, new, expected)
-    return result.op == "select" and result.args[0].op == "eq" and result.args[1] is new
+    return result.op is Op.SELECT and result.args[0].op is Op.EQ and result.args[1] is new
 
 
 def changed_bytes(new: Value, expected: Value, step: int) -> Value:

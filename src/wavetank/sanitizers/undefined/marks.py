@@ -13,7 +13,7 @@ from wavetank.jit.records import Record
 from wavetank.jit.routines.library import Body, generates
 from wavetank.jit.routines.transfer import each_lane
 from wavetank.jit.vectors import SLICE, every, mask_of
-from wavetank.lanes import FALSE, U8, U32, U64, UNSIGNED, Value, constant, select
+from wavetank.lanes import FALSE, U8, U32, U64, UNSIGNED, External, Value, constant, select
 from wavetank.sanitizers.races.slow_path import each_shadowed_lane
 from wavetank.sanitizers.races.widened_atomics import changed_bytes, is_swap
 from wavetank.sanitizers.reporting import leave_or_halt, report_problem
@@ -151,8 +151,8 @@ def _replaces(access: Access) -> bool:
     if access.update is None:
         return True
     type = UNSIGNED[8 * access.size]
-    operands = [Value("name", type) for _ in range(access.data // access.dwords)]
-    return access.update(Value("name", type), *operands) is operands[0]
+    operands = [External(type) for _ in range(access.data // access.dwords)]
+    return access.update(External(type), *operands) is operands[0]
 
 
 def _take(old: Value, *marks: Value) -> Value:

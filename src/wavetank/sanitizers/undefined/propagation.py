@@ -4,14 +4,16 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import NamedTuple
 
-from wavetank.lanes import BOOL, U32, UNSIGNED, Type, Value, constant, join, maximum, select, split
+from wavetank.lanes import BOOL, U32, UNSIGNED, Op, Type, Value, constant, join, maximum, select, split
 
 # In an origin: the value was computed from an undefined one, or read from unwritten LDS. It is no mere copy.
 TAINT = 0x4040_4040
 
-_MOVES_BITS = frozenset({"shl", "shr", "fshr", "bitreverse", "pick_bytes"})  # by their last operand, if any
+_MOVES_BITS = frozenset(
+    {Op.SHL, Op.SHR, Op.FUNNEL_RIGHT, Op.REVERSE_BITS, Op.PICK_BYTES}
+)  # by their last operand, if any
 _MOST_MERGED = 16
-_SAME_BITS = frozenset({"view", "copy"})
+_SAME_BITS = frozenset({Op.VIEW, Op.COPY})
 
 
 class Undefined(NamedTuple):
@@ -94,36 +96,36 @@ def derive(value: Value, operands: Sequence[Undefined | None]) -> Undefined | No
 
     if op in _SAME_BITS:
         return parts[0]
-    if op in ("low", "high"):
-        return parts[0] if whole else moved(split(bits(0))[op == "high"])
-    if op == "join":
+    if op in (Op.LOW, Op.HIGH):
+        return parts[0] if whole else moved(split(bits(0))[op is Op.HIGH])
+    if op is Op.JOIN:
         return moved(join(bits(0), bits(1)), exact=True)
-    if op == "convert" and not (type.is_float or args[0].type.is_float):
+    if op is Op.CONVERT and not (type.is_float or args[0].type.is_float):
         source = bits(0).view(args[0].type)
         return moved(_raw(source.to(type)), exact=type.bits >= source.type.bits)
     # A mask that leaves no whole byte defined, as on a float's sign, is not worth following bit by bit.
-    known = args[-1].known if op in ("and", "or") else None
+    known = args[-1].known if op in (Op.AND, Op.OR) else None
     if (
         whole
         and known is not None
-        and 0 not in ((known if op == "and" else ~known) & type.ones).to_bytes(8)[-type.bits // 8 :]
+        and 0 not in ((known if op is Op.AND else ~known) & type.ones).to_bytes(8)[-type.bits // 8 :]
     ):
         return parts[0]
-    if op in ("and", "or"):
+    if op in (Op.AND, Op.OR):
         # A defined zero decides an AND, and a defined one an OR.
-        a, b = (_raw(arg) if op == "and" else ~_raw(arg) for arg in args)
+        a, b = (_raw(arg) if op is Op.AND else ~_raw(arg) for arg in args)
         return moved(bits(0) & (bits(1) | b) | bits(1) & a)
-    if op == "select" and operands[0] and all(map(operands[0].covers, parts)):
+    if op is Op.SELECT and operands[0] and all(map(operands[0].covers, parts)):
         return _computed(parts)
-    if op == "select":
+    if op is Op.SELECT:
         return _select(value, operands, bits(1), bits(2))
     if op in _MOVES_BITS and (len(args) == 1 or operands[-1] is None):
         carried = [bits(n).view(type) for n in range(max(len(args) - 1, 1))]
-        if op in ("shl", "shr") and args[1].known is not None:
-            return moved(_raw(carried[0] << args[1] if op == "shl" else carried[0] >> args[1]))
-        return moved(_raw(Value(op, type, (*carried, *args[len(carried) :]), value.detail)))
+        if op in (Op.SHL, Op.SHR) and args[1].known is not None:
+            return moved(_raw(carried[0] << args[1] if op is Op.SHL else carried[0] >> args[1]))
+        return moved(_raw(Value(op, type, (*carried, *args[len(carried) :]))))
     if (
-        op in ("shl", "shr") and operands[0] and operands[0].bits is not None
+        op in (Op.SHL, Op.SHR) and operands[0] and operands[0].bits is not None
     ):  # by a count that may be defined
         shifted = _raw(Value(op, type, (bits(0).view(type), args[1])))
         count = parts[-1].settled()
@@ -131,12 +133,12 @@ def derive(value: Value, operands: Sequence[Undefined | None]) -> Undefined | No
         return Undefined(origin, shifted | _spread(count.origin != 0, type), exact=False)
     if whole or type.is_float:
         return _computed(parts)
-    if op in ("add", "sub", "xor"):
+    if op in (Op.ADD, Op.SUB, Op.XOR):
         return _computed(parts, bits(0) | bits(1))
-    if op == "mul":  # low bits do not depend on high ones
+    if op is Op.MUL:  # low bits do not depend on high ones
         either = bits(0) | bits(1)
         return _computed(parts, either | -either)
-    if op in ("eq", "ne") and not args[0].type.is_float:
+    if op in (Op.EQ, Op.NE) and not args[0].type.is_float:
         either = bits(0) | bits(1)
         return _computed(parts, (either != 0) & ((_raw(args[0]) ^ _raw(args[1])) & ~either == 0), exact=False)
     return _computed(parts)

@@ -5,8 +5,9 @@ from functools import reduce
 from typing import NamedTuple
 
 from wavetank.isa.instruction import EXEC, SCALARS
+from wavetank.jit.leaves import Ballot, LaneBit
 from wavetank.jit.trace import PLANE
-from wavetank.lanes import BOOL, U32, U64, Value, constant, maximum, select
+from wavetank.lanes import BOOL, U32, U64, Op, Value, constant, maximum, select
 from wavetank.sanitizers.reporting import ReportUndefined
 from wavetank.sanitizers.state import Problem
 from wavetank.sanitizers.undefined import propagation, wraps
@@ -61,14 +62,14 @@ class Tracker(ForwardingWave):
         return self._undefined[value]
 
     def _derive(self, value: Value) -> Undefined | None:
-        if value.op in ("eq", "ne") and self.address in self._retry_tests:
+        if value.op in (Op.EQ, Op.NE) and self.address in self._retry_tests:
             return None
-        if value.op == "ballot":
-            if (part := self._of(value.detail[0])) is None:
+        if isinstance(value, Ballot):
+            if (part := self._of(value.source)) is None:
                 return None
             bits = self.ballot(part.of(BOOL))
             return Undefined(self.largest(part.settled().origin), bits, computed=part.computed)
-        if value.op == "lane_bit":
+        if isinstance(value, LaneBit):
             mask = value.args[0]
             part = self._of(mask)
             return part and Undefined(part.origin, self.lane_bit(part.of(mask.type)), False, part.computed)

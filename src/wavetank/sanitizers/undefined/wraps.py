@@ -7,34 +7,34 @@ from wavetank.jit.routines.library import Body
 from wavetank.jit.routines.regions import region_at
 from wavetank.jit.routines.transfer import each_lane
 from wavetank.jit.vectors import mask_of
-from wavetank.lanes import I32, I64, U32, U64, Value, constant, maximum, select
+from wavetank.lanes import I32, I64, U32, U64, Op, Value, constant, maximum, select
 from wavetank.sanitizers.reporting import report_problem
 from wavetank.sanitizers.state import Problem, wave_state
 
 LARGE = 1 << 32
 
 # Other operations, such as a mask or a remainder's shift, show that the wrapping was meant.
-_PASSES_ON = frozenset({"add", "sub", "mul", "shl", "or", "convert", "view", "copy", "join", "low"})
-_EXACT: dict[str, Callable[[Value, Value], Value]] = {
-    "add": Value.__add__,
-    "mul": Value.__mul__,
-    "shl": Value.__lshift__,
+_PASSES_ON = frozenset({Op.ADD, Op.SUB, Op.MUL, Op.SHL, Op.OR, Op.CONVERT, Op.VIEW, Op.COPY, Op.JOIN, Op.LOW})
+_EXACT: dict[Op, Callable[[Value, Value], Value]] = {
+    Op.ADD: Value.__add__,
+    Op.MUL: Value.__mul__,
+    Op.SHL: Value.__lshift__,
 }
 
 
 def derive(value: Value, operands: Sequence[Value | None], here: Callable[[], Value]) -> Value | None:
     """The origin of the arithmetic that wrapped on the way to a value, in the lanes where any did."""
-    if value.op == "select" and any(operand is not None for operand in operands[1:]):
+    if value.op is Op.SELECT and any(operand is not None for operand in operands[1:]):
         then, otherwise = (constant(0, U32) if operand is None else operand for operand in operands[1:])
         return select(value.args[0], then, otherwise)
     if value.op not in _PASSES_ON or value.type.is_float:
         return None
-    if value.op == "sub" and operands[1] is not None:  # taking a wrapped product away makes a remainder
+    if value.op is Op.SUB and operands[1] is not None:  # taking a wrapped product away makes a remainder
         return None if operands[0] is None else select(operands[1] != 0, 0, operands[0])
     found = [operand for operand in operands if operand is not None]
     earlier = reduce(maximum, found) if found else None
-    if value.op == "low" and (factors := _narrow_factors(value.args[0])):
-        exact, args = _EXACT["mul"], factors
+    if value.op is Op.LOW and (factors := _narrow_factors(value.args[0])):
+        exact, args = _EXACT[Op.MUL], factors
     elif value.op in _EXACT and value.type.bits == 32:
         exact, args = _EXACT[value.op], list(value.args)
     else:
@@ -48,12 +48,12 @@ def derive(value: Value, operands: Sequence[Value | None], here: Callable[[], Va
 
 def _narrow_factors(value: Value) -> list[Value] | None:
     """Compilers use the lower half of a 64-bit multiply-add for a 32-bit one."""
-    if value.op in ("add", "view"):
+    if value.op in (Op.ADD, Op.VIEW):
         return _narrow_factors(value.args[0])
     widened = (
-        arg.known is not None or (arg.op == "convert" and arg.args[0].type.bits == 32) for arg in value.args
+        arg.known is not None or (arg.op is Op.CONVERT and arg.args[0].type.bits == 32) for arg in value.args
     )
-    return [arg.to(U32) for arg in value.args] if value.op == "mul" and all(widened) else None
+    return [arg.to(U32) for arg in value.args] if value.op is Op.MUL and all(widened) else None
 
 
 def check(f: Body, base: Value, mask: Value, offsets: Value) -> None:

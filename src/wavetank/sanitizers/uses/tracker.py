@@ -6,8 +6,9 @@ from operator import or_
 from typing import TypeAlias
 
 from wavetank.isa.instruction import SCALARS, VGPR_BIT
+from wavetank.jit.leaves import Ballot
 from wavetank.jit.trace import PLANE
-from wavetank.lanes import BOOL, U32, U64, Value, constant, leading_zeros, reverse_bits, select
+from wavetank.lanes import BOOL, U32, U64, Op, Value, constant, leading_zeros, reverse_bits, select
 from wavetank.sanitizers.undefined.tracker import MEMORY, address_and_data
 from wavetank.sanitizers.uses import BITS, CROSSED, OLDER, RECENT
 from wavetank.sanitizers.uses.deferred import Expect, Send, TakeStock, Use
@@ -105,9 +106,9 @@ class UseTracker(ForwardingWave):
         return _NONE.union(*map(self._sources_of, values))
 
     def _follow(self, value: Value) -> Sources:
-        if value.op == "ballot":
-            return self._across_lanes(self._sources_of(value.detail[0]))
-        if value.op == "select":
+        if isinstance(value, Ballot):
+            return self._across_lanes(self._sources_of(value.source))
+        if value.op is Op.SELECT:
             condition, then, otherwise = map(self._sources_of, value.args)
             always = condition | then & otherwise
             if then | otherwise <= always:
@@ -115,7 +116,7 @@ class UseTracker(ForwardingWave):
             return always | self._only(
                 select(value.args[0], self._bits(then - always), self._bits(otherwise - always))
             )
-        if value.op == "and" and value.type is not BOOL:
+        if value.op is Op.AND and value.type is not BOOL:
             for masked, mask in (value.args, value.args[::-1]):
                 sources = self._sources_of(masked)
                 # A uniform AND is mostly of lane masks, and one that is 0 only says that no lane is on.

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from enum import Enum
 
-from wavetank.lanes import F16, F32, F64, U32, Value, clip, copy_sign, fma, is_nan, select
+from wavetank.lanes import F16, F32, F64, U32, Constant, Value, clip, copy_sign, fma, is_nan, select
 from wavetank.semantics.execution import Execution
 from wavetank.semantics.floats import rounding
 from wavetank.semantics.floats.formats import (
@@ -130,7 +130,7 @@ class Arithmetic:
 
     def mul(self, a: Value, b: Value) -> Value:
         for one, other in ((a, b), (b, a)):
-            if one.op == "constant" and one.detail == one.like(1).detail:
+            if isinstance(one, Constant) and one.bits.known == one.like(1).bits.known:
                 # This is how compilers quiet a NaN on old chips, and LLVM would drop the multiplication.
                 return quieted(OF_HOST[other.type], other.bits).view(other.type)
         if self._is_native or self.format is HALF:

@@ -15,6 +15,7 @@ from wavetank.lanes import (
     U16,
     U32,
     U64,
+    Op,
     Type,
     Value,
     clip,
@@ -132,11 +133,11 @@ def flush(format: Format, bits: Value) -> Value:
 
 
 def _is_flush(format: Format, bits: Value) -> bool:
-    if bits.op != "select" or bits.args[0].op != "eq":
+    if bits.op is not Op.SELECT or bits.args[0].op is not Op.EQ:
         return False
     (exponent, zero), sign, original = bits.args[0].args, *bits.args[1:]
     return zero.known == 0 and all(
-        part.op == "and" and part.args[0] is original and part.args[1].known == mask
+        part.op is Op.AND and part.args[0] is original and part.args[1].known == mask
         for part, mask in ((exponent, format.exponent), (sign, format.sign))
     )
 
