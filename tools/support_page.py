@@ -11,7 +11,7 @@ sys.path.insert(0, str(ROOT / "tests"))
 from support.opcodes import LEFT_OUT, rows  # noqa: E402
 
 from wavetank.isa.targets import TARGETS  # noqa: E402
-from wavetank.semantics.execute import DEFINITIONS  # noqa: E402
+from wavetank.semantics.execute import all_definitions  # noqa: E402
 from wavetank.semantics.floats.approximations import APPROXIMATIONS  # noqa: E402
 
 LISTED = 16  # longer lists of names are folded away
@@ -66,7 +66,9 @@ def names(found):
 def by_target():
     mnemonics = {name: defaultdict(set) for name in TARGETS}
     for row in rows():
-        state = row.left_out.name if row.left_out else "run" if row.operation in DEFINITIONS else "missing"
+        state = (
+            row.left_out.name if row.left_out else "run" if row.operation in all_definitions() else "missing"
+        )
         for name in row.targets:
             mnemonics[name][state].add(row.mnemonic)
     alike = defaultdict(list)

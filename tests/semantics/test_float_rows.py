@@ -8,7 +8,7 @@ from support.floats import F16, check_equal
 from support.lanes import run
 
 from wavetank.isa.tables import table_lines
-from wavetank.semantics.execute import DEFINITIONS
+from wavetank.semantics.execute import all_definitions
 from wavetank.semantics.floats.approximations import APPROXIMATE
 from wavetank.semantics.matrix.shapes import SHAPES
 
@@ -51,7 +51,7 @@ def operand(slot, mask):
 
 def test_every_float_row_has_a_definition():
     operations = {row[2] for name in TARGETS for row in float_rows(name)}
-    assert operations - DEFINITIONS.keys() == set()
+    assert operations - all_definitions().keys() == set()
     assert APPROXIMATE.keys() - operations - SHAPES.keys() == set()
 
 

@@ -7,7 +7,7 @@ from support.lanes import run
 from support.matrices import CHOICES, FLOATS, Case, check, numbers, rows, run_on
 
 import wavetank
-from wavetank.semantics.execute import DEFINITIONS
+from wavetank.semantics.execute import all_definitions
 from wavetank.semantics.matrix.shapes import SHAPES
 
 CHIPS = [(name, 64) for name in ("gfx908", "gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201")]
@@ -32,7 +32,7 @@ def only_result(case, registers, before="", **options):
 
 def test_the_table_has_exactly_the_matrix_rows():
     operations = {operation for chip in CHIPS for operation in rows(*chip)}
-    assert operations == SHAPES.keys() <= DEFINITIONS.keys()
+    assert operations == SHAPES.keys() <= all_definitions().keys()
 
 
 @pytest.mark.parametrize(("target", "wave_size"), CHIPS)

@@ -5,7 +5,7 @@ from support.build import FAMILIES
 
 from wavetank.isa.decoder import decoder
 from wavetank.isa.targets import target
-from wavetank.semantics.execute import DEFINITIONS
+from wavetank.semantics.execute import all_definitions
 
 GDS_OR_PRIVILEGED = {
     "ds_ordered_count",
@@ -25,4 +25,4 @@ def test_only_the_excepted_kinds_are_undefined(name):
         if opcode.traits & {"smem", "vmem", "ds"} and not opcode.traits & {"graphics", "image", "bvh"}
     }
     assert len(wanted) > 200
-    assert wanted - DEFINITIONS.keys() <= GDS_OR_PRIVILEGED
+    assert wanted - all_definitions().keys() <= GDS_OR_PRIVILEGED

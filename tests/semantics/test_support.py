@@ -10,7 +10,7 @@ from support.tools import ROOT
 
 import wavetank
 from wavetank.isa.layouts import FAMILIES
-from wavetank.semantics.execute import DEFINITIONS
+from wavetank.semantics.execute import all_definitions
 
 # The mnemonics in the binaries of rocRAND, rocSPARSE, JAX's plugin, llama.cpp and AITER.
 SHIPPED = set(Path(__file__).with_name("shipped_opcodes.txt").read_text().split())
@@ -22,7 +22,9 @@ def test_the_page_is_current():
 
 
 def test_a_row_has_a_definition_unless_it_is_left_out():
-    assert {row.mnemonic for row in rows() if (row.operation in DEFINITIONS) == bool(row.left_out)} == set()
+    assert {
+        row.mnemonic for row in rows() if (row.operation in all_definitions()) == bool(row.left_out)
+    } == set()
     assert {row.left_out for row in rows()} == {None, *LEFT_OUT}
 
 

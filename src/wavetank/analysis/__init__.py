@@ -5,8 +5,10 @@ from wavetank.analysis.constants import CODE, Constants, Pointer, constants
 from wavetank.analysis.graphs import Graph, Program, graph, program
 from wavetank.analysis.liveness import live_in, live_out
 from wavetank.analysis.memo import Memo
-from wavetank.analysis.modes import INDEXING, VSKIP, indexed
+from wavetank.analysis.modes import indexed
 from wavetank.analysis.solver import solve
+from wavetank.semantics.mode import GPR_INDEXING as INDEXING
+from wavetank.semantics.mode import VSKIP
 
 __all__ = [
     "CODE",

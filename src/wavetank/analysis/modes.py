@@ -7,19 +7,15 @@ from msgspec.structs import replace
 from wavetank.analysis.memo import Memo
 from wavetank.isa.instruction import VGPR_BIT, Instruction, Kind, Opcode
 from wavetank.isa.targets import Target
+from wavetank.semantics.mode import BANK_BITS, BANKS, SKIPPABLE, bank_offset
+from wavetank.semantics.mode import GPR_INDEXING as INDEXING
+from wavetank.semantics.mode import VSKIP as VSKIP
 
-BANKS = 12  # two bits each from here, for the destination and the three sources
-INDEXING = 1 << 27
-VSKIP = 1 << 28
 SWITCHES = frozenset(
     {"s_setvskip", "s_set_gpr_idx_on", "s_set_gpr_idx_off", "s_set_vgpr_msb", "s_setreg_imm32_b32"}
 )
 
-_BANK_BITS = 0xFF << BANKS
 _MODE_REGISTER = 1
-_DESTINATION = 0
-_SLOTS = {"src0": 1, "src1": 2, "src2": 3, "addr": 1, "data": 2, "data1": 3, "index": 3}
-_SKIPPABLE = frozenset({"valu", "vmem", "ds", "export"})
 _SKIPPED = Opcode("skipped", "skipped", "", frozenset({"skipped"}))
 _VECTORS = ~(-1 << 1024) << VGPR_BIT
 
@@ -34,14 +30,14 @@ def modes_after(instruction: Instruction, mode: int, target: Target) -> tuple[in
         return (mode | VSKIP if bits.value >> (position.value & 31) & 1 else mode & ~VSKIP,)
     if operation == "s_set_vgpr_msb":
         imm = instruction.fields["imm"]
-        return (mode & ~_BANK_BITS | ((imm & 63) << 2 | imm >> 6 & 3) << BANKS,)
+        return (mode & ~BANK_BITS | ((imm & 63) << 2 | imm >> 6 & 3) << BANKS,)
     if operation != "s_setreg_imm32_b32":
         return (mode | INDEXING if operation == "s_set_gpr_idx_on" else mode & ~INDEXING,)
     imm, value = instruction.fields["imm"], operands["src0"].value
     if imm & 63 != _MODE_REGISTER:
         return (mode,)
     if target.has("setreg-vgpr-msb-fixup"):  # whatever the field, the literal's own bits set the banks
-        return (mode & ~_BANK_BITS | value & _BANK_BITS,)
+        return (mode & ~BANK_BITS | value & BANK_BITS,)
     first = imm >> 6 & 31
     written = ~(-2 << (imm >> 11 & 31)) << first & (INDEXING | VSKIP) * target.has("vgpr-index-mode")
     return (mode & ~written | value << first & written,)
@@ -50,26 +46,8 @@ def modes_after(instruction: Instruction, mode: int, target: Target) -> tuple[in
 def tracked(mode: int, target: Target) -> int:
     """The bits of a whole MODE register that a block's mode has."""
     if target.has("1024-addressable-vgprs"):
-        return mode & _BANK_BITS
+        return mode & BANK_BITS
     return mode & (INDEXING | VSKIP) * target.has("vgpr-index-mode")
-
-
-def slot(instruction: Instruction, role: str) -> int:
-    """Which of the four bank or indexing settings governs an operand: 0 for the destination's."""
-    traits, shown = instruction.opcode.traits, instruction.opcode.syntax.operands
-    accumulator = role == "src2" and not any(item.startswith(role) for item in shown)
-    if accumulator or (role == "data" and "buffer" in traits):
-        return _DESTINATION
-    if role == "lds_addr":  # it is encoded where the data would be
-        return _SLOTS["data"] if "store" in traits else _DESTINATION
-    return _SLOTS.get(role, _DESTINATION)
-
-
-def bank(instruction: Instruction, role: str, mode: int) -> int:
-    """What s_set_vgpr_msb adds to an operand's VGPR number."""
-    if role in ("scale_src0", "scale_src1") or "scale_prefix" in instruction.opcode.traits:
-        return 0
-    return (mode >> BANKS + 2 * slot(instruction, role) & 3) << 8
 
 
 def indexed(instruction: Instruction, mode: int) -> bool:
@@ -83,9 +61,9 @@ def effective(mode: int) -> Memo[Instruction, Instruction]:
     """Maps each instruction to what it amounts to in a mode."""
 
     def convert(instruction: Instruction) -> Instruction:
-        if mode & VSKIP and instruction.opcode.traits & _SKIPPABLE:
+        if mode & VSKIP and instruction.opcode.traits & SKIPPABLE:
             return Instruction(_SKIPPED, instruction.size, {}, {}, "", 0, 0)
-        return _banked(instruction, mode) if mode & _BANK_BITS else instruction
+        return _banked(instruction, mode) if mode & BANK_BITS else instruction
 
     return Memo(convert)
 
@@ -102,7 +80,7 @@ def _banked(instruction: Instruction, mode: int) -> Instruction:
         sources |= operand.registers * (role != "vdst")
     for role, operand in instruction.operands.items():
         if operand.kind is Kind.VGPR:
-            named, offset = operand.registers, bank(instruction, role, mode)
+            named, offset = operand.registers, bank_offset(instruction, role, mode)
             operands[role] = replace(operand, index=operand.index + offset)
             writes |= named << offset if role == "vdst" or swaps else 0
             if role != "vdst" or swaps:

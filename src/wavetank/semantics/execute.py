@@ -1,46 +1,67 @@
-"""Applies an instruction to a wave."""
+"""Applies an instruction to a wave.
+
+Importing a module registers its definitions. Each is imported when one of them is first needed, since the
+static checks use only a few, and must start quickly.
+"""
+
+from functools import cache
+from importlib import import_module
 
 from wavetank.findings import UnsupportedError
 from wavetank.isa.instruction import Instruction
-
-# Importing a module registers its definitions.
-from wavetank.semantics import (  # noqa: F401
-    barriers,
-    bitwise,
-    compares,
-    control,
-    cross_lane,
-    divergence,
-    floats,
-    hardware_registers,
-    integer,
-    integer_dots,
-    memory,
-    scalar,
-)
 from wavetank.semantics.dpp import Permuted
 from wavetank.semantics.execution import Execution
-from wavetank.semantics.matrix import instructions  # noqa: F401
-from wavetank.semantics.mode import VSKIP
-from wavetank.semantics.registry import DEFINITIONS
+from wavetank.semantics.mode import SKIPPABLE, VSKIP
+from wavetank.semantics.registry import DEFINITIONS, Definition
 from wavetank.semantics.sdwa import SubDword
 from wavetank.semantics.wave import Wave
 
+# In the order in which they are searched: first those that the static checks need.
+_FAMILIES = (
+    "scalar",
+    "control",
+    "compares",
+    "cross_lane",
+    "hardware_registers",
+    "integer",
+    "bitwise",
+    "barriers",
+    "divergence",
+    "floats",
+    "memory",
+    "integer_dots",
+    "matrix.instructions",
+)
 _BY_EXTENSION = {"": Execution, "dpp": Permuted, "dpp8": Permuted, "sdwa": SubDword}
-_SKIPPABLE = frozenset({"valu", "vmem", "ds", "export"})
+
+
+def definition_of(operation: str) -> Definition | None:
+    for family in _FAMILIES:
+        if operation in DEFINITIONS:
+            break
+        import_module(f"{__package__}.{family}")
+    return DEFINITIONS.get(operation)
+
+
+@cache
+def all_definitions() -> dict[str, Definition]:
+    for family in _FAMILIES:
+        import_module(f"{__package__}.{family}")
+    return DEFINITIONS
 
 
 def execute(wave: Wave, instruction: Instruction) -> None:
     """Raises UnsupportedError for what wavetank cannot run."""
-    if wave.mode & VSKIP and instruction.opcode.traits & _SKIPPABLE:
+    if wave.mode & VSKIP and instruction.opcode.traits & SKIPPABLE:
         return
     halves = [
         _BY_EXTENSION[half.extension](wave, half) for half in (instruction, instruction.partner) if half
     ]
     for half in halves:
         opcode = half.instruction.opcode
-        if opcode.operation not in DEFINITIONS:
+        definition = definition_of(opcode.operation)
+        if definition is None:
             raise UnsupportedError(f"{opcode.mnemonic} is not supported")
-        DEFINITIONS[opcode.operation](half)
+        definition(half)
     for half in halves:
         half.commit()

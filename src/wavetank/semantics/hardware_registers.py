@@ -8,8 +8,7 @@ from wavetank.lanes import U32, U64, Value, constant, select, split
 from wavetank.semantics.addresses import PRIVATE_BASE, SCRATCH_BASE, SHARED_BASE
 from wavetank.semantics.clocks import real_time, shader_cycles
 from wavetank.semantics.execution import Execution
-from wavetank.semantics.indexing import BANKS
-from wavetank.semantics.mode import GPR_INDEXING, VSKIP, Mode
+from wavetank.semantics.mode import BANKS, GPR_INDEXING, VSKIP, Mode
 from wavetank.semantics.registry import defines
 from wavetank.semantics.wave import Wave
 

@@ -2,11 +2,9 @@
 
 from dataclasses import dataclass
 
-from wavetank.analysis import modes
-from wavetank.analysis.modes import BANKS as BANKS
 from wavetank.isa.instruction import M0, TTMP, Instruction
 from wavetank.lanes import U64, Value, select
-from wavetank.semantics.mode import GPR_INDEXING
+from wavetank.semantics.mode import BANK_BITS, GPR_INDEXING, bank_offset, slot
 from wavetank.semantics.wave import AGPR, Registers, Routine, Wave
 
 # The operands that take all of M0. The other relative moves have an offset for each of their two.
@@ -31,8 +29,8 @@ class WriteIndexed(Routine):
 
 def bank(wave: Wave, instruction: Instruction, role: str) -> int:
     """What s_set_vgpr_msb adds to an operand's VGPR number."""
-    mode = modes.tracked(wave.mode, wave.target) if wave.mode >> BANKS & 0xFF else 0
-    return modes.bank(instruction, role, mode) if mode else 0
+    banked = wave.mode & BANK_BITS and wave.target.has("1024-addressable-vgprs")
+    return bank_offset(instruction, role, wave.mode) if banked else 0
 
 
 def m0_offsets(wave: Wave, instruction: Instruction) -> dict[str, Value]:
@@ -44,7 +42,7 @@ def m0_offsets(wave: Wave, instruction: Instruction) -> dict[str, Value]:
         return {}
     # Four bits enable it for the sources, then the destination.
     m0 = wave.scalar(M0)
-    enables = {role: m0.bit(12 + (modes.slot(instruction, role) - 1) % 4) for role in instruction.operands}
+    enables = {role: m0.bit(12 + (slot(instruction, role) - 1) % 4) for role in instruction.operands}
     return {role: select(enabled, m0 & 0xFF, 0) for role, enabled in enables.items()}
 
 

@@ -2,6 +2,7 @@
 
 from enum import IntEnum
 
+from wavetank.isa.instruction import Instruction
 from wavetank.objects import Descriptor
 
 DX10_CLAMP = 1 << 8
@@ -9,6 +10,13 @@ IEEE = 1 << 9
 FP16_OVERFLOW = 1 << 23
 GPR_INDEXING = 1 << 27
 VSKIP = 1 << 28
+SKIPPABLE = frozenset({"valu", "vmem", "ds", "export"})  # the traits of the instructions that VSKIP skips
+BANKS = 12  # gfx1250 has two bits each from here, for the destination and the three sources
+BANK_BITS = 0xFF << BANKS
+
+_BANK_SIZE = 256
+_DESTINATION = 0
+_SLOTS = {"src0": 1, "src1": 2, "src2": 3, "addr": 1, "data": 2, "data1": 3, "index": 3}
 
 
 class Rounding(IntEnum):
@@ -45,3 +53,23 @@ class Mode(int):
 
     def flushes_outputs(self, float_bits: int) -> bool:
         return not self >> (5 if float_bits == 32 else 7) & 1
+
+
+def slot(instruction: Instruction, role: str) -> int:
+    """Which of the four bank or indexing settings governs an operand: 0 for the destination's."""
+    traits = instruction.opcode.traits
+    shown = instruction.opcode.syntax.operands
+    accumulator = role == "src2" and not any(item.startswith(role) for item in shown)
+    if accumulator or (role == "data" and "buffer" in traits):
+        return _DESTINATION
+    if role == "lds_addr":  # it is encoded where the data would be
+        return _SLOTS["data"] if "store" in traits else _DESTINATION
+    return _SLOTS.get(role, _DESTINATION)
+
+
+def bank_offset(instruction: Instruction, role: str, mode: int) -> int:
+    """What s_set_vgpr_msb adds to an operand's VGPR number, on a target that has banks."""
+    if role in ("scale_src0", "scale_src1") or "scale_prefix" in instruction.opcode.traits:
+        return 0
+    bank = mode >> BANKS + 2 * slot(instruction, role) & 3
+    return bank * _BANK_SIZE
