@@ -64,6 +64,17 @@ def test_the_example_of_a_test(tmp_path):
 
 @pytest.mark.parametrize("page", EVERY_PAGE, ids=lambda page: page.name)
 def test_links(page):
-    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.S)  # `k[grid](x)` is no link
-    for path in re.findall(r"\]\((?!https?:|#)([^)#]+)", prose):
-        assert (page.parent / path).exists(), path
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose_of(page)):
+        linked = page.parent / path if path else page
+        assert linked.exists(), path
+        assert not anchor or anchor in anchors_of(linked), f"{path}#{anchor}"
+
+
+def prose_of(page):
+    return re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.S)  # `k[grid](x)` is no link
+
+
+def anchors_of(page):
+    """As GitHub makes them from headings: lower case, with no punctuation, and hyphens for spaces."""
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}

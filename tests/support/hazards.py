@@ -108,12 +108,17 @@ def _chips(row):
 
 
 def reference_tables():
-    """The part of docs/hazards.md that comes from the rows."""
+    """The part of docs/hazards.md that comes from the rows. Rows share sources, so those are numbered."""
+    sources = list(dict.fromkeys(row.source for row in HAZARDS.values()))
+    numbers = {source: number for number, source in enumerate(sources, 1)}
     lines = [
-        "| Rule `hazard-` | Targets | Sequence | Needed in between | Level | Source and remarks |",
+        "| Rule `hazard-` | Targets | Sequence | Needed in between | Level | [Source] and remarks |",
         "|---" * 6 + "|",
     ]
     for row in HAZARDS.values():
-        cells = row.name, _chips(row), sequence(row), requirement(row), row.severity
-        lines.append(f"| {' | '.join(cells)} | {row.source}. {row.remark}".rstrip() + " |")
+        remark = f"[{numbers[row.source]}] {row.remark}".rstrip()
+        cells = row.name, _chips(row), sequence(row), requirement(row), row.severity, remark
+        lines.append(f"| {' | '.join(cells)} |")
+    lines += ["", "Sources:", ""]
+    lines += [f"{number}. {source}." for source, number in numbers.items()]
     return "\n".join(lines) + "\n"
