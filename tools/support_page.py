@@ -21,9 +21,9 @@ PAGE = """\
 
 <!-- Written by tools/support_page.py. -->
 
-wavetank runs the compute instructions of the targets below. A wave that reaches an instruction which is left out stops the
-launch with an `UnsupportedError` that names the target, the address and the instruction. Code that only contains one
-still runs, and `check` and `disasm` read all of them.
+wavetank runs the compute instructions of the targets below. A wave that reaches one of those left out stops
+the launch with an `UnsupportedError` that names the target, the address and the instruction. Code that only
+contains one still runs, and `check` and `disasm` read all of them.
 
 ## Opcodes by target
 
