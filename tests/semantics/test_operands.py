@@ -156,7 +156,7 @@ def test_neg_makes_a_dot_product_signed():
 @pytest.mark.parametrize("portable", [False, True])
 def test_byte_permutes_with_any_selector(portable, monkeypatch):
     if portable:
-        monkeypatch.setattr(parts, "shuffles_bytes", lambda: False)
+        monkeypatch.setattr(parts, "shuffles_bytes", lambda host: False)
     selectors = [joined(range(first, first + 4), 8) for first in range(0, 256, 4)]
     inputs = {"v1": 0x81234567, "v2": 0x0BADF00D, "v3": selectors}
     known = [f"v_perm_b32 v0, v1, v2, {selector}" for selector in selectors[:4]]

@@ -15,6 +15,7 @@ from wavetank.isa.slots import Slot
 from wavetank.isa.tables import table_lines
 from wavetank.isa.targets import TARGETS
 from wavetank.jit.block import Key
+from wavetank.jit.host import current_host
 from wavetank.jit.trace import Tracer
 from wavetank.objects import CodeObject
 from wavetank.semantics.execute import execute
@@ -80,7 +81,7 @@ def rows():
 
 def trace(kernel, mode, instruction):
     """Turns an instruction into lane operations, without compiling them."""
-    context = SimpleNamespace(target=kernel.target, kernel=kernel, strict=True)
+    context = SimpleNamespace(target=kernel.target, kernel=kernel, host=current_host(), strict=True)
     context.fault_number = context.mark_number = lambda _: 0
     context.stops_at = lambda _: True
     wave = Tracer(context, Key(kernel.start, mode))

@@ -22,6 +22,7 @@ from wavetank.jit.block import (
 )
 from wavetank.jit.demand import Demand
 from wavetank.jit.function import Function, Named
+from wavetank.jit.host import Host
 from wavetank.jit.leaves import (
     ConstantRow,
     InTemporary,
@@ -38,13 +39,13 @@ from wavetank.jit.routines import Signature, Surroundings
 from wavetank.jit.states import States, element_type
 from wavetank.jit.stops import refuse_if_stopping
 from wavetank.jit.trace import IDS, PLANE
-from wavetank.jit.vectors import SLICE, elements, mask_of, splat
+from wavetank.jit.vectors import elements, mask_of, splat
 from wavetank.lanes import POINTER, U8, U32, U64, External, Op, Value, constant, join, maximum
 from wavetank.objects import Kernel
 from wavetank.semantics.state import Field, Scope
 from wavetank.semantics.wave import AGPR, Registers
 
-_ROW = spell(U32, SLICE)
+_ROW_ALIGNMENT = 32  # bytes, of every register and temporary
 
 
 def register_offset(kernel: Kernel, index: int) -> int:
@@ -69,14 +70,16 @@ class Emitter(Function):
 
     def __init__(
         self,
+        host: Host,
         kernel: Kernel,
         blocks: Sequence[Block],
         states: States,
         surroundings: Surroundings,
         chaining: Chaining,
     ) -> None:
-        super().__init__([POINTER, U32])
+        super().__init__(host, [POINTER, U32])
         self._kernel = kernel
+        self._alignment = min(4 * self.width, _ROW_ALIGNMENT)  # of a slice
         self._states = states
         self._surroundings = surroundings
         self._chaining = chaining
@@ -169,14 +172,14 @@ class Emitter(Function):
                 if not value.width:
                     return self.emit(f"load i32, ptr {self._offset(self._frame, offset)}")
                 place = self._offset(self._wave_slice if in_wave else self._frame_slice, offset)
-                return self.emit(f"load {_ROW}, ptr {place}, align 32")
+                return self.emit(f"load {spell(U32, self.width)}, ptr {place}, align {self._alignment}")
             case ScalarRegister():
                 # Volatile keeps two such loads apart: one wide load of two narrow stores stalls the host.
                 return self.emit(f"load volatile i32, ptr {self._scalar_place(value.index)}")
             case StepResult() | Reduction():
                 return self.text(self._results[value])
             case LaneId():
-                return self.text(elements(range(SLICE)) + self._lane)
+                return self.text(elements(range(self.width)) + self._lane)
             case LaneBit():
                 return self._lane_bits(value.args[0])
         return super()._external(value)
@@ -194,7 +197,7 @@ class Emitter(Function):
             shifted = self.emit(f"lshr {self.typed(mask)}, {count}")
             bits = self.instruction(f"trunc i64 {shifted} to i32", U32)
         # Not a cast of a byte to eight bits: LLVM builds that lane by lane if logic follows.
-        own = elements([1 << lane for lane in range(SLICE)])
+        own = elements([1 << lane for lane in range(self.width)])
         return self.text((bits & own) == own)
 
     def _emit(self, step: Step) -> None:
@@ -231,7 +234,11 @@ class Emitter(Function):
             args.append(self._frame + step.results.offset)
         self._wave.pc = step.address
         signature = Signature(
-            step.routine, self._kernel.wave_size, tuple(arg.type for arg in args), self._surroundings
+            step.routine,
+            self._kernel.wave_size,
+            tuple(arg.type for arg in args),
+            self._surroundings,
+            self.host,
         )
         self.go_if(self.call(signature, self._wave.place, *args) != 0, self._faulted, rare=True)
 
@@ -245,7 +252,7 @@ class Emitter(Function):
         counter = self.variable(constant(0, U64))
         totals = [
             self.variable(
-                splat(constant(0, U32), SLICE) if isinstance(value, Largest) else constant(0, value.type)
+                splat(constant(0, U32), self.width) if isinstance(value, Largest) else constant(0, value.type)
             )
             for value in loop.reductions
         ]
@@ -262,20 +269,22 @@ class Emitter(Function):
         for space, value in loop.outputs:
             self._store_slice(self._frame_slice, space.offset, value)
         for index, value in loop.writes:
-            self.text(value, SLICE)
+            self.text(value, self.width)
             if index in loop.reads:
                 self.text(loop.reads[index])  # something later in the loop may want the old value
             self._store_slice(self._wave_slice, register_offset(self._kernel, index), value)
         sources = [value.source for value in loop.reductions]
-        slices = [Named(self.text(source), source.type, SLICE) for source in sources]
+        slices = [Named(self.text(source), source.type, self.width) for source in sources]
         self._before_loop = None
         for total, lanes in zip(totals, slices, strict=True):
             if total.model.width:
                 total.set(maximum(total.get(), lanes))
             else:
-                total.set(total.get() >> SLICE | mask_of(lanes).to(total.model.type) << size - SLICE)
-        counter.set(offset + 4 * SLICE)
-        self.go_if(offset + 4 * SLICE != 4 * size, start)
+                total.set(
+                    total.get() >> self.width | mask_of(lanes).to(total.model.type) << size - self.width
+                )
+        counter.set(offset + 4 * self.width)
+        self.go_if(offset + 4 * self.width != 4 * size, start)
         before += self._lines
         self._lines = before
         self._forget_lanes(known)
@@ -288,9 +297,8 @@ class Emitter(Function):
     def _store_slice(self, base: Value, offset: int, value: Value) -> None:
         # Volatile stops LLVM from making a masked store of a merge, which is many times slower on Zen.
         volatile = "volatile " if value.op is Op.SELECT else ""
-        self.statement(
-            f"store {volatile}{self.typed(value, SLICE)}, ptr {self._offset(base, offset)}, align 32"
-        )
+        lanes = self.typed(value, self.width)
+        self.statement(f"store {volatile}{lanes}, ptr {self._offset(base, offset)}, align {self._alignment}")
 
     def _forget_lanes(self, count: int) -> None:
         """Uniform values computed for a loop outlive it. Its lanes, and copies across lanes, do not."""

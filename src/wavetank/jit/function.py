@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from wavetank.jit import parts
+from wavetank.jit.host import Host
 from wavetank.jit.lower import COMPOUND, literal, literals, lower, shuffle_mask, spell
 from wavetank.jit.vectors import Elements, Extract, Insert, Intrinsic, Recast, Shuffled
 from wavetank.lanes import (
@@ -68,7 +69,9 @@ class Function:
     Every function returns a U32.
     """
 
-    def __init__(self, parameters: Sequence[Type]) -> None:
+    def __init__(self, host: Host, parameters: Sequence[Type]) -> None:
+        self.host = host
+        self.width = host.vector_width  # lanes in a slice
         self.parameters = [Named(f"%p{n}", type) for n, type in enumerate(parameters)]
         self.imports: dict[Hashable, str] = {}
         self._globals: dict[str, str] = {}
@@ -159,7 +162,7 @@ class Function:
             case Op.LOW | Op.HIGH:
                 return self._half(value)
             case Op.PICK_BYTES:
-                return self.text(parts.pick_bytes(value))
+                return self.text(parts.pick_bytes(value, self.host))
             case Op.DOT_PRODUCT if isinstance(value, DotProduct):
                 return self.text(parts.dot_product(value))
             case Op.LOOKUP if isinstance(value, Lookup):

@@ -1,4 +1,4 @@
-"""Compiles a function for this host, through the disk cache, and loads it."""
+"""Compiles a function for its host, through the disk cache, and loads it into this process."""
 
 import itertools
 import threading
@@ -10,8 +10,8 @@ from typing import Any
 import llvmlite.binding as llvm
 
 from wavetank import cache as disk
-from wavetank.findings import UnsupportedError
 from wavetank.jit.function import NAME, Function
+from wavetank.jit.host import Host
 
 _LIBRARY_NUMBERS = itertools.count()
 _LOCK = threading.RLock()
@@ -26,39 +26,36 @@ class Effort(Enum):
 class Code:
     """Loaded code. It stays mapped for as long as this object lives."""
 
-    def __init__(self, library: Any) -> None:
+    def __init__(self, library: llvm.ResourceTracker) -> None:
         self._library = library
         self.address: int = library[NAME]
 
 
 @cache
-def _host() -> tuple[str, str, str]:
+def _initialise() -> None:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    features = llvm.get_host_cpu_features()
-    # Without these, conversions would call a compiler's run-time library that the process may lack.
-    if not features.get("f16c", True):
-        raise UnsupportedError("running kernels on x86-64 needs a processor with F16C (2013 or later)")
-    return llvm.get_process_triple(), llvm.get_host_cpu_name(), features.flatten()
 
 
 @cache
-def _machine(effort: Effort) -> Any:
-    triple, cpu, features = _host()
+def _machine(host: Host, effort: Effort) -> llvm.TargetMachine:
+    _initialise()
     level = 0 if effort is Effort.QUICK else 2
-    target = llvm.Target.from_triple(triple)
-    return target.create_target_machine(cpu, features, level, reloc="pic", codemodel="small", jit=True)
+    target = llvm.Target.from_triple(host.triple)
+    return target.create_target_machine(
+        host.cpu, host.features, level, reloc="pic", codemodel="small", jit=True
+    )
 
 
 @cache
-def _linker() -> Any:
-    _host()
+def _linker() -> llvm.LLJIT:
+    _initialise()
     # The older linker maps an object's sections one by one, and aborts if they land over 2 GiB apart.
     return llvm.create_lljit_compiler(use_jit_link=True)
 
 
-def _compile(text: str, effort: Effort) -> bytes:
-    machine = _machine(effort)
+def _compile(text: str, host: Host, effort: Effort) -> bytes:
+    machine = _machine(host, effort)
     with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
         module.triple = machine.triple
         module.data_layout = str(machine.target_data)
@@ -79,9 +76,9 @@ def load(function: Function, effort: Effort, resolve: Callable[[Any], int]) -> C
     text = function.module()
     with _LOCK:
         # The text is the key, so no change to wavetank can leave a stale entry.
-        key = repr((llvm.llvm_version_info, _host(), effort.name, text)).encode()
+        key = repr((llvm.llvm_version_info, function.host, effort.name, text)).encode()
         if (image := disk.get(key)) is None:
-            image = _compile(text, effort)
+            image = _compile(text, function.host, effort)
             disk.put(key, image)
         library = llvm.JITLibraryBuilder().add_object_img(image).add_current_process().export_symbol(NAME)
         for callee, name in function.imports.items():

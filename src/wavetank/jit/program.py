@@ -47,6 +47,7 @@ class Program:
     ) -> None:
         self.translator = translator
         self.kernel = translator.kernel
+        self.host = translator.host
         self.probes = probes
         self.stoppable = stoppable
         self.states: States = like.states if like else States.of(s for each in probes for s in each.states())
@@ -128,7 +129,7 @@ class Program:
         self._load(self._emit(traced, Chaining.NONE), Effort.QUICK, self.steps)
 
     def _emit(self, blocks: Sequence[Block], chaining: Chaining) -> Emitter:
-        return Emitter(self.kernel, blocks, self.states, self._surroundings, chaining)
+        return Emitter(self.host, self.kernel, blocks, self.states, self._surroundings, chaining)
 
     def _load(self, function: Emitter, effort: Effort, table: EntryTable) -> None:
         code = native.load(function, effort, address_of)

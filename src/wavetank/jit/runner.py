@@ -15,6 +15,7 @@ from wavetank.jit import records, stops
 from wavetank.jit.block import OCCUPIED
 from wavetank.jit.clusters import claim, end_wave, scramble, start_cluster
 from wavetank.jit.function import Loop
+from wavetank.jit.host import Host
 from wavetank.jit.records import Entry, Record, Status
 from wavetank.jit.routines.library import Body, Signature, address_of, generates
 from wavetank.jit.table import HASH
@@ -52,10 +53,10 @@ class _Run(Routine):
 
 
 @cache
-def runner(wave_size: int, stoppable: bool) -> Callable[[int], int]:
+def runner(host: Host, wave_size: int, stoppable: bool) -> Callable[[int], int]:
     """A function of a cluster's first wave, which gives an `Event`. It runs without the GIL."""
     prototype = ctypes.CFUNCTYPE(ctypes.c_uint32, ctypes.c_void_p)
-    return prototype(address_of(Signature(_Run(stoppable), wave_size, ())))
+    return prototype(address_of(Signature(_Run(stoppable), wave_size, (), host=host)))
 
 
 @generates(_Run)

@@ -117,7 +117,7 @@ def _meets_conditions(stops: Record, wave: Record, size: int) -> Value:
                 start.set(wave.scratch)
             place = start.get() + condition.offset
             with f.when(condition.per_lane != 0):
-                lanes.set(lanes.get() & mask_of(holds(f.load(place, U32, size))).to(U64))
+                lanes.set(lanes.get() & mask_of(holds(f.load(place, U32, size))))
             with f.when((condition.per_lane == 0) & ~holds(f.load(place, U32))):
                 lanes.set(0)
     return lanes.get() != 0

@@ -23,6 +23,7 @@ from wavetank.jit.block import (
     WriteLane,
     WriteState,
 )
+from wavetank.jit.host import Host
 from wavetank.jit.leaves import (
     Ballot,
     ConstantRow,
@@ -36,7 +37,7 @@ from wavetank.jit.leaves import (
 )
 from wavetank.jit.routines.incidents import NO_LANE, Note
 from wavetank.jit.states import element_type
-from wavetank.jit.vectors import SLICE, splat
+from wavetank.jit.vectors import splat
 from wavetank.lanes import BOOL, TRUE, U32, U64, Constant, Op, Type, Value, constant, join, select
 from wavetank.lanes.value import BITWISE
 from wavetank.objects import Kernel
@@ -54,6 +55,7 @@ _EXEC_CHANGES = {Op.AND: ExecChange.NARROWS, Op.OR: ExecChange.WIDENS}  # by wha
 class Context(Protocol):
     target: Target
     kernel: Kernel
+    host: Host
     strict: bool
 
     def fault_number(self, fault: Fault | str) -> int: ...
@@ -77,7 +79,8 @@ class Tracer(Wave):
         self.target, self.kernel, self.strict = context.target, context.kernel, context.strict
         self.size = context.kernel.wave_size
         self.cursor = Cursor(key.address, key.address, key.mode)
-        self.lane_id = LaneId(U32, width=SLICE)
+        self._width = context.host.vector_width
+        self.lane_id = LaneId(U32, width=self._width)
         self.block = Block(key)
         self.ended = False  # the block has its exit
         self.is_full = False
@@ -144,7 +147,7 @@ class Tracer(Wave):
 
     def _stored(self, index: int) -> Value:
         if index not in self._contents:
-            self._contents[index] = VectorRegister(index, SLICE)
+            self._contents[index] = VectorRegister(index, self._width)
         return self._contents[index]
 
     def _whole(self, index: int) -> Value:
@@ -173,7 +176,7 @@ class Tracer(Wave):
         else:
             earlier = self._pending.get(index)
             others = earlier.whole.args[2] if earlier and earlier.exec is exec else self._whole(index)
-            whole = Merge(index, self.lane_bit(exec), value, others, SLICE)
+            whole = Merge(index, self.lane_bit(exec), value, others, self._width)
             self._stretch.merges.append(whole)
             write = _Write(value, exec, whole)
         self._stretch.writes |= 1 << index
@@ -241,24 +244,24 @@ class Tracer(Wave):
                 return mask.source
             if mask.op in BITWISE:
                 return BITWISE[mask.op](*map(self.lane_bit, mask.args))
-        return LaneBit(mask, SLICE)
+        return LaneBit(mask, self._width)
 
     # Whole-wave steps
 
     def per_lane(self, value: Value) -> Value:
-        return splat(value.view(U32), SLICE)
+        return splat(value.view(U32), self._width)
 
     def _in_memory(self, values: list[Value]) -> list[Value]:
         """Gets values ready for a step: lanes in a register or a temporary, and ballots counted."""
         placed = list(values)
         for position, value in enumerate(values):
             if value.op is Op.COPY and isinstance(value.args[0], Constant):
-                placed[position] = ConstantRow(value.args[0].pattern, SLICE)
+                placed[position] = ConstantRow(value.args[0].pattern, self._width)
             elif value.width and not isinstance(value, VectorRegister | InTemporary):
                 self._reach(value)
                 space = Temporary(4 * self.size)
                 self._loop.outputs.append((space, value))
-                placed[position] = InTemporary(space, 0, SLICE)
+                placed[position] = InTemporary(space, 0, self._width)
                 placed[position].stage = self._loops + 1
         self._reach(*placed)
         return placed
@@ -298,7 +301,7 @@ class Tracer(Wave):
             self.block.steps.append(Call(routine, self.address, ready, space))
         if space is None or len(moved) < len(found):
             return [constant(0, U32)] * (vectors + scalars)
-        rows: list[Value] = [InTemporary(space, 4 * self.size * n, SLICE) for n in range(vectors)]
+        rows: list[Value] = [InTemporary(space, 4 * self.size * n, self._width) for n in range(vectors)]
         first = 4 * self.size * vectors
         return rows + [InTemporary(space, first + 4 * n) for n in range(scalars)]
 

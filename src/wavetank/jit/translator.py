@@ -10,6 +10,7 @@ from wavetank.findings.policy import Policy
 from wavetank.isa.decoder import decoder
 from wavetank.isa.instruction import Instruction
 from wavetank.jit.block import START, Block, Key
+from wavetank.jit.host import current_host
 from wavetank.jit.probe import Probe
 from wavetank.jit.records import Failure
 from wavetank.jit.trace import Tracer
@@ -28,6 +29,7 @@ class Translator:
     ) -> None:
         self.kernel = kernel
         self.target = kernel.target
+        self.host = current_host()
         self.strict = strict
         self.policy = policy
         self.faults: dict[int, Fault | str] = {}

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from wavetank.lanes import U32, UNSIGNED, External, Op, Type, Value, constant
+from wavetank.lanes import U32, U64, UNSIGNED, External, Op, Type, Value, constant
 
-SLICE = 8  # lanes that the host works on at once
+_BIT_SETS = {4: Type("u4", 4), **UNSIGNED}  # by their number of bits
 
 
 class Elements(External):
@@ -107,10 +107,19 @@ def recast(value: Value, type: Type) -> Value:
     return Recast(value, type, value.type.bits * (value.width or 1) // type.bits)
 
 
+def _as_bits(conditions: Value) -> Value:
+    return Recast(conditions, _BIT_SETS[conditions.width], 0)
+
+
 def mask_of(conditions: Value) -> Value:
-    """A vector of 8, 16, 32 or 64 conditions as the bits of an integer."""
-    return Recast(conditions, UNSIGNED[conditions.width], 0)
+    """A vector of 4, 8, 16, 32 or 64 conditions as the low bits of a U64."""
+    return _as_bits(conditions).to(U64)
 
 
 def every(conditions: Value) -> Value:
-    return mask_of(conditions) == -1
+    return _as_bits(conditions) == -1
+
+
+def slice_bits(mask: Value, first: Value, width: int) -> Value:
+    """The bits of a mask for `width` lanes from `first` on, in a type of just that size."""
+    return (mask >> first).to(_BIT_SETS[width])

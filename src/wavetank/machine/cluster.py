@@ -84,7 +84,7 @@ class ClusterState:
                 wave.lds_size = layout.lds
                 wave.scratch = group.scratch + index * scratch
                 wave.scratch_size = layout.scratch
-        self._run = runner(kernel.wave_size, program.stoppable)
+        self._run = runner(program.host, kernel.wave_size, program.stoppable)
 
     def serve(self, dispatch: records.Dispatch) -> None:
         """Readies it to claim clusters of a dispatch."""

@@ -8,6 +8,7 @@ from math import prod
 from weakref import WeakKeyDictionary
 
 from wavetank.findings import Finding, UnsupportedError
+from wavetank.jit.host import WIDEST_VECTOR
 from wavetank.jit.probe import Probe
 from wavetank.jit.records import aligned
 from wavetank.machine.cluster import ClusterState
@@ -183,7 +184,7 @@ class Sanitizer(Plugin):
 
 def _records(record: ClusterState) -> Pages:
     layout, size = record.layout, record.kernel.wave_size
-    lds, scratch = aligned(layout.lds + 32), aligned(layout.scratch * size)
+    lds, scratch = aligned(layout.lds + WIDEST_VECTOR), aligned(layout.scratch * size)
     group_size = aligned(ctypes.sizeof(state.GroupState)) + (STAMPS + 1) * lds
     wave_size = aligned(ctypes.sizeof(state.WaveState)) + scratch
     pages = Pages(len(record.groups) * group_size + len(record.waves) * wave_size)

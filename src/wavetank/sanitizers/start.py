@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from wavetank.jit.routines.library import Body, generates
-from wavetank.jit.vectors import SLICE
 from wavetank.lanes import U8, U32, U64, Value, constant
 from wavetank.sanitizers.races import async_copies, clocks, in_flight
 from wavetank.sanitizers.state import ENGINES, POINTS, QUEUES, dispatch_state, group_state, wave_state
@@ -19,8 +18,8 @@ class Begin(Routine):
 
 
 def _fill(f: Body, place: Value, size: Value, marks: int) -> None:
-    with f.count(size, 4 * SLICE) as byte:
-        f.store(place + byte, constant(marks, U32), SLICE)
+    with f.count(size, 4 * f.width) as byte:
+        f.store(place + byte, constant(marks, U32), f.width)
 
 
 @generates(Begin)
@@ -45,4 +44,4 @@ def _begin(f: Body, _: Begin) -> None:
         group.started, group.defined = first, 0
         f.store(group.address_of("point_keys"), constant(0, U64), POINTS)
         _fill(f, group.follow("lds").marks, f.wave.lds_size, TAINT)
-        f.store(group.follow("lds").marks + f.wave.lds_size, constant(DEFINED & 0xFF, U8), 4 * SLICE)
+        f.store(group.follow("lds").marks + f.wave.lds_size, constant(DEFINED & 0xFF, U8), 4 * f.width)

@@ -141,7 +141,7 @@ def watch(f: Body, access: Access, base: Value, mask: Value, offsets: Value) -> 
             rows = f.load(offsets, U32, f.size)
             addresses = rows.to(U64) + base if access.space is Space.GLOBAL else (rows + base.to(U32)).to(U64)
             inside = addresses + (access.size - 1) - span.start < span.size + (access.size - 1)
-            lanes = mask_of(inside).to(U64) & mask
+            lanes = mask_of(inside) & mask
             with f.when(lanes != 0, rare=True):
                 span.lanes = span.lanes | lanes
                 span.wave = wave

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from wavetank.jit.routines.library import Body, generates
-from wavetank.jit.vectors import SLICE, elements, every, mask_of
+from wavetank.jit.vectors import elements, every, mask_of
 from wavetank.lanes import I32, U32, U64, Value, constant, minimum, select, split
 from wavetank.semantics.access import Access, ScalarLoad, Space
 from wavetank.semantics.addresses import SCRATCH_BASE
@@ -44,14 +44,14 @@ def _locate(f: Body, routine: Locate, skipped: Value, size: Value, *args: Value)
     resource = Resource(routine.dialect, low, high)
     rules = Addressing(resource, soffset, immediate, indexed=routine.indexed, formatted=routine.formatted)
     in_range = f.variable(constant(0, U64))
-    with f.count(f.size, SLICE) as lane:
-        index = select(resource.adds_lane, elements(range(SLICE)) + lane, 0)
+    with f.count(f.size, f.width) as lane:
+        index = select(resource.adds_lane, elements(range(f.width)) + lane, 0)
         if indices:
-            index += f.load(indices[0] + lane * 4, U32, SLICE)
-        address, inside = rules.locate(index, f.load(offsets + lane * 4, U32, SLICE), skipped, size)
+            index += f.load(indices[0] + lane * 4, U32, f.width)
+        address, inside = rules.locate(index, f.load(offsets + lane * 4, U32, f.width), skipped, size)
         for n, half in enumerate(split(address)):
             f.store(out + 4 * f.size * n + lane * 4, half)
-        in_range.set(in_range.get() | mask_of(inside).to(U64) << lane)
+        in_range.set(in_range.get() | mask_of(inside) << lane)
     f.store(out + 8 * f.size, in_range.get() & mask)
 
 
@@ -98,7 +98,7 @@ def _raw(
 
     def fitting(size: int) -> Value:
         last = (limit - size).to(U32)
-        return select(limit >= size, mask_of(vector <= last).to(U64) & mask, 0)
+        return select(limit >= size, mask_of(vector <= last) & mask, 0)
 
     whole, moved = fitting(access.size), f.allocate(4 * f.size)
     with f.block() as attempt:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from wavetank.jit.routines.buffers import Locate, Located, clear
 from wavetank.jit.routines.library import Body, generates
-from wavetank.jit.vectors import SLICE
 from wavetank.lanes import U32, Value, constant, minimum, select
 from wavetank.semantics.access import Access, Space
 from wavetank.semantics.memory.buffer import FormatAccess
@@ -35,19 +34,19 @@ def _format_access(f: Body, routine: FormatAccess, typed: Value, *args: Value) -
     if routine.stores:
         with f.count(4) as number:
             row, first, width = component(number)
-            with f.count(row_size, 4 * SLICE) as byte:
+            with f.count(row_size, 4 * f.width) as byte:
                 value = constant(0, U32)
                 for n in reversed(range(4)):
                     chosen = selects.field(3 * n, 3) == number + _RED
-                    value = select(chosen, f.load(rows[n] + byte, U32, SLICE), value)
-                f.store(row + byte, f.load(row + byte, U32, SLICE) | element.pack(value, width) << first)
+                    value = select(chosen, f.load(rows[n] + byte, U32, f.width), value)
+                f.store(row + byte, f.load(row + byte, U32, f.width) | element.pack(value, width) << first)
     _move(f, routine, element.size, where, packed)
     if not routine.stores:
         with f.count(4) as number:
             chosen = selects.field(number * 3, 3)
             row, first, width = component(chosen & 3)
-            with f.count(row_size, 4 * SLICE) as byte:
-                value = element.unpack(f.load(row + byte, U32, SLICE) >> first, width)
+            with f.count(row_size, 4 * f.width) as byte:
+                value = element.unpack(f.load(row + byte, U32, f.width) >> first, width)
                 value = select(chosen >= _RED, value, select(chosen == 1, element.one, 0))
                 f.store(rows[0] + number * row_size + byte, value)
 

@@ -6,6 +6,7 @@ from typing import Any, Protocol, TypeVar
 
 from wavetank.jit import native, records
 from wavetank.jit.function import Function
+from wavetank.jit.host import Host, current_host
 from wavetank.jit.records import Record
 from wavetank.jit.states import States
 from wavetank.lanes import POINTER, Type, Value
@@ -38,10 +39,13 @@ class Surroundings:
 
 @dataclass(frozen=True)
 class Signature:
+    """All that a routine's native code depends on."""
+
     routine: Routine
     wave_size: int
     parameters: tuple[Type, ...]
     surroundings: Surroundings = field(default_factory=Surroundings)
+    host: Host = field(default_factory=current_host)
     wrapped: int = 0  # how many wrappers have had their turn with this routine
 
 
@@ -49,7 +53,7 @@ class Body(Function):
     """A routine being generated. It returns 0, or anything else once it has recorded a fault in the wave."""
 
     def __init__(self, signature: Signature) -> None:
-        super().__init__([POINTER, *signature.parameters])
+        super().__init__(signature.host, [POINTER, *signature.parameters])
         self.signature = signature
         self.size = signature.wave_size
         self.wave = Record(self, self.parameters[0], records.Wave)
@@ -62,7 +66,9 @@ class Body(Function):
         """Calls another routine for the same wave, and gives what it returns."""
         types = tuple(arg.type for arg in args)
         return self.call(
-            Signature(routine, self.size, types, self.signature.surroundings), self.wave.place, *args
+            Signature(routine, self.size, types, self.signature.surroundings, self.host),
+            self.wave.place,
+            *args,
         )
 
     def run_unobserved(self, routine: Routine, *args: Value) -> Value:
@@ -72,7 +78,7 @@ class Body(Function):
     def unobserved(self, routine: Routine, *args: Value) -> Signature:
         """What `run_unobserved` would call."""
         bare = replace(self.signature.surroundings, wrappers=())
-        return Signature(routine, self.size, tuple(arg.type for arg in args), bare)
+        return Signature(routine, self.size, tuple(arg.type for arg in args), bare, self.host)
 
     def proceed(self) -> Value:
         """For a wrapper's generator: calls what it stands in for, with the same arguments."""

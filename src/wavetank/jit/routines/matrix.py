@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import product as combinations
 
 from wavetank.jit.routines.library import Body, generates
 from wavetank.jit.routines.matrix_operands import (
@@ -15,15 +14,19 @@ from wavetank.jit.routines.matrix_operands import (
     unpack,
     write,
 )
-from wavetank.jit.vectors import SLICE, concatenate, splat
+from wavetank.jit.vectors import concatenate, splat
 from wavetank.lanes import F32, F64, I32, POINTER, U32, Value, clip, constant, fma, saturating_add, select
 from wavetank.semantics.floats.formats import DOUBLE, INFINITY, SINGLE, Format, encode, flush
 from wavetank.semantics.matrix.product import Matrix, Product
 from wavetank.semantics.matrix.shapes import Integer
 
-_HEIGHT = 4  # a tile is this many rows of a span: eight sums, which keep two FMA units busy
+_HEIGHT = 4  # a tile is this many rows of a span. In vectors of 8, its eight sums keep two FMA units busy
 _UNROLLED = 8
-_CELLS = list(combinations(range(_HEIGHT), range(0, SPAN, SLICE)))  # a tile's rows and first columns
+
+
+def _corners(f: Body) -> list[tuple[int, int]]:
+    """The row and the first column of each slice of a tile. A tile has one sum for each."""
+    return [(row, column) for row in range(_HEIGHT) for column in range(0, SPAN, f.width)]
 
 
 @dataclass(frozen=True)
@@ -38,17 +41,17 @@ class _Tile:
 
     def from_a(self, source: Unpacked, row: int, column: int, position: Value) -> Value:
         """What a slice of one row takes from A, or from something laid out by A's lines."""
-        each, step = min(self.product.columns, SLICE), self.product.rows[0].step
-        lines = [self.lines[n // self.product.columns] for n in range(column, column + SLICE, each)]
+        each, step = min(self.product.columns, self.f.width), self.product.rows[0].step
+        lines = [self.lines[n // self.product.columns] for n in range(column, column + self.f.width, each)]
         places = [source.at(line, position) + row * step * source.size for line in lines]
         return concatenate([splat(self.f.load(place, source.type), each) for place in places])
 
     def from_b(self, source: Unpacked, column: int, position: Value) -> Value:
-        return self.f.load(source.at(self.column, position) + column * source.size, source.type, SLICE)
+        return self.f.load(source.at(self.column, position) + column * source.size, source.type, self.f.width)
 
     def _step(self, sums: Sequence[Value], position: Value) -> list[Value]:
         f, results = self.f, []
-        for (row, column), total in zip(_CELLS, sums, strict=True):
+        for (row, column), total in zip(_corners(self.f), sums, strict=True):
             if self.choices:
                 further = f.load(self.choices.at(self.lines[0] + row, position), U32)
                 right = self.from_b(self.b, column, (position >> 1 << 2) + further)
@@ -66,7 +69,9 @@ class _Tile:
         return _fold(self.f, sums, depth, _UNROLLED, several)
 
     def products(self, start: Value, depth: int) -> list[Value]:
-        return self.add_products([splat(constant(-0.0, self.a.type), SLICE)] * len(_CELLS), start, depth)
+        return self.add_products(
+            [splat(constant(-0.0, self.a.type), self.f.width)] * len(_corners(self.f)), start, depth
+        )
 
     def add_scaled(self, sums: Sequence[Value], scales: Sequence[Unpacked]) -> list[Value]:
         """In double precision, since two scales can be far out of a single's range and still cancel."""
@@ -74,7 +79,7 @@ class _Tile:
         depth = self.product.a.layout.depth // blocks
 
         def block(sums: list[Value], n: Value) -> list[Value]:
-            parts = zip(_CELLS, self.products(n * depth, depth), sums, strict=True)
+            parts = zip(_corners(self.f), self.products(n * depth, depth), sums, strict=True)
             return [
                 fma(
                     part.to(F64),
@@ -108,7 +113,7 @@ def _rounded(format: Format, total: Value, product: Product) -> Value:
 
 def _cells(f: Body, matrix: Matrix, registers: Value, corner: Value) -> list[tuple[Value, int]]:
     """Where a tile's slices are. They lie the same way about every tile's corner."""
-    places = [locate(f, matrix, column, row) for row, column in _CELLS]
+    places = [locate(f, matrix, column, row) for row, column in _corners(f)]
     return [(registers + corner + offset, shift) for offset, shift in places]
 
 
@@ -116,8 +121,8 @@ def _copy(f: Body, matrix: Matrix, registers: Value) -> Value:
     layout = matrix.layout
     size = layout.count * layout.depth * (4 if matrix.padded else matrix.element.bits // 8)
     copy = f.allocate(size)
-    with f.count(size, 4 * SLICE) as offset:
-        f.store(copy + offset, f.load(registers + offset, U32, SLICE))
+    with f.count(size, 4 * f.width) as offset:
+        f.store(copy + offset, f.load(registers + offset, U32, f.width))
     return copy
 
 
@@ -151,7 +156,7 @@ def _multiply(f: Body, product: Product, a: Value, b: Value, c: Value, d: Value,
         if c.type is POINTER:
             sums = [read(f, product.c, *cell) for cell in _cells(f, product.c, c, c_corner)]
         else:
-            sums = [splat(decode_bits(product.c, c), SLICE)] * len(_CELLS)
+            sums = [splat(decode_bits(product.c, c), f.width)] * len(_corners(f))
         if isinstance(result, Integer):
             add = saturating_add if product.saturates else Value.__add__
             parts = zip(sums, tile.products(zero, depth), strict=True)

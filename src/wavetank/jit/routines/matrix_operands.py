@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from math import gcd
 
 from wavetank.jit.routines.library import Body
-from wavetank.jit.vectors import SLICE, recast, shuffle, splat
+from wavetank.jit.vectors import recast, shuffle, splat
 from wavetank.lanes import (
     F16,
     F32,
@@ -28,7 +28,7 @@ from wavetank.semantics.floats.formats import BF8, HALF, SINGLE, Format, Special
 from wavetank.semantics.matrix.product import Matrix
 from wavetank.semantics.matrix.shapes import XF32, Integer
 
-SPAN = 2 * SLICE  # lines that are worked on together; no layout splits them between groups of lanes
+SPAN = 16  # lines that are worked on together; no layout splits them between groups of lanes
 
 
 @contextmanager
@@ -81,13 +81,13 @@ def unpack(f: Body, matrix: Matrix, source: Value, type: Type) -> Unpacked:
         for line in range(0, layout.count, SPAN)
     ]
     with each_row(f, steps) as (offset, shift, target):
-        for lane in range(0, SPAN, SLICE):
+        for lane in range(0, SPAN, f.width):
             if source.type is POINTER:
                 rows = range(-(-together * bits // 32))
-                dwords = [f.load(source + offset + 4 * (f.size * n + lane), U32, SLICE) for n in rows]
+                dwords = [f.load(source + offset + 4 * (f.size * n + lane), U32, f.width) for n in rows]
                 values = _values(matrix, [dword >> shift for dword in dwords], together)
             else:
-                values = _values(matrix, [splat(source, SLICE)], 1) * together
+                values = _values(matrix, [splat(source, f.width)], 1) * together
             for n, value in enumerate(values):
                 f.store(result.start + target + (n * result.pitch + lane * result.size), value.to(type))
     return result
@@ -114,15 +114,16 @@ def _through_halves(format: Format, dword: Value) -> list[Value]:
     if format is not HALF and format is not BF8 and (format.bits, format.exponent_bits) != (8, 4):
         return []
     count = 32 // format.bits
+    width = dword.width
     codes = recast(dword, U16 if format is HALF else I8)
-    codes = shuffle([lane * count + n for n in range(count) for lane in range(SLICE)], codes)
+    codes = shuffle([lane * count + n for n in range(count) for lane in range(width)], codes)
     if format is BF8:
         codes = codes.bits.to(U16) << 8
     elif format is not HALF:
         codes = codes.to(I16).bits << 7 & 0xBFFF
         nan = codes == 0x8000 if format.specials is Specials.ZERO_NAN else codes & 0x3F80 == 0x3F80
         codes |= select(nan, codes.like(0xFFFF), 0)
-    values = [shuffle(range(n * SLICE, (n + 1) * SLICE), codes).view(F16).to(F32) for n in range(count)]
+    values = [shuffle(range(n * width, (n + 1) * width), codes).view(F16).to(F32) for n in range(count)]
     factor = 2.0 ** (HALF.bias - format.bias)
     return values if factor == 1 else [value * factor for value in values]
 
@@ -138,13 +139,13 @@ def decode_bits(matrix: Matrix, bits: Value) -> Value:
 
 def read(f: Body, matrix: Matrix, place: Value, shift: int) -> Value:
     """A slice of an accumulator."""
-    bits = f.load(place, U32, SLICE) >> shift
+    bits = f.load(place, U32, f.width) >> shift
     wide = matrix.element.bits == 64
-    return decode_bits(matrix, join(bits, f.load(place + 4 * f.size, U32, SLICE)) if wide else bits)
+    return decode_bits(matrix, join(bits, f.load(place + 4 * f.size, U32, f.width)) if wide else bits)
 
 
 def write(f: Body, matrix: Matrix, place: Value, shift: int, bits: Value) -> None:
     if matrix.element.bits == 16:
-        bits = f.load(place, U32, SLICE) & constant(0xFFFF0000 >> shift, U32) | bits << shift
+        bits = f.load(place, U32, f.width) & constant(0xFFFF0000 >> shift, U32) | bits << shift
     for n, dword in enumerate(split(bits) if matrix.element.bits == 64 else [bits]):
         f.store(place + 4 * f.size * n, dword)

@@ -13,7 +13,7 @@ from wavetank.jit.routines.private import private_access
 from wavetank.jit.routines.regions import fail, region_at
 from wavetank.jit.routines.strays import serve_scalar, serve_strays
 from wavetank.jit.routines.transfer import Transfer, each_lane, slice_of
-from wavetank.jit.vectors import SLICE, concatenate, elements, every, mask_of, shuffle, splat, vector_of
+from wavetank.jit.vectors import concatenate, elements, every, mask_of, shuffle, slice_bits, splat, vector_of
 from wavetank.lanes import (
     I64,
     U8,
@@ -78,7 +78,7 @@ def _access(f: Body, access: Access, base: Value, mask: Value, offsets: Value, *
     if access.space is Space.LDS and access.data and access.update is None:
         with f.when(mask == 0):
             f.leave()
-        mask &= mask_of(f.load(offsets, U32, f.size) != _NOWHERE).to(U64)
+        mask &= mask_of(f.load(offsets, U32, f.size) != _NOWHERE)
     _by_lane(f, transfer, window, base, mask, offsets)
 
 
@@ -100,7 +100,7 @@ def _by_upper_half(
             # Branches, so that the host need not wait for the answer before it goes on.
             with f.when(left == (1 << f.size) - 1):
                 f.go_if(every(every_upper == upper), alike.end)
-            others = left & mask_of(every_upper != upper).to(U64)
+            others = left & mask_of(every_upper != upper)
             with f.when(others != 0, rare=True):
                 lanes.set(left ^ others)
         same = lanes.get()
@@ -142,7 +142,7 @@ def _whole_wave(
         steps = elements(range(0, span + 1, size))
         f.go_if(~every(f.load(offsets, U32, f.size) - steps == first), attempt.end)
         start = window.place(first)
-        with f.count(f.size, SLICE) as lane:
+        with f.count(f.size, f.width) as lane:
             _contiguous(f, transfer, start + lane * size, lane)
         f.leave()
 
@@ -156,14 +156,18 @@ def _scattered(
         f.go_if(mask == (1 << f.size) - 1, attempt.end)
         following = f.load(offsets + minimum(trailing_zeros(mask) + 1, f.size - 1) * 4, U32)
         f.go_if(following - first == size, attempt.end)  # most likely contiguous
-        highest = splat(constant(0, U32), SLICE)
-        for lead in range(0, f.size, SLICE):
-            vector = select(slice_of(mask, lead), f.load(offsets + lead * 4, U32, SLICE), first) + window.bias
+        highest = splat(constant(0, U32), f.width)
+        for lead in range(0, f.size, f.width):
+            vector = (
+                select(slice_of(f, mask, lead), f.load(offsets + lead * 4, U32, f.width), first) + window.bias
+            )
             f.store(safe + lead * 4, vector, volatile=True)
             highest = maximum(highest, vector)
         f.go_if(~every(highest < window.count), attempt.end, rare=True)
-        with f.count(f.size, SLICE) as lane:
-            transfer.slice_loaded(lane, _gather(f, transfer, window, safe + lane * 4), slice_of(mask, lane))
+        with f.count(f.size, f.width) as lane:
+            transfer.slice_loaded(
+                lane, _gather(f, transfer, window, safe + lane * 4), slice_of(f, mask, lane)
+            )
         f.leave()
 
 
@@ -171,7 +175,7 @@ def _contiguous(f: Body, transfer: Transfer, place: Value, lane: Value) -> None:
     if transfer.access.data:
         f.store(place, transfer.slice_to_store(lane))
     else:
-        transfer.slice_loaded(lane, f.load(place, transfer.unit, SLICE * transfer.access.dwords))
+        transfer.slice_loaded(lane, f.load(place, transfer.unit, f.width * transfer.access.dwords))
 
 
 def _by_slice(
@@ -180,14 +184,14 @@ def _by_slice(
     """Gives the lanes that it did not serve."""
     access = transfer.access
     remaining = f.variable(constant(0, U64))
-    safe = f.allocate(4 * SLICE)
-    with f.count(f.size, SLICE) as lane, f.block() as slice:
-        bits = (mask >> lane).to(U8)
+    safe = f.allocate(4 * f.width)
+    with f.count(f.size, f.width) as lane, f.block() as slice:
+        bits = slice_bits(mask, lane, f.width)
         row = offsets + lane * 4
         # Stores stay in lane order, so that the highest lane wins whatever EXEC is.
         with f.when((bits == -1) & ((remaining.get() == 0) | (not access.data))):
-            vector, lead = f.load(row, U32, SLICE), f.load(row, U32)
-            span = (SLICE - 1) * access.size
+            vector, lead = f.load(row, U32, f.width), f.load(row, U32)
+            span = (f.width - 1) * access.size
             with f.when(every(vector - elements(range(0, span + 1, access.size)) == lead)):  # noqa: SIM117
                 with f.when(window.holds(lead, span)):
                     _contiguous(f, transfer, window.place(lead), lane)
@@ -195,11 +199,11 @@ def _by_slice(
             if not access.data:
                 with f.when(every(vector == lead)), f.when(window.holds(lead)):
                     one = f.load(window.place(lead), transfer.unit, access.dwords)
-                    transfer.slice_loaded(lane, shuffle(list(range(access.dwords)) * SLICE, one))
+                    transfer.slice_loaded(lane, shuffle(list(range(access.dwords)) * f.width, one))
                     slice.leave()
             with f.when(every(window.holds(vector))):
                 if access.data:
-                    for n in range(SLICE):
+                    for n in range(f.width):
                         transfer.lane(lane + n, window.place(f.load(row + 4 * n, U32)))
                 else:
                     f.store(safe, vector + window.bias, volatile=True)
@@ -207,8 +211,8 @@ def _by_slice(
                 slice.leave()
         f.go_if(bits == 0, slice.end)
         if not access.data:
-            active = slice_of(mask, lane)
-            vector = select(active, f.load(row, U32, SLICE), first)
+            active = slice_of(f, mask, lane)
+            vector = select(active, f.load(row, U32, f.width), first)
             with f.when(every(window.holds(vector))):
                 f.store(safe, vector + window.bias, volatile=True)
                 transfer.slice_loaded(lane, _gather(f, transfer, window, safe), active)
@@ -220,7 +224,7 @@ def _by_slice(
 def _gather(f: Body, transfer: Transfer, window: Window, row: Value) -> Value:
     """`row` has the offsets with the window's bias added."""
     # Plain loads beat the gather instructions on most hosts. Volatile keeps the offsets' loads plain too.
-    places = [window.origin + f.load(row + 4 * n, U32, volatile=True) for n in range(SLICE)]
+    places = [window.origin + f.load(row + 4 * n, U32, volatile=True) for n in range(f.width)]
     if transfer.access.dwords == 1:
         return vector_of([f.load(place, transfer.unit) for place in places])
     return concatenate([f.load(place, U32, transfer.access.dwords) for place in places])

@@ -4,7 +4,7 @@ from wavetank.jit.records import Failure
 from wavetank.jit.routines.library import Body
 from wavetank.jit.routines.regions import fail, report
 from wavetank.jit.routines.transfer import Transfer, each_lane, slice_of
-from wavetank.jit.vectors import SLICE, mask_of
+from wavetank.jit.vectors import mask_of
 from wavetank.lanes import U32, U64, Value, constant, minimum, saturating_sub, trailing_zeros
 from wavetank.semantics.access import Access
 
@@ -23,7 +23,7 @@ def private_access(f: Body, transfer: Transfer, base: Value, mask: Value, offset
     if access.update is None:
         first = f.load(offsets + trailing_zeros(mask) * 4, U32)
         offset = first + base.to(U32)
-        uniform = mask_of(f.load(offsets, U32, f.size) != first).to(U64) & mask == 0
+        uniform = mask_of(f.load(offsets, U32, f.size) != first) & mask == 0
         with f.when(uniform & fits(offset) & (offset & step - 1 == 0)):
             _rows(f, transfer, scratch + (offset & ~3) * f.size, (offset & 3) * 8, mask)
             f.leave()
@@ -64,16 +64,16 @@ def _rows(f: Body, transfer: Transfer, start: Value, shift: Value, mask: Value) 
     def move(lane: Value, active: Value | None) -> None:
         for n in range(transfer.access.dwords):
             place = start + 4 * f.size * n + lane * 4
-            held = f.load(place, U32, SLICE)
+            held = f.load(place, U32, f.width)
             if transfer.data:
-                new = f.load(transfer.data[n] + lane * 4, U32, SLICE)
+                new = f.load(transfer.data[n] + lane * 4, U32, f.width)
                 transfer.store_row(place, held & ~(part << shift) | (new & part) << shift, active)
             else:
                 transfer.store_row(transfer.results[n] + lane * 4, held >> shift & part, active)
 
     with f.when(mask == (1 << f.size) - 1):
-        with f.count(f.size, SLICE) as lane:
+        with f.count(f.size, f.width) as lane:
             move(lane, None)
         f.leave()
-    with f.count(f.size, SLICE) as lane:
-        move(lane, slice_of(mask, lane))
+    with f.count(f.size, f.width) as lane:
+        move(lane, slice_of(f, mask, lane))

@@ -12,7 +12,7 @@ from wavetank.jit.routines.library import Body
 from wavetank.jit.routines.reach import Commit, Exchange, Fetch, Survey, first_bytes, new_reach
 from wavetank.jit.routines.regions import fail, report
 from wavetank.jit.routines.transfer import Transfer, each_lane, slice_of
-from wavetank.jit.vectors import SLICE, mask_of
+from wavetank.jit.vectors import mask_of
 from wavetank.lanes import U32, U64, Value, constant, minimum, saturating_sub, select, trailing_zeros
 from wavetank.semantics.access import Access, Space
 
@@ -119,11 +119,11 @@ def _serve_shared_far_address(f: Body, transfer: Transfer, base: Value, mask: Va
         failure = _lds_failure(f, access, address)
         with f.when(failure != 0):
             report(f, failure, address, access.size, lane, writes=bool(access.data))
-        alike = mask & mask_of(f.load(offsets, U32, f.size) == offset).to(U64)
+        alike = mask & mask_of(f.load(offsets, U32, f.size) == offset)
         filler = constant((access.shadow or 0) & transfer.unit.ones, U32)
         for row in transfer.results:
-            with f.count(f.size, SLICE) as first:
-                transfer.store_row(row + first * 4, filler, slice_of(alike, first))
+            with f.count(f.size, f.width) as first:
+                transfer.store_row(row + first * 4, filler, slice_of(f, alike, first))
         others.set(mask ^ alike)
     return others.get()
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from wavetank.jit.routines.library import Body
-from wavetank.jit.vectors import SLICE, concatenate, elements, shuffle
+from wavetank.jit.vectors import concatenate, elements, shuffle
 from wavetank.lanes import U32, U64, UNSIGNED, Value, join, select, split, trailing_zeros
 from wavetank.semantics.access import Access, Space
 
@@ -19,9 +19,9 @@ def each_lane(f: Body, mask: Value) -> Iterator[Value]:
         yield trailing_zeros(left).to(U32)
 
 
-def slice_of(mask: Value, lane: Value | int) -> Value:
+def slice_of(f: Body, mask: Value, lane: Value | int) -> Value:
     """A mask's bits for the slice that starts at a lane, as conditions."""
-    own = elements([1 << n for n in range(SLICE)])
+    own = elements([1 << n for n in range(f.width)])
     return own & (mask >> lane).to(U32) == own
 
 
@@ -40,8 +40,12 @@ class Transfer:
         return (base.to(U32) + offset).to(U64)
 
     def slice_to_store(self, lane: Value) -> Value:
-        rows = concatenate([self.f.load(row + lane * 4, U32, SLICE) for row in self.data]).to(self.unit)
-        return shuffle([n * SLICE + k for k in range(SLICE) for n in range(len(self.data))], rows)
+        rows = concatenate([self.f.load(row + lane * 4, U32, self.f.width) for row in self.data]).to(
+            self.unit
+        )
+        return shuffle(
+            [n * self.f.width + k for k in range(self.f.width) for n in range(len(self.data))], rows
+        )
 
     def slice_loaded(self, lane: Value, block: Value, active: Value | None = None) -> None:
         """Takes a slice's data in memory's order. The other lanes' results are kept."""
@@ -52,8 +56,10 @@ class Transfer:
 
     def store_row(self, place: Value, value: Value, active: Value | None) -> None:
         if active is not None:
-            value = select(active, value, self.f.load(place, U32, SLICE))
-        self.f.store(place, value, SLICE, volatile=active is not None)  # not as a masked store, which is slow
+            value = select(active, value, self.f.load(place, U32, self.f.width))
+        self.f.store(
+            place, value, self.f.width, volatile=active is not None
+        )  # not as a masked store, which is slow
 
     def lane(self, lane: Value, place: Value) -> None:
         """Makes one lane's whole access."""

@@ -2,15 +2,14 @@
 
 from wavetank.jit.records import Record
 from wavetank.jit.routines.library import Body
-from wavetank.jit.vectors import SLICE
 from wavetank.lanes import U32, U64, Value, constant, join, maximum, select
 from wavetank.sanitizers.races.epochs import COPY, ENGINE
 from wavetank.sanitizers.state import ENGINES, FOREIGN, dispatch_state, wave_state
 
 
 def join_clock(f: Body, into: Value, other: Value) -> None:
-    with f.count(8 * FOREIGN, 8 * SLICE) as byte:
-        f.store(into + byte, maximum(f.load(into + byte, U64, SLICE), f.load(other + byte, U64, SLICE)))
+    with f.count(8 * FOREIGN, 8 * f.width) as byte:
+        f.store(into + byte, maximum(f.load(into + byte, U64, f.width), f.load(other + byte, U64, f.width)))
 
 
 def learn(f: Body, clock: Value, number: Value, tick: Value) -> None:
@@ -39,8 +38,8 @@ def _clocks(f: Body, waves: Value) -> Value:
 
 def reset(f: Body, view: Record, tag: Value, first: Value, count: Value) -> None:
     view.tag, view.first, view.count, view.foreign = tag, first, count, 0
-    with f.count(_clocks(f, count), SLICE) as place:
-        f.store(local(view, place), constant(0, U32), SLICE)
+    with f.count(_clocks(f, count), f.width) as place:
+        f.store(local(view, place), constant(0, U32), f.width)
 
 
 def adopt(f: Body, view: Record, model: Record) -> None:
@@ -52,8 +51,8 @@ def adopt(f: Body, view: Record, model: Record) -> None:
 def use_clocks(f: Body, view: Record) -> None:
     with f.when(view.foreign == 0):
         view.foreign = 1
-        with f.count(2 * 8 * FOREIGN, 8 * SLICE) as byte:
-            f.store(view.address_of("seen") + byte, constant(0, U64), SLICE)
+        with f.count(2 * 8 * FOREIGN, 8 * f.width) as byte:
+            f.store(view.address_of("seen") + byte, constant(0, U64), f.width)
 
 
 def refresh(f: Body, view: Record) -> None:
@@ -63,8 +62,8 @@ def refresh(f: Body, view: Record) -> None:
 
 def merge(f: Body, into: Record, other: Record) -> None:
     """Both are of one cluster."""
-    with f.count(_clocks(f, other.count), SLICE) as place:
-        ticks = (f.load(local(view, place), U32, SLICE) for view in (into, other))
+    with f.count(_clocks(f, other.count), f.width) as place:
+        ticks = (f.load(local(view, place), U32, f.width) for view in (into, other))
         f.store(local(into, place), maximum(*ticks))
     with f.when(other.foreign != 0):
         use_clocks(f, into)

@@ -8,8 +8,8 @@ from wavetank.jit.routines.library import Body, generates
 from wavetank.jit.routines.memory import global_window, lds_window
 from wavetank.jit.routines.regions import region_at
 from wavetank.jit.routines.transfer import each_lane
-from wavetank.jit.vectors import SLICE, elements, every, mask_of, shuffle, vector_of
-from wavetank.lanes import FALSE, U8, U32, U64, Value, constant, maximum, minimum, select, trailing_zeros
+from wavetank.jit.vectors import elements, every, mask_of, shuffle, slice_bits, vector_of
+from wavetank.lanes import FALSE, U32, U64, Value, constant, maximum, minimum, select, trailing_zeros
 from wavetank.sanitizers.races import clocks
 from wavetank.sanitizers.races.epochs import APART, BYTES, CELL, EXTRA, KIND, NARROW, SECOND, TICK, WAVE, Kind
 from wavetank.sanitizers.races.happens_before import ORDERED, Judge
@@ -71,15 +71,15 @@ class _Words:
         after = self.after.get()
 
         def repeated(*cell: Value) -> Value:
-            return shuffle([0, 1] * SLICE, vector_of(cell))
+            return shuffle([0, 1] * f.width, vector_of(cell))
 
-        f.go_if(~every(f.load(cells, U64, 2 * SLICE) == repeated(write, read)), otherwise)
+        f.go_if(~every(f.load(cells, U64, 2 * f.width) == repeated(write, read)), otherwise)
         if writes:
             with f.when(read & EXTRA != 0):
-                f.go_if(~every(f.load(seconds, U64, SLICE) == second), otherwise)
+                f.go_if(~every(f.load(seconds, U64, f.width) == second), otherwise)
         else:
             with f.when(self.as_second.get()):
-                f.store(seconds, self.own, SLICE)
+                f.store(seconds, self.own, f.width)
         with f.when((after != read) | writes):
             f.store(cells, repeated(self.own if writes else write, after))
 
@@ -188,7 +188,7 @@ def _stamp(
         origin = window.origin.to(U64)
     remaining = f.variable(mask)
     with f.when(shadow.place.to(U64) == 0):  # nothing can write it
-        remaining.set(mask & mask_of(~window.holds(f.load(offsets, U32, f.size))).to(U64))
+        remaining.set(mask & mask_of(~window.holds(f.load(offsets, U32, f.size))))
     with f.when(shadow.place.to(U64) != 0):
         words = _Words(f, routine, epoch, shadow)
 
@@ -202,13 +202,13 @@ def _stamp(
                     byte = done.get()
                     f.go_if(byte >= length, each.end)
                     if long:
-                        whole = (byte + 4 * SLICE <= length) & (byte % (4 * SLICE) == 0)
+                        whole = (byte + 4 * f.width <= length) & (byte % (4 * f.width) == 0)
                         with f.when(whole):
                             words.recall(index + byte.to(U64), attempt.end)
                             with f.loop() as alike:
                                 words.stamp_alike(index + done.get().to(U64), alike.end)
-                                done.set(done.get() + 4 * SLICE)
-                                f.go_if(done.get() + 4 * SLICE > length, alike.end)
+                                done.set(done.get() + 4 * f.width)
+                                f.go_if(done.get() + 4 * f.width > length, alike.end)
                             f.go_if(done.get() != byte, each.start)
                     done.set(byte + 4)
                     words.epoch(index + byte.to(U64), attempt.end)
@@ -233,27 +233,25 @@ def _stamp(
             with f.when(remaining.get() == 0):
                 f.leave()
         if routine.scalar and size % 4 == 0:
-            run(first, first.like(size), mask, long=size >= 4 * SLICE)
+            run(first, first.like(size), mask, long=size >= 4 * f.width)
             with f.when(remaining.get() == 0):
                 f.leave()
 
         # Rows of a tile often repeat the slice before them, or the one before that.
         recent = [f.variable(constant(-1, U64)) for _ in range(2)]
-        linear = mask_of(f.load(offsets, U32, f.size) - elements(range(0, f.size * size, size)) == first).to(
-            U64
-        )
-        with f.count(f.size, SLICE) as lane, f.block() as slice:
+        linear = mask_of(f.load(offsets, U32, f.size) - elements(range(0, f.size * size, size)) == first)
+        with f.count(f.size, f.width) as lane, f.block() as slice:
             left = remaining.get()
             with f.when(left == 0):
                 f.leave()
-            f.go_if((left >> lane).to(U8) != -1, slice.end)
-            vector, lead = f.load(offsets + lane * 4, U32, SLICE), f.load(offsets + lane * 4, U32)
+            f.go_if(slice_bits(left, lane, f.width) != -1, slice.end)
+            vector, lead = f.load(offsets + lane * 4, U32, f.width), f.load(offsets + lane * 4, U32)
             uniform = every(vector == lead) & (size % 4 == 0)
-            f.go_if(~(uniform | every(vector - elements(range(0, SLICE * size, size)) == lead)), slice.end)
+            f.go_if(~(uniform | every(vector - elements(range(0, f.width * size, size)) == lead)), slice.end)
             # One run takes in the following slices too, as far as they go on from the first lane's.
-            count = maximum(trailing_zeros(~((linear & left) >> lane)) & -SLICE, SLICE)
+            count = maximum(trailing_zeros(~((linear & left) >> lane)) & -f.width, f.width)
             key, lanes = lead.to(U64) << 1 | uniform.to(U64), constant(-1, U64) >> 64 - count << lane
-            with f.when(((key == recent[0].get()) | (key == recent[1].get())) & (count == SLICE)):
+            with f.when(((key == recent[0].get()) | (key == recent[1].get())) & (count == f.width)):
                 remaining.set(remaining.get() & ~lanes)
                 slice.leave()
             run(lead, select(uniform, size, count.to(U32) * size), lanes, long=True)

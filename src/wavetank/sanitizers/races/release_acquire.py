@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 from wavetank.jit.records import Record
 from wavetank.jit.routines.library import Body, generates
-from wavetank.jit.vectors import SLICE
 from wavetank.lanes import BOOL, FALSE, TRUE, U32, U64, Value, constant, join, maximum, select
 from wavetank.sanitizers.races import clocks, in_flight, sync_objects
 from wavetank.sanitizers.races.epochs import COPY, EXTRA, KIND, OBSERVED, TICK, WAVE, Kind
@@ -106,8 +105,8 @@ def _follow_store(f: Body, _: _FollowStore, epoch: Value) -> None:
             done.leave()
         # The snapshot is gone, so the wave may have known anything.
         everything = join(constant(0, U32), device_state(f).waves)
-        with f.count(8 * FOREIGN, 8 * SLICE) as byte:
-            f.store(view.address_of("seen") + byte, everything, SLICE)
+        with f.count(8 * FOREIGN, 8 * f.width) as byte:
+            f.store(view.address_of("seen") + byte, everything, f.width)
         with f.when(in_own_group(f, number)), f.count(view.count) as place:
             known = f.load(clocks.local(view, place), U32)
             f.store(clocks.local(view, place), maximum(known, TICK.of(epoch).to(U32) - 1))

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from wavetank.jit.records import Record
 from wavetank.jit.routines.library import Body, generates
 from wavetank.jit.routines.transfer import each_lane
-from wavetank.jit.vectors import SLICE, every, mask_of
+from wavetank.jit.vectors import every, mask_of
 from wavetank.lanes import FALSE, U8, U32, U64, UNSIGNED, External, Value, constant, select
 from wavetank.sanitizers.races.slow_path import each_shadowed_lane
 from wavetank.sanitizers.races.widened_atomics import changed_bytes, is_swap
@@ -101,9 +101,7 @@ def _tracked(f: Body, tracked: Tracked, *args: Value) -> None:
     with f.when((uniform != 0) & ((mask != 0) | tracked.scalar), rare=True):
         report_problem(f, Problem.UNDEFINED_ADDRESS, uniform, other=uniform)
     if not tracked.scalar:
-        _tell_lanes(
-            f, Problem.UNDEFINED_ADDRESS, mask & mask_of(f.load(lanes, U32, f.size) != 0).to(U64), lanes
-        )
+        _tell_lanes(f, Problem.UNDEFINED_ADDRESS, mask & mask_of(f.load(lanes, U32, f.size) != 0), lanes)
     state.wraps = wraps
     only_loads = isinstance(tracked.routine, Access | ScalarLoad) and not tracked.data
     for n in range(0 if only_loads else 4):
@@ -192,14 +190,14 @@ def survey_lds(f: Body) -> None:
     with f.loop() as scan:
         defined = group.defined
         f.go_if(defined >= f.wave.lds_size, scan.end)
-        f.go_if(~every(f.load(group.follow("lds").marks + defined, U32, SLICE) == DEFINED), scan.end)
-        group.defined = defined + 4 * SLICE
+        f.go_if(~every(f.load(group.follow("lds").marks + defined, U32, f.width) == DEFINED), scan.end)
+        group.defined = defined + 4 * f.width
 
 
 def _any_undefined(f: Body, access: Access, mask: Value, marks: list[Value]) -> Value:
     found, flags = FALSE, DEFINED & (1 << 8 * min(access.size, 4)) - 1
     for row in marks[: min(access.data, access.dwords)]:
-        found |= mask & mask_of(~f.load(row, U32, f.size) & flags != 0).to(U64) != 0
+        found |= mask & mask_of(~f.load(row, U32, f.size) & flags != 0) != 0
     return found
 
 
@@ -230,7 +228,7 @@ def _follow_global(
                 new, expected = (f.load(data, U32, f.size) for data in rows[:2])
                 changed = changed_bytes(new, expected, 8) << 7
                 faulty = select(faulty == flags, faulty, faulty & changed)
-            lanes = untold & mask_of(faulty != 0).to(U64)
+            lanes = untold & mask_of(faulty != 0)
             _tell_lanes(f, Problem.UNDEFINED_STORE, lanes, row)
             untold ^= lanes
     with (

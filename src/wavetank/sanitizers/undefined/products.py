@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from wavetank.jit.routines.library import Body, generates
-from wavetank.jit.vectors import SLICE, every, splat
+from wavetank.jit.vectors import every, splat
 from wavetank.lanes import U16, U32, Value, constant, maximum, select
 from wavetank.sanitizers.undefined.propagation import TAINT
 from wavetank.semantics.matrix.product import Matrix, Product
@@ -50,10 +50,10 @@ def _lines(f: Body, matrix: Matrix, origins: Value) -> Value:
 def _mark_product(f: Body, routine: MarkProduct, *args: Value) -> None:
     product, (*counts, results) = routine.product, routine.counts
     sources, planes = args[: len(counts)], args[len(counts) :]
-    found = f.variable(splat(constant(0, U32), SLICE))
+    found = f.variable(splat(constant(0, U32), f.width))
     for origins, count in zip(sources, counts, strict=True):
-        with f.count(4 * f.size * count, 4 * SLICE) as byte:
-            found.set(found.get() | f.load(origins + byte, U32, SLICE))
+        with f.count(4 * f.size * count, 4 * f.width) as byte:
+            found.set(found.get() | f.load(origins + byte, U32, f.width))
     marked = _cleared(f, results * f.size)
     with f.when(~every(found.get() == 0), rare=True):
         rows, columns, layout = (
@@ -70,8 +70,8 @@ def _mark_product(f: Body, routine: MarkProduct, *args: Value) -> None:
                 origin = maximum(origin, f.load(sources[2] + 4 * addend, U32))
             result = _entry(f, [_dword(f, product.d, *place) for place in places], n)
             _raise(f, marked + 4 * result, select(origin != 0, origin | TAINT, 0))
-    with f.count(4 * f.size * results, 4 * SLICE) as byte:
-        origin = f.load(marked + byte, U32, SLICE)
+    with f.count(4 * f.size * results, 4 * f.width) as byte:
+        origin = f.load(marked + byte, U32, f.width)
         contents = select(origin != 0, constant(-1, U32), 0), origin, constant(0, U32)
         for plane, value in zip(planes, contents, strict=False):
-            f.store(plane + byte, value, SLICE)
+            f.store(plane + byte, value, f.width)

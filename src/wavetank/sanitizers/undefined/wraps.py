@@ -59,7 +59,7 @@ def _narrow_factors(value: Value) -> list[Value] | None:
 def check(f: Body, base: Value, mask: Value, offsets: Value) -> None:
     """Sound 64-bit arithmetic wraps its lower half too, but then lands beyond the first 4 GiB."""
     row = wave_state(f).wraps
-    with each_lane(f, mask & mask_of(f.load(row, U32, f.size) != 0).to(U64)) as lane:
+    with each_lane(f, mask & mask_of(f.load(row, U32, f.size) != 0)) as lane:
         address = base + f.load(offsets + lane * 4, U32).to(U64)
         region, origin = region_at(f, address), f.load(row + lane * 4, U32)
         with f.when((region.size > LARGE) & (address - region.start < LARGE) & (origin != 0)):

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from wavetank.jit.records import Record
 from wavetank.jit.routines.library import Body, generates
 from wavetank.jit.routines.transfer import each_lane, slice_of
-from wavetank.jit.vectors import SLICE, mask_of, splat
+from wavetank.jit.vectors import mask_of, splat
 from wavetank.lanes import U8, U32, U64, Value, constant, minimum, select
 from wavetank.sanitizers.races.fast_path import CheckAccess
 from wavetank.sanitizers.races.slow_path import HasDeferred
@@ -84,7 +84,7 @@ def stored(f: Body, in_lds: bool, base: Value, mask: Value, offsets: Value) -> N
     """Before a store is checked."""
     state = wave_state(f)
     if in_lds:
-        mask &= mask_of(f.load(offsets, U32, f.size) + base.to(U32) < f.wave.lds_size).to(U64)
+        mask &= mask_of(f.load(offsets, U32, f.size) + base.to(U32) < f.wave.lds_size)
     with f.when(state.sends != 0):
         f.run_unobserved(Use(), mask, state.address_of("sent"))
     with f.when(state.may_raise_flag != 0), f.when(mask != 0):
@@ -119,11 +119,11 @@ def _clear(f: Body, sources: Record) -> None:
 
 
 def _add(f: Body, sources: Record, mask: Value, row: Value) -> None:
-    anywhere = everywhere = splat(constant(0, U32), SLICE)
-    for lane in range(0, f.size, SLICE):
-        bits = select(slice_of(mask, lane), f.load(row + lane * 4, U32, SLICE), 0)
+    anywhere = everywhere = splat(constant(0, U32), f.width)
+    for lane in range(0, f.size, f.width):
+        bits = select(slice_of(f, mask, lane), f.load(row + lane * 4, U32, f.width), 0)
         place = sources.address_of("lanes") + lane * 4
-        f.store(place, f.load(place, U32, SLICE) | bits)
+        f.store(place, f.load(place, U32, f.width) | bits)
         anywhere |= bits
         everywhere |= select(bits & CROSSED != 0, bits, 0)
     sources.anywhere |= _union(f, anywhere)
@@ -139,7 +139,7 @@ def _lanes_with(f: Body, sources: Record, load: Record, byte: Value) -> Value:
     first = load.bit
     bit = select(first == _OLDER_NUMBER, OLDER, 1 << minimum(first + byte // 4, BITS - 1))
     everywhere = select(load.scalar != 0, sources.anywhere, sources.everywhere)
-    own = mask_of(f.load(sources.address_of("lanes"), U32, f.size) & bit != 0).to(U64)
+    own = mask_of(f.load(sources.address_of("lanes"), U32, f.size) & bit != 0)
     return load.mask & select(everywhere & bit != 0, constant(-1, U64), own)
 
 
