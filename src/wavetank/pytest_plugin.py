@@ -77,13 +77,26 @@ def pytest_configure(config: pytest.Config) -> None:
     )
 
 
+def _uses_our_fixture(metafunc: pytest.Metafunc) -> bool:
+    """A project may have a fixture of the same name. The last definition is the one in use."""
+    definitions = metafunc._arg2fixturedefs.get("gpu")
+    if not definitions:
+        return False
+    return definitions[-1].func.__module__ == __name__
+
+
+def _chooses_its_own_targets(metafunc: pytest.Metafunc) -> bool:
+    for mark in metafunc.definition.iter_markers("parametrize"):
+        names = mark.args[0] if mark.args else ()
+        if isinstance(names, str):
+            names = names.replace(",", " ").split()
+        if "gpu" in names:
+            return True
+    return False
+
+
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
-    definitions = metafunc._arg2fixturedefs.get("gpu")  # a project may have a fixture of this name itself
-    own = definitions and any(definition.func.__module__ == __name__ for definition in definitions[-1:])
-    given = (mark.args[0] for mark in metafunc.definition.iter_markers("parametrize") if mark.args)
-    if own and not any(
-        "gpu" in (names.replace(",", " ").split() if isinstance(names, str) else names) for names in given
-    ):
+    if _uses_our_fixture(metafunc) and not _chooses_its_own_targets(metafunc):
         marker = metafunc.definition.get_closest_marker("gpu")
         targets = marker.args if marker and marker.args else _setting(metafunc.config, "targets")
         metafunc.parametrize("gpu", list(dict.fromkeys(targets)), indirect=True)

@@ -14,8 +14,7 @@ from support.tools import need_file, need_program
 
 from wavetank.cli.exec import command
 from wavetank.findings import InputError
-from wavetank.runtime import server
-from wavetank.runtime import forwarder
+from wavetank.runtime import forwarder, server
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="exec needs Linux")
 

@@ -43,7 +43,7 @@ def pack(parameters: Sequence[Parameter], values: Sequence[Any], hidden: bytes, 
             if value.memory is not memory:
                 raise InputError(f"{parameter.name} was allocated on another Device")
             _point(block, parameter, value.address)
-            if value._mapping.owner is not None:
+            if value.mapping.owner is not None:
                 arguments.named.append((value.address, value.nbytes, parameter.name))
         elif buffer := buffer_of(value, parameter.name):
             # Triton's driver hands over a Buffer, and has compiled the kernel for its type.
@@ -62,7 +62,8 @@ def pack(parameters: Sequence[Parameter], values: Sequence[Any], hidden: bytes, 
         data = as_bytes(parameter, value, numbers_by_offset)
         block[parameter.offset : parameter.offset + parameter.size] = data
     for host, end, run in _runs(arrays):
-        start, writable = memory.passing_address(end - host), False
+        start = memory.passing_address(end - host)
+        writable = False
         if any(buffer.host + buffer.first != host for buffer, _ in run):
             start += host % 16  # so that a view that is aligned on the host stays so
         for buffer, parameter in run:

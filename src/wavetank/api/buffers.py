@@ -45,9 +45,10 @@ def buffer_of(value: Any, name: str) -> Buffer | None:
             return _shared(value, name)
         if (value := _as_array(value)) is None:
             return None
-    flags, dtype = value.flags, value.dtype
+    flags = value.flags
+    dtype = value.dtype
     if not flags.c_contiguous:
-        transposed = ", or its .T if the kernel expects column-major order" * flags.f_contiguous
+        transposed = ", or its .T if the kernel expects column-major order" if flags.f_contiguous else ""
         raise InputError(f"{name} is not contiguous; pass np.ascontiguousarray(...) of it{transposed}")
     if dtype.hasobject or not dtype.isnative:
         raise InputError(f"{name} has the dtype {dtype}, which a kernel cannot read; convert it with astype")
@@ -86,21 +87,21 @@ class Allocation:
     """Device memory that lasts until it is freed."""
 
     def __init__(self, mapping: Mapping, memory: Memory) -> None:
-        self._mapping = mapping
+        self.mapping = mapping
         self.memory = memory
 
     @property
     def address(self) -> int:
-        return self._mapping.start
+        return self.mapping.start
 
     @property
     def nbytes(self) -> int:
-        return self._mapping.size
+        return self.mapping.size
 
     def view(self, dtype: Any = np.uint8) -> np.ndarray:
         """Its contents as a flat array. The host may write through that, so it all counts as initialised."""
-        if self._mapping.owner is None:
-            raise InputError(f"{self._mapping.name} has been freed")
+        if self.mapping.owner is None:
+            raise InputError(f"{self.mapping.name} has been freed")
         try:
             contents: np.ndarray = self.contents().view(dtype)
         except (TypeError, ValueError) as error:
@@ -109,12 +110,12 @@ class Allocation:
         return contents
 
     def contents(self) -> np.ndarray:
-        return np.asarray(_Contents(self._mapping))
+        return np.asarray(_Contents(self.mapping))
 
     def free(self) -> None:
-        self.memory.remove(self._mapping)
+        self.memory.remove(self.mapping)
         # A dispatch that is running holds the old mapping, and so its memory, until its turn is over.
-        self._mapping = self._mapping.without_memory()
+        self.mapping = self.mapping.without_memory()
 
     def __enter__(self) -> "Allocation":
         return self

@@ -83,7 +83,8 @@ def _renamed(finding: Finding, draft: str, name: str) -> Finding:
     def places(some: tuple[Place, ...]) -> tuple[Place, ...]:
         return tuple(replace(place, source=moved(place.source)) for place in some)
 
-    related, context = places(finding.related), places(finding.context)
+    related = places(finding.related)
+    context = places(finding.context)
     return replace(finding, file=name, source=moved(finding.source), related=related, context=context)
 
 
@@ -103,7 +104,8 @@ def _fix_binary(
         )
     bare = extract or not entries[0].name
     changes: list[Change] = []
-    repaired, report = {}, Report()
+    repaired = {}
+    report = Report()
     for entry in chosen:
         fixed, made, found = binary.repair(_opened(entry), options)
         member = None if bare else entry.name
@@ -128,7 +130,8 @@ def _fix_binary(
             )
         data = rebundled
     findings = Findings(merged(report.findings))
-    findings.kernels, findings.unanalysed = report.kernels, report.unanalysed
+    findings.kernels = report.kernels
+    findings.unanalysed = report.unanalysed
     return Fixed(data, changes, findings)
 
 

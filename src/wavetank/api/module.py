@@ -46,7 +46,8 @@ class Module(Mapping[str, Kernel]):
 
     def executable(self, code: CodeObject) -> Executable:
         if code not in self._executables:
-            executable, special = Executable(code, self.engine.memory, self._file), special_kernels(code)
+            executable = Executable(code, self.engine.memory, self._file)
+            special = special_kernels(code)
             for kernel in special["init"]:
                 self._kernel(executable, kernel)(1, 1)
             if special["fini"]:
@@ -111,7 +112,8 @@ class Globals(Mapping[str, Allocation]):
     def __getitem__(self, name: str) -> Allocation:
         name = objects.resolve(name, self._owners, "variable")
         executable = self._module.executable(self._owners[name])
-        symbol, image = executable.code.variables[name], executable.image
+        symbol = executable.code.variables[name]
+        image = executable.image
         if symbol.address + symbol.size > len(image.data):
             raise InputError(f"the variable {name} lies outside the code object's memory")
         host = memory.address_of(image.data) + symbol.address

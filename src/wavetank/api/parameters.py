@@ -143,7 +143,8 @@ def _declared_types(signature: str) -> list[str]:
     if not signature.endswith(")"):
         return []
     types: list[str] = []
-    depth, end = 0, len(signature) - 1
+    depth = 0
+    end = len(signature) - 1
     for position in reversed(range(len(signature))):
         character = signature[position]
         depth += (character in ")>]") - (character in "(<[")
@@ -165,10 +166,12 @@ def from_signature(signature: str) -> list[Parameter]:
     end = 0
     for position, name in enumerate(re.findall(r"[^\s,()]+", re.sub(r"\s+\*", "*", signature))):
         if name in ("ptr", "p") or "*" in name or name.endswith("]"):
-            size, kind = 8, Takes.POINTER
+            size = 8
+            kind = Takes.POINTER
             name = name if name.endswith("*") else ""
         elif name in _SIGNATURE_TYPES and (number := type_names.number(name)):
-            size, kind = number.size, takes(name)
+            size = number.size
+            kind = takes(name)
         else:
             known = ", ".join(_SIGNATURE_TYPES)
             raise InputError(f"unknown type {name!r} in the signature; use ptr or one of {known}")

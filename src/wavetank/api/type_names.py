@@ -15,8 +15,10 @@ class Number(NamedTuple):
 
 
 BOOL = Number("bool", "b", 1, "u8")
-HALF, BFLOAT = Number("float16", "f", 2, "f16"), Number("bfloat16", "f", 2, "bf16")
-FLOAT, DOUBLE = Number("float32", "f", 4, "f32"), Number("float64", "f", 8, "f64")
+HALF = Number("float16", "f", 2, "f16")
+BFLOAT = Number("bfloat16", "f", 2, "bf16")
+FLOAT = Number("float32", "f", 4, "f32")
+DOUBLE = Number("float64", "f", 8, "f64")
 SIGNED = {size: Number(f"int{8 * size}", "i", size, f"i{8 * size}") for size in (1, 2, 4, 8)}
 UNSIGNED = {size: Number(f"uint{8 * size}", "u", size, f"u{8 * size}") for size in (1, 2, 4, 8)}
 BY_SHORT_NAME = {

@@ -130,7 +130,8 @@ def _inferred(parameter: Parameter, value: int | float, arrays: Arrays) -> Numbe
 
 
 def _inferred_for_float(parameter: Parameter, value: float, arrays: Arrays) -> Number:
-    guess, use = _FLOATS.get(parameter.size), parameter.use
+    guess = _FLOATS.get(parameter.size)
+    use = parameter.use
     if guess is None:
         raise wrong(parameter, value)
     seen = use.floats | use.altered_floats

@@ -101,7 +101,8 @@ def command(
 ) -> None:
     """Say why code will not load, or will go wrong, without running it."""
     settings = Config(config)
-    saved, folder = settings.table, settings.folder
+    saved = settings.table
+    folder = settings.folder
     selection = settings.selection(select, ignore, deny)
     flags = [f"-D{define}" for define in (*listed(saved.define), *defines)]
     flags += [f"-I{path}" for path in (*includes, *(folder / each for each in listed(saved.include)))]
@@ -118,7 +119,8 @@ def command(
         atexit.register(gc.freeze)  # or Python would search them all once more as it ends
     with _progress(plan) as on_done:
         checked = api.run(plan, selection, share, on_done)
-    report, notes = checked.report, []
+    report = checked.report
+    notes = []
     if write_baseline and not checked.failures:
         files.write(write_baseline, encode(report.findings, write_baseline), BASELINE)
         notes.append(one_line(f"{sum(report.totals.values()):,} accepted into {write_baseline}"))

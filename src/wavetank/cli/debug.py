@@ -134,7 +134,8 @@ class _Debug(click.Command):
         self, info_name: str | None, args: list[str], parent: click.Context | None = None, **extra: Any
     ) -> click.Context:
         end = args.index("--") if "--" in args else len(args)
-        options, rest = _in_order(args[:end]), args[end:]
+        options = _in_order(args[:end])
+        rest = args[end:]
         args = options + rest
         if rest and not any(each.startswith("--block") for each in options):
             from wavetank.cli.exec import command as execute
@@ -148,7 +149,8 @@ class _Debug(click.Command):
 
 def _in_order(args: list[str]) -> list[str]:
     """Commands and files of them run in the order given, so both become one option."""
-    spelled, remaining = [], iter(args)
+    spelled = []
+    remaining = iter(args)
     for argument in remaining:
         name, equals, value = argument.partition("=")
         if (
@@ -193,8 +195,12 @@ def command(context: click.Context, /, lines: tuple[str, ...], batch: bool, dap:
         status = _converse(console, lines, batch)
         stop = debugger.last_stop
         if status is None:
-            exited = stop.status if stop and stop.reason is Reason.EXITED else 0
-            status = 1 if debugger.failed else exited or 2 * (batch and console.failed)
+            if debugger.failed:
+                status = 1
+            elif stop and stop.reason is Reason.EXITED and stop.status:
+                status = stop.status
+            else:
+                status = 2 if batch and console.failed else 0
     context.exit(status)
 
 

@@ -104,7 +104,8 @@ def _lister(target: Target, wave_size: int | None) -> Lister:
 
 class _Listing:
     def __init__(self, code: CodeObject, wave_size: int | None) -> None:
-        self.code, self._wave_size = code, wave_size
+        self.code = code
+        self._wave_size = wave_size
         self._sizes = {kernel.entry: kernel.wave_size for kernel in code.kernels.values()}
         # A function that is not a kernel has no descriptor, but runs in its callers' waves.
         self._usual = next(iter(self._sizes.values()), None)
@@ -115,13 +116,18 @@ class _Listing:
         return "\n".join(chain.from_iterable(map(self._lines, pieces)))
 
     def _lines(self, piece: Piece) -> list[str]:
-        (start, end, name, is_code), code, labels = piece, self.code, self._labels
+        start, end, name, is_code = piece
+        code = self.code
+        labels = self._labels
         data = code.read(start, end - start)
         inside = self._labelled[bisect_left(self._labelled, start) : bisect_left(self._labelled, end)]
         heading = []
         if name:
             readable = demangle(name)
-            heading = ["", *[_comment(readable)] * (readable != name), _label(name) + ":"]
+            heading.append("")
+            if readable != name:
+                heading.append(_comment(readable))
+            heading.append(_label(name) + ":")
         padding = not (name or inside) and data == data[:4] * (len(data) // 4) and len(data) > 16
         if padding or not is_code:
             return [*heading, *data_lines(data, start)]

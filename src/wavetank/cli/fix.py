@@ -45,7 +45,8 @@ def _source_diff(file: Path, new: bytes) -> bytes:
     name = os.fsencode(file)
     versions = file.read_bytes().splitlines(keepends=True), new.splitlines(keepends=True)
     lines = difflib.diff_bytes(difflib.unified_diff, *versions, name, name)
-    return b"".join(line + b"\n\\ No newline at end of file\n" * (line[-1:] not in b"\r\n") for line in lines)
+    unfinished = b"\n\\ No newline at end of file\n"
+    return b"".join(line if line.endswith((b"\r", b"\n")) else line + unfinished for line in lines)
 
 
 def _show_diff(file: Path, fixed: Fixed) -> None:

@@ -90,7 +90,7 @@ def _object_lines(file: Path, code: CodeObject, kernels: list[Kernel], brief: bo
 
 
 def _brief_row(kernel: Kernel) -> Sequence[object]:
-    scratch = f"{kernel.scratch_size}{'+' * kernel.dynamic_stack}"
+    scratch = f"{kernel.scratch_size}+" if kernel.dynamic_stack else str(kernel.scratch_size)
     registers = (kernel.vgprs, kernel.agprs, kernel.sgprs)
     return (kernel.wave_size, *registers, kernel.lds_size, scratch, kernel.kernarg_size, kernel.demangled)
 

@@ -252,7 +252,7 @@ def _print(heading: str, summaries: list[dict[str, Any]], findings: list[Finding
     for summary in summaries:
         line = f"arg{summary['argument']}  {summary['dtype']}{list(summary['shape'])}"
         if "first" in summary:
-            gap = ["..."] * int(np.prod(summary["shape"]) > 2 * _SHOWN)
+            gap = ["..."] if np.prod(summary["shape"]) > 2 * _SHOWN else []
             line += f"  [{' '.join([*map(text, summary['first']), *gap, *map(text, summary['last'])])}]"
             line += "".join(f"  {name} {text(summary[name])}" for name in ("min", "max", "mean"))
         click.echo(printable(line))

@@ -72,7 +72,8 @@ def _scalar(dtype: np.dtype, text: str) -> Any:
 
 
 def _array(name: str, sizes: str, fill: str | None, random: np.random.Generator) -> np.ndarray:
-    dtype, shape = _dtype(name), [int(size) for size in re.split("[,x]", sizes)]
+    dtype = _dtype(name)
+    shape = [int(size) for size in re.split("[,x]", sizes)]
     array = np.zeros(shape, dtype)
     if fill == "iota":
         array[...] = np.arange(math.prod(shape)).reshape(shape)

@@ -13,7 +13,9 @@ import numpy as np
 
 from wavetank.api.device import whole_number
 from wavetank.debugger.control import goals
+from wavetank.debugger.control.backward import Backward
 from wavetank.debugger.control.breakpoints import Breakpoint, Point, WatchKind, Watchpoint, finder
+from wavetank.debugger.control.forward import Forward
 from wavetank.debugger.control.goals import Goal
 from wavetank.debugger.control.motion import Locking, Motion
 from wavetank.debugger.control.stops import Reason, Stop
@@ -28,6 +30,7 @@ from wavetank.debugger.inspection.symbols import reading_dwarf
 from wavetank.debugger.inspection.types import returns_in_registers, type_of
 from wavetank.debugger.inspection.values import Value
 from wavetank.findings import Error, InputError, KernelError
+from wavetank.rounding import divide_up
 
 AnyPoint = TypeVar("AnyPoint", bound=Point)
 HISTORY_LIMIT = 1 << 30  # bytes
@@ -77,7 +80,9 @@ class Debugger(Selection):
         """A kernel or function, FILE:LINE, a line, or *ADDRESS. By default, where the current frame is."""
         text = self._spelled(location)
         point = Breakpoint(number=0, location=text, find=finder(text, self.default_file))
-        point.temporary, point.thread, point.lane = temporary, thread, lane
+        point.temporary = temporary
+        point.thread = thread
+        point.lane = lane
         point.offsets = point.find(self.symbols, self.base) if self.symbols else []
         if not point.offsets and self.subject.executable:  # otherwise more code may be loaded yet
             raise InputError(_not_found(text, bool(self.symbols and self.symbols.debug)))
@@ -119,7 +124,8 @@ class Debugger(Selection):
         scene = self.scene()
         point.bind(scene.evaluate(point.expression), scene.memory)
         if scene.frame:
-            point.depth, point.nesting = scene.frame.depth, scene.frame.nesting
+            point.depth = scene.frame.depth
+            point.nesting = scene.frame.nesting
         traced = {each.owner for each in self._watchpoints() if each.memory and not each.address}
         if not point.address and traced - {point.owner}:
             raise InputError(f"Only one thread's registers can be watched, and thread {traced.pop()}'s are.")
@@ -182,7 +188,8 @@ class Debugger(Selection):
 
     def _await_dispatch(self) -> Stop | None:
         """Waits until the program has one running, and takes in the new ones. A stop if it never does."""
-        process, inferior = self._process, self.inferior
+        process = self._process
+        inferior = self.inferior
         assert process and inferior
         while not ((arrived := inferior.catch_up()) or inferior.active):
             if ending := process.ending:
@@ -251,7 +258,8 @@ class Debugger(Selection):
             raise InputError("The program is not being run.")
         if self.scheduler_locking not in get_args(Locking):
             raise InputError(f"scheduler locking is one of {', '.join(get_args(Locking))}")
-        points, locking = list(self.points.values()), self.scheduler_locking
+        points = list(self.points.values())
+        locking = self.scheduler_locking
         return Motion(
             self.inferior,
             points,
@@ -261,6 +269,9 @@ class Debugger(Selection):
             locking,
             goal,
         )
+
+    def _back(self, goal: Goal | None) -> Backward:
+        return Backward(self._motion(goal))
 
     def _forward(self, goal: Goal | None) -> Stop:
         inferior = self.inferior
@@ -277,7 +288,7 @@ class Debugger(Selection):
                     return self._finish(ending)
                 if goal and goal.thread.dispatch not in self.dispatches:
                     goal = None
-                stop = self._motion(goal).forward()
+                stop = Forward(self._motion(goal)).run()
                 if stop.reason is Reason.DISPATCH_END and self.running:
                     if self.stop_at_dispatch_end and last is not Reason.DISPATCH_END:
                         return self._finish(stop)
@@ -314,7 +325,8 @@ class Debugger(Selection):
             if self.has_thread and stop.reason is not Reason.INTERRUPTED:
                 self._passed[self.thread.id] = self.thread.instructions
         stop.notes += self._notes
-        self._notes, self.last_stop = [], stop
+        self._notes = []
+        self.last_stop = stop
         return stop
 
     def _threads_to_show(self, stop: Stop) -> Iterator[int]:
@@ -328,15 +340,16 @@ class Debugger(Selection):
     def resume(self, *, reverse: bool = False) -> Stop:
         """gdb's `continue` and `reverse-continue`."""
         goal = Goal(self.thread) if self.scheduler_locking == "on" and self.has_thread else None
-        return self._backward(self._motion(goal).backward) if reverse else self._forward(goal)
+        return self._backward(self._back(goal).run) if reverse else self._forward(goal)
 
     def stepi(self, *, reverse: bool = False) -> Stop:
         if reverse and not self.has_thread:  # the dispatch has ended
-            return self._backward(self._motion(None).undo_last)
+            return self._backward(self._back(None).undo_last)
         thread = self.thread
         if not reverse:
             return self._forward(goals.instruction(thread, over_calls=False))
-        rewind, count = self._motion(Goal(thread)).rewind, thread.instructions - 1
+        rewind = self._back(Goal(thread)).rewind
+        count = thread.instructions - 1
         return self._backward(lambda: Stop(Reason.STEP if rewind(count) else Reason.HISTORY_START, thread.id))
 
     def nexti(self, *, reverse: bool = False) -> Stop:
@@ -344,7 +357,8 @@ class Debugger(Selection):
             return self._forward(goals.instruction(self.thread, over_calls=True))
         if not self.has_thread:
             return self.stepi(reverse=True)
-        depth, stop = self.thread.depth, self.stepi(reverse=True)
+        depth = self.thread.depth
+        stop = self.stepi(reverse=True)
         if self.thread.depth <= depth:
             return stop
         self.select_frame(next(n for n, frame in enumerate(self.frames()) if not frame.nesting))
@@ -360,17 +374,19 @@ class Debugger(Selection):
     def _by_line(self, *, into_calls: bool, reverse: bool) -> Stop:
         if reverse and not self.has_thread:
             return self.stepi(reverse=True)
-        frame, thread = self.frames()[0], self.thread
+        frame = self.frames()[0]
+        thread = self.thread
         if not frame.symbols.debug:
             raise InputError("The code has no line numbers; use stepi, or build it with -g.")
         if into_calls and self._hidden and not reverse:
-            self._hidden, self.level = self._hidden - 1, 0
+            self._hidden -= 1
+            self.level = 0
             self.last_stop = Stop(Reason.STEP, thread.id)
             return self.last_stop
         if reverse:
-            motion = self._motion(goals.earlier_lines(frame, self.lane, into_calls=into_calls))
+            back = self._back(goals.earlier_lines(frame, self.lane, into_calls=into_calls))
             nesting = None if into_calls else frame.nesting
-            stop = self._backward(lambda: motion.backward(lambda: goals.line_key(thread, nesting)))
+            stop = self._backward(lambda: back.run(lambda: goals.line_key(thread, nesting)))
         else:
             stop = self._forward(goals.line(frame, self.lane, into_calls=into_calls))
         if stop.reason is Reason.STEP and not into_calls and thread.depth == frame.depth:
@@ -384,7 +400,7 @@ class Debugger(Selection):
         if not frame.depth and not frame.nesting:
             raise InputError('"finish" not meaningful in the outermost frame.')
         if reverse:
-            return self._backward(self._motion(goals.way_in(frame)).backward)
+            return self._backward(self._back(goals.way_in(frame)).run)
         stop = self._forward(goals.way_out(frame))
         if stop.reason is Reason.STEP and not frame.nesting:
             stop.returned = self._returned(frame)
@@ -395,12 +411,13 @@ class Debugger(Selection):
             if not (frame.scope.entry and returns_in_registers(frame.scope.entry)):
                 return None
             type = type_of(frame.scope.entry)
-        rows = (self.evaluate(f"$v{n}[{self.lane}]").data for n in range(-(-type.size // 4)))
+        rows = (self.evaluate(f"$v{n}[{self.lane}]").data for n in range(divide_up(type.size, 4)))
         return Value(type, b"".join(rows)[: type.size], memory=self.scene().memory)
 
     def advance(self, location: str | int) -> Stop:
         """Runs the current wave to a place, or until its frame returns."""
-        frame, offsets = self.frame, frozenset(self.locate(location))
+        frame = self.frame
+        offsets = frozenset(self.locate(location))
         out = (
             goals.way_out(frame)
             if frame.depth or frame.nesting
@@ -420,7 +437,8 @@ class Debugger(Selection):
         """The current wave's memory operations that no wait has covered yet."""
         with self._moving():
             self._interrupted.clear()
-            return pending.operations(self._motion(Goal(self.thread)), self.thread)
+            motion = self._motion(Goal(self.thread))
+            return pending.operations(self.thread, motion.timeline, Backward(motion).rewind)
 
 
 def _can_move(inferior: Inferior) -> bool:

@@ -63,7 +63,8 @@ def geometry_of(launch: Launch, kernel: LoadedKernel, model: Model) -> tuple[Geo
 
 
 def _size(launch: Launch, block: Shape) -> Shape:
-    grid, given = launch.grid, launch.global_size
+    grid = launch.grid
+    given = launch.global_size
     whole = grid[0] * block[0], grid[1] * block[1], grid[2] * block[2]
     if given and not all(
         0 <= most - size < step for most, size, step in zip(whole, given, block, strict=True)

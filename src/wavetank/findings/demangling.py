@@ -14,7 +14,8 @@ def demangle(name: str) -> str:
     # Each back-reference can double the result, and the demangler has no limit. So they are let in a few at
     # a time, the rest pointing at the name's first parts, for as long as the result stays small.
     cuts = [reference.start() for reference in BACK_REFERENCE.finditer(name)]
-    size, allowed = len(name), 0
+    size = len(name)
+    allowed = 0
     while (allowed := allowed + (DEMANGLED // size).bit_length() - 1) < len(cuts):
         rest = BACK_REFERENCE.sub(lambda reference: "0" * len(reference[0]), name[cuts[allowed] - 1 :])
         size = len(_demangled(name[: cuts[allowed] - 1] + rest) or "")

@@ -22,7 +22,8 @@ def render(
 
 class _Excerpt:
     def __init__(self, finding: Finding, colour: bool) -> None:
-        self.finding, self.colour = finding, colour
+        self.finding = finding
+        self.colour = colour
         address = finding.address
         self.main = Place(
             finding.label, -1 if address is None else address, finding.instruction, finding.source
@@ -94,7 +95,8 @@ class _Excerpt:
                     yield self._row("", "")
                 elif number > previous + 1:
                     yield self._paint("...", "blue")
-                previous, text = number, self.texts[on_line[0][0]] or ""
+                previous = number
+                text = self.texts[on_line[0][0]] or ""
                 yield self._row(str(number), shortened(_expanded(text)))
                 for source, place in on_line:
                     # Columns count bytes. Without one, the whole line is meant.
@@ -113,7 +115,8 @@ class _Excerpt:
             here = list(places)
             if previous is not None and address > previous:
                 yield self._paint("...", "blue")
-            previous, text = address + here[0].size, one_line(here[0].instruction or "?")
+            previous = address + here[0].size
+            text = one_line(here[0].instruction or "?")
             yield self._row(f"{address:#x}", text)
             for place in here:
                 yield from self._underline(place, 0, len(text))

@@ -68,9 +68,12 @@ def listing(example: Example) -> str:
 
 
 def _kind(rule: Rule) -> str:
-    return ", ".join(
-        [rule.severity, *["opt-in"] * rule.opt_in, *["refused by the ROCm loader"] * rule.refused]
-    )
+    words: list[str] = [rule.severity]
+    if rule.opt_in:
+        words.append("opt-in")
+    if rule.refused:
+        words.append("refused by the ROCm loader")
+    return ", ".join(words)
 
 
 def _examples(rule: Rule) -> Iterator[tuple[str, Example]]:

@@ -78,7 +78,8 @@ def shortened(text: str) -> str:
 
 def near(file: str) -> str:
     """A path as one would type it here."""
-    path, here = Path(os.path.normpath(file)), Path.cwd()
+    path = Path(os.path.normpath(file))
+    here = Path.cwd()
     return path.relative_to(here).as_posix() if path.is_relative_to(here) else str(path)
 
 

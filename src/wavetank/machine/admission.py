@@ -25,7 +25,8 @@ class Admission:
         # Earlier dispatches have taken all the room that they can use, whether or not it has records yet.
         residents = []
         for other in self.active[: self.active.index(job) + 1]:
-            geometry, count = other.plan.geometry, other.resident + (other is job)
+            geometry = other.plan.geometry
+            count = other.resident + (other is job)
             if other is not job and (count or not self.lacks_scratch(other)):
                 count = min(count + other.unstarted, geometry.resident)
             if count:

@@ -21,6 +21,7 @@ from wavetank.rules.memory import (
 )
 from wavetank.rules.stack import STACK_OVERFLOW
 from wavetank.semantics.access import lds_on_chip
+from wavetank.wording import counted
 
 _NEAR = 1 << 33  # bytes; further than this from everything, an address is not an overrun of anything
 _NULL_PAGES = 1 << 32
@@ -73,12 +74,13 @@ def nearest(job: Job, memory: Memory, address: int) -> Mapping:
 
 
 def _bytes(count: int) -> str:
-    return f"{count:,} byte{'s' * (count != 1)}"
+    return counted(count, "byte")
 
 
 def explain(job: Job, incident: Incident, memory: Memory, where: dict[str, Any]) -> Finding:
     kernel = job.kernel
-    address, size = incident.detail, incident.size
+    address = incident.detail
+    size = incident.size
     scalar = incident.lane >= kernel.wave_size
     text, details = who(incident, with_lane=not scalar)
     details |= {"address": address, "size": size, "write": bool(incident.writes)}
@@ -86,10 +88,8 @@ def explain(job: Job, incident: Incident, memory: Memory, where: dict[str, Any])
     end = max(incident.furthest, address + size)
     match incident.fault:
         case Failure.MISALIGNED:
-            rule, message = (
-                MEMORY_MISALIGNED_ATOMIC,
-                f"atomic of {_bytes(size)} at the unaligned address {address:#x}",
-            )
+            rule = MEMORY_MISALIGNED_ATOMIC
+            message = f"atomic of {_bytes(size)} at the unaligned address {address:#x}"
             help = f"align the address to {size} bytes"
         case Failure.LDS | Failure.LDS_PARTIAL_DWORD | Failure.LDS_FAR:
             rule, message, help = _past_lds(job, access, address, end, details)
@@ -126,7 +126,8 @@ def _past_lds(
 
 
 def _past_stack(job: Job, access: str, address: int) -> tuple[Rule, str, str]:
-    kernel, given = job.kernel, job.plan.geometry.layout.scratch
+    kernel = job.kernel
+    given = job.plan.geometry.layout.scratch
     message = f"private {access} at offset {address:,}, but the stack has {_bytes(given)}"
     if job.arguments.written and (kernel.dynamic_stack or given < kernel.scratch_size):
         if kernel.dynamic_stack and given < kernel.scratch_size + 4:
@@ -155,7 +156,8 @@ def _in_gap(
 def _global(
     job: Job, memory: Memory, access: str, incident: Incident, details: dict[str, object]
 ) -> tuple[Rule, str, str]:
-    address, size = incident.detail, incident.size
+    address = incident.detail
+    size = incident.size
     near = nearest(job, memory, address)
     offset = address - near.start
     details |= {"nearest": near.name, "offset": offset}
@@ -200,7 +202,8 @@ def _global(
 
 
 def _past_kernarg(job: Job, offset: int, size: int) -> tuple[Rule, str, str]:
-    kernel, given = job.kernel, job.kernarg.size
+    kernel = job.kernel
+    given = job.kernarg.size
     first = max(offset, given)
     read = next((a for a in kernel.arguments if a.offset < offset + size and first < a.offset + a.size), None)
     if read and read.hidden:

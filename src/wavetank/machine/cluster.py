@@ -68,23 +68,28 @@ class ClusterState:
         self.waves = [
             records.Wave.from_address(header.waves + n * stride) for n in range(count * layout.waves)
         ]
+        self._link(base + lds, base + private)
+        self._run = runner(program.host, kernel.wave_size, program.stoppable)
+
+    def _link(self, lds: int, scratch: int) -> None:
+        """Points each workgroup and wave at its share of the LDS and scratch at these addresses."""
+        layout = self.layout
         places = itertools.product(*map(range, reversed(layout.cluster)))
         for number, (group, place) in enumerate(zip(self.groups, places, strict=True)):
             group.inner_z, group.inner_y, group.inner_x = place
             group.in_cluster = number
             group.lds_size = layout.lds
-            group.lds = base + lds + number * aligned(layout.lds)
-            group.scratch = base + private + number * header.scratch_size
+            group.lds = lds + number * aligned(layout.lds)
+            group.scratch = scratch + number * self.header.scratch_size
             for index in range(layout.waves):
                 wave = self.waves[number * layout.waves + index]
                 wave.group = ctypes.addressof(group)
-                wave.cluster = base
+                wave.cluster = ctypes.addressof(self.header)
                 wave.index = index
                 wave.lds = group.lds
                 wave.lds_size = layout.lds
-                wave.scratch = group.scratch + index * scratch
+                wave.scratch = group.scratch + index * layout.scratch * self.kernel.wave_size
                 wave.scratch_size = layout.scratch
-        self._run = runner(program.host, kernel.wave_size, program.stoppable)
 
     def serve(self, dispatch: records.Dispatch) -> None:
         """Readies it to claim clusters of a dispatch."""

@@ -127,7 +127,8 @@ class Watch:
 
     def take_deadlock(self) -> KernelError | None:
         """The one that has just been proved, if any."""
-        deadlock, self._deadlock = self._deadlock, None
+        deadlock = self._deadlock
+        self._deadlock = None
         return deadlock
 
     def progress(self) -> None:
@@ -153,7 +154,8 @@ class Watch:
     def observe(self, task: Task, event: Event) -> bool:
         """Whether the cluster's turn shows that it is waiting for something."""
         self.resumed.discard(task)
-        job, header = task.job, task.record.header
+        job = task.job
+        header = task.record.header
         printed = len(job.outcome.output) != job.output_seen
         job.output_seen = len(job.outcome.output)
         waits = event in (Event.SPINNING, Event.BLOCKED) and not printed
@@ -190,7 +192,8 @@ class Watch:
 
     def _end_round(self) -> bool:
         hosts = self.residents.hosts
-        ended, self._round = self._round, _Round()
+        ended = self._round
+        self._round = _Round()
         touched = self._touched()
         self._note_changes(touched)
         peers = self.outside.peers(touched)

@@ -96,7 +96,8 @@ class Dispatcher:
         return not job.resident or job.stalled_turns > _STALL * job.resident or interleaves
 
     def _choose_waiter(self, *, oldest: bool) -> Task | None:
-        residents, watch = self.residents, self.watch
+        residents = self.residents
+        watch = self.watch
         # When nothing but waiting is left, one thread takes the turns, so that a repeat of the state shows.
         if watch.all_wait and (residents.running or not watch.next_turn()):
             return None
@@ -122,7 +123,8 @@ class Dispatcher:
     def settle(self, task: Task, event: Event) -> None:
         """Ends a turn. `event` is what the native loop last returned."""
         residents = self.residents
-        job, header = task.job, task.record.header
+        job = task.job
+        header = task.record.header
         residents.running.remove(task)
         job.running -= 1
         job.outcome.instructions += header.instructions
@@ -144,7 +146,8 @@ class Dispatcher:
             residents.working.append(task)
 
     def _overrun(self, task: Task) -> Error | None:
-        job, budget = task.job, self.instruction_budget
+        job = task.job
+        budget = self.instruction_budget
         if budget is not None and job.outcome.instructions > budget:
             return KernelError([stuck.over_budget(task, budget)])
         if job.stalled_turns == _RUNAWAY and job.has_errors():

@@ -28,7 +28,8 @@ def place(plan: Plan, label: str, address: int) -> Place:
 
 def location(plan: Plan, address: int) -> dict[str, Any]:
     """The fields of a finding that say where it is."""
-    where, kernel = place(plan, "", address), plan.kernel
+    where = place(plan, "", address)
+    kernel = plan.kernel
     return {
         "file": plan.executable.file,
         "target": kernel.target.id,

@@ -56,7 +56,8 @@ class Job:
         self.kernarg = Mapping(start, len(block), address_of(block), False, "the kernarg block", block)
         contents = abi.packet(plan.geometry, plan.executable.base + self.kernel.descriptor_address, start)
         if written := arguments.written:
-            self.kernarg, contents = written.kernarg, bytearray(written.packet)
+            self.kernarg = written.kernarg
+            contents = bytearray(written.packet)
         packet = Mapping(
             start + _PACKET_OFFSET, 64, address_of(contents), False, "the dispatch packet", contents
         )
@@ -162,7 +163,8 @@ class Job:
         header = record.header
         if self._handed_back:
             first, last = heapq.heappop(self._handed_back)
-            header.next, header.last = first, first + 1
+            header.next = first
+            header.last = first + 1
             if first + 1 < last:
                 heapq.heappush(self._handed_back, (first + 1, last))
         self.resident += 1

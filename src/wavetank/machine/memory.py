@@ -72,7 +72,8 @@ _start = attrgetter("start")
 
 
 def _packed(mapping: Mapping) -> bytes:
-    size, views = mapping.size, mapping.views
+    size = mapping.size
+    views = mapping.views
     writable_size = size if mapping.writable else 0
     shadow = mapping.shadow.address if mapping.shadow else 0
     fast = (0 if views.checks_loads else size, 0, views.address) if views else (size, writable_size, 0)

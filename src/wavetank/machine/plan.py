@@ -44,7 +44,8 @@ class LoadedKernel:
     def program(self, probes: tuple[Probe, ...], *, stoppable: bool) -> Program:
         """One that is `stoppable` also stops at its first error."""
         policy = replace(self.policy, stop_at_first_error=True) if stoppable else self.policy
-        image, code = self.executable.image.data, self.executable.code.code_ranges
+        image = self.executable.image.data
+        code = self.executable.code.code_ranges
         translator = Translator(self.info, image, code, strict=self.strict, policy=policy)
         return Program(translator, probes, stoppable=stoppable)
 
@@ -75,7 +76,8 @@ class Plan:
         self.template = self._template()
 
     def decode(self, address: int) -> Instruction | None:
-        executable, kernel = self.executable, self.kernel
+        executable = self.executable
+        kernel = self.kernel
         if not any(address in span for span in executable.code.code_ranges):
             return None
         return decoder(kernel.target, kernel.wave_size).decode(memoryview(executable.image.data), address)

@@ -202,7 +202,8 @@ class Scheduler:
 
     def _take_turn(self, budget: int) -> bool:
         """False if none was due."""
-        dispatcher, residents = self.dispatcher, self.residents
+        dispatcher = self.dispatcher
+        residents = self.residents
         if task := dispatcher.pick(budget):
             event = Event.FAULT
             dispatcher.lock.release()

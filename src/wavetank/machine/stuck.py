@@ -95,7 +95,8 @@ def _finding(residents: Residents, tasks: list[Task], rule: Rule | None, opening
     examples = {(w.job.kernel.demangled, w.address, w.doing): w for w in ordered}
     shown = list(examples.items())[:_SHOWN]
     parts = [f"{counted(kinds[key], 'wave')} of {key[0]} {_agreeing(kinds[key], key[2])}" for key, _ in shown]
-    parts += ["others wait elsewhere"] * (len(examples) > _SHOWN)
+    if len(examples) > _SHOWN:
+        parts.append("others wait elsewhere")
     details: dict[str, object] = {"waves": waiters.total(), "running": len(residents.active)}
     causes = list(_causes(residents, ordered, details))
     parts += [cause for _, cause, _ in causes if cause]
@@ -140,7 +141,8 @@ def _causes(
             yield DEADLOCK_GROUPS_NOT_RESIDENT, *_not_resident(residents, job, details)
     if held := _queued(residents):
         found = True
-        running, streams = len(residents.active), len(residents.active) + len(held)
+        running = len(residents.active)
+        streams = len(residents.active) + len(held)
         details |= {"queued": len(held), "hw_queues": len(residents.queues)}
         cause = (
             f"{running} {'kernel runs' if running == 1 else 'kernels run'} and {len(held)} "
@@ -164,8 +166,10 @@ def _causes(
 
 
 def _not_resident(residents: Residents, job: Job, details: dict[str, object]) -> tuple[str, str]:
-    geometry, name = job.plan.geometry, job.kernel.demangled
-    fit, size = geometry.fit, prod(geometry.layout.cluster)
+    geometry = job.plan.geometry
+    name = job.kernel.demangled
+    fit = geometry.fit
+    size = prod(geometry.layout.cluster)
     details |= {"resident_groups": job.resident * size, "unstarted_groups": job.unstarted * size}
     cause = (
         f"{job.unstarted * size:,} of the {geometry.clusters * size:,} workgroups of {name} have not started"

@@ -35,7 +35,8 @@ class Flattener:
     """Serves one launch. What it registers with the device lasts until `cleanup` closes."""
 
     def __init__(self, device: Device, metadata: Any, cleanup: ExitStack) -> None:
-        self._device, self._cleanup = device, cleanup
+        self._device = device
+        self._cleanup = cleanup
         self._waves = metadata.num_warps
         self._layouts = getattr(metadata, "tensordesc_meta", None) or ()
         self._unused_layouts: Iterator[Mapping[str, Any]] = iter(self._layouts)

@@ -32,7 +32,8 @@ class Assumptions:
             if _differs(_at(args, path), built_for):
                 raise self._stale(path, f"the value {built_for}")
         for path, attributes in self._attributes.items():
-            value, divisor = _at(args, path), attributes.get("tt.divisibility", 1)
+            value = _at(args, path)
+            divisor = attributes.get("tt.divisibility", 1)
             if isinstance(value, Integral) and int(value) % divisor:
                 raise self._stale(path, f"a multiple of {divisor}")
             if isinstance(value, np.ndarray) and "tt.pointer_range" in attributes:  # noqa: SIM102

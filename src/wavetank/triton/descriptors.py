@@ -4,8 +4,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 # The first bit of each field, over the four register groups laid end to end, innermost axis first.
-_COUNT, _ADDRESS, _TYPE = 0, 64, 126
-_ELEMENT, _PADS, _PAD_INTERVAL, _PAD_AMOUNT = 144, 148, 150, 153
+_COUNT = 0
+_ADDRESS = 64
+_TYPE = 126
+_ELEMENT = 144
+_PADS = 148
+_PAD_INTERVAL = 150
+_PAD_AMOUNT = 153
 _SIZES = (176, 208, 384, 416, 560)
 _TILES = (240, 256, 272, 496, 592)
 _STRIDES = (288, 336, 448, 512)  # the innermost axis has none

@@ -13,7 +13,7 @@ from triton.runtime import driver as drivers
 from wavetank.api.device import Device
 from wavetank.api.kernel import Dispatch, Kernel
 from wavetank.devices import Model
-from wavetank.triton.launcher import Binary, Launcher
+from wavetank.triton.launcher import Binary, Launcher, current
 
 # Triton keeps compiled kernels by device number, so each model gets its own, past those of real GPUs.
 _FIRST_NUMBER = 1000
@@ -24,13 +24,13 @@ class Event:
     """What `triton.testing.do_bench` times with. It measures the emulator, not a GPU."""
 
     def __init__(self, enable_timing: bool = False) -> None:
-        self._time = 0.0
+        self.time = 0.0
 
     def record(self) -> None:
-        self._time = time.perf_counter()
+        self.time = time.perf_counter()
 
     def elapsed_time(self, end: "Event") -> float:
-        return 1000 * (end._time - self._time)
+        return 1000 * (end.time - self.time)
 
 
 class Driver(DriverBase):  # type: ignore[misc]
@@ -43,10 +43,10 @@ class Driver(DriverBase):  # type: ignore[misc]
         self.kernels: WeakKeyDictionary[Binary, Kernel] = WeakKeyDictionary()
         self.tunings: WeakKeyDictionary[Any, dict[Any, Any]] = WeakKeyDictionary()
         self._number = _NUMBERS.setdefault(device.model, _FIRST_NUMBER + len(_NUMBERS))
-        self._before: Any = None
+        self.replaced: Any = None
 
     def activate(self) -> "Driver":
-        self._before = drivers._active  # `active` would look for a GPU
+        self.replaced = current()
         drivers.set_active(self)
         return self
 
@@ -54,9 +54,9 @@ class Driver(DriverBase):  # type: ignore[misc]
         """Brings back the driver that was active before this one, if this one is still in use."""
         driver = active()
         while isinstance(driver, Driver) and driver is not self:
-            driver = driver._before
+            driver = driver.replaced
         if driver is self:
-            drivers.set_active(self._before)
+            drivers.set_active(self.replaced)
 
     def __enter__(self) -> "Driver":
         return self
@@ -96,7 +96,8 @@ class Driver(DriverBase):  # type: ignore[misc]
         return torch.device("cpu")
 
     def get_device_properties(self, device: object = None) -> dict[str, Any]:
-        model, target = self.device.model, self.device.target
+        model = self.device.model
+        target = self.device.target
         together = model.units_per_wgp  # HIP counts a WGP as one multiprocessor
         return {
             "arch": target.id,
@@ -110,7 +111,8 @@ class Driver(DriverBase):  # type: ignore[misc]
 
     def load_binary(self, name: str, code: bytes, shared: int, device: int) -> tuple[Any, ...]:
         """Gives the module, the function, its registers, its spilled dwords and its largest workgroup."""
-        binary, kernel = Binary(name, code), self.device.load(code)[name].info
+        binary = Binary(name, code)
+        kernel = self.device.load(code)[name].info
         return (
             binary,
             binary,
@@ -142,5 +144,5 @@ class Driver(DriverBase):  # type: ignore[misc]
 
 
 def active() -> Driver | None:
-    driver = drivers._active
+    driver = current()
     return driver if isinstance(driver, Driver) else None

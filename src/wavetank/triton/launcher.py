@@ -5,19 +5,17 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from math import prod
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from triton.runtime import driver as drivers
 
 from wavetank.api.device import Device
-from wavetank.api.kernel import Kernel
+from wavetank.api.kernel import Dispatch, Kernel
 from wavetank.findings import InputError, UnsupportedError
 from wavetank.triton.arguments import Flattener
 from wavetank.triton.assumptions import Assumptions
-
-if TYPE_CHECKING:
-    from wavetank.triton.driver import Driver
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +37,19 @@ class Binary:
         return kernel
 
 
+class LaunchTarget(Protocol):
+    """What a launch needs of the driver."""
+
+    device: Device
+    kernels: WeakKeyDictionary[Binary, Kernel]
+    last_dispatch: Dispatch | None
+
+
+def current() -> Any:
+    """Whichever driver Triton has been given. Its public `active` would look for a GPU if there is none."""
+    return drivers._active
+
+
 class Launcher:
     def __init__(self, source: Any, metadata: Any) -> None:
         self._signature = source.signature
@@ -58,7 +69,7 @@ class Launcher:
         after: Any,
         *args: Any,
     ) -> None:
-        driver = drivers._active
+        driver = current()
         if not hasattr(driver, "kernels"):
             raise InputError(f"{binary.name} was loaded by wavetank; call wavetank.triton.activate again")
         if len(args) != len(self._signature):
@@ -72,7 +83,7 @@ class Launcher:
             after(details)
 
     def _launch(
-        self, driver: "Driver", binary: Binary, grid: tuple[int, int, int], args: Sequence[Any]
+        self, driver: LaunchTarget, binary: Binary, grid: tuple[int, int, int], args: Sequence[Any]
     ) -> None:
         metadata = self._metadata
         with ExitStack() as cleanup:

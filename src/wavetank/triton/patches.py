@@ -20,10 +20,11 @@ def _plainly(driver: Driver, kernel: Any, run: Callable[[], Any]) -> Any:
 
 def _tuning_apart(driver: Driver, tuner: Any, run: Callable[[], Any]) -> Any:
     """A choice made here says nothing about speed, so it must reach neither a real GPU nor the disk."""
+    own_benchmark = tuner._do_bench
     ours = {
         "cache": driver.tunings.setdefault(tuner, {}),
         "cache_results": False,
-        "do_bench": tuner._do_bench if tuner._do_bench and not tuner.use_cuda_graph else driver.cost,
+        "do_bench": own_benchmark if own_benchmark and not tuner.use_cuda_graph else driver.cost,
     }
     theirs = {name: value for name, value in vars(tuner).items() if name in ours}
     vars(tuner).update(ours)

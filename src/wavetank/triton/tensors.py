@@ -16,7 +16,8 @@ class DType:
     def __init__(self, dtype: np.dtype) -> None:
         from triton._utils import type_canonicalisation_dict
 
-        self.dtype, self._name = dtype, str(dtype)
+        self.dtype = dtype
+        self._name = str(dtype)
         if self._name not in type_canonicalisation_dict:
             raise InputError(f"Triton has no type for an array of {dtype}; convert it with astype or view")
         self.is_floating_point = dtype.kind not in "biu"
@@ -113,16 +114,16 @@ def extent(value: Any, name: str) -> Buffer:
     elif not hasattr(value, "strides") and hasattr(value, "base"):  # from triton.reinterpret
         return extent(value.base, name)
     if isinstance(value, np.ndarray):
-        start, size, strides, writable = (
-            value.ctypes.data,
-            value.itemsize,
-            value.strides,
-            value.flags.writeable,
-        )
+        start = value.ctypes.data
+        size = value.itemsize
+        strides = value.strides
+        writable = value.flags.writeable
     elif hasattr(value, "data_ptr") and hasattr(value, "device"):
         if value.device.type != "cpu":
             raise InputError(f"{name} is on the device {value.device}; pass a CPU tensor")
-        start, size, writable = value.data_ptr(), value.element_size(), True
+        start = value.data_ptr()
+        size = value.element_size()
+        writable = True
         strides = tuple(size * stride for stride in value.stride())
     else:
         raise InputError(f"{name} takes an array or a CPU tensor, but got a {type(value).__name__}")

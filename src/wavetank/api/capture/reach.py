@@ -12,14 +12,16 @@ import numpy as np
 from wavetank.machine.memory import Mapping
 
 _SLACK = 1 << 20  # bytes; a pointer to the end of an array, or a biased one, is a little outside it
-_POINTER, _STRIDE = 8, 4
+_POINTER = 8
+_STRIDE = 4
 
 _start = attrgetter("start")
 
 
 def pointed_to(data: Iterable[bytes], mappings: Sequence[Mapping]) -> Iterable[Mapping]:
     """`mappings` are in address order."""
-    lowest, highest = max(mappings[0].start - _SLACK, 0), mappings[-1].end + _SLACK
+    lowest = max(mappings[0].start - _SLACK, 0)
+    highest = mappings[-1].end + _SLACK
     windows: set[int] = set()
     for piece in data:
         count = max((len(piece) - _POINTER) // _STRIDE + 1, 0)
@@ -31,7 +33,8 @@ def pointed_to(data: Iterable[bytes], mappings: Sequence[Mapping]) -> Iterable[M
 
 
 def _near(window: int, mappings: Sequence[Mapping]) -> Sequence[Mapping]:
-    low, high = window - _SLACK, window + 2 * _SLACK
+    low = window - _SLACK
+    high = window + 2 * _SLACK
     first = bisect_right(mappings, low, key=_start)
     if first and mappings[first - 1].end >= low:
         first -= 1

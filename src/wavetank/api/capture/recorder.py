@@ -37,7 +37,8 @@ class Recorder:
         self.error: Error | None = None  # why it could not be
         self.seen = 0
         self.survey: sparse.Survey = sparse.touched
-        self._dispatch, self._kernel = dispatch, kernel
+        self._dispatch = dispatch
+        self._kernel = kernel
         self._before: dict[Job, Snapshot | Error] = {}
         self._kernels: set[str] = set()  # that have started
         self._lock = threading.Lock()

@@ -39,12 +39,10 @@ class Capture:
         self.path = Path(path)
         self.header, self.parts = file.read(self.path)
         header = self.header
-        self.kernel, self.device, self.block, self.code = (
-            header.kernel,
-            header.device,
-            header.block,
-            self.parts[0],
-        )
+        self.kernel = header.kernel
+        self.device = header.device
+        self.block = header.block
+        self.code = self.parts[0]
         x, y, z = (divide_up(size, block or 1) for size, block in zip(header.size, header.block, strict=True))
         self.grid = x, y, z
 
@@ -61,7 +59,8 @@ class Replay:
 
     def __init__(self, capture: Capture, settings: dict[str, Any]) -> None:
         self._capture = capture
-        header, parts = capture.header, iter(capture.parts)
+        header = capture.header
+        parts = iter(capture.parts)
         saved: dict[str, Any] = {
             "checks": header.checks,
             "seed": header.seed,
@@ -95,7 +94,8 @@ class Replay:
         return InputError(f"the capture {self._capture.path} is damaged: {why}")
 
     def _map(self, region: Region, parts: Iterator[bytes]) -> Allocation:
-        memory, end = self.device.engine.memory, region.address + region.size
+        memory = self.device.engine.memory
+        end = region.address + region.size
         under = [each for each in self._segments if each.start < end and region.address < each.end]
         if region.kind == "variables":
             if [(each.start, each.end) for each in under] != [(region.address, end)]:
@@ -112,7 +112,8 @@ class Replay:
                     f"the host has no room for the {region.size:,} bytes of {region.name}"
                 ) from None
             mapping = Mapping(region.address, region.size, pages.address, region.writable, region.name, pages)
-            mapping.fresh, mapping.internal = region.defined is not None, region.kind == "heap"
+            mapping.fresh = region.defined is not None
+            mapping.internal = region.kind == "heap"
             (self._arguments.mappings.append if region.kind == "argument" else memory.add)(mapping)
             if mapping.internal:
                 self.device.engine.scheduler.services.heap.adopt(mapping)
@@ -128,7 +129,8 @@ class Replay:
     @property
     def arrays(self) -> dict[int, np.ndarray]:
         """By position, the bytes from where each pointer argument points to the end of its array."""
-        block, found = self._arguments.block, {}
+        block = self._arguments.block
+        found = {}
         ends = {name: start + size for start, size, name in self._arguments.named}
         for position, parameter in enumerate(self.kernel.parameters):
             if parameter.takes is Takes.POINTER and parameter.offset + 8 <= len(block):
@@ -141,7 +143,8 @@ class Replay:
 
     def run(self) -> Dispatch:
         """Runs the dispatch, on the memory as it now is. Raises as a launch does."""
-        header, engine = self._capture.header, self.device.engine
+        header = self._capture.header
+        engine = self.device.engine
         if header.packet:
             return Dispatch(
                 run(engine, packets.job_of(engine, self.kernel.loaded, header.packet, header.queue))

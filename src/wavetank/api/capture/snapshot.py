@@ -99,9 +99,12 @@ class Snapshot:
         return Contents(self._header(regions), parts)
 
     def _header(self, regions: list[Region]) -> Header:
-        engine, job = self._engine, self._job
-        plan, arguments = job.plan, job.arguments
-        executable, geometry = plan.executable, plan.geometry
+        engine = self._engine
+        job = self._job
+        plan = job.plan
+        arguments = job.arguments
+        executable = plan.executable
+        geometry = plan.geometry
         return Header(
             device=engine.model.name,
             target=engine.model.target.id,

@@ -31,7 +31,8 @@ def _is_anonymous(span: range) -> bool:
 
 def touched(span: range) -> list[range] | None:
     """From Linux's page map, in which the top two bits say that a page is present or swapped out."""
-    page, found = mmap.PAGESIZE, []
+    page = mmap.PAGESIZE
+    found = []
     with suppress(OSError, ValueError):
         if len(span) > _SMALL and _is_anonymous(span):
             pages = range(span.start // page, divide_up(span.stop, page))
@@ -50,10 +51,12 @@ def runs(mapping: Mapping, survey: Survey = touched) -> Iterator[tuple[int, np.n
     """The offset, and a view, of each piece that is not all zero."""
     if not mapping.size:
         return
-    whole, contents = range(mapping.host, mapping.host + mapping.size), np.asarray(mapping.contents())
+    whole = range(mapping.host, mapping.host + mapping.size)
+    contents = np.asarray(mapping.contents())
     used = survey(whole)
     for span in [whole] if used is None else used:
-        start, stop = max(span.start - whole.start, 0), min(span.stop - whole.start, mapping.size)
+        start = max(span.start - whole.start, 0)
+        stop = min(span.stop - whole.start, mapping.size)
         for offset in range(start, stop, _PIECE):
             piece = contents[offset : min(offset + _PIECE, stop)]
             if piece.max():

@@ -39,7 +39,8 @@ def _section(report: Report, code: Code | None, file: str, settings: Settings) -
     if code is None:
         return section
     subject = Subject(*code, settings)
-    whole, own = driver.check_object(subject.code, settings), driver.check_kernel(subject)
+    whole = driver.check_object(subject.code, settings)
+    own = driver.check_kernel(subject)
     found = [each for each in whole.findings + own.findings if each.kernel in (None, subject.kernel.name)]
     return section._replace(
         findings=[replace(finding, file=file) for finding in report.findings + found],

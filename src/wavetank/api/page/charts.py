@@ -52,6 +52,7 @@ class Chart:
 
 
 def _ticks(most: int) -> range:
+    """At most six, a power of two apart."""
     return range(0, most + 1, 1 << (max(most - 1, 0) // 5).bit_length())
 
 
@@ -68,6 +69,7 @@ def _sweep(
     vary: Callable[[int], Fit],
     unit: int = 1,
 ) -> Chart:
+    """`vary` gives the fit with an amount up to `most` in place of `now`. Equal neighbours make one step."""
     most = max(most, now, 1)
     granule *= divide_up(most // granule + 1, _MOST_STEPS)
     fits = [(end, vary(end)) for end in (*range(granule, most, granule), most)]
@@ -77,7 +79,8 @@ def _sweep(
     ):
         end = max(end for end, _ in run)
         outcome = f"{counted(waves, 'wave')} per SIMD" if waves else "does not launch"
-        steps.append(Step(end, (waves,), f"up to {end:,}{' bytes' * (unit > 1)}: {outcome} ({limit})"))
+        amount = f"{end:,} bytes" if unit > 1 else f"{end:,}"
+        steps.append(Step(end, (waves,), f"up to {amount}: {outcome} ({limit})"))
     return Chart(
         title, note, ["waves per SIMD"], steps, fit.device.wave_slots, unit, [(now, fit.waves_per_simd)]
     )
@@ -85,8 +88,11 @@ def _sweep(
 
 def occupancy(fit: Fit) -> list[Chart]:
     """Waves per SIMD as one thing changes and the others stay."""
-    device, kernel, block = fit.device, fit.resources, fit.block
-    lds, scale = kernel.lds + fit.shared_mem, 64 // kernel.wave_size
+    device = fit.device
+    kernel = fit.resources
+    block = fit.block
+    lds = kernel.lds + fit.shared_mem
+    scale = 64 // kernel.wave_size
 
     def with_block(items: int) -> Fit:
         return devices.occupancy(device, replace(kernel, required_block=None), items, fit.shared_mem)
@@ -100,9 +106,16 @@ def occupancy(fit: Fit) -> list[Chart]:
     def with_lds(size: int) -> Fit:
         return devices.occupancy(device, replace(kernel, lds=size), block)
 
-    target, items = device.target, block[0] * block[1] * block[2]
-    addressable = 1024 if target.has("1024-addressable-vgprs") else 512 if target.has("gfx90a-insts") else 256
-    size = f"now {spelled(block)}" + ", the only size it was compiled for" * bool(kernel.required_block)
+    target = device.target
+    items = block[0] * block[1] * block[2]
+    addressable = 256
+    if target.has("1024-addressable-vgprs"):
+        addressable = 1024
+    elif target.has("gfx90a-insts"):
+        addressable = 512
+    size = f"now {spelled(block)}"
+    if kernel.required_block:
+        size += ", the only size it was compiled for"
     found = [
         _sweep("Workgroup size", size, fit, items, device.max_block, kernel.wave_size, with_block),
         _sweep(

@@ -52,15 +52,19 @@ def pressure(graph: Graph) -> Pressure | None:
             sets = before, after | instruction.writes
             counts = tuple(max((live & file).bit_count() for live in sets) for file in files.values())
             at[address] = _peaks([counts, at[address]]) if address in at else counts
-            after, overstated = before, overstated or before < 0
+            after = before
+            overstated = overstated or before < 0
     if not at:
         return None
-    addresses, code = sorted(at), graph.program.code
+    addresses = sorted(at)
+    code = graph.program.code
     sources = {address: code.source(address) for address in addresses}
-    steps, width = [], divide_up(len(addresses), _COLUMNS)
+    steps = []
+    width = divide_up(len(addresses), _COLUMNS)
     for first in range(0, len(addresses), width):
         run = addresses[first : first + width]
-        worst, heights = max(run, key=at.__getitem__), _peaks(at[address] for address in run)
+        worst = max(run, key=at.__getitem__)
+        heights = _peaks(at[address] for address in run)
         figures = ", ".join(f"{count} {name}" for count, name in zip(heights, files, strict=True))
         source = sources[worst]
         where = f"\n{near(source.file)}:{source.line}" if source and source.line else ""

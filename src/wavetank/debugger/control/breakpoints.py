@@ -60,14 +60,15 @@ def finder(location: str, file: str | None) -> Callable[[Symbols, int], list[int
             span = symbols.function_range(offset)
             starts = (start for start, _ in symbols.instructions(span.start, offset + 1))
             in_code = offset in starts if span else any(offset in each for each in symbols.code.code_ranges)
-            return [offset] * in_code
+            return [offset] if in_code else []
 
         return at_address
     match = re.fullmatch(r"(?:(.+):)?(\d{1,9})", location)
     if not match:
         name = re.sub(r"^[^:()<>]+\.\w+:(?!:)", "", location).strip("'")
         return lambda symbols, _: symbols.at_function(name)
-    path, line = match[1] or file, int(match[2])
+    path = match[1] or file
+    line = int(match[2])
     if path is None:
         raise InputError("No default source file; give one, as in FILE:LINE.")
     return lambda symbols, _: symbols.at_line(symbols.files(path.strip("'\"")), line)
@@ -87,7 +88,8 @@ class Watchpoint(Point):
 
     def bind(self, value: Value, memory: Memory) -> None:
         address = value.address and value.address.resolved()
-        self.type, self.memory = value.type, memory
+        self.type = value.type
+        self.memory = memory
         self.address = None if address is None or address.space == REGISTERS or value.field else address
         if self.address is None and (self.kind != "write" or memory.thread is None):
             raise InputError(f"Cannot watch `{self.expression}': it is not in memory.")
@@ -108,16 +110,20 @@ class Watchpoint(Point):
 
     def ranges(self) -> Iterator[Range]:
         assert self.type and self.address and self.memory
-        (space, offset), size, thread = self.address, self.type.size, self.memory.thread
+        space, offset = self.address
+        size = self.type.size
+        thread = self.memory.thread
 
         def watched(where: Space, start: int, length: int, first: int, waves: int) -> Range:
-            reads, writes = self.kind != "write", self.kind != "read"
+            reads = self.kind != "write"
+            writes = self.kind != "read"
             return Range(start, length, first, waves, space=SPACES.index(where), reads=reads, writes=writes)
 
         if space == "global" or thread is None:
             yield watched(Space.GLOBAL, offset, size, 0, NEVER)
             return
-        layout, lanes = thread.dispatch.geometry.layout, thread.lane_count
+        layout = thread.dispatch.geometry.layout
+        lanes = thread.lane_count
         if space == "local":
             yield watched(Space.LDS, offset, size, thread.id - thread.index, layout.waves)
             return
@@ -128,6 +134,7 @@ class Watchpoint(Point):
             for start, length in swizzled(offset, size, self.memory.lane, lanes):
                 yield watched(Space.GLOBAL, scratch + start, length, thread.id, 1)
         else:
-            first, last = offset // (4 * lanes), (offset + size - 1) // (4 * lanes)
+            first = offset // (4 * lanes)
+            last = (offset + size - 1) // (4 * lanes)
             yield watched(Space.PRIVATE, 4 * first, 4 * (last - first + 1), thread.id, 1)
             yield watched(Space.GLOBAL, scratch + offset, size, thread.id, 1)

@@ -28,7 +28,8 @@ def _in_lane(thread: Thread, lane: int) -> bool:
 
 
 def instruction(thread: Thread, *, over_calls: bool) -> Goal:
-    code, depth = thread.dispatch.job.plan.decode(thread.offset), thread.depth
+    code = thread.dispatch.job.plan.decode(thread.offset)
+    depth = thread.depth
     if over_calls and code and "call" in code.opcode.traits:
         return Goal(thread, frozenset([thread.offset + code.size]), lambda: thread.depth <= depth)
     return Goal(thread, count=thread.instructions + 1)
@@ -41,7 +42,8 @@ def line_key(thread: Thread, nesting: int | None = None) -> tuple[object, ...]:
 
 
 def statements(frame: Frame, *, into_calls: bool) -> frozenset[int]:
-    symbols, thread = frame.symbols, frame.thread
+    symbols = frame.symbols
+    thread = frame.thread
     own = (
         symbols.function_range(offset)
         for offset in (frame.offset, *(call.returns_to - 1 for call in thread.calls))
@@ -54,9 +56,11 @@ def statements(frame: Frame, *, into_calls: bool) -> frozenset[int]:
 
 
 def line(frame: Frame, lane: int, *, into_calls: bool) -> Goal:
-    thread, symbols = frame.thread, frame.symbols
+    thread = frame.thread
+    symbols = frame.symbols
     nesting = None if into_calls else frame.nesting
-    start, here = line_key(thread, nesting), symbols.scopes(frame.offset)
+    start = line_key(thread, nesting)
+    here = symbols.scopes(frame.offset)
     span = symbols.function_range(frame.offset)
     # Marks on the line itself would only slow a loop that stays on it.
     same = {
@@ -80,7 +84,8 @@ def earlier_lines(frame: Frame, lane: int, *, into_calls: bool) -> Goal:
 
 
 def way_out(frame: Frame) -> Goal:
-    thread, symbols = frame.thread, frame.symbols
+    thread = frame.thread
+    symbols = frame.symbols
     if not frame.nesting:
         back = thread.calls[frame.depth - 1 : frame.depth]
         marks = frozenset(call.returns_to for call in back) or statements(frame, into_calls=True)
@@ -98,7 +103,8 @@ def way_out(frame: Frame) -> Goal:
 
 def way_in(frame: Frame) -> Goal:
     """Backwards, to the call."""
-    thread, symbols = frame.thread, frame.symbols
+    thread = frame.thread
+    symbols = frame.symbols
     if frame.nesting or frame.depth > len(thread.calls):
         return way_out(frame)
     back = thread.calls[frame.depth - 1].returns_to

@@ -101,7 +101,8 @@ class _Save(Routine):
 
 @generates(_Save)
 def _save(f: Body, _: _Save, address: Value, slot: Value) -> None:
-    log, region = _log(f), region_at(f, address)
+    log = _log(f)
+    region = region_at(f, address)
     # Scratch is part of the cluster's record, which is saved whole.
     with f.when((address - region.start >= region.writable_size) | (region.start == SCRATCH_BASE)):
         f.leave()
@@ -122,7 +123,8 @@ def _save(f: Body, _: _Save, address: Value, slot: Value) -> None:
     page.size = size
     copy = page.address_of("data")
     with f.when(size == PAGE), f.count(PAGE, 32) as byte:  # past the host's caches, since few are ever read
-        words, place = f.typed(f.load(host + byte, U32, 8)), f.typed(copy + byte)
+        words = f.typed(f.load(host + byte, U32, 8))
+        place = f.typed(copy + byte)
         f.statement(f"store {words}, {place}, align 32, !nontemporal !{{i32 1}}")
     with f.when(size != PAGE):
         operands = ", ".join(map(f.typed, (copy, host, size)))
@@ -131,8 +133,10 @@ def _save(f: Body, _: _Save, address: Value, slot: Value) -> None:
 
 def watch(f: Body, access: Access, base: Value, mask: Value, offsets: Value) -> None:
     """Notes the access in each range that it touches, and asks for a stop if there is one."""
-    log, wave = _log(f), stops_of(f.wave).running
-    reads, writes = int(bool(access.results)), int(bool(access.data))
+    log = _log(f)
+    wave = stops_of(f.wave).running
+    reads = int(bool(access.results))
+    writes = int(bool(access.data))
     with f.count(log.range_count) as number:
         span = Record(f, log.ranges + number * ctypes.sizeof(Range), Range)
         right_kind = span.reads & reads | span.writes & writes != 0

@@ -111,7 +111,8 @@ class Inferior:
 
     def release(self, dispatch: Dispatch, error: Error | None = None, *, keep_history: bool = False) -> None:
         """Gives a dispatch back to the host. With `keep_history`, the host must leave its memory alone."""
-        job, scheduler = dispatch.job, dispatch.engine.scheduler
+        job = dispatch.job
+        scheduler = dispatch.engine.scheduler
         if self._turn and self._turn.dispatch is dispatch:
             self._close_turn()
         with scheduler.lock:
@@ -173,7 +174,8 @@ class Inferior:
     def start_next(self, dispatch: Dispatch) -> ClusterState:
         """Starts a cluster ahead of its turn. The device must have room for it."""
         self._close_turn()
-        dispatcher, job = dispatch.dispatcher, dispatch.job
+        dispatcher = dispatch.dispatcher
+        job = dispatch.job
         with dispatcher.lock:
             if (task := dispatcher.admit(job)) is None:
                 raise InputError(f"The workgroup cannot start: {job.error}")
@@ -242,7 +244,9 @@ class Inferior:
     def _run(
         self, turn: Turn, *, end: int = NEVER, pause: int = NEVER, released: Wave | None = None
     ) -> Event:
-        dispatch, record, job = turn.dispatch, turn.record, turn.dispatch.job
+        dispatch = turn.dispatch
+        record = turn.record
+        job = turn.dispatch.job
         self._turn = turn
         event = self.timeline.run(dispatch, record, turn.held, end=end, pause=pause, released=released)
         if event.is_stop:
@@ -261,14 +265,16 @@ class Inferior:
         return event
 
     def _close_turn(self, event: Event = Event.AT_PAUSE) -> None:
-        turn, self._turn = self._turn, None
+        turn = self._turn
+        self._turn = None
         if turn:
             with turn.dispatch.dispatcher.lock:
                 turn.dispatch.dispatcher.settle(turn.task, event)
 
     def _serve(self, turn: Turn, event: Event) -> bool:
         """The host's answers go into history, so that a replay prints nothing twice."""
-        timeline, session = self.timeline, turn.dispatch.job.session
+        timeline = self.timeline
+        session = turn.dispatch.job.session
         if not (session and session.hostcall and session.has_calls):
             return False
         memory = turn.dispatch.engine.memory
@@ -307,7 +313,9 @@ class Inferior:
 
     def _rewind_to_fault(self, turn: Turn) -> None:
         """The block has left its registers half written, so history is replayed to just before the fault."""
-        timeline, record, failure = self.timeline, turn.record, self.failure
+        timeline = self.timeline
+        record = turn.record
+        failure = self.failure
         wave = record.current
         timeline.settle()
         if not wave.instructions and wave.pc % 4:  # in the code that sets its first registers

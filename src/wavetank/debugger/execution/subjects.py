@@ -42,7 +42,8 @@ class OneDispatch(Subject):
 
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
-        self.executable, self.entry = kernel.loaded.executable, kernel.info.entry
+        self.executable = kernel.loaded.executable
+        self.entry = kernel.info.entry
         self.dispatch: Dispatch | None = None  # of the last run that finished
 
     def launch(self) -> Dispatch:
@@ -57,7 +58,8 @@ class OneDispatch(Subject):
         scheduler = engine.scheduler
         engine.drain()
         watch = scheduler.dispatcher.watch
-        usual, watch.outside = watch.outside, Nobody()  # the debugger's own thread will not end a wait
+        usual = watch.outside
+        watch.outside = Nobody()  # the debugger's own thread will not end a wait
         detach = attach(engine)
         try:
             self.dispatch = self.launch()
@@ -86,7 +88,8 @@ class Launch(OneDispatch):
             raise InputError(f"a launch under the debugger takes no {unfit.pop()}")
         super().__init__(kernel)
         self.args = args
-        self._shape, self._options = (grid, block), options
+        self._shape = (grid, block)
+        self._options = options
         self._first_address = kernel.engine.memory.next_passing_address
 
     def launch(self) -> Dispatch:
@@ -99,8 +102,10 @@ class Captured(OneDispatch):
     """A capture. Keywords are `Device`'s, and override those that it was made with."""
 
     def __init__(self, path: str | os.PathLike[str], **settings: Any) -> None:
-        self._capture, self._settings = Capture(path), settings
-        self.replay, self._used = self._capture.restore(**settings), False
+        self._capture = Capture(path)
+        self._settings = settings
+        self.replay = self._capture.restore(**settings)
+        self._used = False
         super().__init__(self.replay.kernel)
 
     def prepare(self) -> None:

@@ -116,7 +116,8 @@ class Timeline:
         released: records.Wave | None = None,
     ) -> Event:
         """Runs at the end of history, and adds to it. The last three are stop conditions."""
-        stops, log = self.stops, self.snapshots.log
+        stops = self.stops
+        log = self.snapshots.log
         self._snapshot_if_due()
         if record not in self._records:
             self._records.add(record)
@@ -148,7 +149,9 @@ class Timeline:
         self.index = self.length = self.length + 1
 
     def _execute(self, run: Run, end: int, *, replaying: bool) -> Event:
-        dispatch, record, stops = run.dispatch, run.record, self.stops
+        dispatch = run.dispatch
+        record = run.record
+        stops = self.stops
         header = record.header
         self.snapshots.save_record(record)
         self.traps.aim_at(dispatch)
@@ -286,7 +289,8 @@ class Timeline:
         self._trim()
 
     def _snapshot_if_due(self) -> None:
-        last, log = self.snapshots[-1], self.snapshots.log
+        last = self.snapshots[-1]
+        log = self.snapshots.log
         ran = self.stops.clock - last.position.clock
         long = ran >= self._interval
         if long and not self.in_past:

@@ -65,7 +65,8 @@ class ArmedTraps:
 
     def aim_at(self, dispatch: Dispatch) -> None:
         """Call it before the dispatch's waves run."""
-        stops, executable = self._stops, dispatch.executable
+        stops = self._stops
+        executable = dispatch.executable
         if executable not in self._counts:
             self._counts[executable] = self._count_marks(executable)
         counts = self._counts[executable]

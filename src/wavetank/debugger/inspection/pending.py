@@ -1,14 +1,14 @@
 """What waves wait for: barriers, and the memory operations that hardware would still have in flight."""
 
 import ctypes
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from wavetank.analysis.waits.effects import effects
-from wavetank.debugger.control.motion import Motion
 from wavetank.debugger.execution.calls import NOTES, signal_tag
 from wavetank.debugger.execution.dispatches import Dispatch, is_blocked
 from wavetank.debugger.execution.plugin import covered
+from wavetank.debugger.execution.timeline import Timeline
 from wavetank.debugger.execution.traps import Mark, Traps
 from wavetank.debugger.inspection.threads import Thread
 from wavetank.isa import printer
@@ -86,9 +86,9 @@ class Operation(NamedTuple):
     registers: str  # those that it has yet to write, or under xcnt and expcnt to read
 
 
-def operations(motion: Motion, thread: Thread) -> list[Operation]:
+def operations(thread: Thread, timeline: Timeline, rewind: Callable[[int], bool]) -> list[Operation]:
     """Found by replaying the wave's last instructions through the model that `check` uses."""
-    dispatch, timeline = thread.dispatch, motion.timeline
+    dispatch = thread.dispatch
     kernel = dispatch.kernel
     origin = timeline.position
     model = effects(counters(kernel.target, split_groups=bool(kernel.descriptor["tg_split"])))
@@ -98,7 +98,7 @@ def operations(motion: Motion, thread: Thread) -> list[Operation]:
     marks = frozenset(
         Mark(dispatch.executable, at) for at, each in code.items() if each and model.matters[each.opcode]
     )
-    motion.rewind(max(thread.instructions - LOOK_BACK, 0))
+    rewind(max(thread.instructions - LOOK_BACK, 0))
     timeline.traps.set(Traps(marks, marked=thread.id))
     flying: dict[Queue, list[tuple[int, int]]] = {}
     while outcome := timeline.replay(origin):
