@@ -8,24 +8,10 @@ from wavetank.rules.isa import ISA_ILLEGAL_INSTRUCTION, ISA_JUMP_OUTSIDE_CODE
 from wavetank.rules.trap import TRAP_REACHED, TRAP_WAVE_HALTED
 from wavetank.semantics.access import Fence
 from wavetank.semantics.execution import Execution
-from wavetank.semantics.registry import defines
+from wavetank.semantics.registry import defines, family
 from wavetank.semantics.wave import Fault, Wave
 
 DEBUG_TRAP = 3
-
-_CONDITIONS: dict[str, Callable[[Wave], Value | None]] = {
-    "s_branch": lambda wave: None,
-    "s_cbranch_scc0": lambda wave: ~wave.scc,
-    "s_cbranch_scc1": lambda wave: wave.scc,
-    "s_cbranch_vccz": lambda wave: wave.mask(VCC) == 0,
-    "s_cbranch_vccnz": lambda wave: wave.mask(VCC) != 0,
-    "s_cbranch_execz": lambda wave: wave.exec == 0,
-    "s_cbranch_execnz": lambda wave: wave.exec != 0,
-    # Only a hardware debugger sets the bits that these test.
-    **{
-        f"s_cbranch_cdbg{bits}": lambda wave: FALSE for bits in ("sys", "user", "sys_or_user", "sys_and_user")
-    },
-}
 
 
 def branch_target(x: Execution) -> int:
@@ -49,9 +35,27 @@ def jump(wave: Wave, address: Value, *, returns: bool = False) -> None:
     wave.jump(address, returns=returns)
 
 
-@defines(*_CONDITIONS)
+@defines("s_branch")
 def branch(x: Execution) -> None:
-    x.wave.branch(branch_target(x), _CONDITIONS[x.instruction.opcode.operation](x.wave))
+    x.wave.branch(branch_target(x))
+
+
+@family(
+    s_cbranch_scc0=lambda wave: ~wave.scc,
+    s_cbranch_scc1=lambda wave: wave.scc,
+    s_cbranch_vccz=lambda wave: wave.mask(VCC) == 0,
+    s_cbranch_vccnz=lambda wave: wave.mask(VCC) != 0,
+    s_cbranch_execz=lambda wave: wave.exec == 0,
+    s_cbranch_execnz=lambda wave: wave.exec != 0,
+)
+def branch_if(condition: Callable[[Wave], Value], x: Execution) -> None:
+    x.wave.branch(branch_target(x), condition(x.wave))
+
+
+@defines("s_cbranch_cdbgsys", "s_cbranch_cdbguser", "s_cbranch_cdbgsys_or_user", "s_cbranch_cdbgsys_and_user")
+def branch_if_debugged(x: Execution) -> None:
+    """Only a hardware debugger sets the bits that these test."""
+    x.wave.branch(branch_target(x), FALSE)
 
 
 @defines("s_getpc_b64")
@@ -98,12 +102,16 @@ def trap(x: Execution) -> None:
         x.wave.fail(Fault(TRAP_REACHED, f"the kernel trapped (s_trap {number})", help))
 
 
-@defines("s_sethalt", "s_sendmsghalt")
+@defines("s_sendmsghalt")
 def halt(x: Execution) -> None:
-    if x.instruction.opcode.operation == "s_sendmsghalt" or x.field("imm") & 1:
-        x.wave.fail(
-            Fault(TRAP_WAVE_HALTED, "the wave halted itself", "remove the halt, or find why it was reached")
-        )
+    help = "remove the halt, or find why it was reached"
+    x.wave.fail(Fault(TRAP_WAVE_HALTED, "the wave halted itself", help))
+
+
+@defines("s_sethalt")
+def set_halt(x: Execution) -> None:
+    if x.field("imm") & 1:
+        halt(x)
 
 
 @defines("s_setkill")
@@ -123,17 +131,16 @@ def sleep(x: Execution) -> None:
     x.wave.call(Fence(polls=True))
 
 
-# Emulated memory and arithmetic finish at once. Whether the waits would be enough on hardware is a check.
-@defines(
-    *("s_waitcnt", "s_waitcnt_vscnt", "s_waitcnt_vmcnt", "s_waitcnt_expcnt", "s_waitcnt_lgkmcnt"),
-    *("s_waitcnt_depctr", "s_wait_idle", "s_wait_event", "s_wait_loadcnt_dscnt", "s_wait_storecnt_dscnt"),
-    *(
-        f"s_wait_{name}cnt"
-        for name in ("load", "store", "sample", "bvh", "exp", "ds", "km", "x", "async", "tensor")
-    ),
-    *("s_nop", "s_delay_alu", "s_clause", "s_setprio", "s_setprio_inc_wg", "s_wakeup", "s_wakeup_barrier"),
-    *("s_icache_inv", "s_inst_prefetch", "s_set_inst_prefetch_distance", "s_version", "s_sendmsg"),
-    *("s_incperflevel", "s_decperflevel", "s_ttracedata", "s_ttracedata_imm"),
-)
+@defines("s_waitcnt", "s_waitcnt_vmcnt", "s_waitcnt_vscnt", "s_waitcnt_expcnt", "s_waitcnt_lgkmcnt")
+@defines("s_wait_loadcnt", "s_wait_storecnt", "s_wait_samplecnt", "s_wait_bvhcnt", "s_wait_expcnt")
+@defines("s_wait_dscnt", "s_wait_kmcnt", "s_wait_xcnt", "s_wait_asynccnt", "s_wait_tensorcnt")
+@defines("s_wait_loadcnt_dscnt", "s_wait_storecnt_dscnt", "s_waitcnt_depctr", "s_wait_idle", "s_wait_event")
+def wait(x: Execution) -> None:
+    """Emulated memory and arithmetic finish at once. A check says whether the waits suffice on hardware."""
+
+
+@defines("s_nop", "v_nop", "v_pipeflush", "s_delay_alu", "s_clause", "s_setprio", "s_setprio_inc_wg")
+@defines("s_wakeup", "s_wakeup_barrier", "s_icache_inv", "s_inst_prefetch", "s_version", "s_sendmsg")
+@defines("s_incperflevel", "s_decperflevel", "s_ttracedata", "s_ttracedata_imm")
 def nothing(x: Execution) -> None:
-    pass
+    """These affect only timing, or hardware that is not emulated."""

@@ -25,17 +25,17 @@ def _fork(x: Execution, target: Value) -> None:
 
 
 @defines("s_cbranch_i_fork")
-def _(x: Execution) -> None:
+def _fork_to_label(x: Execution) -> None:
     _fork(x, x.wave.state("dispatch.code_base") + branch_target(x))
 
 
 @defines("s_cbranch_g_fork")
-def _(x: Execution) -> None:
+def _fork_to_address(x: Execution) -> None:
     _fork(x, x.src(1, U64))
 
 
 @defines("s_cbranch_join")
-def _(x: Execution) -> None:
+def _join(x: Execution) -> None:
     wave = x.wave
     done = wave.scalar(FORKS) == x.src(0, U32)
     depth = wave.scalar(FORKS) - (~done).to(U32) & 7
@@ -46,7 +46,7 @@ def _(x: Execution) -> None:
 
 
 @defines("s_subvector_loop_begin")
-def _(x: Execution) -> None:
+def _begin_subvector_loop(x: Execution) -> None:
     low, high = split(x.wave.pair(EXEC))
     idle = low | high == 0
     x.write("src0", select(idle, x.src(0, U32), select(low == 0, low, high)))
@@ -55,7 +55,7 @@ def _(x: Execution) -> None:
 
 
 @defines("s_subvector_loop_end")
-def _(x: Execution) -> None:
+def _end_subvector_loop(x: Execution) -> None:
     (low, high), saved = split(x.wave.pair(EXEC)), x.src(0, U32)
     again = (high == 0) & (saved != 0)
     x.write("src0", select(again, low, saved))

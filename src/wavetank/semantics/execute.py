@@ -17,7 +17,7 @@ from wavetank.semantics.sdwa import SubDword
 from wavetank.semantics.wave import Wave
 
 # In the order in which they are searched: first those that the static checks need.
-_FAMILIES = (
+_MODULES = (
     "scalar",
     "control",
     "compares",
@@ -36,17 +36,17 @@ _BY_EXTENSION = {"": Execution, "dpp": Permuted, "dpp8": Permuted, "sdwa": SubDw
 
 
 def definition_of(operation: str) -> Definition | None:
-    for family in _FAMILIES:
+    for module in _MODULES:
         if operation in DEFINITIONS:
             break
-        import_module(f"{__package__}.{family}")
+        import_module(f"{__package__}.{module}")
     return DEFINITIONS.get(operation)
 
 
 @cache
 def all_definitions() -> dict[str, Definition]:
-    for family in _FAMILIES:
-        import_module(f"{__package__}.{family}")
+    for module in _MODULES:
+        import_module(f"{__package__}.{module}")
     return DEFINITIONS
 
 

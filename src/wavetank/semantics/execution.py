@@ -83,6 +83,19 @@ class Execution:
             value ^= sign
         return value.view(type)
 
+    @property
+    def source_count(self) -> int:
+        """How many of src0, src1 and src2 there are. An accumulator or a literal counts as a source."""
+        if "src2" in self.operands:
+            return 3
+        return 2 if "src1" in self.operands else 1
+
+    def sources(self, types: Type | tuple[Type, ...]) -> list[Value]:
+        """Every source, all as one type or each as its own."""
+        if not isinstance(types, tuple):
+            types = (types,) * self.source_count
+        return [self.src(position, type) for position, type in enumerate(types)]
+
     def src(self, position: int, type: Type) -> Value:
         return self.read(f"src{position}", type)
 
@@ -98,7 +111,7 @@ class Execution:
             return value.to(UNSIGNED[type.bits]).view(type)
 
         if "op_sel_hi" not in self.instruction.fields:
-            return pick(0, self.field("neg_lo")), pick(7, self.field("neg_hi"))
+            return pick(0, self.field("neg_lo")), pick(0b111, self.field("neg_hi"))
         low = pick(self.field("op_sel"), self.field("neg_lo"))
         return low, pick(self.field("op_sel_hi"), self.field("neg_hi"))
 
@@ -106,7 +119,7 @@ class Execution:
         operand, dwords = self.operands[role], self.dwords(role)
         if bits == 32:
             one_dword = operand.kind not in (Kind.VGPR, Kind.AGPR) and self.target.has("gfx12-insts")
-            return dwords[0], dwords[0 if one_dword else -1]
+            return dwords[0], dwords[0] if one_dword else dwords[-1]
         return dwords[0], dwords[0] >> 16
 
     def read_mask(self, role: str) -> Value:

@@ -9,7 +9,7 @@ from wavetank.semantics.addresses import PRIVATE_BASE, SCRATCH_BASE, SHARED_BASE
 from wavetank.semantics.clocks import real_time, shader_cycles
 from wavetank.semantics.execution import Execution
 from wavetank.semantics.mode import BANKS, GPR_INDEXING, VSKIP, Mode
-from wavetank.semantics.registry import defines
+from wavetank.semantics.registry import defines, family
 from wavetank.semantics.wave import Wave
 
 # State that no operand can name lives in spare scalar registers.
@@ -130,14 +130,14 @@ def _writable_mode(wave: Wave) -> int:
 
 
 @defines("s_getreg_b32")
-def _(x: Execution) -> None:
+def _get_register(x: Execution) -> None:
     number, first, mask = _named(x)
     x.write("sdst", (_read(x.wave, number) & mask) >> first)
 
 
-@defines("s_setreg_b32", "s_setreg_imm32_b32")
-def _(x: Execution) -> None:
-    """Only a trap handler can write the other registers."""
+@family(s_setreg_b32=False, s_setreg_imm32_b32=True)
+def _set_register(from_literal: bool, x: Execution) -> None:
+    """Writes MODE, the exception flags or FLAT_SCRATCH. Only a trap handler can write the others."""
     wave, source = x.wave, x.src(0, U32)
     number, first, mask = _named(x)
 
@@ -146,7 +146,7 @@ def _(x: Execution) -> None:
 
     if number == _MODE:
         mode = merged(constant(wave.mode, U32), _writable_mode(wave))
-        if x.instruction.opcode.operation == "s_setreg_imm32_b32" and x.target.has("setreg-vgpr-msb-fixup"):
+        if from_literal and x.target.has("setreg-vgpr-msb-fixup"):
             # Whatever the field, the literal's own bits set the banks. LLVM relies on that.
             mode = mode & ~(0xFF << BANKS) | source & 0xFF << BANKS
         if mask >> _FORKS_FIRST and not x.target.has("gfx10-insts"):
@@ -160,28 +160,28 @@ def _(x: Execution) -> None:
 
 
 @defines("v_clrexcp")
-def _(x: Execution) -> None:
+def _clear_exceptions(x: Execution) -> None:
     x.wave.set_scalar(EXCEPTIONS, x.wave.scalar(EXCEPTIONS) & ~0x7F)
 
 
 @defines("s_round_mode")
-def _(x: Execution) -> None:
+def _set_rounding(x: Execution) -> None:
     x.wave.mode = x.mode.with_field(0, 4, x.field("imm"))
 
 
 @defines("s_denorm_mode")
-def _(x: Execution) -> None:
+def _set_denormals(x: Execution) -> None:
     x.wave.mode = x.mode.with_field(4, 4, x.field("imm"))
 
 
 @defines("s_set_vgpr_msb")
-def _(x: Execution) -> None:
+def _set_banks(x: Execution) -> None:
     sources, destination = x.field("imm") & 63, x.field("imm") >> 6 & 3
     x.wave.mode = x.mode.with_field(BANKS, 8, sources << 2 | destination)
 
 
 @defines("s_setvskip")
-def _(x: Execution) -> None:
+def _set_vskip(x: Execution) -> None:
     skips = x.src(0, U32).bit(x.src(1, U32))
     x.wave.mode = Mode(x.mode | VSKIP if skips.known else x.mode & ~VSKIP)
     if skips.known is None:
@@ -199,40 +199,40 @@ def _set_indexed_operands(x: Execution) -> None:
 
 
 @defines("s_set_gpr_idx_on")
-def _(x: Execution) -> None:
+def _start_indexing(x: Execution) -> None:
     _set_index(x)
     _set_indexed_operands(x)
     x.wave.mode = Mode(x.mode | GPR_INDEXING)
 
 
 @defines("s_set_gpr_idx_off")
-def _(x: Execution) -> None:
+def _stop_indexing(x: Execution) -> None:
     x.wave.mode = Mode(x.mode & ~GPR_INDEXING)
 
 
 @defines("s_memtime", "s_get_shader_cycles_u64")
-def _(x: Execution) -> None:
+def _read_cycles(x: Execution) -> None:
     x.write("sdst", shader_cycles(x.wave))
 
 
 @defines("s_memrealtime")
-def _(x: Execution) -> None:
+def _read_real_time(x: Execution) -> None:
     x.write("sdst", real_time(x.wave))
 
 
 @defines("s_sendmsg_rtn_b32", "s_sendmsg_rtn_b64")
-def _(x: Execution) -> None:
+def _ask_by_message(x: Execution) -> None:
     """The other messages ask for a doorbell, a trap handler or a shader engine, and ours are all zero."""
     answer = real_time(x.wave) if x.field("imm") == _GET_REALTIME else constant(0, U64)
     x.write_dwords("sdst", split(answer)[: x.operands["sdst"].dwords])
 
 
 @defines("s_get_waveid_in_workgroup")
-def _(x: Execution) -> None:
+def _get_wave_id(x: Execution) -> None:
     x.write("sdst", x.wave.state("index"))
 
 
 @defines("s_alloc_vgpr")
-def _(x: Execution) -> None:
+def _allocate_vgprs(x: Execution) -> None:
     """A wave keeps the registers that its descriptor asks for, so a request for more fails."""
     x.wave.set_scc(x.src(0, U32) <= x.wave.kernel.vgprs)

@@ -12,8 +12,10 @@ _RELATIVE = {
     "v_movrels_b32": ("src0",),
     "v_movreld_b32": ("vdst",),
     "v_movrelsd_b32": ("src0", "vdst"),
-    **{f"s_movrels_b{bits}": ("src0",) for bits in (32, 64)},
-    **{f"s_movreld_b{bits}": ("sdst",) for bits in (32, 64)},
+    "s_movrels_b32": ("src0",),
+    "s_movrels_b64": ("src0",),
+    "s_movreld_b32": ("sdst",),
+    "s_movreld_b64": ("sdst",),
 }
 
 

@@ -1,12 +1,13 @@
 """The vector ALU's integer arithmetic.
 
+Each operation is a function of its sources, under a decorator that names it and gives its types.
 Sixteen-bit values are worked on as 32-bit ones, which is how their lanes sit in host vectors.
 """
 
 import operator
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from wavetank.lanes import (
     I8,
@@ -30,7 +31,7 @@ from wavetank.lanes import (
 from wavetank.semantics import bits
 from wavetank.semantics.compares import holds
 from wavetank.semantics.execution import Execution
-from wavetank.semantics.registry import defines
+from wavetank.semantics.registry import Decorator, defines, family, formula
 
 Function: TypeAlias = Callable[..., Value]
 Clamp: TypeAlias = Callable[[Function, Sequence[Value], Type], Value]  # the result when the clamp bit is set
@@ -47,40 +48,44 @@ def saturates(function: Function, sources: Sequence[Value], result: Type) -> Val
 
 
 def _rectifies(function: Function, sources: Sequence[Value], result: Type) -> Value:
+    """For operations in which the clamp bit turns a negative result into zero."""
     return maximum(function(*sources), 0)
+
+
+class Signature(NamedTuple):
+    """The types of an operation whose result and sources do not all have the same."""
+
+    result: Type
+    sources: tuple[Type, ...]
 
 
 def _evaluate(x: Execution, function: Function, clamp: Clamp | None, result: Type, *sources: Value) -> Value:
     promoted = list(map(_promoted, sources))
-    return (clamp(function, promoted, result) if clamp and x.field("clamp") else function(*promoted)).to(
-        result
-    )
+    if clamp and x.field("clamp"):
+        return clamp(function, promoted, result).to(result)
+    return function(*promoted).to(result)
 
 
-def lanewise(
-    operation: str, function: Function, result: Type, *sources: Type, clamp: Clamp | None = None
-) -> None:
-    """Defines an operation by a function of its sources. Without `clamp`, it ignores the clamp bit."""
-
-    @defines(operation)
-    def _(x: Execution) -> None:
-        values = (x.src(position, type) for position, type in enumerate(sources))
-        x.write("vdst", _evaluate(x, function, clamp, result, *values))
+def _apply(clamp: Clamp | None, function: Function, types: Type | Signature, x: Execution) -> None:
+    result, sources = types if isinstance(types, Signature) else (types, types)
+    x.write("vdst", _evaluate(x, function, clamp, result, *x.sources(sources)))
 
 
-def pairwise(operation: str, function: Function, type: Type, count: int, clamp: Clamp | None = None) -> None:
-    """The same for both halves of `count` packed sources."""
-
-    @defines(operation)
-    def _(x: Execution) -> None:
-        halves = zip(*(x.packed(position, type) for position in range(count)), strict=True)
-        x.write_packed("vdst", *(_evaluate(x, function, clamp, type, *sources) for sources in halves))
+def _apply_to_halves(clamp: Clamp | None, function: Function, type: Type, x: Execution) -> None:
+    lows, highs = zip(*(x.packed(position, type) for position in range(x.source_count)), strict=True)
+    low = _evaluate(x, function, clamp, type, *lows)
+    high = _evaluate(x, function, clamp, type, *highs)
+    x.write_packed("vdst", low, high)
 
 
-def _uniform(name: str, function: Function, count: int, *types: Type, clamp: Clamp | None = None) -> None:
-    """Defines v_NAME_TYPE, whose sources and result all have one type."""
-    for type in types:
-        lanewise(f"v_{name}_{type}", function, type, *[type] * count, clamp=clamp)
+def lanewise(*, clamp: Clamp | None = None, **types: Type | Signature) -> Decorator:
+    """Defines operations by a function of their sources. Without `clamp`, they ignore the clamp bit."""
+    return formula(partial(_apply, clamp), types)
+
+
+def pairwise(*, clamp: Clamp | None = None, **types: Type) -> Decorator:
+    """The same for packed operations, which apply the function to the low halves and to the high halves."""
+    return formula(partial(_apply_to_halves, clamp), types)
 
 
 # Sums
@@ -94,60 +99,143 @@ def _limited_difference(type: Type, a: Value, b: Value) -> Value:
     return saturating_sub(a, b) if type is not I16 else clip(a - b, type.least, type.greatest)
 
 
-def _subtract_from(a: Value, b: Value) -> Value:
+@lanewise(
+    v_add_i16=I16,
+    v_add_u16=U16,
+    v_add_i32=I32,
+    v_add_u32=U32,
+    v_add_nc_u16=U16,
+    v_add_nc_u64=U64,
+    clamp=lambda _, sources, type: _limited_sum(type, *sources),
+)
+@pairwise(v_pk_add_i16=I16, v_pk_add_u16=U16, clamp=lambda _, sources, type: _limited_sum(type, *sources))
+def _add(a: Value, b: Value) -> Value:
+    return a + b
+
+
+@lanewise(
+    v_sub_i16=I16,
+    v_sub_u16=U16,
+    v_sub_i32=I32,
+    v_sub_u32=U32,
+    v_sub_nc_u16=U16,
+    v_sub_nc_u64=U64,
+    clamp=lambda _, sources, type: _limited_difference(type, *sources),
+)
+@pairwise(
+    v_pk_sub_i16=I16, v_pk_sub_u16=U16, clamp=lambda _, sources, type: _limited_difference(type, *sources)
+)
+def _subtract(a: Value, b: Value) -> Value:
+    return a - b
+
+
+@lanewise(
+    v_subrev_u16=U16,
+    v_subrev_u32=U32,
+    clamp=lambda _, sources, type: _limited_difference(type, *reversed(sources)),
+)
+def _subtract_reversed(a: Value, b: Value) -> Value:
     return b - a
 
 
-_SUMS: dict[str, tuple[Function, Clamp]] = {
-    "add": (operator.add, lambda _, sources, type: _limited_sum(type, *sources)),
-    "sub": (operator.sub, lambda _, sources, type: _limited_difference(type, *sources)),
-    "subrev": (_subtract_from, lambda _, sources, type: _limited_difference(type, *reversed(sources))),
-}
-for _name, (_function, _clamp) in _SUMS.items():
-    _uniform(_name, _function, 2, U16, U32, clamp=_clamp)
-    if _name != "subrev":
-        _uniform(_name, _function, 2, I16, I32, clamp=_clamp)
-        _uniform(f"{_name}_nc", _function, 2, U16, U64, clamp=_clamp)
-        for _type in (I16, U16):
-            pairwise(f"v_pk_{_name}_{_type}", _function, _type, 2, _clamp)
-_uniform("add3", lambda a, b, c: a + b + c, 3, U32)
-_uniform("xad", lambda a, b, c: (a ^ b) + c, 3, U32)
-_uniform("lshl_add", lambda a, b, c: (a << b) + c, 3, U32)
-_uniform("add_lshl", lambda a, b, c: a + b << c, 3, U32)
-# Counts over four act as zero.
-lanewise("v_lshl_add_u64", lambda a, b, c: (a << select(b & 7 > 4, 0, b & 7)) + c, U64, U64, U32, U64)
+@lanewise(v_add3_u32=U32)
+def _add_three(a: Value, b: Value, c: Value) -> Value:
+    return a + b + c
 
 
-def _carrying(
-    operation: str, function: Callable[..., tuple[Value, Value]], limit: int, order: str = "01"
-) -> None:
-    """`order` lists the sources: two numbers, and perhaps a carry. With clamp, a carry out gives `limit`."""
-
-    @defines(operation)
-    def _(x: Execution) -> None:
-        result, carry = function(*(x.read_mask("src2") if n == "2" else x.src(int(n), U32) for n in order))
-        x.write("vdst", select(carry, limit, result) if x.field("clamp") else result)
-        x.write_mask("sdst", carry)
+@lanewise(v_xad_u32=U32)
+def _xor_add(a: Value, b: Value, c: Value) -> Value:
+    return (a ^ b) + c
 
 
-_carrying("v_add_co_u32", bits.add, U32.greatest)
-_carrying("v_sub_co_u32", bits.subtract, 0)
-_carrying("v_subrev_co_u32", bits.subtract, 0, "10")
-_carrying("v_addc_u32", bits.add_with_carry, U32.greatest, "012")
-_carrying("v_subb_u32", bits.subtract_with_borrow, 0, "012")
-_carrying("v_subbrev_u32", bits.subtract_with_borrow, 0, "102")
+@lanewise(v_add_lshl_u32=U32)
+def _add_shift(a: Value, b: Value, count: Value) -> Value:
+    return (a + b) << count
+
+
+@lanewise(v_lshl_add_u32=U32)
+def _shift_add(a: Value, count: Value, c: Value) -> Value:
+    return (a << count) + c
+
+
+@lanewise(v_lshl_add_u64=Signature(U64, (U64, U32, U64)))
+def _shift_add_64(a: Value, count: Value, c: Value) -> Value:
+    """Counts over four act as zero."""
+    return (a << select(count & 7 > 4, 0, count & 7)) + c
+
+
+def _write_with_carry(x: Execution, result: Value, carry: Value, clamped: int) -> None:
+    """With the clamp bit, a carry out makes the result `clamped`."""
+    x.write("vdst", select(carry, clamped, result) if x.field("clamp") else result)
+    x.write_mask("sdst", carry)
+
+
+@defines("v_add_co_u32")
+def _add_carry_out(x: Execution) -> None:
+    _write_with_carry(x, *bits.add(x.src(0, U32), x.src(1, U32)), clamped=U32.greatest)
+
+
+@defines("v_addc_u32")
+def _add_carry_in_and_out(x: Execution) -> None:
+    total, carry = bits.add_with_carry(x.src(0, U32), x.src(1, U32), x.read_mask("src2"))
+    _write_with_carry(x, total, carry, clamped=U32.greatest)
+
+
+@family(v_sub_co_u32=("src0", "src1"), v_subrev_co_u32=("src1", "src0"))
+def _subtract_borrow_out(minuend: str, subtrahend: str, x: Execution) -> None:
+    _write_with_carry(x, *bits.subtract(x.read(minuend, U32), x.read(subtrahend, U32)), clamped=0)
+
+
+@family(v_subb_u32=("src0", "src1"), v_subbrev_u32=("src1", "src0"))
+def _subtract_borrow_in_and_out(minuend: str, subtrahend: str, x: Execution) -> None:
+    a, b = x.read(minuend, U32), x.read(subtrahend, U32)
+    _write_with_carry(x, *bits.subtract_with_borrow(a, b, x.read_mask("src2")), clamped=0)
+
 
 # Products
 
 
+@lanewise(v_mul_lo_i32=I32, v_mul_lo_u32=U32, v_mul_u64=U64)
+@lanewise(v_mul_lo_u16=U16, clamp=saturates)
+@pairwise(v_pk_mul_lo_u16=U16, clamp=saturates)
+def _multiply(a: Value, b: Value) -> Value:
+    return a * b
+
+
+@lanewise(v_mul_hi_i32=I32, v_mul_hi_u32=U32)
+def _multiply_high(a: Value, b: Value) -> Value:
+    return bits.high_product(a, b)
+
+
+@lanewise(v_mad_u32=U32)
+@lanewise(
+    v_mad_i16=I16,
+    v_mad_u16=U16,
+    v_mad_i32_i16=Signature(I32, (I16, I16, I32)),
+    v_mad_u32_u16=Signature(U32, (U16, U16, U32)),
+    clamp=saturates,
+)
+@pairwise(v_pk_mad_i16=I16, v_pk_mad_u16=U16, clamp=saturates)
 def _multiply_add(a: Value, b: Value, c: Value) -> Value:
     return a * b + c
 
 
-def _on_24_bits(function: Function) -> Function:
-    return lambda a, b, *others: function(a.field(0, 24), b.field(0, 24), *others)
+@lanewise(v_mul_i32_i24=I32, v_mul_u32_u24=U32, clamp=saturates)
+def _multiply_24(a: Value, b: Value) -> Value:
+    return a.field(0, 24) * b.field(0, 24)
 
 
+@lanewise(v_mul_hi_i32_i24=I32, v_mul_hi_u32_u24=U32)
+def _multiply_high_24(a: Value, b: Value) -> Value:
+    return bits.high_product(a.field(0, 24), b.field(0, 24))
+
+
+@lanewise(v_mad_i32_i24=I32, v_mad_u32_u24=U32, clamp=saturates)
+def _multiply_add_24(a: Value, b: Value, c: Value) -> Value:
+    return _multiply_24(a, b) + c
+
+
+@family(v_mad_i64_i32=I32, v_mad_u64_u32=U32, v_mad_nc_i64_i32=I32, v_mad_nc_u64_u32=U32)
 def _wide_multiply_add(type: Type, x: Execution) -> None:
     """The carry is bit 64 of the exact result, which for a signed one is its sign."""
     product = bits.widened(x.src(0, type)) * bits.widened(x.src(1, type))
@@ -159,46 +247,77 @@ def _wide_multiply_add(type: Type, x: Execution) -> None:
         x.write_mask("sdst", (a & b | (a ^ b) & (result if type.signed else ~result)) < 0)
 
 
-_uniform("mul_lo", operator.mul, 2, U32, I32)
-_uniform("mul_lo", operator.mul, 2, U16, clamp=saturates)
-_uniform("mul", operator.mul, 2, U64)
-_uniform("mul_hi", bits.high_product, 2, U32, I32)
-_uniform("mad", _multiply_add, 3, U32)
-_uniform("mad", _multiply_add, 3, I16, U16, clamp=saturates)
-pairwise("v_pk_mul_lo_u16", operator.mul, U16, 2, saturates)
-for _sign, _short, _type in (("i", I16, I32), ("u", U16, U32)):
-    _factors = _type, _type
-    lanewise(f"v_mul_{_type}_{_sign}24", _on_24_bits(operator.mul), _type, *_factors, clamp=saturates)
-    lanewise(f"v_mul_hi_{_type}_{_sign}24", _on_24_bits(bits.high_product), _type, *_factors)
-    lanewise(f"v_mad_{_type}_{_sign}24", _on_24_bits(_multiply_add), _type, *_factors, _type, clamp=saturates)
-    lanewise(f"v_mad_{_type}_{_short}", _multiply_add, _type, _short, _short, _type, clamp=saturates)
-    pairwise(f"v_pk_mad_{_short}", _multiply_add, _short, 3, saturates)
-    defines(f"v_mad_{_sign}64_{_type}", f"v_mad_nc_{_sign}64_{_type}")(partial(_wide_multiply_add, _type))
-
 # Order
 
 
-def _after_sum(choose: Function, type: Type, a: Value, b: Value, c: Value) -> Value:
-    return choose(_limited_sum(type, a, b), c)
+@lanewise(v_min_i16=I16, v_min_u16=U16, v_min_i32=I32, v_min_u32=U32)
+@pairwise(v_pk_min_i16=I16, v_pk_min_u16=U16)
+def _minimum(a: Value, b: Value) -> Value:
+    return minimum(a, b)
 
 
-def _of_three(choose: Function, a: Value, b: Value, c: Value) -> Value:
-    return choose(choose(a, b), c)
+@lanewise(v_min_i64=I64, v_min_u64=U64)
+def _minimum_64(a: Value, b: Value) -> Value:
+    return select(holds(operator.lt, a, b), a, b)
 
 
-for _name, _function in (("min", minimum), ("max", maximum)):
-    _uniform(_name, _function, 2, I16, U16, I32, U32)
-    _uniform(f"{_name}3", partial(_of_three, _function), 3, I16, U16, I32, U32)
-    for _short, _type in ((I16, I32), (U16, U32)):
-        pairwise(f"v_pk_{_name}_{_short}", _function, _short, 2)
-        pairwise(f"v_pk_{_name}3_{_short}", partial(_of_three, _function), _short, 3, _rectifies)
-        pairwise(f"v_pk_add_{_name}_{_short}", partial(_after_sum, _function, _short), _short, 3, _rectifies)
-        _uniform(f"add_{_name}", partial(_after_sum, _function, _type), 3, _type, clamp=_rectifies)
-_uniform("min", lambda a, b: select(holds(operator.lt, a, b), a, b), 2, I64, U64)
-_uniform("max", lambda a, b: select(holds(operator.lt, a, b), b, a), 2, I64, U64)
-_uniform("med3", lambda a, b, c: maximum(minimum(a, b), minimum(maximum(a, b), c)), 3, I16, U16, I32, U32)
-_uniform("maxmin", lambda a, b, c: minimum(maximum(a, b), c), 3, I32, U32)
-_uniform("minmax", lambda a, b, c: maximum(minimum(a, b), c), 3, I32, U32)
+@lanewise(v_min3_i16=I16, v_min3_u16=U16, v_min3_i32=I32, v_min3_u32=U32)
+@pairwise(v_pk_min3_i16=I16, v_pk_min3_u16=U16, clamp=_rectifies)
+def _minimum_of_three(a: Value, b: Value, c: Value) -> Value:
+    return minimum(minimum(a, b), c)
+
+
+@lanewise(v_add_min_i32=I32, v_add_min_u32=U32, clamp=_rectifies)
+def _add_minimum(a: Value, b: Value, c: Value) -> Value:
+    return minimum(saturating_add(a, b), c)
+
+
+@pairwise(v_pk_add_min_i16=I16, v_pk_add_min_u16=U16, clamp=_rectifies)
+def _add_minimum_16(a: Value, b: Value, c: Value) -> Value:
+    return minimum(_limited_sum(I16 if a.type.signed else U16, a, b), c)
+
+
+@lanewise(v_max_i16=I16, v_max_u16=U16, v_max_i32=I32, v_max_u32=U32)
+@pairwise(v_pk_max_i16=I16, v_pk_max_u16=U16)
+def _maximum(a: Value, b: Value) -> Value:
+    return maximum(a, b)
+
+
+@lanewise(v_max_i64=I64, v_max_u64=U64)
+def _maximum_64(a: Value, b: Value) -> Value:
+    return select(holds(operator.lt, a, b), b, a)
+
+
+@lanewise(v_max3_i16=I16, v_max3_u16=U16, v_max3_i32=I32, v_max3_u32=U32)
+@pairwise(v_pk_max3_i16=I16, v_pk_max3_u16=U16, clamp=_rectifies)
+def _maximum_of_three(a: Value, b: Value, c: Value) -> Value:
+    return maximum(maximum(a, b), c)
+
+
+@lanewise(v_add_max_i32=I32, v_add_max_u32=U32, clamp=_rectifies)
+def _add_maximum(a: Value, b: Value, c: Value) -> Value:
+    return maximum(saturating_add(a, b), c)
+
+
+@pairwise(v_pk_add_max_i16=I16, v_pk_add_max_u16=U16, clamp=_rectifies)
+def _add_maximum_16(a: Value, b: Value, c: Value) -> Value:
+    return maximum(_limited_sum(I16 if a.type.signed else U16, a, b), c)
+
+
+@lanewise(v_med3_i16=I16, v_med3_u16=U16, v_med3_i32=I32, v_med3_u32=U32)
+def _median(a: Value, b: Value, c: Value) -> Value:
+    return maximum(minimum(a, b), minimum(maximum(a, b), c))
+
+
+@lanewise(v_maxmin_i32=I32, v_maxmin_u32=U32)
+def _maximum_then_minimum(a: Value, b: Value, c: Value) -> Value:
+    return minimum(maximum(a, b), c)
+
+
+@lanewise(v_minmax_i32=I32, v_minmax_u32=U32)
+def _minimum_then_maximum(a: Value, b: Value, c: Value) -> Value:
+    return maximum(minimum(a, b), c)
+
 
 # Conversions
 
@@ -219,13 +338,35 @@ def _narrowed(type: Type, *values: Value) -> Value:
     return pack([clip(value, type.least, type.greatest) for value in values], type.bits)
 
 
-_I4, _U4 = Type("i4", 4, signed=True), Type("u4", 4)
-lanewise("v_cvt_i32_i16", lambda a: a, I32, I16)
-lanewise("v_cvt_u32_u16", lambda a: a, U32, U16)
-lanewise("v_cvt_pk_i16_i32", partial(_narrowed, I16), U32, I32, I32)
-lanewise("v_cvt_pk_u16_u32", partial(_narrowed, U16), U32, U32, U32)
-lanewise("v_sat_pk_u8_i16", lambda a: _narrowed(U8, *elements(a, 16)), U16, I32)
-lanewise("v_sat_pk4_i4_i8", lambda a: _narrowed(_I4, *elements(a, 8)), U16, I32)
-lanewise("v_sat_pk4_u4_u8", lambda a: _narrowed(_U4, *elements(a, 8)), U16, U32)
-lanewise("v_ashr_pk_i8_i32", lambda a, b, count: _narrowed(I8, a >> count, b >> count), U16, I32, I32, U32)
-lanewise("v_ashr_pk_u8_i32", lambda a, b, count: _narrowed(U8, a >> count, b >> count), U16, I32, I32, U32)
+_I4 = Type("i4", 4, signed=True)
+_U4 = Type("u4", 4)
+
+
+@lanewise(v_cvt_i32_i16=Signature(I32, (I16,)), v_cvt_u32_u16=Signature(U32, (U16,)))
+def _extend(a: Value) -> Value:
+    return a
+
+
+@lanewise(v_cvt_pk_i16_i32=Signature(U32, (I32, I32)), v_cvt_pk_u16_u32=U32)
+def _pack_16(a: Value, b: Value) -> Value:
+    return _narrowed(I16 if a.type.signed else U16, a, b)
+
+
+@lanewise(v_sat_pk_u8_i16=Signature(U16, (I32,)))
+def _halves_to_bytes(a: Value) -> Value:
+    return _narrowed(U8, *elements(a, 16))
+
+
+@lanewise(v_sat_pk4_i4_i8=Signature(U16, (I32,)), v_sat_pk4_u4_u8=Signature(U16, (U32,)))
+def _bytes_to_nibbles(a: Value) -> Value:
+    return _narrowed(_I4 if a.type.signed else _U4, *elements(a, 8))
+
+
+@lanewise(v_ashr_pk_i8_i32=Signature(U16, (I32, I32, U32)))
+def _shift_to_signed_bytes(a: Value, b: Value, count: Value) -> Value:
+    return _narrowed(I8, a >> count, b >> count)
+
+
+@lanewise(v_ashr_pk_u8_i32=Signature(U16, (I32, I32, U32)))
+def _shift_to_unsigned_bytes(a: Value, b: Value, count: Value) -> Value:
+    return _narrowed(U8, a >> count, b >> count)

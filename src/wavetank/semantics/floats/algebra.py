@@ -2,115 +2,216 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
-from wavetank.lanes import F32, I16, I32, Value, ceil, floor, minimum, round_even, select, trunc
+from wavetank.lanes import F32, I16, I32, Type, Value, ceil, floor, minimum, round_even, select, trunc
 from wavetank.semantics.execution import Execution
 from wavetank.semantics.floats import rounding
 from wavetank.semantics.floats.arithmetic import Arithmetic, Nans
 from wavetank.semantics.floats.formats import BFLOAT, DOUBLE, HALF, SINGLE, Format
 from wavetank.semantics.floats.operands import (
-    IEEE_FORMATS,
     OnBits,
-    define,
-    define_packed,
-    for_formats,
     load,
+    on_flushed_values,
     on_values,
+    packed,
     source,
     store,
+    unpacked,
     write,
     write_pair,
 )
 from wavetank.semantics.floats.selection import greatest, least, median
-from wavetank.semantics.registry import defines
-
-_NARROW = (HALF, SINGLE)
-_PACKED = (HALF, BFLOAT, SINGLE)
+from wavetank.semantics.registry import defines, family
 
 # Sums and products
 
-_add, _mul, _fma = on_values(Arithmetic.add), on_values(Arithmetic.mul), on_values(Arithmetic.fma)
-define("v_add_{}", IEEE_FORMATS, 2, _add)
-define("s_add_{}", _NARROW, 2, _add)
-define("v_sub_{} s_sub_{}", _NARROW, 2, on_values(Arithmetic.sub))
-define("v_subrev_{}", _NARROW, 2, on_values(lambda rules, a, b: rules.sub(b, a)))
-define("v_mul_{}", IEEE_FORMATS, 2, _mul)
-define("s_mul_{}", _NARROW, 2, _mul)
-define("v_fma_{} v_fmac_{} v_fmamk_{} v_fmaak_{}", IEEE_FORMATS, 3, _fma)
-define("s_fmac_{}", _NARROW, 3, _fma)
-define("s_fmamk_{} s_fmaak_{}", [SINGLE], 3, _fma)
-define("v_mad_{} v_mac_{} v_madmk_{} v_madak_{}", _NARROW, 3, on_values(Arithmetic.mad, flushing=True))
-define_packed("v_pk_add_{}", _PACKED, 2, _add)
-define_packed("v_pk_mul_{}", _PACKED, 2, _mul)
-define_packed("v_pk_fma_{}", _PACKED, 3, _fma)
-define_packed("v_pk_fmac_{}", [HALF], 3, _fma)
+
+@unpacked(v_add_f16=HALF, v_add_f32=SINGLE, v_add_f64=DOUBLE, s_add_f16=HALF, s_add_f32=SINGLE)
+@packed(v_pk_add_f16=HALF, v_pk_add_bf16=BFLOAT, v_pk_add_f32=SINGLE)
+@on_values
+def _add(rules: Arithmetic, a: Value, b: Value) -> Value:
+    return rules.add(a, b)
+
+
+@unpacked(v_sub_f16=HALF, v_sub_f32=SINGLE, s_sub_f16=HALF, s_sub_f32=SINGLE)
+@on_values
+def _subtract(rules: Arithmetic, a: Value, b: Value) -> Value:
+    return rules.sub(a, b)
+
+
+@unpacked(v_subrev_f16=HALF, v_subrev_f32=SINGLE)
+@on_values
+def _subtract_reversed(rules: Arithmetic, a: Value, b: Value) -> Value:
+    return rules.sub(b, a)
+
+
+@unpacked(v_mul_f16=HALF, v_mul_f32=SINGLE, v_mul_f64=DOUBLE, s_mul_f16=HALF, s_mul_f32=SINGLE)
+@packed(v_pk_mul_f16=HALF, v_pk_mul_bf16=BFLOAT, v_pk_mul_f32=SINGLE)
+@on_values
+def _multiply(rules: Arithmetic, a: Value, b: Value) -> Value:
+    return rules.mul(a, b)
+
+
+@unpacked(v_fma_f16=HALF, v_fma_f32=SINGLE, v_fma_f64=DOUBLE)
+@unpacked(v_fmac_f16=HALF, v_fmac_f32=SINGLE, v_fmac_f64=DOUBLE, s_fmac_f16=HALF, s_fmac_f32=SINGLE)
+@unpacked(v_fmamk_f16=HALF, v_fmamk_f32=SINGLE, v_fmamk_f64=DOUBLE, s_fmamk_f32=SINGLE)
+@unpacked(v_fmaak_f16=HALF, v_fmaak_f32=SINGLE, v_fmaak_f64=DOUBLE, s_fmaak_f32=SINGLE)
+@packed(v_pk_fma_f16=HALF, v_pk_fma_bf16=BFLOAT, v_pk_fma_f32=SINGLE, v_pk_fmac_f16=HALF)
+@on_values
+def _fused_multiply_add(rules: Arithmetic, a: Value, b: Value, c: Value) -> Value:
+    """The decoder puts the accumulator or the literal of the short forms in its place among the sources."""
+    return rules.fma(a, b, c)
+
+
+@unpacked(v_mad_f16=HALF, v_mad_f32=SINGLE, v_mac_f16=HALF, v_mac_f32=SINGLE)
+@unpacked(v_madmk_f16=HALF, v_madmk_f32=SINGLE, v_madak_f16=HALF, v_madak_f32=SINGLE)
+@on_flushed_values
+def _multiply_add(rules: Arithmetic, a: Value, b: Value, c: Value) -> Value:
+    return rules.mad(a, b, c)
 
 
 # Under DX9's rules, zero times anything is zero.
 
 
-def _legacy_mul(rules: Arithmetic, a: Value, b: Value) -> Value:
+def _legacy_product(rules: Arithmetic, a: Value, b: Value) -> Value:
     return select((a == 0) | (b == 0), 0, rules.mul(a, b))
 
 
-def _legacy(multiply_add: Callable[..., Value], rules: Arithmetic, a: Value, b: Value, c: Value) -> Value:
-    return select((a == 0) | (b == 0), c, multiply_add(rules, a, b, c))
+@unpacked(v_mul_legacy_f32=SINGLE)
+@on_values
+def _legacy_multiply(rules: Arithmetic, a: Value, b: Value) -> Value:
+    return _legacy_product(rules, a, b)
 
 
+@unpacked(v_fma_legacy_f32=SINGLE, v_fmac_legacy_f32=SINGLE)
+@on_flushed_values
+def _legacy_fused_multiply_add(rules: Arithmetic, a: Value, b: Value, c: Value) -> Value:
+    return select((a == 0) | (b == 0), c, rules.fma(a, b, c))
+
+
+@unpacked(v_mad_legacy_f32=SINGLE, v_mac_legacy_f32=SINGLE)
+@on_flushed_values
+def _legacy_multiply_add(rules: Arithmetic, a: Value, b: Value, c: Value) -> Value:
+    return select((a == 0) | (b == 0), c, rules.mad(a, b, c))
+
+
+@unpacked(v_mullit_f32=SINGLE)
+@on_values
 def _lighting(rules: Arithmetic, a: Value, b: Value, c: Value) -> Value:
-    return select((b > -SINGLE.greatest) & (c > 0), _legacy_mul(rules, a, b), -SINGLE.greatest)
+    return select((b > -SINGLE.greatest) & (c > 0), _legacy_product(rules, a, b), -SINGLE.greatest)
 
 
-define("v_mul_legacy_{}", [SINGLE], 2, on_values(_legacy_mul))
-define("v_mullit_{}", [SINGLE], 3, on_values(_lighting))
-for _names, _method in (
-    ("v_fma_legacy_{} v_fmac_legacy_{}", Arithmetic.fma),
-    ("v_mad_legacy_{} v_mac_legacy_{}", Arithmetic.mad),
-):
-    define(_names, [SINGLE], 3, on_values(partial(_legacy, _method), flushing=True))
+# Selections. In those spelled minimum and maximum a NaN wins. In the others, the chip and the mode decide.
 
 
-# Selections
-
-
-def _selecting(*steps: OnBits, nans: Nans | None = None) -> OnBits:
-    """The first step takes all the sources that the later ones, at one each, do not."""
+def _selection(function: OnBits) -> OnBits:
+    """For a function that picks one of its sources, by their bits. They are flushed, but not rounded."""
 
     def on_bits(rules: Arithmetic, *sources: Value) -> Value:
-        rules = replace(rules, nans=nans or rules.nans)
-        admitted = {bits: rules.admit(bits) for bits in sources}
-        operands = [admitted[bits] for bits in sources]
-        taken = len(operands) - len(steps) + 1
-        result = steps[0](rules, *operands[:taken])
-        for step, operand in zip(steps[1:], operands[taken:], strict=True):
-            result = step(rules, result, operand)
-        return rules.store_bits(result)
+        admitted = {
+            bits: rules.admit(bits) for bits in sources
+        }  # a source that is given twice stays one value
+        return rules.store_bits(function(rules, *(admitted[bits] for bits in sources)))
 
     return on_bits
 
 
-def _define_selections(name: str, opposite: str, step: OnBits, other: OnBits, nans: Nans | None) -> None:
-    two, three = _selecting(step, nans=nans), _selecting(step, step, nans=nans)
-    define(f"v_{name}_{{}}", IEEE_FORMATS, 2, two)
-    define(f"s_{name}_{{}}", _NARROW, 2, two)
-    define(f"v_{name}3_{{}}", _NARROW, 3, three)
-    define(f"v_{name}{opposite}_{{}}", _NARROW, 3, _selecting(step, other, nans=nans))
-    define_packed(f"v_pk_{name}_{{}}", [HALF], 2, two)
-    define_packed(f"v_pk_{name}3_{{}}", [HALF], 3, three)
+def _nans_win(rules: Arithmetic) -> Arithmetic:
+    return replace(rules, nans=Nans.WIN)
 
 
-_define_selections("min", "max", least, greatest, None)
-_define_selections("max", "min", greatest, least, None)
-_define_selections("minimum", "maximum", least, greatest, Nans.WIN)
-_define_selections("maximum", "minimum", greatest, least, Nans.WIN)
-define_packed("v_pk_min_{}", [BFLOAT], 2, _selecting(least))
-define_packed("v_pk_max_{}", [BFLOAT], 2, _selecting(greatest))
-define("v_med3_{}", _NARROW, 3, _selecting(median))
+@unpacked(v_min_f16=HALF, v_min_f32=SINGLE, v_min_f64=DOUBLE, s_min_f16=HALF, s_min_f32=SINGLE)
+@packed(v_pk_min_f16=HALF, v_pk_min_bf16=BFLOAT)
+@_selection
+def _min(rules: Arithmetic, a: Value, b: Value) -> Value:
+    return least(rules, a, b)
+
+
+@unpacked(v_min3_f16=HALF, v_min3_f32=SINGLE)
+@packed(v_pk_min3_f16=HALF)
+@_selection
+def _min_of_three(rules: Arithmetic, a: Value, b: Value, c: Value) -> Value:
+    return least(rules, least(rules, a, b), c)
+
+
+@unpacked(v_minmax_f16=HALF, v_minmax_f32=SINGLE)
+@_selection
+def _min_then_max(rules: Arithmetic, a: Value, b: Value, c: Value) -> Value:
+    return greatest(rules, least(rules, a, b), c)
+
+
+@unpacked(v_max_f16=HALF, v_max_f32=SINGLE, v_max_f64=DOUBLE, s_max_f16=HALF, s_max_f32=SINGLE)
+@packed(v_pk_max_f16=HALF, v_pk_max_bf16=BFLOAT)
+@_selection
+def _max(rules: Arithmetic, a: Value, b: Value) -> Value:
+    return greatest(rules, a, b)
+
+
+@unpacked(v_max3_f16=HALF, v_max3_f32=SINGLE)
+@packed(v_pk_max3_f16=HALF)
+@_selection
+def _max_of_three(rules: Arithmetic, a: Value, b: Value, c: Value) -> Value:
+    return greatest(rules, greatest(rules, a, b), c)
+
+
+@unpacked(v_maxmin_f16=HALF, v_maxmin_f32=SINGLE)
+@_selection
+def _max_then_min(rules: Arithmetic, a: Value, b: Value, c: Value) -> Value:
+    return least(rules, greatest(rules, a, b), c)
+
+
+@unpacked(
+    v_minimum_f16=HALF, v_minimum_f32=SINGLE, v_minimum_f64=DOUBLE, s_minimum_f16=HALF, s_minimum_f32=SINGLE
+)
+@packed(v_pk_minimum_f16=HALF)
+@_selection
+def _minimum(rules: Arithmetic, a: Value, b: Value) -> Value:
+    return least(_nans_win(rules), a, b)
+
+
+@unpacked(v_minimum3_f16=HALF, v_minimum3_f32=SINGLE)
+@packed(v_pk_minimum3_f16=HALF)
+@_selection
+def _minimum_of_three(rules: Arithmetic, a: Value, b: Value, c: Value) -> Value:
+    return least(_nans_win(rules), least(_nans_win(rules), a, b), c)
+
+
+@unpacked(v_minimummaximum_f16=HALF, v_minimummaximum_f32=SINGLE)
+@_selection
+def _minimum_then_maximum(rules: Arithmetic, a: Value, b: Value, c: Value) -> Value:
+    return greatest(_nans_win(rules), least(_nans_win(rules), a, b), c)
+
+
+@unpacked(
+    v_maximum_f16=HALF, v_maximum_f32=SINGLE, v_maximum_f64=DOUBLE, s_maximum_f16=HALF, s_maximum_f32=SINGLE
+)
+@packed(v_pk_maximum_f16=HALF)
+@_selection
+def _maximum(rules: Arithmetic, a: Value, b: Value) -> Value:
+    return greatest(_nans_win(rules), a, b)
+
+
+@unpacked(v_maximum3_f16=HALF, v_maximum3_f32=SINGLE)
+@packed(v_pk_maximum3_f16=HALF)
+@_selection
+def _maximum_of_three(rules: Arithmetic, a: Value, b: Value, c: Value) -> Value:
+    return greatest(_nans_win(rules), greatest(_nans_win(rules), a, b), c)
+
+
+@unpacked(v_maximumminimum_f16=HALF, v_maximumminimum_f32=SINGLE)
+@_selection
+def _maximum_then_minimum(rules: Arithmetic, a: Value, b: Value, c: Value) -> Value:
+    return least(_nans_win(rules), greatest(_nans_win(rules), a, b), c)
+
+
+@unpacked(v_med3_f16=HALF, v_med3_f32=SINGLE)
+@_selection
+def _median(rules: Arithmetic, a: Value, b: Value, c: Value) -> Value:
+    return median(rules, a, b, c)
 
 
 @defines("v_pack_b32_f16")
-def _(x: Execution) -> None:
+def _pack(x: Execution) -> None:
     rules = Arithmetic.of(x, HALF).without_factor
     low, high = (rules.store_bits(rules.admit(source(x, position, HALF))) for position in (0, 1))
     write_pair(x, low, high, 16)
@@ -123,43 +224,79 @@ def _whole(function: Callable[[Value], Value], rules: Arithmetic, bits: Value) -
     return replace(rules, flushes_outputs=False).store(function(rules.load(bits)))
 
 
+@unpacked(v_floor_f16=HALF, v_floor_f32=SINGLE, v_floor_f64=DOUBLE, s_floor_f16=HALF, s_floor_f32=SINGLE)
+def _floor(rules: Arithmetic, bits: Value) -> Value:
+    return _whole(floor, rules, bits)
+
+
+@unpacked(v_ceil_f16=HALF, v_ceil_f32=SINGLE, v_ceil_f64=DOUBLE, s_ceil_f16=HALF, s_ceil_f32=SINGLE)
+def _ceil(rules: Arithmetic, bits: Value) -> Value:
+    return _whole(ceil, rules, bits)
+
+
+@unpacked(v_trunc_f16=HALF, v_trunc_f32=SINGLE, v_trunc_f64=DOUBLE, s_trunc_f16=HALF, s_trunc_f32=SINGLE)
+def _trunc(rules: Arithmetic, bits: Value) -> Value:
+    return _whole(trunc, rules, bits)
+
+
+@unpacked(v_rndne_f16=HALF, v_rndne_f32=SINGLE, v_rndne_f64=DOUBLE, s_rndne_f16=HALF, s_rndne_f32=SINGLE)
+def _round_even(rules: Arithmetic, bits: Value) -> Value:
+    return _whole(round_even, rules, bits)
+
+
+@unpacked(v_fract_f16=HALF, v_fract_f32=SINGLE, v_fract_f64=DOUBLE)
+@on_values
 def _fraction(rules: Arithmetic, value: Value) -> Value:
     below_one = value.like(1 - 2.0 ** -(rules.format.fraction_bits + 1))
     return minimum(below_one, rules.sub(value, floor(value)))
 
 
+@family(v_ldexp_f16=HALF, v_ldexp_f32=SINGLE, v_ldexp_f64=DOUBLE)
 def _ldexp(format: Format, x: Execution) -> None:
     exponent = x.src(1, I16 if format is HALF else I32).to(I32)
     store(x, Arithmetic.of(x, format).ldexp(load(x, 0, format), exponent), format)
 
 
-def _exponent(size: int, format: Format, x: Execution) -> None:
-    write(x, rounding.frexp(load(x, 0, format))[1].bits, size)
+@unpacked(v_frexp_mant_f16=HALF, v_frexp_mant_f32=SINGLE, v_frexp_mant_f64=DOUBLE)
+@on_values
+def _significand(rules: Arithmetic, value: Value) -> Value:
+    significand, _ = rounding.frexp(value)
+    return significand
 
 
-for _name, _function in (("floor", floor), ("ceil", ceil), ("trunc", trunc), ("rndne", round_even)):
-    define(f"v_{_name}_{{}}", IEEE_FORMATS, 1, partial(_whole, _function))
-    define(f"s_{_name}_{{}}", _NARROW, 1, partial(_whole, _function))
-define("v_fract_{}", IEEE_FORMATS, 1, on_values(_fraction))
-define("v_frexp_mant_{}", IEEE_FORMATS, 1, on_values(lambda rules, value: rounding.frexp(value)[0]))
-for_formats("v_frexp_exp_i16_{}", [HALF], partial(_exponent, 16))
-for_formats("v_frexp_exp_i32_{}", [SINGLE, DOUBLE], partial(_exponent, 32))
-for_formats("v_ldexp_{}", IEEE_FORMATS, _ldexp)
+@family(v_frexp_exp_i16_f16=(I16, HALF), v_frexp_exp_i32_f32=(I32, SINGLE), v_frexp_exp_i32_f64=(I32, DOUBLE))
+def _exponent(result: Type, format: Format, x: Execution) -> None:
+    _, exponent = rounding.frexp(load(x, 0, format))
+    write(x, exponent.bits, result.bits)
 
 
-# Cube maps: each row gives its result for when X, Y or Z is the major axis.
+# Cube maps
 
 
-def _cube(by_axis: Callable[..., tuple[Value, ...]], rules: Arithmetic, *xyz: Value) -> Value:
-    (x, y, z), (on_x, on_y, on_z) = map(abs, xyz), by_axis(rules, *xyz)
+def _by_major_axis(x: Value, y: Value, z: Value, *, on_x: Value, on_y: Value, on_z: Value) -> Value:
+    x, y, z = map(abs, (x, y, z))
     return select((z >= x) & (z >= y), on_z, select(y >= x, on_y, on_x))
 
 
-_CUBE: dict[str, Callable[..., tuple[Value, ...]]] = {
-    "id": lambda rules, x, y, z: ((x < 0).to(F32), (y < 0).to(F32) + 2, (z < 0).to(F32) + 4),
-    "sc": lambda rules, x, y, z: (select(x < 0, z, -z), x, select(z < 0, -x, x)),
-    "tc": lambda rules, x, y, z: (-y, select(y < 0, -z, z), -y),
-    "ma": lambda rules, x, y, z: (rules.add(x, x), rules.add(y, y), rules.add(z, z)),
-}
-for _name, _by_axis in _CUBE.items():
-    define(f"v_cube{_name}_{{}}", [SINGLE], 3, on_values(partial(_cube, _by_axis), flushing=True))
+@unpacked(v_cubeid_f32=SINGLE)
+@on_flushed_values
+def _cube_face(rules: Arithmetic, x: Value, y: Value, z: Value) -> Value:
+    return _by_major_axis(x, y, z, on_x=(x < 0).to(F32), on_y=(y < 0).to(F32) + 2, on_z=(z < 0).to(F32) + 4)
+
+
+@unpacked(v_cubesc_f32=SINGLE)
+@on_flushed_values
+def _cube_s(rules: Arithmetic, x: Value, y: Value, z: Value) -> Value:
+    return _by_major_axis(x, y, z, on_x=select(x < 0, z, -z), on_y=x, on_z=select(z < 0, -x, x))
+
+
+@unpacked(v_cubetc_f32=SINGLE)
+@on_flushed_values
+def _cube_t(rules: Arithmetic, x: Value, y: Value, z: Value) -> Value:
+    return _by_major_axis(x, y, z, on_x=-y, on_y=select(y < 0, -z, z), on_z=-y)
+
+
+@unpacked(v_cubema_f32=SINGLE)
+@on_flushed_values
+def _cube_major_axis(rules: Arithmetic, x: Value, y: Value, z: Value) -> Value:
+    return _by_major_axis(x, y, z, on_x=rules.add(x, x), on_y=rules.add(y, y), on_z=rules.add(z, z))

@@ -16,41 +16,48 @@ class Approximation:
     hardware: str  # what AMD's manuals say
 
 
-def _names(templates: str, *fillings: str) -> tuple[str, ...]:
-    return tuple(template.format(filling) for template in templates.split() for filling in fillings)
+def _names(text: str) -> tuple[str, ...]:
+    return tuple(text.split())
 
 
-def _bounded(operations: tuple[str, ...], ulps: float, hardware: str = "no bound given") -> Approximation:
-    return Approximation(operations, ulps, "correctly rounded" if ulps == 0.5 else f"{ulps} ulp", hardware)
+def _bounded(operations: str, ulps: float, hardware: str = "no bound given") -> Approximation:
+    wavetank = "correctly rounded" if ulps == 0.5 else f"{ulps} ulp"
+    return Approximation(_names(operations), ulps, wavetank, hardware)
 
 
-_DOTS = (
-    *_names("v_dot2_f32_{0} v_dot2c_f32_{0} v_dot2_{0}_{0}", "f16", "bf16"),
-    *_names("v_dot4_f32_fp8_{} v_dot4_f32_bf8_{}", "fp8", "bf8"),
+_DOTS = _names(
+    "v_dot2_f32_f16 v_dot2_f32_bf16 v_dot2c_f32_f16 v_dot2c_f32_bf16 v_dot2_f16_f16 v_dot2_bf16_bf16 "
+    "v_dot4_f32_fp8_fp8 v_dot4_f32_fp8_bf8 v_dot4_f32_bf8_fp8 v_dot4_f32_bf8_bf8"
 )
-_STOCHASTIC = (
-    *_names("v_cvt_sr_{}_f32 v_cvt_sr_pk_{}_f32", "f16", "bf16"),
-    *_names("v_cvt_sr_{}_f32 v_cvt_sr_{}_f16", "fp8", "bf8"),
-    *_names("v_cvt_scalef32_sr_pk_fp4_{} v_cvt_scalef32_sr_pk8_fp4_{}", "f32", "f16", "bf16"),
-    *(
-        name
-        for shape in (*_names("{} pk8_{}", "fp8", "bf8"), *_names("pk16_{} pk32_{}", "fp6", "bf6"))
-        for name in _names(f"v_cvt_scalef32_sr_{shape}_{{}}", "f32", "f16", "bf16")
-    ),
+_STOCHASTIC = _names(
+    "v_cvt_sr_f16_f32 v_cvt_sr_bf16_f32 v_cvt_sr_pk_f16_f32 v_cvt_sr_pk_bf16_f32 v_cvt_sr_fp8_f32 "
+    "v_cvt_sr_bf8_f32 v_cvt_sr_fp8_f16 v_cvt_sr_bf8_f16 v_cvt_scalef32_sr_pk_fp4_f32 "
+    "v_cvt_scalef32_sr_pk_fp4_f16 v_cvt_scalef32_sr_pk_fp4_bf16 v_cvt_scalef32_sr_pk8_fp4_f32 "
+    "v_cvt_scalef32_sr_pk8_fp4_f16 v_cvt_scalef32_sr_pk8_fp4_bf16 v_cvt_scalef32_sr_fp8_f32 "
+    "v_cvt_scalef32_sr_fp8_f16 v_cvt_scalef32_sr_fp8_bf16 v_cvt_scalef32_sr_bf8_f32 "
+    "v_cvt_scalef32_sr_bf8_f16 v_cvt_scalef32_sr_bf8_bf16 v_cvt_scalef32_sr_pk8_fp8_f32 "
+    "v_cvt_scalef32_sr_pk8_fp8_f16 v_cvt_scalef32_sr_pk8_fp8_bf16 v_cvt_scalef32_sr_pk8_bf8_f32 "
+    "v_cvt_scalef32_sr_pk8_bf8_f16 v_cvt_scalef32_sr_pk8_bf8_bf16 v_cvt_scalef32_sr_pk16_fp6_f32 "
+    "v_cvt_scalef32_sr_pk16_fp6_f16 v_cvt_scalef32_sr_pk16_fp6_bf16 v_cvt_scalef32_sr_pk16_bf6_f32 "
+    "v_cvt_scalef32_sr_pk16_bf6_f16 v_cvt_scalef32_sr_pk16_bf6_bf16 v_cvt_scalef32_sr_pk32_fp6_f32 "
+    "v_cvt_scalef32_sr_pk32_fp6_f16 v_cvt_scalef32_sr_pk32_fp6_bf16 v_cvt_scalef32_sr_pk32_bf6_f32 "
+    "v_cvt_scalef32_sr_pk32_bf6_f16 v_cvt_scalef32_sr_pk32_bf6_bf16"
 )
 _MATRICES = tuple(name for name, shape in SHAPES.items() if not isinstance(shape.d, Integer))
 
 APPROXIMATIONS = (
-    _bounded((*_names("v_{}_f32 v_s_{}_f32", "rcp", "sqrt"), "v_rcp_iflag_f32"), 0.5, "1 ulp"),
-    _bounded(_names("v_{}_f32 v_s_{}_f32", "rsq", "exp", "log"), 1, "1 ulp"),
-    _bounded(_names("v_{}_legacy_f32", "exp", "log"), 1),
-    _bounded(_names("v_{}_f32", "sin", "cos", "tanh"), 0.6),
-    _bounded(_names("v_{}_f64", "rcp", "sqrt"), 0.5, "2^29 ulp"),
-    _bounded(("v_rsq_f64",), 1.5, "2^29 ulp"),
-    _bounded(_names("v_{}_f16", "rcp", "sqrt", "rsq", "exp", "log"), 0.51, "0.51 ulp"),
-    _bounded(_names("v_s_{}_f16", "rcp", "sqrt", "rsq", "exp", "log"), 0.51, "1 ulp"),
-    _bounded(_names("v_{}_f16", "sin", "cos", "tanh"), 0.51),
-    _bounded(_names("v_{}_bf16", "rcp", "sqrt", "rsq", "exp", "log", "sin", "cos", "tanh"), 0.51),
+    _bounded("v_rcp_f32 v_sqrt_f32 v_s_rcp_f32 v_s_sqrt_f32 v_rcp_iflag_f32", 0.5, "1 ulp"),
+    _bounded("v_rsq_f32 v_exp_f32 v_log_f32 v_s_rsq_f32 v_s_exp_f32 v_s_log_f32", 1, "1 ulp"),
+    _bounded("v_exp_legacy_f32 v_log_legacy_f32", 1),
+    _bounded("v_sin_f32 v_cos_f32 v_tanh_f32", 0.6),
+    _bounded("v_rcp_f64 v_sqrt_f64", 0.5, "2^29 ulp"),
+    _bounded("v_rsq_f64", 1.5, "2^29 ulp"),
+    _bounded("v_rcp_f16 v_sqrt_f16 v_rsq_f16 v_exp_f16 v_log_f16", 0.51, "0.51 ulp"),
+    _bounded("v_s_rcp_f16 v_s_sqrt_f16 v_s_rsq_f16 v_s_exp_f16 v_s_log_f16", 0.51, "1 ulp"),
+    _bounded("v_sin_f16 v_cos_f16 v_tanh_f16", 0.51),
+    _bounded(
+        "v_rcp_bf16 v_sqrt_bf16 v_rsq_bf16 v_exp_bf16 v_log_bf16 v_sin_bf16 v_cos_bf16 v_tanh_bf16", 0.51
+    ),
     Approximation(
         _DOTS, None, "one f32 fused multiply-add for each product, lowest first", "rounding not described"
     ),

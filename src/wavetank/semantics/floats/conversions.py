@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
 from wavetank.lanes import (
     F32,
@@ -27,42 +26,46 @@ from wavetank.semantics.floats.arithmetic import Arithmetic
 from wavetank.semantics.floats.formats import BFLOAT, DOUBLE, HALF, SINGLE, Format
 from wavetank.semantics.floats.operands import load, replace_part, store, write, write_pair
 from wavetank.semantics.mode import Rounding
-from wavetank.semantics.registry import defines
+from wavetank.semantics.registry import defines, family
 
 # Floats to floats
 
 
+@family(
+    v_cvt_f16_f32=(HALF, SINGLE),
+    s_cvt_f16_f32=(HALF, SINGLE),
+    v_cvt_f32_f16=(SINGLE, HALF),
+    v_cvt_f32_bf16=(SINGLE, BFLOAT),
+    v_cvt_f32_f64=(SINGLE, DOUBLE),
+    s_cvt_f32_f16=(SINGLE, HALF),
+    v_cvt_f64_f32=(DOUBLE, SINGLE),
+)
 def _float_to_float(result: Format, source: Format, x: Execution) -> None:
     rules, value = Arithmetic.of(x, result), load(x, 0, source)
     store(x, rules.narrow(value) if source is DOUBLE else value.to(result.host), result)
 
 
-def _pack_floats(format: Format, rounding: Rounding | None, x: Execution) -> None:
-    rules = Arithmetic.of(x, format).without_factor
-    rules = replace(rules, rounding=rules.rounding if rounding is None else rounding)
+@family(
+    v_cvt_pkrtz_f16_f32=(HALF, Rounding.TO_ZERO),
+    s_cvt_pk_rtz_f16_f32=(HALF, Rounding.TO_ZERO),
+    v_cvt_pk_f16_f32=(HALF, Rounding.NEAREST_EVEN),
+    v_cvt_pk_bf16_f32=(BFLOAT, Rounding.NEAREST_EVEN),
+)
+def _pack_floats(format: Format, rounding: Rounding, x: Execution) -> None:
+    rules = replace(Arithmetic.of(x, format).without_factor, rounding=rounding)
     write_pair(x, rules.store(load(x, 0, SINGLE)), rules.store(load(x, 1, SINGLE)), 16)
 
 
-defines("v_cvt_f32_f16", "s_cvt_f32_f16")(partial(_float_to_float, SINGLE, HALF))
-defines("v_cvt_f16_f32", "s_cvt_f16_f32")(partial(_float_to_float, HALF, SINGLE))
-defines("v_cvt_f32_bf16")(partial(_float_to_float, SINGLE, BFLOAT))
-defines("v_cvt_f32_f64")(partial(_float_to_float, SINGLE, DOUBLE))
-defines("v_cvt_f64_f32")(partial(_float_to_float, DOUBLE, SINGLE))
-defines("v_cvt_pkrtz_f16_f32", "s_cvt_pk_rtz_f16_f32")(partial(_pack_floats, HALF, Rounding.TO_ZERO))
-defines("v_cvt_pk_f16_f32")(partial(_pack_floats, HALF, Rounding.NEAREST_EVEN))
-defines("v_cvt_pk_bf16_f32")(partial(_pack_floats, BFLOAT, Rounding.NEAREST_EVEN))
-
-
 @defines("s_cvt_hi_f32_f16")
-def _(x: Execution) -> None:
+def _high_half_to_single(x: Execution) -> None:
     store(x, Arithmetic.of(x, HALF).load(x.src(0, U32) >> 16), SINGLE)
 
 
 # Integers to floats
 
 
-def _from_integer(format: Format, read: Callable[[Execution], Value], x: Execution) -> None:
-    rules, number = replace(Arithmetic.of(x, format), flushes_outputs=False), read(x)
+def _write_as_float(x: Execution, number: Value, format: Format) -> None:
+    rules = replace(Arithmetic.of(x, format), flushes_outputs=False)
     if format is SINGLE and rules.rounding is not Rounding.NEAREST_EVEN:
         value = rules.narrow(number.to(F64))
     else:
@@ -70,26 +73,28 @@ def _from_integer(format: Format, read: Callable[[Execution], Value], x: Executi
     write(x, rules.store(value), format.bits)
 
 
-def _whole_source(type: Type, x: Execution) -> Value:
-    return x.src(0, type) if type.bits == 32 else x.src(0, type).to(I32)
+@family(
+    v_cvt_f16_i16=(HALF, I16),
+    v_cvt_f16_u16=(HALF, U16),
+    v_cvt_f32_i32=(SINGLE, I32),
+    v_cvt_f32_u32=(SINGLE, U32),
+    s_cvt_f32_i32=(SINGLE, I32),
+    s_cvt_f32_u32=(SINGLE, U32),
+    v_cvt_f64_i32=(DOUBLE, I32),
+    v_cvt_f64_u32=(DOUBLE, U32),
+)
+def _from_integer(format: Format, type: Type, x: Execution) -> None:
+    number = x.src(0, type)
+    _write_as_float(x, number if type.bits == 32 else number.to(I32), format)
 
 
-def _byte(index: int, x: Execution) -> Value:
-    return x.src(0, U32).field(8 * index, 8).view(I32)
-
-
-for _type in (I32, U32):
-    _read = partial(_whole_source, _type)
-    defines(f"v_cvt_f32_{_type}", f"s_cvt_f32_{_type}")(partial(_from_integer, SINGLE, _read))
-    defines(f"v_cvt_f64_{_type}")(partial(_from_integer, DOUBLE, _read))
-for _type in (I16, U16):
-    defines(f"v_cvt_f16_{_type}")(partial(_from_integer, HALF, partial(_whole_source, _type)))
-for _index in range(4):
-    defines(f"v_cvt_f32_ubyte{_index}")(partial(_from_integer, SINGLE, partial(_byte, _index)))
+@family(v_cvt_f32_ubyte0=0, v_cvt_f32_ubyte1=1, v_cvt_f32_ubyte2=2, v_cvt_f32_ubyte3=3)
+def _from_byte(index: int, x: Execution) -> None:
+    _write_as_float(x, x.src(0, U32).field(8 * index, 8).view(I32), SINGLE)
 
 
 @defines("v_cvt_off_f32_i4")
-def _(x: Execution) -> None:
+def _nibble_to_offset(x: Execution) -> None:
     store(x, x.src(0, I32).field(0, 4).to(F32) * (1 / 16), SINGLE)
 
 
@@ -117,25 +122,39 @@ def _half_up(type: Type, value: Value) -> Value:
     return _truncated(type, select(value - floor(value) >= 0.5, ceil(value), floor(value)))
 
 
+def _rounded_down(type: Type, value: Value) -> Value:
+    return _truncated(type, floor(value))
+
+
+@family(
+    v_cvt_i16_f16=(_truncated, I16, HALF),
+    v_cvt_u16_f16=(_truncated, U16, HALF),
+    v_cvt_i32_f32=(_truncated, I32, SINGLE),
+    v_cvt_u32_f32=(_truncated, U32, SINGLE),
+    s_cvt_i32_f32=(_truncated, I32, SINGLE),
+    s_cvt_u32_f32=(_truncated, U32, SINGLE),
+    v_cvt_i32_f64=(_truncated, I32, DOUBLE),
+    v_cvt_u32_f64=(_truncated, U32, DOUBLE),
+    v_cvt_norm_i16_f16=(_normalised, I16, HALF),
+    v_cvt_norm_u16_f16=(_normalised, U16, HALF),
+    v_cvt_rpi_i32_f32=(_half_up, I32, SINGLE),
+    v_cvt_flr_i32_f32=(_rounded_down, I32, SINGLE),
+)
 def _to_integer(convert: Callable[..., Value], type: Type, format: Format, x: Execution) -> None:
     write(x, convert(type, load(x, 0, format)), type.bits)
 
 
+@family(
+    v_cvt_pk_i16_f32=(_truncated, I16, SINGLE),
+    v_cvt_pk_u16_f32=(_truncated, U16, SINGLE),
+    v_cvt_pknorm_i16_f16=(_normalised, I16, HALF),
+    v_cvt_pknorm_u16_f16=(_normalised, U16, HALF),
+    v_cvt_pknorm_i16_f32=(_normalised, I16, SINGLE),
+    v_cvt_pknorm_u16_f32=(_normalised, U16, SINGLE),
+)
 def _pack_integers(convert: Callable[..., Value], type: Type, format: Format, x: Execution) -> None:
     write_pair(x, convert(type, load(x, 0, format)), convert(type, load(x, 1, format)), 16)
 
-
-for _type in (I32, U32):
-    defines(f"v_cvt_{_type}_f32", f"s_cvt_{_type}_f32")(partial(_to_integer, _truncated, _type, SINGLE))
-    defines(f"v_cvt_{_type}_f64")(partial(_to_integer, _truncated, _type, DOUBLE))
-for _type in (I16, U16):
-    defines(f"v_cvt_{_type}_f16")(partial(_to_integer, _truncated, _type, HALF))
-    defines(f"v_cvt_norm_{_type}_f16")(partial(_to_integer, _normalised, _type, HALF))
-    defines(f"v_cvt_pk_{_type}_f32")(partial(_pack_integers, _truncated, _type, SINGLE))
-    defines(f"v_cvt_pknorm_{_type}_f16")(partial(_pack_integers, _normalised, _type, HALF))
-    defines(f"v_cvt_pknorm_{_type}_f32")(partial(_pack_integers, _normalised, _type, SINGLE))
-defines("v_cvt_rpi_i32_f32")(partial(_to_integer, _half_up, I32, SINGLE))
-defines("v_cvt_flr_i32_f32")(partial(_to_integer, lambda type, v: _truncated(type, floor(v)), I32, SINGLE))
 
 _TO_WHOLE = {
     Rounding.NEAREST_EVEN: round_even,
@@ -145,11 +164,8 @@ _TO_WHOLE = {
 }
 
 
+@family(v_cvt_pk_u8_f32="src2", v_cvt_pkaccum_u8_f32="vdst")
 def _insert_byte(into: str, x: Execution) -> None:
     # The manuals do not say how this rounds. CLRX's notes from hardware say that it follows the mode.
     byte = _truncated(U8, _TO_WHOLE[x.mode.rounding(32)](load(x, 0, SINGLE)))
     replace_part(x, byte, 8, x.src(1, U32) & 3, into)
-
-
-defines("v_cvt_pk_u8_f32")(partial(_insert_byte, "src2"))
-defines("v_cvt_pkaccum_u8_f32")(partial(_insert_byte, "vdst"))

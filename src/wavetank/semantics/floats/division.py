@@ -11,22 +11,22 @@ from wavetank.semantics.execution import Execution
 from wavetank.semantics.floats.arithmetic import Arithmetic
 from wavetank.semantics.floats.formats import DOUBLE, HALF, INFINITY, OF_HOST, SINGLE, Format, invalid
 from wavetank.semantics.floats.operands import (
-    IEEE_FORMATS,
-    define,
-    for_formats,
     load,
     on_values,
     source,
     store,
+    unpacked,
 )
 from wavetank.semantics.floats.rounding import exponent_field, redirect, with_sign_of_product
 from wavetank.semantics.mode import Rounding
+from wavetank.semantics.registry import family
 
 _SCALE = {SINGLE: 2.0**64, DOUBLE: 2.0**128}
 _GREAT_EXPONENT_GAP = {SINGLE: 96, DOUBLE: 768}
 _TINY_EXPONENT = {SINGLE: 23, DOUBLE: 53}
 
 
+@family(v_div_scale_f32=SINGLE, v_div_scale_f64=DOUBLE)
 def _scale(format: Format, x: Execution) -> None:
     """Scales one of the two operands out of reach of denormals. The flag says that the quotient is scaled."""
     value, denominator, numerator = (load(x, position, format) for position in range(3))
@@ -47,8 +47,13 @@ def _scale(format: Format, x: Execution) -> None:
     x.write_mask("sdst", (great_quotient | tiny_quotient) & ~zero)
 
 
+@family(v_div_fmas_f32=SINGLE, v_div_fmas_f64=DOUBLE)
 def _fma_and_unscale(format: Format, x: Execution) -> None:
-    """The manuals only ever scale up, by half as much. CLRX's notes from hardware take the way from src2."""
+    """A fused multiply-add that undoes the scaling of the quotient, in the lanes of VCC.
+
+    The manuals only ever scale up, by half as much. CLRX's notes from hardware say that the size of src2
+    decides between up and down.
+    """
     rules = replace(Arithmetic.of(x, format), flushes_inputs=False)
     a, b, c = (rules.load(source(x, position, format)) for position in range(3))
     scaled, scale = x.wave.lane_bit(x.wave.mask(VCC)), _SCALE[format]
@@ -67,6 +72,8 @@ def _fma_and_unscale(format: Format, x: Execution) -> None:
     store(x, rules.mul(total, factor), format)
 
 
+@unpacked(v_div_fixup_f16=HALF, v_div_fixup_f32=SINGLE, v_div_fixup_f64=DOUBLE)
+@on_values
 def _fix_up(rules: Arithmetic, quotient: Value, denominator: Value, numerator: Value) -> Value:
     format, one = rules.format, quotient.like(1)
     infinite = (denominator == 0) | (abs(numerator) == INFINITY)
@@ -84,8 +91,3 @@ def _fix_up(rules: Arithmetic, quotient: Value, denominator: Value, numerator: V
     result = select(infinite & zero, invalid(one.type), redirect(signed, shortfall, rules.rounding))
     nan = select(is_nan(numerator), numerator, denominator).bits | OF_HOST[one.type].quiet
     return select(is_nan(numerator) | is_nan(denominator), nan.view(one.type), result)
-
-
-for_formats("v_div_scale_{}", _SCALE, _scale)
-for_formats("v_div_fmas_{}", _SCALE, _fma_and_unscale)
-define("v_div_fixup_{}", IEEE_FORMATS, 3, on_values(_fix_up))

@@ -1,8 +1,12 @@
-"""Conversions to and from floats of 8 bits or fewer, with block scales and stochastic rounding."""
+"""Conversions to and from floats of 8 bits or fewer, with block scales and stochastic rounding.
+
+There are two definitions, `_widen` and `_narrow`. Each decorator on them gives a form, and then the
+operations of that form, each with the format of its result and that of its source.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
-from itertools import product, repeat
+from itertools import repeat
+from typing import NamedTuple
 
 from wavetank.lanes import F32, U32, Value, minimum, select
 from wavetank.semantics.bits import pack_fields, unpack_fields
@@ -29,11 +33,8 @@ from wavetank.semantics.floats.formats import (
     on_target,
 )
 from wavetank.semantics.floats.operands import replace_part, source, with_modifiers
-from wavetank.semantics.registry import defines
+from wavetank.semantics.registry import family
 from wavetank.semantics.shuffles import shuffle
-
-_WIDE, _WORDS = (SINGLE, HALF, BFLOAT), (HALF, BFLOAT)
-_BYTES, _SIXES = (FP8, BF8), (FP6, BF6)
 
 
 def _as_meant(x: Execution, format: Format) -> Format:
@@ -74,7 +75,8 @@ def _read_wide(x: Execution, position: int, format: Format, count: int) -> list[
 
 
 def _own_scale(x: Execution, format: Format) -> Value:
-    return x.dwords("src1")[0] >> 23
+    """The exponent of a single."""
+    return x.dwords("src1")[0] >> SINGLE.fraction_bits
 
 
 def _shared_scale(x: Execution, format: Format) -> Value:
@@ -90,10 +92,78 @@ def _shared_scale(x: Execution, format: Format) -> Value:
     return select(x.wave.lane_id < 16, scales >> 8 * byte, scales >> 8 * (byte + step))
 
 
-def _widen(
-    count: int, scale: Callable[[Execution, Format], Value] | None, wide: Format, small: Format, x: Execution
-) -> None:
-    small, rules = _as_meant(x, small), Arithmetic.of(x, wide).unmodified.nearest
+class _Widening(NamedTuple):
+    elements: int
+    scale: Callable[[Execution, Format], Value] | None = None  # finds the E8M0 scale
+
+
+@family(
+    _Widening(elements=1),
+    v_cvt_f32_fp8=(SINGLE, FP8),
+    v_cvt_f32_bf8=(SINGLE, BF8),
+    v_cvt_f16_fp8=(HALF, FP8),
+    v_cvt_f16_bf8=(HALF, BF8),
+)
+@family(
+    _Widening(elements=2),
+    v_cvt_pk_f32_fp8=(SINGLE, FP8),
+    v_cvt_pk_f32_bf8=(SINGLE, BF8),
+    v_cvt_pk_f16_fp8=(HALF, FP8),
+    v_cvt_pk_f16_bf8=(HALF, BF8),
+)
+@family(
+    _Widening(elements=1, scale=_own_scale),
+    v_cvt_scalef32_f32_fp8=(SINGLE, FP8),
+    v_cvt_scalef32_f32_bf8=(SINGLE, BF8),
+    v_cvt_scalef32_f16_fp8=(HALF, FP8),
+    v_cvt_scalef32_f16_bf8=(HALF, BF8),
+)
+@family(
+    _Widening(elements=2, scale=_own_scale),
+    v_cvt_scalef32_pk_f32_fp8=(SINGLE, FP8),
+    v_cvt_scalef32_pk_f32_bf8=(SINGLE, BF8),
+    v_cvt_scalef32_pk_f32_fp4=(SINGLE, FP4),
+    v_cvt_scalef32_pk_f16_fp8=(HALF, FP8),
+    v_cvt_scalef32_pk_f16_bf8=(HALF, BF8),
+    v_cvt_scalef32_pk_f16_fp4=(HALF, FP4),
+    v_cvt_scalef32_pk_bf16_fp8=(BFLOAT, FP8),
+    v_cvt_scalef32_pk_bf16_bf8=(BFLOAT, BF8),
+    v_cvt_scalef32_pk_bf16_fp4=(BFLOAT, FP4),
+)
+@family(
+    _Widening(elements=32, scale=_own_scale),
+    v_cvt_scalef32_pk32_f32_fp6=(SINGLE, FP6),
+    v_cvt_scalef32_pk32_f32_bf6=(SINGLE, BF6),
+    v_cvt_scalef32_pk32_f16_fp6=(HALF, FP6),
+    v_cvt_scalef32_pk32_f16_bf6=(HALF, BF6),
+    v_cvt_scalef32_pk32_bf16_fp6=(BFLOAT, FP6),
+    v_cvt_scalef32_pk32_bf16_bf6=(BFLOAT, BF6),
+)
+@family(
+    _Widening(elements=8, scale=_shared_scale),
+    v_cvt_scale_pk8_f32_fp8=(SINGLE, FP8),
+    v_cvt_scale_pk8_f32_bf8=(SINGLE, BF8),
+    v_cvt_scale_pk8_f32_fp4=(SINGLE, FP4),
+    v_cvt_scale_pk8_f16_fp8=(HALF, FP8),
+    v_cvt_scale_pk8_f16_bf8=(HALF, BF8),
+    v_cvt_scale_pk8_f16_fp4=(HALF, FP4),
+    v_cvt_scale_pk8_bf16_fp8=(BFLOAT, FP8),
+    v_cvt_scale_pk8_bf16_bf8=(BFLOAT, BF8),
+    v_cvt_scale_pk8_bf16_fp4=(BFLOAT, FP4),
+)
+@family(
+    _Widening(elements=16, scale=_shared_scale),
+    v_cvt_scale_pk16_f32_fp6=(SINGLE, FP6),
+    v_cvt_scale_pk16_f32_bf6=(SINGLE, BF6),
+    v_cvt_scale_pk16_f16_fp6=(HALF, FP6),
+    v_cvt_scale_pk16_f16_bf6=(HALF, BF6),
+    v_cvt_scale_pk16_bf16_fp6=(BFLOAT, FP6),
+    v_cvt_scale_pk16_bf16_bf6=(BFLOAT, BF6),
+)
+def _widen(form: _Widening, wide: Format, small: Format, x: Execution) -> None:
+    count, scale = form
+    small = _as_meant(x, small)
+    rules = Arithmetic.of(x, wide).unmodified.nearest
     values = [decode(small, bits) for bits in _read_small(x, small, count)]
     if scale:
         factor = decode(E8M0, scale(x, small))
@@ -118,61 +188,147 @@ def _stepped(seed: Value) -> Iterator[Value]:
 
 
 def _halved(seed: Value) -> Iterator[Value]:
+    """Each random dword serves two elements, its low half first."""
     for dword in _stepped(seed):
         yield from (dword << 16, dword & 0xFFFF0000)
 
 
-def _narrow(
-    count: int,
-    sources: int,
-    noise: Callable[[Value], Iterator[Value]] | None,
-    scaled: bool,
-    small: Format,
-    wide: Format,
-    x: Execution,
-) -> None:
+class _Narrowing(NamedTuple):
+    elements: int
+    sources: int = 1  # operands that hold them
+    noise: Callable[[Value], Iterator[Value]] | None = (
+        None  # for stochastic rounding: each element's, from the seed
+    )
+    scaled: bool = False
+
+
+@family(_Narrowing(elements=2, sources=2), v_cvt_pk_fp8_f32=(FP8, SINGLE), v_cvt_pk_bf8_f32=(BF8, SINGLE))
+@family(_Narrowing(elements=2), v_cvt_pk_fp8_f16=(FP8, HALF), v_cvt_pk_bf8_f16=(BF8, HALF))
+@family(
+    _Narrowing(elements=1, noise=_stepped),
+    v_cvt_sr_fp8_f32=(FP8, SINGLE),
+    v_cvt_sr_fp8_f16=(FP8, HALF),
+    v_cvt_sr_bf8_f32=(BF8, SINGLE),
+    v_cvt_sr_bf8_f16=(BF8, HALF),
+)
+@family(
+    _Narrowing(elements=1, noise=_stepped),
+    v_cvt_sr_f16_f32=(HALF, SINGLE),
+    v_cvt_sr_bf16_f32=(BFLOAT, SINGLE),
+)
+@family(
+    _Narrowing(elements=2, sources=2, noise=_halved),
+    v_cvt_sr_pk_f16_f32=(HALF, SINGLE),
+    v_cvt_sr_pk_bf16_f32=(BFLOAT, SINGLE),
+)
+@family(
+    _Narrowing(elements=2, sources=2, scaled=True),
+    v_cvt_scalef32_pk_fp8_f32=(FP8, SINGLE),
+    v_cvt_scalef32_pk_bf8_f32=(BF8, SINGLE),
+    v_cvt_scalef32_pk_fp4_f32=(FP4, SINGLE),
+)
+@family(
+    _Narrowing(elements=2, scaled=True),
+    v_cvt_scalef32_pk_fp8_f16=(FP8, HALF),
+    v_cvt_scalef32_pk_fp8_bf16=(FP8, BFLOAT),
+    v_cvt_scalef32_pk_bf8_f16=(BF8, HALF),
+    v_cvt_scalef32_pk_bf8_bf16=(BF8, BFLOAT),
+    v_cvt_scalef32_pk_fp4_f16=(FP4, HALF),
+    v_cvt_scalef32_pk_fp4_bf16=(FP4, BFLOAT),
+)
+@family(
+    _Narrowing(elements=8, scaled=True),
+    v_cvt_scalef32_pk8_fp8_f32=(FP8, SINGLE),
+    v_cvt_scalef32_pk8_fp8_f16=(FP8, HALF),
+    v_cvt_scalef32_pk8_fp8_bf16=(FP8, BFLOAT),
+    v_cvt_scalef32_pk8_bf8_f32=(BF8, SINGLE),
+    v_cvt_scalef32_pk8_bf8_f16=(BF8, HALF),
+    v_cvt_scalef32_pk8_bf8_bf16=(BF8, BFLOAT),
+    v_cvt_scalef32_pk8_fp4_f32=(FP4, SINGLE),
+    v_cvt_scalef32_pk8_fp4_f16=(FP4, HALF),
+    v_cvt_scalef32_pk8_fp4_bf16=(FP4, BFLOAT),
+)
+@family(
+    _Narrowing(elements=16, scaled=True),
+    v_cvt_scalef32_pk16_fp6_f32=(FP6, SINGLE),
+    v_cvt_scalef32_pk16_fp6_f16=(FP6, HALF),
+    v_cvt_scalef32_pk16_fp6_bf16=(FP6, BFLOAT),
+    v_cvt_scalef32_pk16_bf6_f32=(BF6, SINGLE),
+    v_cvt_scalef32_pk16_bf6_f16=(BF6, HALF),
+    v_cvt_scalef32_pk16_bf6_bf16=(BF6, BFLOAT),
+)
+@family(
+    _Narrowing(elements=32, scaled=True),
+    v_cvt_scalef32_pk32_fp6_f16=(FP6, HALF),
+    v_cvt_scalef32_pk32_fp6_bf16=(FP6, BFLOAT),
+    v_cvt_scalef32_pk32_bf6_f16=(BF6, HALF),
+    v_cvt_scalef32_pk32_bf6_bf16=(BF6, BFLOAT),
+)
+@family(
+    _Narrowing(elements=32, sources=2, scaled=True),
+    v_cvt_scalef32_2xpk16_fp6_f32=(FP6, SINGLE),
+    v_cvt_scalef32_2xpk16_bf6_f32=(BF6, SINGLE),
+)
+@family(
+    _Narrowing(elements=1, noise=_stepped, scaled=True),
+    v_cvt_scalef32_sr_fp8_f32=(FP8, SINGLE),
+    v_cvt_scalef32_sr_fp8_f16=(FP8, HALF),
+    v_cvt_scalef32_sr_fp8_bf16=(FP8, BFLOAT),
+    v_cvt_scalef32_sr_bf8_f32=(BF8, SINGLE),
+    v_cvt_scalef32_sr_bf8_f16=(BF8, HALF),
+    v_cvt_scalef32_sr_bf8_bf16=(BF8, BFLOAT),
+)
+@family(
+    _Narrowing(elements=2, noise=_stepped, scaled=True),
+    v_cvt_scalef32_sr_pk_fp4_f32=(FP4, SINGLE),
+    v_cvt_scalef32_sr_pk_fp4_f16=(FP4, HALF),
+    v_cvt_scalef32_sr_pk_fp4_bf16=(FP4, BFLOAT),
+)
+@family(
+    _Narrowing(elements=8, noise=_halved, scaled=True),
+    v_cvt_scalef32_sr_pk8_fp8_f32=(FP8, SINGLE),
+    v_cvt_scalef32_sr_pk8_fp8_f16=(FP8, HALF),
+    v_cvt_scalef32_sr_pk8_fp8_bf16=(FP8, BFLOAT),
+    v_cvt_scalef32_sr_pk8_bf8_f32=(BF8, SINGLE),
+    v_cvt_scalef32_sr_pk8_bf8_f16=(BF8, HALF),
+    v_cvt_scalef32_sr_pk8_bf8_bf16=(BF8, BFLOAT),
+    v_cvt_scalef32_sr_pk8_fp4_f32=(FP4, SINGLE),
+    v_cvt_scalef32_sr_pk8_fp4_f16=(FP4, HALF),
+    v_cvt_scalef32_sr_pk8_fp4_bf16=(FP4, BFLOAT),
+)
+@family(
+    _Narrowing(elements=16, noise=_halved, scaled=True),
+    v_cvt_scalef32_sr_pk16_fp6_f32=(FP6, SINGLE),
+    v_cvt_scalef32_sr_pk16_fp6_f16=(FP6, HALF),
+    v_cvt_scalef32_sr_pk16_fp6_bf16=(FP6, BFLOAT),
+    v_cvt_scalef32_sr_pk16_bf6_f32=(BF6, SINGLE),
+    v_cvt_scalef32_sr_pk16_bf6_f16=(BF6, HALF),
+    v_cvt_scalef32_sr_pk16_bf6_bf16=(BF6, BFLOAT),
+)
+@family(
+    _Narrowing(elements=32, noise=_stepped, scaled=True),
+    v_cvt_scalef32_sr_pk32_fp6_f32=(FP6, SINGLE),
+    v_cvt_scalef32_sr_pk32_fp6_f16=(FP6, HALF),
+    v_cvt_scalef32_sr_pk32_fp6_bf16=(FP6, BFLOAT),
+    v_cvt_scalef32_sr_pk32_bf6_f32=(BF6, SINGLE),
+    v_cvt_scalef32_sr_pk32_bf6_f16=(BF6, HALF),
+    v_cvt_scalef32_sr_pk32_bf6_bf16=(BF6, BFLOAT),
+)
+def _narrow(form: _Narrowing, small: Format, wide: Format, x: Execution) -> None:
     """The elements of two sources interleave. After them come any seed, and then any scale."""
+    count, sources, noise, scaled = form
     note(x)
     small, saturates = _as_meant(x, small), Arithmetic.of(x, HALF).saturates
     columns = zip(*(_read_wide(x, n, wide, count // sources) for n in range(sources)), strict=True)
     values = [Arithmetic.of(x, wide).load(bits) for column in columns for bits in column]
     if scaled:
-        exponent = x.dwords(f"src{sources + bool(noise)}")[0].field(23, 8)
-        factor = decode(E8M0, minimum(254 - exponent, 255))
+        scale_position = sources + 1 if noise else sources
+        exponent = x.dwords(f"src{scale_position}")[0].field(SINGLE.fraction_bits, SINGLE.exponent_bits)
+        # Dividing by the scale is multiplying by the power of two with the opposite exponent. 255 is a NaN.
+        factor = decode(E8M0, minimum(2 * E8M0.bias - exponent, 255))
         if saturates and small.bits == 8 and x.target.has("gfx1250-insts"):
             values = [select(abs(value) == INFINITY, invalid(F32), value) for value in values]
         values = [value * factor for value in values]
     seeds = noise(x.dwords(f"src{sources}")[0]) if noise else repeat(None)
     codes = [encode(small, value, saturate=saturates, noise=next(seeds)) for value in values]
     _write(x, codes, small.bits)
-
-
-# Each row: a name with the result's format and the source's, those formats, and the definition.
-_ROWS: tuple[tuple[str, Sequence[Format], Sequence[Format], Callable[..., None]], ...] = (
-    ("{}_{}", (SINGLE, HALF), _BYTES, partial(_widen, 1, None)),
-    ("pk_{}_{}", (SINGLE, HALF), _BYTES, partial(_widen, 2, None)),
-    ("scalef32_{}_{}", (SINGLE, HALF), _BYTES, partial(_widen, 1, _own_scale)),
-    ("scalef32_pk_{}_{}", _WIDE, (*_BYTES, FP4), partial(_widen, 2, _own_scale)),
-    ("scalef32_pk32_{}_{}", _WIDE, _SIXES, partial(_widen, 32, _own_scale)),
-    ("scale_pk8_{}_{}", _WIDE, (*_BYTES, FP4), partial(_widen, 8, _shared_scale)),
-    ("scale_pk16_{}_{}", _WIDE, _SIXES, partial(_widen, 16, _shared_scale)),
-    ("pk_{}_{}", _BYTES, (SINGLE,), partial(_narrow, 2, 2, None, False)),
-    ("pk_{}_{}", _BYTES, (HALF,), partial(_narrow, 2, 1, None, False)),
-    ("sr_{}_{}", _BYTES, (SINGLE, HALF), partial(_narrow, 1, 1, _stepped, False)),
-    ("sr_{}_{}", _WORDS, (SINGLE,), partial(_narrow, 1, 1, _stepped, False)),
-    ("sr_pk_{}_{}", _WORDS, (SINGLE,), partial(_narrow, 2, 2, _halved, False)),
-    ("scalef32_pk_{}_{}", (*_BYTES, FP4), (SINGLE,), partial(_narrow, 2, 2, None, True)),
-    ("scalef32_pk_{}_{}", (*_BYTES, FP4), _WORDS, partial(_narrow, 2, 1, None, True)),
-    ("scalef32_pk8_{}_{}", (*_BYTES, FP4), _WIDE, partial(_narrow, 8, 1, None, True)),
-    ("scalef32_pk16_{}_{}", _SIXES, _WIDE, partial(_narrow, 16, 1, None, True)),
-    ("scalef32_pk32_{}_{}", _SIXES, _WORDS, partial(_narrow, 32, 1, None, True)),
-    ("scalef32_2xpk16_{}_{}", _SIXES, (SINGLE,), partial(_narrow, 32, 2, None, True)),
-    ("scalef32_sr_{}_{}", _BYTES, _WIDE, partial(_narrow, 1, 1, _stepped, True)),
-    ("scalef32_sr_pk_{}_{}", (FP4,), _WIDE, partial(_narrow, 2, 1, _stepped, True)),
-    ("scalef32_sr_pk8_{}_{}", (*_BYTES, FP4), _WIDE, partial(_narrow, 8, 1, _halved, True)),
-    ("scalef32_sr_pk16_{}_{}", _SIXES, _WIDE, partial(_narrow, 16, 1, _halved, True)),
-    ("scalef32_sr_pk32_{}_{}", _SIXES, _WIDE, partial(_narrow, 32, 1, _stepped, True)),
-)
-for _name, _results, _sources, _definition in _ROWS:
-    for _result, _source in product(_results, _sources):
-        defines("v_cvt_" + _name.format(_result.name, _source.name))(partial(_definition, _result, _source))

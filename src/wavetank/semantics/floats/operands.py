@@ -1,18 +1,19 @@
-"""Reading and writing floats, and defining an operation for many formats and encodings at once."""
+"""Reading and writing floats, and the decorators that define an operation for many formats at once.
+
+`unpacked` and `packed` take a function from the sources' bits to the result's. Most operations are written
+on host floats instead, and `on_values` adds the decoding, rounding and flushing around them.
+"""
 
 import operator
 from collections.abc import Callable, Iterable
-from functools import partial
 from typing import TypeAlias
 
 from wavetank.lanes import FLOAT, U16, U32, Value, is_nan, select
 from wavetank.semantics.execution import Execution
 from wavetank.semantics.floats.approximations import note
 from wavetank.semantics.floats.arithmetic import Arithmetic
-from wavetank.semantics.floats.formats import DOUBLE, HALF, SINGLE, Format, invalid
-from wavetank.semantics.registry import defines
-
-IEEE_FORMATS = (HALF, SINGLE, DOUBLE)
+from wavetank.semantics.floats.formats import Format, invalid
+from wavetank.semantics.registry import Decorator, formula
 
 # Takes the rules and each source's bits, and gives the result's bits.
 OnBits: TypeAlias = Callable[..., Value]
@@ -27,10 +28,16 @@ def source(x: Execution, position: int, format: Format) -> Value:
     return _widened(x.src(position, FLOAT[format.bits]))
 
 
+def apply_modifiers(bits: Value, format: Format, *, absolute: bool, negated: bool) -> Value:
+    if absolute:
+        bits &= ~format.sign
+    return bits ^ format.sign if negated else bits
+
+
 def with_modifiers(x: Execution, position: int, format: Format, elements: Iterable[Value]) -> list[Value]:
     """Where a source with several elements has abs or neg, they apply to each."""
     operand = x.operands[f"src{position}"]
-    return [bits & ~(operand.abs * format.sign) ^ operand.neg * format.sign for bits in elements]
+    return [apply_modifiers(bits, format, absolute=operand.abs, negated=operand.neg) for bits in elements]
 
 
 def packed_source(x: Execution, position: int, format: Format) -> list[Value]:
@@ -62,26 +69,28 @@ def store(x: Execution, value: Value, format: Format) -> None:
     write(x, Arithmetic.of(x, format).store(value), format.bits)
 
 
-def for_formats(templates: str, formats: Iterable[Format], definition: Callable[..., None]) -> None:
-    """Defines each name, with each format in place of `{}`, as `definition(format, execution)`."""
-    for format in formats:
-        defines(*templates.replace("{}", format.name).split())(partial(definition, format))
+def _is_constant_number(bits: Value, format: Format) -> bool:
+    known = bits.known
+    return known is not None and known & format.magnitude <= format.exponent
 
 
-def on_values(function: Callable[..., Value], *, flushing: bool = False) -> OnBits:
+def on_values(function: Callable[..., Value]) -> OnBits:
     """Puts loads and a store around a function of the rules and each source's value."""
 
     def on_bits(rules: Arithmetic, *sources: Value) -> Value:
-        rules = rules.flushing if flushing else rules
-        result, format = function(rules, *map(rules.load, sources)), rules.format
-        if all(
-            bits.known is not None and bits.known & format.magnitude <= format.exponent for bits in sources
-        ):
+        result = function(rules, *map(rules.load, sources))
+        if all(_is_constant_number(bits, rules.format) for bits in sources):
             # LLVM will work this out itself, and its NaN has the other sign.
             result = select(is_nan(result), invalid(result.type), result)
         return rules.store(result)
 
     return on_bits
+
+
+def on_flushed_values(function: Callable[..., Value]) -> OnBits:
+    """The same for an operation that has no denormals in any mode."""
+    on_bits = on_values(function)
+    return lambda rules, *sources: on_bits(rules.flushing, *sources)
 
 
 def _reads_one_value_twice(x: Execution) -> bool:
@@ -91,24 +100,27 @@ def _reads_one_value_twice(x: Execution) -> bool:
     return all(map(operator.is_, x.dwords("src0"), x.dwords("src1")))
 
 
-def define(templates: str, formats: Iterable[Format], count: int, function: OnBits) -> None:
-    """For an operation whose `count` sources and result all have one format."""
-
-    def definition(format: Format, x: Execution) -> None:
-        note(x)
-        sources = [source(x, position, format) for position in range(count)]
-        if count == 2 and _reads_one_value_twice(x):
-            sources[1] = sources[0]  # which some functions have a short cut for
-        write(x, function(Arithmetic.of(x, format), *sources), format.bits)
-
-    for_formats(templates, formats, definition)
+def _apply(function: OnBits, format: Format, x: Execution) -> None:
+    note(x)
+    sources = [source(x, position, format) for position in range(x.source_count)]
+    if len(sources) == 2 and _reads_one_value_twice(x):
+        sources[1] = sources[0]  # which some functions have a short cut for
+    write(x, function(Arithmetic.of(x, format), *sources), format.bits)
 
 
-def define_packed(templates: str, formats: Iterable[Format], count: int, function: OnBits) -> None:
-    def definition(format: Format, x: Execution) -> None:
-        rules = Arithmetic.of(x, format).without_factor
-        halves = zip(*(packed_source(x, position, format) for position in range(count)), strict=True)
-        low, high = (function(rules, *sources) for sources in halves)
-        write_pair(x, low, high, format.bits)
+def _apply_to_halves(function: OnBits, format: Format, x: Execution) -> None:
+    rules = Arithmetic.of(x, format).without_factor
+    lows, highs = zip(
+        *(packed_source(x, position, format) for position in range(x.source_count)), strict=True
+    )
+    write_pair(x, function(rules, *lows), function(rules, *highs), format.bits)
 
-    for_formats(templates, formats, definition)
+
+def unpacked(**formats: Format) -> Decorator:
+    """Defines vector or scalar operations whose sources and result all have one format."""
+    return formula(_apply, formats)
+
+
+def packed(**formats: Format) -> Decorator:
+    """Defines operations that apply the function to the sources' low halves, and to their high halves."""
+    return formula(_apply_to_halves, formats)

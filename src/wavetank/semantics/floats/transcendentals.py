@@ -27,17 +27,16 @@ from wavetank.semantics.floats.arithmetic import Arithmetic
 from wavetank.semantics.floats.formats import BFLOAT, DOUBLE, HALF, INFINITY, SINGLE, Format, invalid
 from wavetank.semantics.floats.operands import (
     OnBits,
-    define,
-    for_formats,
     load,
     on_values,
     source,
     store,
+    unpacked,
     write,
 )
 from wavetank.semantics.floats.rounding import exponent_field, with_sign_of_product
 from wavetank.semantics.mode import Rounding
-from wavetank.semantics.registry import defines
+from wavetank.semantics.registry import defines, family
 
 # Minimax fits, lowest power first, each to under a tenth of an ulp.
 # 2^f for f within a half of zero:
@@ -48,7 +47,7 @@ _LOG2 = (
     *(1.9200433e-08, -0.72134733, 0.48089823, -0.36069867, 0.28856954),
     *(-0.23956595, 0.2045236, -0.19144084, 0.18686113, -0.1098435),
 )
-_ROOT_HALF = 0x3F3504F3
+_ROOT_HALF = 0x3F3504F3  # the bits of the F32 nearest to the root of a half
 # Taylor's series for sin(2 pi t) / t, in t squared.
 _SINE = tuple((-1) ** n * math.tau ** (2 * n + 1) / math.factorial(2 * n + 1) for n in range(7))
 _ROUNDER = 1.5 * 2**23  # adding this leaves an F32's nearest integer in its low bits
@@ -61,17 +60,51 @@ def _polynomial(coefficients: Sequence[float], x: Value) -> Value:
     return total
 
 
+def _transcendental(
+    *, flush_input: bool = False, flush_output: bool = False
+) -> Callable[[Callable[[Arithmetic, Value], Value]], OnBits]:
+    """Like `on_values`, but always rounds to nearest.
+
+    Single precision has no denormals in any mode. The function sees to that itself, unless it asks here to
+    have them flushed.
+    """
+
+    def adapt(function: Callable[[Arithmetic, Value], Value]) -> OnBits:
+        def on_bits(rules: Arithmetic, bits: Value) -> Value:
+            rules = rules.unmodified if rules.format is BFLOAT else rules.nearest
+            if rules.format is SINGLE:
+                rules = replace(rules, flushes_inputs=flush_input, flushes_outputs=flush_output)
+            return on_values(function)(rules, bits)
+
+        return on_bits
+
+    return adapt
+
+
+@unpacked(v_rcp_f16=HALF, v_rcp_bf16=BFLOAT, v_rcp_f32=SINGLE, v_rcp_f64=DOUBLE)
+@unpacked(v_s_rcp_f16=HALF, v_s_rcp_f32=SINGLE, v_rcp_iflag_f32=SINGLE)
+@_transcendental(flush_input=True, flush_output=True)
 def _reciprocal(rules: Arithmetic, x: Value) -> Value:
     return 1 / x
 
 
-def _root(rules: Arithmetic, x: Value) -> Value:
+def _root(x: Value) -> Value:
     return select(x < 0, invalid(x.type), sqrt(x))
 
 
+@unpacked(v_sqrt_f16=HALF, v_sqrt_bf16=BFLOAT, v_sqrt_f32=SINGLE, v_sqrt_f64=DOUBLE)
+@unpacked(v_s_sqrt_f16=HALF, v_s_sqrt_f32=SINGLE)
+@_transcendental(flush_input=True)
+def _square_root(rules: Arithmetic, x: Value) -> Value:
+    return _root(x)
+
+
+@unpacked(v_rsq_f16=HALF, v_rsq_bf16=BFLOAT, v_rsq_f32=SINGLE, v_rsq_f64=DOUBLE)
+@unpacked(v_s_rsq_f16=HALF, v_s_rsq_f32=SINGLE)
+@_transcendental()
 def _reciprocal_root(rules: Arithmetic, x: Value) -> Value:
     if rules.format is not SINGLE:
-        return 1 / _root(rules, x)
+        return 1 / _root(x)
     # Taking the root last halves the division's error. Only the least normal overflows 4 / x.
     result = select(x < 0, invalid(F32), minimum(x.like(2.0**63), sqrt(4 / x) * 0.5))
     return select(abs(x) < SINGLE.least_normal, copy_sign(x.like(INFINITY), x), result)
@@ -85,6 +118,9 @@ def _exp2_flushed(x: Value) -> Value:
     return select(x >= -126, power, maximum(x.like(0), whole))  # zero, or the NaN
 
 
+@unpacked(v_exp_f16=HALF, v_exp_bf16=BFLOAT, v_exp_f32=SINGLE)
+@unpacked(v_s_exp_f16=HALF, v_s_exp_f32=SINGLE, v_exp_legacy_f32=SINGLE)
+@_transcendental()
 def _exp2(rules: Arithmetic, x: Value) -> Value:
     result = _exp2_flushed(x)
     if rules.format is BFLOAT:  # whose denormals are F32's
@@ -100,6 +136,9 @@ def _log2_flushed(x: Value) -> Value:
     return select(abs(x) < SINGLE.least_normal, -INFINITY, result)
 
 
+@unpacked(v_log_f16=HALF, v_log_bf16=BFLOAT, v_log_f32=SINGLE)
+@unpacked(v_s_log_f16=HALF, v_s_log_f32=SINGLE, v_log_legacy_f32=SINGLE)
+@_transcendental()
 def _log2(rules: Arithmetic, x: Value) -> Value:
     if rules.format is BFLOAT:
         return select(abs(x) < SINGLE.least_normal, _log2_flushed(x * 2.0**64) - 64, _log2_flushed(x))
@@ -114,6 +153,11 @@ def _tanh(rules: Arithmetic, x: Value) -> Value:
     for _ in range(2):
         top, bottom = 2 * top * bottom, fma(top, top, bottom * bottom)
     return copy_sign((top / bottom).to(F32), x)
+
+
+@unpacked(v_tanh_f16=HALF, v_tanh_bf16=BFLOAT, v_tanh_f32=SINGLE)
+def _tanh_to_nearest(rules: Arithmetic, bits: Value) -> Value:
+    return on_values(_tanh)(rules.nearest, bits)
 
 
 def _sine(turns: Value) -> Value:
@@ -131,43 +175,24 @@ def _cos(x: Value) -> Value:
     return _sine(0.25 - abs(x - round_even(x)).to(F64))
 
 
-def _define_circular(name: str, function: Callable[[Value], Value]) -> None:
-    def definition(format: Format, x: Execution) -> None:
-        note(x)
-        turns = load(x, 0, format)
-        result = function(turns)
-        if x.target.has("trig-reduced-range"):
-            result = select(abs(turns) > 256, function(turns.like(0)), result)
-        result = select(abs(turns) < INFINITY, result, select(turns == turns, invalid(F32), turns + turns))
-        write(x, Arithmetic.of(x, format).nearest.store(result), format.bits)
-
-    for_formats(f"v_{name}_{{}}", (HALF, BFLOAT, SINGLE), definition)
-
-
-def _transcendental(function: Callable[[Arithmetic, Value], Value], *, flush_single: bool = False) -> OnBits:
-    """Single precision has no denormals in any mode, which the function sees to unless `flush_single`."""
-
-    def on_bits(rules: Arithmetic, bits: Value) -> Value:
-        rules = rules.unmodified if rules.format is BFLOAT else rules.nearest
-        if rules.format is SINGLE:
-            underflows = flush_single and function is _reciprocal
-            rules = replace(rules, flushes_inputs=flush_single, flushes_outputs=underflows)
-        return on_values(function)(rules, bits)
-
-    return on_bits
-
-
-_rcp, _sqrt = _transcendental(_reciprocal, flush_single=True), _transcendental(_root, flush_single=True)
-_rsq, _exp, _log = map(_transcendental, (_reciprocal_root, _exp2, _log2))
-for _name, _function in {"rcp": _rcp, "sqrt": _sqrt, "rsq": _rsq, "exp": _exp, "log": _log}.items():
-    define(f"v_{_name}_{{}} v_s_{_name}_{{}}", (HALF, SINGLE), 1, _function)
-    define(f"v_{_name}_{{}}", (BFLOAT,) if _function in (_exp, _log) else (BFLOAT, DOUBLE), 1, _function)
-define("v_rcp_iflag_{}", [SINGLE], 1, _rcp)
-define("v_exp_legacy_{}", [SINGLE], 1, _exp)
-define("v_log_legacy_{}", [SINGLE], 1, _log)
-define("v_tanh_{}", (HALF, BFLOAT, SINGLE), 1, lambda rules, bits: on_values(_tanh)(rules.nearest, bits))
-_define_circular("sin", _sin)
-_define_circular("cos", _cos)
+@family(
+    v_sin_f16=(_sin, HALF),
+    v_sin_bf16=(_sin, BFLOAT),
+    v_sin_f32=(_sin, SINGLE),
+    v_cos_f16=(_cos, HALF),
+    v_cos_bf16=(_cos, BFLOAT),
+    v_cos_f32=(_cos, SINGLE),
+)
+def _circular(function: Callable[[Value], Value], format: Format, x: Execution) -> None:
+    """The argument is in turns, not radians."""
+    note(x)
+    turns = load(x, 0, format)
+    result = function(turns)
+    if x.target.has("trig-reduced-range"):
+        result = select(abs(turns) > 256, function(turns.like(0)), result)
+    # An infinity is invalid, and adding a NaN to itself quiets it.
+    result = select(abs(turns) < INFINITY, result, select(turns == turns, invalid(F32), turns + turns))
+    write(x, Arithmetic.of(x, format).nearest.store(result), format.bits)
 
 
 @cache
@@ -184,8 +209,9 @@ def _two_over_pi() -> tuple[int, ...]:
 
 
 @defines("v_trig_preop_f64")
-def _(x: Execution) -> None:
+def _trig_preop(x: Execution) -> None:
     """One 53-bit segment of 2 / pi, starting where the bits begin to matter for reducing this argument."""
+    # The constants are those of the manuals' pseudo-code.
     exponent = exponent_field(source(x, 0, DOUBLE).view(F64))
     shift = (x.src(1, U32) & 31).view(I32) * 53 + maximum(exponent - 1077, 0)
     segment = lookup(_two_over_pi(), shift >> 3, U64) << (shift & 7) >> 11

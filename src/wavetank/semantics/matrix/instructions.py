@@ -1,7 +1,8 @@
 """Turns a matrix instruction's shape and modifiers into a product. EXEC plays no part."""
 
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import lru_cache
+from typing import NamedTuple
 
 from wavetank.findings import UnsupportedError
 from wavetank.isa.constants import inline_value
@@ -29,12 +30,13 @@ from wavetank.semantics.matrix.layouts import Layout, layouts
 from wavetank.semantics.matrix.product import Matrix, Product
 from wavetank.semantics.matrix.shapes import SHAPES, Element, Integer, Shape, Unit
 from wavetank.semantics.mode import FP16_OVERFLOW, Mode
-from wavetank.semantics.registry import defines
+from wavetank.semantics.registry import defines, family
 from wavetank.semantics.wave import Registers
 
 _FORMATS = (FP8, BF8, FP6, BF6, FP4)
 _SCALE_FORMATS = (E8M0, E5M3, FP8)
 _FORMAT_FIELDS = {Unit.MFMA: ("cbsz", "blgp"), Unit.WMMA: ("matrix_a_fmt", "matrix_b_fmt")}
+# By the blgp field: which sixteen lanes of B are read in place of each sixteen.
 _BLGP = ((0, 1, 2, 3), (0, 1, 0, 1), (2, 3, 2, 3), (1, 2, 3, 0), *((quarter,) * 4 for quarter in range(4)))
 _CONSTANT_STYLES: dict[Element, str] = {DOUBLE: "f64", HALF: "f16x2", BFLOAT: "bf16x2"}
 _REGISTERS = (Kind.VGPR, Kind.AGPR)
@@ -54,9 +56,10 @@ def _chosen(instruction: Instruction, name: str, formats: tuple[Format, ...]) ->
 
 
 def _input(instruction: Instruction, shape: Shape, target: Target, position: int) -> Element:
-    element = (shape.a, shape.b)[position] or _chosen(
-        instruction, _FORMAT_FIELDS[shape.unit][position], _FORMATS
-    )
+    """The type of A's elements, at position 0, or of B's."""
+    element = shape.a if position == 0 else shape.b
+    if element is None:
+        element = _chosen(instruction, _FORMAT_FIELDS[shape.unit][position], _FORMATS)
     if isinstance(element, Format):
         return on_target(element, target)
     return replace(element, signed=shape.unit is Unit.MFMA or bool(_field(instruction, "neg_lo", position)))
@@ -67,22 +70,28 @@ def _negated(instruction: Instruction, target: Target, matrix: Matrix, position:
     if isinstance(element, Integer):
         return matrix
     if element is DOUBLE:
-        return replace(
-            matrix, flipped=(_field(instruction, "blgp", position) & target.has("gfx940-insts")) << 63
-        )
+        negated = _field(instruction, "blgp", position) and target.has("gfx940-insts")
+        return replace(matrix, flipped=DOUBLE.sign if negated else 0)
     low, high = (_field(instruction, name, position) for name in ("neg_lo", "neg_hi"))
     if position == 2:
         return replace(matrix, flipped=low << element.bits - 1, absolute=bool(high))
     return replace(matrix, flipped={16: low << 15 | high << 31, 32: low << 31}.get(element.bits, 0))
 
 
-def _flushes(shape: Shape, target: Target, mode: Mode) -> tuple[bool, bool, bool]:
-    """Whether denormals are flushed in A and B, in C, and in D."""
+class _Flushes(NamedTuple):
+    """Where denormals are flushed."""
+
+    factors: bool
+    c: bool
+    d: bool
+
+
+def _flushes(shape: Shape, target: Target, mode: Mode) -> _Flushes:
     if shape.unit is Unit.MFMA and shape.a is SINGLE:
         inputs, older = mode.flushes_inputs(32), not target.has("gfx940-insts")
-        return inputs, inputs and older, mode.flushes_outputs(32) and older
+        return _Flushes(inputs, inputs and older, mode.flushes_outputs(32) and older)
     always = shape.a in (HALF, BFLOAT) and target.has("gfx90a-insts") and not target.has("gfx940-insts")
-    return always, always, always
+    return _Flushes(always, always, always)
 
 
 def _saturates(instruction: Instruction, shape: Shape, target: Target, mode: Mode) -> bool:
@@ -96,21 +105,19 @@ def _saturates(instruction: Instruction, shape: Shape, target: Target, mode: Mod
 
 
 def _indices(instruction: Instruction, layout: Layout) -> Matrix:
-    """A register holds as many sets as fit."""
-    key = (
-        0
-        if _field(instruction, "cbsz") & 3
-        else _field(instruction, "abid") | _field(instruction, "index_key")
-    )
+    """A sparse A's indices. Their register holds as many sets as fit, and a key picks one."""
+    key = _field(instruction, "abid") | _field(instruction, "index_key")
+    if _field(instruction, "cbsz") & 3:
+        key = 0
     return Matrix(Integer(2, signed=False), layout, first=2 * layout.items * key % 32)
 
 
 def _scales(instruction: Instruction, shape: Shape, position: int) -> Matrix:
-    count, depth = (shape.m, shape.n)[position], shape.k // shape.scaled
+    count, depth = shape.m if position == 0 else shape.n, shape.k // shape.scaled
     if shape.unit is Unit.MFMA:
         byte = _field(instruction, "op_sel", position) | _field(instruction, "op_sel_hi", position) << 1
         return Matrix(E8M0, Layout(count, depth, count, 1, tuple(range(depth))), first=8 * byte)
-    name = ("matrix_a_scale", "matrix_b_scale")[position]
+    name = "matrix_a_scale" if position == 0 else "matrix_b_scale"
     half = _field(instruction, name) if count == 16 else 0
     return Matrix(
         _chosen(instruction, f"{name}_fmt", _SCALE_FORMATS), Layout(count, depth, count, depth, (half,))
@@ -119,17 +126,19 @@ def _scales(instruction: Instruction, shape: Shape, position: int) -> Matrix:
 
 @lru_cache(maxsize=4096)
 def _product(instruction: Instruction, shape: Shape, target: Target, wave_size: int, mode: Mode) -> Product:
-    elements = [_input(instruction, shape, target, position) for position in range(2)]
-    places = layouts(shape, elements[0].bits, elements[1].bits, target, wave_size)
-    flushes, rows = _flushes(shape, target, mode), places.rows
-    a, b = (
-        Matrix(element, layout, flushed=flushes[0])
-        for element, layout in zip(elements, places[:2], strict=True)
-    )
-    c, d = Matrix(shape.c, places.d, flushed=flushes[1]), Matrix(shape.d, places.d, flushed=flushes[2])
+    a_element = _input(instruction, shape, target, 0)
+    b_element = _input(instruction, shape, target, 1)
+    places = layouts(shape, a_element.bits, b_element.bits, target, wave_size)
+    flushes = _flushes(shape, target, mode)
+    rows = places.rows
+    a = Matrix(a_element, places.a, flushed=flushes.factors)
+    b = Matrix(b_element, places.b, flushed=flushes.factors)
+    c = Matrix(shape.c, places.d, flushed=flushes.c)
+    d = Matrix(shape.d, places.d, flushed=flushes.d)
     if shape.d.bits == 16 and not target.has("gfx12-insts"):
         c = d = replace(d, padded=True, first=16 * _field(instruction, "op_sel", 2))
     if shape.unit is Unit.MFMA and shape.a not in (None, DOUBLE) and not shape.sparse:
+        # Each run of 2^cbsz blocks takes A from the one block of the run that abid names.
         shared = min(1 << _field(instruction, "cbsz"), shape.blocks)
         rows = tuple(rows[n - n % shared + _field(instruction, "abid") % shared] for n in range(shape.blocks))
         b = replace(b, quarters=_BLGP[_field(instruction, "blgp")])
@@ -166,15 +175,14 @@ def _scale(x: Execution, role: str, shape: Shape) -> Registers | Value:
     if operand.kind in _REGISTERS:
         return _registers(x, role)
     if shape.unit is Unit.MFMA:
-        return x.dwords(role)[0] >> 23
-    return (
-        constant(_UNIT_SCALE, U32)
-        if operand.kind is Kind.CONSTANT and not operand.value
-        else x.dwords(role)[0]
-    )
+        return x.dwords(role)[0] >> SINGLE.fraction_bits  # a single's exponent
+    if operand.kind is Kind.CONSTANT and not operand.value:
+        return constant(_UNIT_SCALE, U32)
+    return x.dwords(role)[0]
 
 
-def _multiply(shape: Shape, x: Execution) -> None:
+@family(**SHAPES)
+def multiply(shape: Shape, x: Execution) -> None:
     if shape.a is None and shape.unit is Unit.MFMA and x.instruction.stray & _SCALED_BY_PREFIX:
         raise UnsupportedError(
             f"{x.instruction.opcode.mnemonic} asks for scales that do not come just before it"
@@ -188,10 +196,6 @@ def _multiply(shape: Shape, x: Execution) -> None:
     scales = [_scale(x, f"scale_src{position}", shape) for position in range(len(product.scales))]
     d = replace(d, read=product.d.padded or shape.c != shape.d, written=True)
     x.wave.call(product, _registers(x, "src0"), _registers(x, "src1"), c, d, *indices, *scales)
-
-
-for _operation, _shape in SHAPES.items():
-    defines(_operation)(partial(_multiply, _shape))
 
 
 @defines("v_mfma_ld_scale_b32", "v_wmma_ld_scale_paired_b32", "v_wmma_ld_scale16_paired_b64")

@@ -65,7 +65,7 @@ def _cdna(shape: Shape, a_bits: int, b_bits: int) -> Layouts:
     run = 1 if shape.d is DOUBLE else 4
     width = max(shape.n, 64 * run // shape.m)
     return Layouts(
-        source(shape.k >> shape.sparse, a_bits),
+        source(shape.stored_k, a_bits),
         source(shape.k, b_bits),
         Layout(lines, shape.m, width, run, tuple(range(64 // width))),
         shape.n,
@@ -93,13 +93,13 @@ def _rdna4(shape: Shape, a_bits: int, b_bits: int, wave_size: int) -> Layouts:
         if shape.a is None or (shape.k == 128 and bits == 4):
             run = 16 if bits == 8 else 32
         else:
-            run = stretch * (8 if bits == 16 and shape.k >> shape.sparse == 32 else 64 // bits)
+            run = stretch * (8 if bits == 16 and shape.stored_k == 32 else 64 // bits)
         return Layout(count, depth, 16, min(run, depth // len(groups)), groups)
 
     groups = (0, 1) if wave_size == 32 else _INTERLEAVED
     return Layouts(
-        source(shape.m, shape.k >> shape.sparse, a_bits),
-        source(shape.n, shape.k, b_bits, 1 + shape.sparse),
+        source(shape.m, shape.stored_k, a_bits),
+        source(shape.n, shape.k, b_bits, stretch=2 if shape.sparse else 1),
         Layout(shape.n, shape.m, 16, 16 // len(groups), groups),
         shape.n,
         (range(shape.m),),

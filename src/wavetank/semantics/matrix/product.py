@@ -23,9 +23,9 @@ class Matrix:
     def place(self, line: int, position: int) -> tuple[int, int]:
         """The lane that holds an element, and its first bit there."""
         lane, item = self.layout.place(line, position)
-        return self.quarters[lane // 16] * 16 + lane % 16, self.first + item * (
-            32 if self.padded else self.element.bits
-        )
+        quarter, place = divmod(lane, 16)
+        stride = 32 if self.padded else self.element.bits
+        return self.quarters[quarter] * 16 + place, self.first + item * stride
 
 
 @dataclass(frozen=True)

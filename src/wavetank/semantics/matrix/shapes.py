@@ -1,10 +1,9 @@
-"""Every matrix operation's shape and element types."""
+"""Every matrix operation's shape and element types. `instructions.multiply` defines them all from these."""
 
-from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from enum import Enum
-from itertools import product
-from typing import NamedTuple, TypeAlias
+from functools import partial
+from typing import TypeAlias
 
 from wavetank.semantics.floats.formats import BF8, BFLOAT, DOUBLE, FP4, FP8, HALF, SINGLE, Format
 
@@ -40,83 +39,179 @@ class Shape:
     c: Element
     d: Element
     sparse: bool  # A holds two of every four along k
-    scaled: int  # how many along k share a scale
+    scaled: int  # how many along k share a scale, or 0
+
+    @property
+    def stored_k(self) -> int:
+        """How many elements of each row A holds."""
+        return self.k // 2 if self.sparse else self.k
 
 
-class _Row(NamedTuple):
-    """Every combination of a size, a pair of inputs and a result is an operation."""
-
-    name: str  # with places for the result's name, the size and the inputs' name
-    sizes: str  # each MxNxK, with any count of blocks after a slash
-    inputs: Mapping[str, tuple[Element | None, Element | None]]
-    results: Mapping[str, tuple[Element, Element]]
-    sparse: bool = False
-    scaled: int = 0
-
-    def shapes(self, unit: Unit) -> Iterator[tuple[str, Shape]]:
-        for size, source, result in product(self.sizes.split(), self.inputs, self.results):
-            extents, _, blocks = size.partition("/")
-            m, n, k = map(int, extents.split("x"))
-            elements = *self.inputs[source], *self.results[result]
-            shape = Shape(unit, m, n, k, int(blocks or 1), *elements, self.sparse, self.scaled)
-            yield self.name.format(result, extents, source), shape
-
-
-def _both(**elements: Element) -> dict[str, tuple[Element, Element]]:
-    return {name: (element, element) for name, element in elements.items()}
+def _shape(
+    unit: Unit,
+    m: int,
+    n: int,
+    k: int,
+    a: Element | None,
+    b: Element | None,
+    d: Element,
+    *,
+    c: Element | None = None,
+    blocks: int = 1,
+    sparse: bool = False,
+    scaled: int = 0,
+) -> Shape:
+    """C has D's type unless it is given."""
+    return Shape(unit, m, n, k, blocks, a, b, c or d, d, sparse, scaled)
 
 
-_F64, _F32, _F16, _BF16 = _both(f64=DOUBLE), _both(f32=SINGLE), _both(f16=HALF), _both(bf16=BFLOAT)
-_I32, _I8, _IU8, _IU4 = _both(i32=INT32), _both(i8=INT8), _both(iu8=INT8), _both(iu4=INT4)
-_WORDS = _F16 | _BF16
-_BYTES = {f"{a.name}_{b.name}": (a, b) for a, b in product((FP8, BF8), repeat=2)}
-_CHOSEN = {"f8f6f4": (None, None)}
-_FOUR_DEEP = "32x32x4/2 16x16x4/4 4x4x4/16 32x32x8 16x16x16"
+_mfma = partial(_shape, Unit.MFMA)
+_smfmac = partial(_shape, Unit.MFMA, sparse=True)
+_wmma = partial(_shape, Unit.WMMA)
+_swmmac = partial(_shape, Unit.WMMA, sparse=True)
 
-# Names from before CDNA3 have no underscore before the inputs' type.
-_OLD, _NEW, _SPARSE = "v_mfma_{}_{}{}", "v_mfma_{}_{}_{}", "v_smfmac_{}_{}_{}"
-_MFMA = (
-    _Row(_OLD, "32x32x1/2 16x16x1/4 4x4x1/16 32x32x2 16x16x4", _F32, _F32),
-    _Row(_OLD, "16x16x8 32x32x4", _both(xf32=XF32), _F32),
-    _Row(_OLD, "16x16x4 4x4x4/4", _F64, _F64),
-    _Row(_OLD, _FOUR_DEEP, _F16 | _both(bf16_1k=BFLOAT), _F32),
-    _Row(_OLD, "32x32x2/2 16x16x2/4 4x4x2/16 32x32x4 16x16x8", _BF16, _F32),
-    _Row(_OLD, f"{_FOUR_DEEP} 32x32x16 16x16x32", _I8, _I32),
-    _Row(_NEW, "32x32x16 16x16x32", _WORDS | _BYTES, _F32),
-    _Row(_NEW, "32x32x32 16x16x64", _I8, _I32),
-    _Row(_NEW, "32x32x64 16x16x128", _CHOSEN, _F32),
-    _Row("v_mfma_scale_{}_{}_{}", "32x32x64 16x16x128", _CHOSEN, _F32, scaled=32),
-    _Row(_SPARSE, "32x32x16 16x16x32 32x32x32 16x16x64", _WORDS, _F32, sparse=True),
-    _Row(_SPARSE, "32x32x32 16x16x64 32x32x64 16x16x128", _BYTES, _F32, sparse=True),
-    _Row(_SPARSE, "32x32x32 16x16x64 32x32x64 16x16x128", _I8, _I32, sparse=True),
-)
-_DENSE, _SWMMAC = "v_wmma_{}_{}_{}", "v_swmmac_{}_{}_{}"
-_WMMA = (
-    _Row(_DENSE, "16x16x4", _F32, _F32),
-    _Row(_DENSE, "16x16x16 16x16x32", _F16, _F32 | _F16),
-    _Row(_DENSE, "16x16x16 16x16x32", _BF16, _F32 | _BF16),
-    _Row(_DENSE, "16x16x32", _BF16, {"bf16f32": (SINGLE, BFLOAT)}),
-    _Row(_DENSE, "16x16x16", _BYTES, _F32),
-    _Row(_DENSE, "16x16x64 16x16x128", _BYTES, _F32 | _F16),
-    _Row(_DENSE, "16x16x16 16x16x64", _IU8, _I32),
-    _Row(_DENSE, "16x16x16 16x16x32", _IU4, _I32),
-    *(
-        _Row(template, size, inputs, _F32, scaled=scaled)
-        for template, scaled in ((_DENSE, 0), ("v_wmma_scale_{}_{}_{}", 32), ("v_wmma_scale16_{}_{}_{}", 16))
-        for size, inputs in (("16x16x128", _CHOSEN), ("32x16x128", _both(f4=FP4)))
-    ),
-    _Row(_SWMMAC, "16x16x32 16x16x64", _F16, _F32 | _F16, sparse=True),
-    _Row(_SWMMAC, "16x16x32 16x16x64", _BF16, _F32 | _BF16, sparse=True),
-    _Row(_SWMMAC, "16x16x64", _BF16, {"bf16f32": (SINGLE, BFLOAT)}, sparse=True),
-    _Row(_SWMMAC, "16x16x32", _BYTES, _F32, sparse=True),
-    _Row(_SWMMAC, "16x16x128", _BYTES, _F32 | _F16, sparse=True),
-    _Row(_SWMMAC, "16x16x32 16x16x128", _IU8, _I32, sparse=True),
-    _Row(_SWMMAC, "16x16x32 16x16x64", _IU4, _I32, sparse=True),
-)
-
+# Each row: m, n and k, then the types of A, B and D.
 SHAPES = {
-    operation: shape
-    for unit, table in ((Unit.MFMA, _MFMA), (Unit.WMMA, _WMMA))
-    for row in table
-    for operation, shape in row.shapes(unit)
+    "v_mfma_f32_32x32x1f32": _mfma(32, 32, 1, SINGLE, SINGLE, SINGLE, blocks=2),
+    "v_mfma_f32_16x16x1f32": _mfma(16, 16, 1, SINGLE, SINGLE, SINGLE, blocks=4),
+    "v_mfma_f32_4x4x1f32": _mfma(4, 4, 1, SINGLE, SINGLE, SINGLE, blocks=16),
+    "v_mfma_f32_32x32x2f32": _mfma(32, 32, 2, SINGLE, SINGLE, SINGLE),
+    "v_mfma_f32_16x16x4f32": _mfma(16, 16, 4, SINGLE, SINGLE, SINGLE),
+    "v_mfma_f32_16x16x8xf32": _mfma(16, 16, 8, XF32, XF32, SINGLE),
+    "v_mfma_f32_32x32x4xf32": _mfma(32, 32, 4, XF32, XF32, SINGLE),
+    "v_mfma_f64_16x16x4f64": _mfma(16, 16, 4, DOUBLE, DOUBLE, DOUBLE),
+    "v_mfma_f64_4x4x4f64": _mfma(4, 4, 4, DOUBLE, DOUBLE, DOUBLE, blocks=4),
+    "v_mfma_f32_32x32x4f16": _mfma(32, 32, 4, HALF, HALF, SINGLE, blocks=2),
+    "v_mfma_f32_32x32x4bf16_1k": _mfma(32, 32, 4, BFLOAT, BFLOAT, SINGLE, blocks=2),
+    "v_mfma_f32_16x16x4f16": _mfma(16, 16, 4, HALF, HALF, SINGLE, blocks=4),
+    "v_mfma_f32_16x16x4bf16_1k": _mfma(16, 16, 4, BFLOAT, BFLOAT, SINGLE, blocks=4),
+    "v_mfma_f32_4x4x4f16": _mfma(4, 4, 4, HALF, HALF, SINGLE, blocks=16),
+    "v_mfma_f32_4x4x4bf16_1k": _mfma(4, 4, 4, BFLOAT, BFLOAT, SINGLE, blocks=16),
+    "v_mfma_f32_32x32x8f16": _mfma(32, 32, 8, HALF, HALF, SINGLE),
+    "v_mfma_f32_32x32x8bf16_1k": _mfma(32, 32, 8, BFLOAT, BFLOAT, SINGLE),
+    "v_mfma_f32_16x16x16f16": _mfma(16, 16, 16, HALF, HALF, SINGLE),
+    "v_mfma_f32_16x16x16bf16_1k": _mfma(16, 16, 16, BFLOAT, BFLOAT, SINGLE),
+    "v_mfma_f32_32x32x2bf16": _mfma(32, 32, 2, BFLOAT, BFLOAT, SINGLE, blocks=2),
+    "v_mfma_f32_16x16x2bf16": _mfma(16, 16, 2, BFLOAT, BFLOAT, SINGLE, blocks=4),
+    "v_mfma_f32_4x4x2bf16": _mfma(4, 4, 2, BFLOAT, BFLOAT, SINGLE, blocks=16),
+    "v_mfma_f32_32x32x4bf16": _mfma(32, 32, 4, BFLOAT, BFLOAT, SINGLE),
+    "v_mfma_f32_16x16x8bf16": _mfma(16, 16, 8, BFLOAT, BFLOAT, SINGLE),
+    "v_mfma_i32_32x32x4i8": _mfma(32, 32, 4, INT8, INT8, INT32, blocks=2),
+    "v_mfma_i32_16x16x4i8": _mfma(16, 16, 4, INT8, INT8, INT32, blocks=4),
+    "v_mfma_i32_4x4x4i8": _mfma(4, 4, 4, INT8, INT8, INT32, blocks=16),
+    "v_mfma_i32_32x32x8i8": _mfma(32, 32, 8, INT8, INT8, INT32),
+    "v_mfma_i32_16x16x16i8": _mfma(16, 16, 16, INT8, INT8, INT32),
+    "v_mfma_i32_32x32x16i8": _mfma(32, 32, 16, INT8, INT8, INT32),
+    "v_mfma_i32_16x16x32i8": _mfma(16, 16, 32, INT8, INT8, INT32),
+    "v_mfma_f32_32x32x16_f16": _mfma(32, 32, 16, HALF, HALF, SINGLE),
+    "v_mfma_f32_32x32x16_bf16": _mfma(32, 32, 16, BFLOAT, BFLOAT, SINGLE),
+    "v_mfma_f32_32x32x16_fp8_fp8": _mfma(32, 32, 16, FP8, FP8, SINGLE),
+    "v_mfma_f32_32x32x16_fp8_bf8": _mfma(32, 32, 16, FP8, BF8, SINGLE),
+    "v_mfma_f32_32x32x16_bf8_fp8": _mfma(32, 32, 16, BF8, FP8, SINGLE),
+    "v_mfma_f32_32x32x16_bf8_bf8": _mfma(32, 32, 16, BF8, BF8, SINGLE),
+    "v_mfma_f32_16x16x32_f16": _mfma(16, 16, 32, HALF, HALF, SINGLE),
+    "v_mfma_f32_16x16x32_bf16": _mfma(16, 16, 32, BFLOAT, BFLOAT, SINGLE),
+    "v_mfma_f32_16x16x32_fp8_fp8": _mfma(16, 16, 32, FP8, FP8, SINGLE),
+    "v_mfma_f32_16x16x32_fp8_bf8": _mfma(16, 16, 32, FP8, BF8, SINGLE),
+    "v_mfma_f32_16x16x32_bf8_fp8": _mfma(16, 16, 32, BF8, FP8, SINGLE),
+    "v_mfma_f32_16x16x32_bf8_bf8": _mfma(16, 16, 32, BF8, BF8, SINGLE),
+    "v_mfma_i32_32x32x32_i8": _mfma(32, 32, 32, INT8, INT8, INT32),
+    "v_mfma_i32_16x16x64_i8": _mfma(16, 16, 64, INT8, INT8, INT32),
+    "v_mfma_f32_32x32x64_f8f6f4": _mfma(32, 32, 64, None, None, SINGLE),
+    "v_mfma_f32_16x16x128_f8f6f4": _mfma(16, 16, 128, None, None, SINGLE),
+    "v_mfma_scale_f32_32x32x64_f8f6f4": _mfma(32, 32, 64, None, None, SINGLE, scaled=32),
+    "v_mfma_scale_f32_16x16x128_f8f6f4": _mfma(16, 16, 128, None, None, SINGLE, scaled=32),
+    "v_smfmac_f32_32x32x16_f16": _smfmac(32, 32, 16, HALF, HALF, SINGLE),
+    "v_smfmac_f32_32x32x16_bf16": _smfmac(32, 32, 16, BFLOAT, BFLOAT, SINGLE),
+    "v_smfmac_f32_16x16x32_f16": _smfmac(16, 16, 32, HALF, HALF, SINGLE),
+    "v_smfmac_f32_16x16x32_bf16": _smfmac(16, 16, 32, BFLOAT, BFLOAT, SINGLE),
+    "v_smfmac_f32_32x32x32_f16": _smfmac(32, 32, 32, HALF, HALF, SINGLE),
+    "v_smfmac_f32_32x32x32_bf16": _smfmac(32, 32, 32, BFLOAT, BFLOAT, SINGLE),
+    "v_smfmac_f32_16x16x64_f16": _smfmac(16, 16, 64, HALF, HALF, SINGLE),
+    "v_smfmac_f32_16x16x64_bf16": _smfmac(16, 16, 64, BFLOAT, BFLOAT, SINGLE),
+    "v_smfmac_f32_32x32x32_fp8_fp8": _smfmac(32, 32, 32, FP8, FP8, SINGLE),
+    "v_smfmac_f32_32x32x32_fp8_bf8": _smfmac(32, 32, 32, FP8, BF8, SINGLE),
+    "v_smfmac_f32_32x32x32_bf8_fp8": _smfmac(32, 32, 32, BF8, FP8, SINGLE),
+    "v_smfmac_f32_32x32x32_bf8_bf8": _smfmac(32, 32, 32, BF8, BF8, SINGLE),
+    "v_smfmac_f32_16x16x64_fp8_fp8": _smfmac(16, 16, 64, FP8, FP8, SINGLE),
+    "v_smfmac_f32_16x16x64_fp8_bf8": _smfmac(16, 16, 64, FP8, BF8, SINGLE),
+    "v_smfmac_f32_16x16x64_bf8_fp8": _smfmac(16, 16, 64, BF8, FP8, SINGLE),
+    "v_smfmac_f32_16x16x64_bf8_bf8": _smfmac(16, 16, 64, BF8, BF8, SINGLE),
+    "v_smfmac_f32_32x32x64_fp8_fp8": _smfmac(32, 32, 64, FP8, FP8, SINGLE),
+    "v_smfmac_f32_32x32x64_fp8_bf8": _smfmac(32, 32, 64, FP8, BF8, SINGLE),
+    "v_smfmac_f32_32x32x64_bf8_fp8": _smfmac(32, 32, 64, BF8, FP8, SINGLE),
+    "v_smfmac_f32_32x32x64_bf8_bf8": _smfmac(32, 32, 64, BF8, BF8, SINGLE),
+    "v_smfmac_f32_16x16x128_fp8_fp8": _smfmac(16, 16, 128, FP8, FP8, SINGLE),
+    "v_smfmac_f32_16x16x128_fp8_bf8": _smfmac(16, 16, 128, FP8, BF8, SINGLE),
+    "v_smfmac_f32_16x16x128_bf8_fp8": _smfmac(16, 16, 128, BF8, FP8, SINGLE),
+    "v_smfmac_f32_16x16x128_bf8_bf8": _smfmac(16, 16, 128, BF8, BF8, SINGLE),
+    "v_smfmac_i32_32x32x32_i8": _smfmac(32, 32, 32, INT8, INT8, INT32),
+    "v_smfmac_i32_16x16x64_i8": _smfmac(16, 16, 64, INT8, INT8, INT32),
+    "v_smfmac_i32_32x32x64_i8": _smfmac(32, 32, 64, INT8, INT8, INT32),
+    "v_smfmac_i32_16x16x128_i8": _smfmac(16, 16, 128, INT8, INT8, INT32),
+    "v_wmma_f32_16x16x4_f32": _wmma(16, 16, 4, SINGLE, SINGLE, SINGLE),
+    "v_wmma_f32_16x16x16_f16": _wmma(16, 16, 16, HALF, HALF, SINGLE),
+    "v_wmma_f16_16x16x16_f16": _wmma(16, 16, 16, HALF, HALF, HALF),
+    "v_wmma_f32_16x16x32_f16": _wmma(16, 16, 32, HALF, HALF, SINGLE),
+    "v_wmma_f16_16x16x32_f16": _wmma(16, 16, 32, HALF, HALF, HALF),
+    "v_wmma_f32_16x16x16_bf16": _wmma(16, 16, 16, BFLOAT, BFLOAT, SINGLE),
+    "v_wmma_bf16_16x16x16_bf16": _wmma(16, 16, 16, BFLOAT, BFLOAT, BFLOAT),
+    "v_wmma_f32_16x16x32_bf16": _wmma(16, 16, 32, BFLOAT, BFLOAT, SINGLE),
+    "v_wmma_bf16_16x16x32_bf16": _wmma(16, 16, 32, BFLOAT, BFLOAT, BFLOAT),
+    "v_wmma_bf16f32_16x16x32_bf16": _wmma(16, 16, 32, BFLOAT, BFLOAT, BFLOAT, c=SINGLE),
+    "v_wmma_f32_16x16x16_fp8_fp8": _wmma(16, 16, 16, FP8, FP8, SINGLE),
+    "v_wmma_f32_16x16x16_fp8_bf8": _wmma(16, 16, 16, FP8, BF8, SINGLE),
+    "v_wmma_f32_16x16x16_bf8_fp8": _wmma(16, 16, 16, BF8, FP8, SINGLE),
+    "v_wmma_f32_16x16x16_bf8_bf8": _wmma(16, 16, 16, BF8, BF8, SINGLE),
+    "v_wmma_f32_16x16x64_fp8_fp8": _wmma(16, 16, 64, FP8, FP8, SINGLE),
+    "v_wmma_f16_16x16x64_fp8_fp8": _wmma(16, 16, 64, FP8, FP8, HALF),
+    "v_wmma_f32_16x16x64_fp8_bf8": _wmma(16, 16, 64, FP8, BF8, SINGLE),
+    "v_wmma_f16_16x16x64_fp8_bf8": _wmma(16, 16, 64, FP8, BF8, HALF),
+    "v_wmma_f32_16x16x64_bf8_fp8": _wmma(16, 16, 64, BF8, FP8, SINGLE),
+    "v_wmma_f16_16x16x64_bf8_fp8": _wmma(16, 16, 64, BF8, FP8, HALF),
+    "v_wmma_f32_16x16x64_bf8_bf8": _wmma(16, 16, 64, BF8, BF8, SINGLE),
+    "v_wmma_f16_16x16x64_bf8_bf8": _wmma(16, 16, 64, BF8, BF8, HALF),
+    "v_wmma_f32_16x16x128_fp8_fp8": _wmma(16, 16, 128, FP8, FP8, SINGLE),
+    "v_wmma_f16_16x16x128_fp8_fp8": _wmma(16, 16, 128, FP8, FP8, HALF),
+    "v_wmma_f32_16x16x128_fp8_bf8": _wmma(16, 16, 128, FP8, BF8, SINGLE),
+    "v_wmma_f16_16x16x128_fp8_bf8": _wmma(16, 16, 128, FP8, BF8, HALF),
+    "v_wmma_f32_16x16x128_bf8_fp8": _wmma(16, 16, 128, BF8, FP8, SINGLE),
+    "v_wmma_f16_16x16x128_bf8_fp8": _wmma(16, 16, 128, BF8, FP8, HALF),
+    "v_wmma_f32_16x16x128_bf8_bf8": _wmma(16, 16, 128, BF8, BF8, SINGLE),
+    "v_wmma_f16_16x16x128_bf8_bf8": _wmma(16, 16, 128, BF8, BF8, HALF),
+    "v_wmma_i32_16x16x16_iu8": _wmma(16, 16, 16, INT8, INT8, INT32),
+    "v_wmma_i32_16x16x64_iu8": _wmma(16, 16, 64, INT8, INT8, INT32),
+    "v_wmma_i32_16x16x16_iu4": _wmma(16, 16, 16, INT4, INT4, INT32),
+    "v_wmma_i32_16x16x32_iu4": _wmma(16, 16, 32, INT4, INT4, INT32),
+    "v_wmma_f32_16x16x128_f8f6f4": _wmma(16, 16, 128, None, None, SINGLE),
+    "v_wmma_f32_32x16x128_f4": _wmma(32, 16, 128, FP4, FP4, SINGLE),
+    "v_wmma_scale_f32_16x16x128_f8f6f4": _wmma(16, 16, 128, None, None, SINGLE, scaled=32),
+    "v_wmma_scale_f32_32x16x128_f4": _wmma(32, 16, 128, FP4, FP4, SINGLE, scaled=32),
+    "v_wmma_scale16_f32_16x16x128_f8f6f4": _wmma(16, 16, 128, None, None, SINGLE, scaled=16),
+    "v_wmma_scale16_f32_32x16x128_f4": _wmma(32, 16, 128, FP4, FP4, SINGLE, scaled=16),
+    "v_swmmac_f32_16x16x32_f16": _swmmac(16, 16, 32, HALF, HALF, SINGLE),
+    "v_swmmac_f16_16x16x32_f16": _swmmac(16, 16, 32, HALF, HALF, HALF),
+    "v_swmmac_f32_16x16x64_f16": _swmmac(16, 16, 64, HALF, HALF, SINGLE),
+    "v_swmmac_f16_16x16x64_f16": _swmmac(16, 16, 64, HALF, HALF, HALF),
+    "v_swmmac_f32_16x16x32_bf16": _swmmac(16, 16, 32, BFLOAT, BFLOAT, SINGLE),
+    "v_swmmac_bf16_16x16x32_bf16": _swmmac(16, 16, 32, BFLOAT, BFLOAT, BFLOAT),
+    "v_swmmac_f32_16x16x64_bf16": _swmmac(16, 16, 64, BFLOAT, BFLOAT, SINGLE),
+    "v_swmmac_bf16_16x16x64_bf16": _swmmac(16, 16, 64, BFLOAT, BFLOAT, BFLOAT),
+    "v_swmmac_bf16f32_16x16x64_bf16": _swmmac(16, 16, 64, BFLOAT, BFLOAT, BFLOAT, c=SINGLE),
+    "v_swmmac_f32_16x16x32_fp8_fp8": _swmmac(16, 16, 32, FP8, FP8, SINGLE),
+    "v_swmmac_f32_16x16x32_fp8_bf8": _swmmac(16, 16, 32, FP8, BF8, SINGLE),
+    "v_swmmac_f32_16x16x32_bf8_fp8": _swmmac(16, 16, 32, BF8, FP8, SINGLE),
+    "v_swmmac_f32_16x16x32_bf8_bf8": _swmmac(16, 16, 32, BF8, BF8, SINGLE),
+    "v_swmmac_f32_16x16x128_fp8_fp8": _swmmac(16, 16, 128, FP8, FP8, SINGLE),
+    "v_swmmac_f16_16x16x128_fp8_fp8": _swmmac(16, 16, 128, FP8, FP8, HALF),
+    "v_swmmac_f32_16x16x128_fp8_bf8": _swmmac(16, 16, 128, FP8, BF8, SINGLE),
+    "v_swmmac_f16_16x16x128_fp8_bf8": _swmmac(16, 16, 128, FP8, BF8, HALF),
+    "v_swmmac_f32_16x16x128_bf8_fp8": _swmmac(16, 16, 128, BF8, FP8, SINGLE),
+    "v_swmmac_f16_16x16x128_bf8_fp8": _swmmac(16, 16, 128, BF8, FP8, HALF),
+    "v_swmmac_f32_16x16x128_bf8_bf8": _swmmac(16, 16, 128, BF8, BF8, SINGLE),
+    "v_swmmac_f16_16x16x128_bf8_bf8": _swmmac(16, 16, 128, BF8, BF8, HALF),
+    "v_swmmac_i32_16x16x32_iu8": _swmmac(16, 16, 32, INT8, INT8, INT32),
+    "v_swmmac_i32_16x16x128_iu8": _swmmac(16, 16, 128, INT8, INT8, INT32),
+    "v_swmmac_i32_16x16x32_iu4": _swmmac(16, 16, 32, INT4, INT4, INT32),
+    "v_swmmac_i32_16x16x64_iu4": _swmmac(16, 16, 64, INT4, INT4, INT32),
 }

@@ -1,4 +1,8 @@
-"""What each atomic does to memory, under its flat and buffer name."""
+"""What each atomic does to memory, whichever kind of instruction asks for it.
+
+An update is a function from the old contents and the instruction's data to the new contents. The flat,
+buffer, scalar and LDS modules name their atomic instructions, each with an `Atomic` made here.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
@@ -7,29 +11,107 @@ from wavetank.lanes import SIGNED, Value, join, maximum, minimum, saturating_sub
 from wavetank.semantics.access import Space
 from wavetank.semantics.execution import Execution
 from wavetank.semantics.floats.arithmetic import Arithmetic, Nans
-from wavetank.semantics.floats.formats import BFLOAT, DOUBLE, HALF, SINGLE, Format
+from wavetank.semantics.floats.formats import DOUBLE, SINGLE, Format
 from wavetank.semantics.floats.updates import FloatAdd, FloatCompareSwap, FloatPick
 
 Update: TypeAlias = Callable[..., Value]
 
 
 class Atomic(NamedTuple):
-    size: int
+    size: int  # bytes
     update: Callable[[Execution, Space], Update]  # what floats do depends on the chip, the mode and the space
 
 
-def fixed(size: int, update: Update) -> Atomic:
-    return Atomic(size, lambda x, space: update)
+# Integers
+
+
+def integer(bits: int, update: Update) -> Atomic:
+    return Atomic(bits // 8, lambda x, space: update)
 
 
 def _signed(value: Value) -> Value:
     return value.view(SIGNED[value.type.bits])
 
 
-def _ordered_add(old: Value, data: Value) -> Value:
+def swap(old: Value, data: Value) -> Value:
+    return data
+
+
+def compare_swap(old: Value, data: Value, expected: Value) -> Value:
+    return select(old == expected, data, old)
+
+
+def add(old: Value, data: Value) -> Value:
+    return old + data
+
+
+def subtract(old: Value, data: Value) -> Value:
+    return old - data
+
+
+def subtract_reversed(old: Value, data: Value) -> Value:
+    return data - old
+
+
+def subtract_clamped(old: Value, data: Value) -> Value:
+    return saturating_sub(old, data)
+
+
+def subtract_if_enough(old: Value, data: Value) -> Value:
+    return select(old >= data, old - data, old)
+
+
+def subtract_or_add(old: Value, less: Value, more: Value) -> Value:
+    return select(old >= less, old - less, old + more)
+
+
+def signed_min(old: Value, data: Value) -> Value:
+    return minimum(_signed(old), _signed(data))
+
+
+def signed_max(old: Value, data: Value) -> Value:
+    return maximum(_signed(old), _signed(data))
+
+
+def unsigned_min(old: Value, data: Value) -> Value:
+    return minimum(old, data)
+
+
+def unsigned_max(old: Value, data: Value) -> Value:
+    return maximum(old, data)
+
+
+def bit_and(old: Value, data: Value) -> Value:
+    return old & data
+
+
+def bit_or(old: Value, data: Value) -> Value:
+    return old | data
+
+
+def bit_xor(old: Value, data: Value) -> Value:
+    return old ^ data
+
+
+def mask_or(old: Value, mask: Value, data: Value) -> Value:
+    return old & ~mask | data
+
+
+def increment(old: Value, limit: Value) -> Value:
+    return select(old >= limit, 0, old + 1)
+
+
+def decrement(old: Value, limit: Value) -> Value:
+    return select((old == 0) | (old > limit), limit, old - 1)
+
+
+def ordered_add(old: Value, data: Value) -> Value:
     """The turn wraps at a limit that the graphics driver sets. Twelve bits are assumed."""
     (turn, total), (mine, amount) = split(old), split(data)
     return select(turn == mine, join(turn + 1 & 0xFFF, total + amount), old)
+
+
+# Floats
 
 
 def _follows_mode(x: Execution, space: Space) -> bool:
@@ -39,7 +121,7 @@ def _follows_mode(x: Execution, space: Space) -> bool:
     return space is Space.LDS or x.target.has("gfx10-insts")
 
 
-def _float_add(format: Format) -> Atomic:
+def float_add(format: Format) -> Atomic:
     def update(x: Execution, space: Space) -> Update:
         inputs = outputs = False
         if space is Space.LDS and _follows_mode(x, space) and format is not DOUBLE:
@@ -64,40 +146,13 @@ def _float_pick(format: Format, *, greater: bool) -> Atomic:
     )
 
 
-def _float_compare_swap(format: Format) -> Atomic:
+def float_min(format: Format) -> Atomic:
+    return _float_pick(format, greater=False)
+
+
+def float_max(format: Format) -> Atomic:
+    return _float_pick(format, greater=True)
+
+
+def float_compare_swap(format: Format) -> Atomic:
     return Atomic(format.bits // 8, lambda x, space: FloatCompareSwap(_comparing(x, space, format)))
-
-
-_INTEGER: dict[str, Update] = {
-    "swap": lambda old, data: data,
-    "cmpswap": lambda old, data, expected: select(old == expected, data, old),
-    "add": lambda old, data: old + data,
-    "sub": lambda old, data: old - data,
-    "smin": lambda old, data: minimum(_signed(old), _signed(data)),
-    "smax": lambda old, data: maximum(_signed(old), _signed(data)),
-    "umin": minimum,
-    "umax": maximum,
-    "and": lambda old, data: old & data,
-    "or": lambda old, data: old | data,
-    "xor": lambda old, data: old ^ data,
-    "inc": lambda old, limit: select(old >= limit, 0, old + 1),
-    "dec": lambda old, limit: select((old == 0) | (old > limit), limit, old - 1),
-}
-INTEGER = {
-    **{name: fixed(4, update) for name, update in _INTEGER.items()},
-    **{f"{name}_x2": fixed(8, update) for name, update in _INTEGER.items()},
-}
-ATOMICS = {
-    **INTEGER,
-    **dict.fromkeys(("csub", "csub_u32"), fixed(4, saturating_sub)),
-    "cond_sub_u32": fixed(4, lambda old, data: select(old >= data, old - data, old)),
-    "ordered_add_b64": fixed(8, _ordered_add),
-    **{f"add_{format.name}": _float_add(format) for format in (SINGLE, DOUBLE)},
-    **{f"pk_add_{format.name}": _float_add(format) for format in (HALF, BFLOAT)},
-    "fmin": _float_pick(SINGLE, greater=False),
-    "fmax": _float_pick(SINGLE, greater=True),
-    "min_f64": _float_pick(DOUBLE, greater=False),
-    "max_f64": _float_pick(DOUBLE, greater=True),
-    "fcmpswap": _float_compare_swap(SINGLE),
-    "fcmpswap_x2": _float_compare_swap(DOUBLE),
-}

@@ -4,16 +4,23 @@ from wavetank.semantics.access import Fence
 from wavetank.semantics.execution import Execution
 from wavetank.semantics.registry import defines
 
+_DEVICE_SCOPE = 2
 
-@defines("buffer_gl0_inv", "buffer_gl1_inv", "buffer_inv", "buffer_invl2", "buffer_wbl2")
+
+@defines("buffer_gl1_inv", "buffer_inv", "buffer_invl2", "buffer_wbl2")
 @defines("buffer_wbinvl1", "buffer_wbinvl1_vol", "global_inv", "global_wb", "global_wbinv")
 @defines("s_gl1_inv", "s_dcache_inv", "s_dcache_inv_vol", "s_dcache_wb", "s_dcache_wb_vol")
 def cache_control(x: Execution) -> None:
     # One host thread runs a whole workgroup, so a cache that is the workgroup's alone needs nothing.
     fields = x.instruction.fields
-    narrow = fields.get("scope", 2) < 2 or (fields.get("sc0") and not fields["sc1"])
-    if not (narrow or x.instruction.opcode.operation == "buffer_gl0_inv"):
+    narrow = fields.get("scope", _DEVICE_SCOPE) < _DEVICE_SCOPE or (fields.get("sc0") and not fields["sc1"])
+    if not narrow:
         x.wave.call(Fence())
+
+
+@defines("buffer_gl0_inv")
+def invalidate_own_cache(x: Execution) -> None:
+    """No other host thread runs this workgroup, so there is nothing to order."""
 
 
 @defines("s_prefetch_data", "s_prefetch_data_pc_rel", "s_prefetch_inst", "s_prefetch_inst_pc_rel")

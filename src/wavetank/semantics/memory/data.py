@@ -14,26 +14,9 @@ class Data(NamedTuple):
     signed: bool = False
     half: int | None = None  # the first bit of the half register that a D16 form uses
 
-
-_DWORDS = {"dword": 4, **{f"dwordx{count}": 4 * count for count in (2, 3, 4)}}
-_SHORT_LOADS = {"ubyte": Data(1), "sbyte": Data(1, signed=True), "short": Data(2)}
-# By the ends of the flat and buffer instructions' names.
-LOADS = {
-    **{name: Data(size) for name, size in _DWORDS.items()},
-    "ubyte": Data(1),
-    "sbyte": Data(1, signed=True),
-    "ushort": Data(2),
-    "sshort": Data(2, signed=True),
-    **{f"{name}_d16": data._replace(half=LOW) for name, data in _SHORT_LOADS.items()},
-    **{f"{name}_d16_hi": data._replace(half=HIGH) for name, data in _SHORT_LOADS.items()},
-}
-STORES = {
-    **{name: Data(size) for name, size in _DWORDS.items()},
-    "byte": Data(1),
-    "short": Data(2),
-    "byte_d16_hi": Data(1, half=HIGH),
-    "short_d16_hi": Data(2, half=HIGH),
-}
+    @property
+    def dwords(self) -> int:
+        return (self.size + 3) // 4
 
 
 def extended(value: Value, data: Data) -> Value:
@@ -49,7 +32,9 @@ def write_loaded(x: Execution, data: Data, values: list[Value]) -> None:
         if not x.target.has("sramecc-support") or x.target.sramecc is False:
             values[-1] |= x.dwords("vdst")[len(values) - 1] & 0xFFFF0000 >> data.half
     # TFE asks for one more dword, which would be set if the memory were not resident.
-    x.write_dwords("vdst", values + [constant(0, U32)] * x.field("tfe"))
+    if x.field("tfe"):
+        values.append(constant(0, U32))
+    x.write_dwords("vdst", values)
 
 
 def write_old(x: Execution, values: list[Value]) -> None:
@@ -59,7 +44,7 @@ def write_old(x: Execution, values: list[Value]) -> None:
 
 
 def to_store(x: Execution, data: Data, role: str = "data") -> list[Value]:
-    return [value >> (data.half or 0) for value in x.dwords(role)[: -(-data.size // 4)]]
+    return [value >> (data.half or 0) for value in x.dwords(role)[: data.dwords]]
 
 
 def order(x: Execution) -> None:

@@ -1,15 +1,13 @@
 """Transfers between memory and LDS that pass through no register. Asynchronous ones finish at once."""
 
-from functools import partial
-
 from wavetank.isa.instruction import M0
 from wavetank.lanes import U32, Value, select
 from wavetank.semantics.access import Space, access, lds_on_chip
 from wavetank.semantics.execution import Execution
-from wavetank.semantics.memory.data import LOADS, Data, extended
+from wavetank.semantics.memory.data import Data, extended
 from wavetank.semantics.memory.flat import Place, check_multicast
 from wavetank.semantics.memory.lds import read_m0
-from wavetank.semantics.registry import defines
+from wavetank.semantics.registry import family
 
 
 def _on_chip(x: Execution, address: Value, size: int) -> Value:
@@ -35,11 +33,35 @@ class Slots:
         return access(self._wave, Space.LDS, 4, self._wave.lane_id * 4, base=self._base, mask=self.mask)
 
 
+@family(
+    Space.GLOBAL,
+    global_load_lds_dword=Data(4),
+    global_load_lds_dwordx3=Data(12),
+    global_load_lds_dwordx4=Data(16),
+    global_load_lds_ubyte=Data(1),
+    global_load_lds_sbyte=Data(1, signed=True),
+    global_load_lds_ushort=Data(2),
+    global_load_lds_sshort=Data(2, signed=True),
+)
+@family(
+    Space.PRIVATE,
+    scratch_load_lds_dword=Data(4),
+    scratch_load_lds_ubyte=Data(1),
+    scratch_load_lds_sbyte=Data(1, signed=True),
+    scratch_load_lds_ushort=Data(2),
+    scratch_load_lds_sshort=Data(2, signed=True),
+)
 def load(space: Space, data: Data, x: Execution) -> None:
     slots = Slots(x)
     slots.fill(data, Place(x, space, data.size).access(mask=slots.mask))
 
 
+@family(
+    global_load_async_to_lds_b8=1,
+    global_load_async_to_lds_b32=4,
+    global_load_async_to_lds_b64=8,
+    global_load_async_to_lds_b128=16,
+)
 def load_async(size: int, x: Execution) -> None:
     places = x.read("lds_addr", U32) + x.field("offset")
     mask = x.mask_of(_on_chip(x, places, 1))
@@ -47,20 +69,23 @@ def load_async(size: int, x: Execution) -> None:
     access(x.wave, Space.LDS, size, places, mask=mask, data=values)
 
 
+@family(
+    cluster_load_async_to_lds_b8=1,
+    cluster_load_async_to_lds_b32=4,
+    cluster_load_async_to_lds_b64=8,
+    cluster_load_async_to_lds_b128=16,
+)
 def load_async_multicast(size: int, x: Execution) -> None:
     check_multicast(x, x.wave.scalar(M0) & 0xFFFF)
     load_async(size, x)
 
 
+@family(
+    global_store_async_from_lds_b8=1,
+    global_store_async_from_lds_b32=4,
+    global_store_async_from_lds_b64=8,
+    global_store_async_from_lds_b128=16,
+)
 def store_async(size: int, x: Execution) -> None:
     values = access(x.wave, Space.LDS, size, x.read("lds_addr", U32), base=x.field("offset"))
     Place(x, Space.GLOBAL, size).access(values)
-
-
-for _name in ("ubyte", "sbyte", "ushort", "sshort", "dword", "dwordx3", "dwordx4"):
-    defines(f"global_load_lds_{_name}")(partial(load, Space.GLOBAL, LOADS[_name]))
-    defines(f"scratch_load_lds_{_name}")(partial(load, Space.PRIVATE, LOADS[_name]))
-for _size in (1, 4, 8, 16):
-    defines(f"global_load_async_to_lds_b{8 * _size}")(partial(load_async, _size))
-    defines(f"cluster_load_async_to_lds_b{8 * _size}")(partial(load_async_multicast, _size))
-    defines(f"global_store_async_from_lds_b{8 * _size}")(partial(store_async, _size))

@@ -1,4 +1,7 @@
-"""Flat, global and scratch instructions."""
+"""Flat, global and scratch instructions.
+
+The three differ in the `Space` that they reach and in how they form an address, which `Place` works out.
+"""
 
 from collections.abc import Sequence
 from functools import partial
@@ -9,13 +12,29 @@ from wavetank.rules.memory import MEMORY_INSTRUCTION_MISUSED
 from wavetank.semantics.access import Fence, Space, access
 from wavetank.semantics.allocation import too_few_registers
 from wavetank.semantics.execution import Execution
-from wavetank.semantics.memory import apertures
-from wavetank.semantics.memory.atomics import ATOMICS, Atomic, Update
-from wavetank.semantics.memory.data import LOADS, STORES, Data, order, to_store, write_loaded, write_old
-from wavetank.semantics.registry import defines
+from wavetank.semantics.floats.formats import BFLOAT, DOUBLE, HALF, SINGLE
+from wavetank.semantics.memory import apertures, atomics
+from wavetank.semantics.memory.atomics import (
+    Atomic,
+    Update,
+    float_add,
+    float_compare_swap,
+    float_max,
+    float_min,
+    integer,
+)
+from wavetank.semantics.memory.data import (
+    HIGH,
+    LOW,
+    Data,
+    order,
+    to_store,
+    write_loaded,
+    write_old,
+)
+from wavetank.semantics.registry import family
 from wavetank.semantics.wave import Fault
 
-SPACES = {"flat": Space.FLAT, "global": Space.GLOBAL, "scratch": Space.PRIVATE}
 _BLOCK = 32  # registers
 
 
@@ -67,26 +86,199 @@ class Place:
         )
 
 
+@family(
+    Space.FLAT,
+    flat_load_dword=Data(4),
+    flat_load_dwordx2=Data(8),
+    flat_load_dwordx3=Data(12),
+    flat_load_dwordx4=Data(16),
+    flat_load_ubyte=Data(1),
+    flat_load_sbyte=Data(1, signed=True),
+    flat_load_ushort=Data(2),
+    flat_load_sshort=Data(2, signed=True),
+    flat_load_ubyte_d16=Data(1, half=LOW),
+    flat_load_sbyte_d16=Data(1, signed=True, half=LOW),
+    flat_load_short_d16=Data(2, half=LOW),
+    flat_load_ubyte_d16_hi=Data(1, half=HIGH),
+    flat_load_sbyte_d16_hi=Data(1, signed=True, half=HIGH),
+    flat_load_short_d16_hi=Data(2, half=HIGH),
+)
+@family(
+    Space.GLOBAL,
+    global_load_dword=Data(4),
+    global_load_dwordx2=Data(8),
+    global_load_dwordx3=Data(12),
+    global_load_dwordx4=Data(16),
+    global_load_ubyte=Data(1),
+    global_load_sbyte=Data(1, signed=True),
+    global_load_ushort=Data(2),
+    global_load_sshort=Data(2, signed=True),
+    global_load_ubyte_d16=Data(1, half=LOW),
+    global_load_sbyte_d16=Data(1, signed=True, half=LOW),
+    global_load_short_d16=Data(2, half=LOW),
+    global_load_ubyte_d16_hi=Data(1, half=HIGH),
+    global_load_sbyte_d16_hi=Data(1, signed=True, half=HIGH),
+    global_load_short_d16_hi=Data(2, half=HIGH),
+    global_load_dword_addtid=Data(4),
+)
+@family(
+    Space.PRIVATE,
+    scratch_load_dword=Data(4),
+    scratch_load_dwordx2=Data(8),
+    scratch_load_dwordx3=Data(12),
+    scratch_load_dwordx4=Data(16),
+    scratch_load_ubyte=Data(1),
+    scratch_load_sbyte=Data(1, signed=True),
+    scratch_load_ushort=Data(2),
+    scratch_load_sshort=Data(2, signed=True),
+    scratch_load_ubyte_d16=Data(1, half=LOW),
+    scratch_load_sbyte_d16=Data(1, signed=True, half=LOW),
+    scratch_load_short_d16=Data(2, half=LOW),
+    scratch_load_ubyte_d16_hi=Data(1, half=HIGH),
+    scratch_load_sbyte_d16_hi=Data(1, signed=True, half=HIGH),
+    scratch_load_short_d16_hi=Data(2, half=HIGH),
+)
 def load(space: Space, data: Data, x: Execution) -> None:
     write_loaded(x, data, Place(x, space, data.size).access())
 
 
+@family(
+    Space.FLAT,
+    flat_store_dword=Data(4),
+    flat_store_dwordx2=Data(8),
+    flat_store_dwordx3=Data(12),
+    flat_store_dwordx4=Data(16),
+    flat_store_byte=Data(1),
+    flat_store_short=Data(2),
+    flat_store_byte_d16_hi=Data(1, half=HIGH),
+    flat_store_short_d16_hi=Data(2, half=HIGH),
+)
+@family(
+    Space.GLOBAL,
+    global_store_dword=Data(4),
+    global_store_dwordx2=Data(8),
+    global_store_dwordx3=Data(12),
+    global_store_dwordx4=Data(16),
+    global_store_byte=Data(1),
+    global_store_short=Data(2),
+    global_store_byte_d16_hi=Data(1, half=HIGH),
+    global_store_short_d16_hi=Data(2, half=HIGH),
+    global_store_dword_addtid=Data(4),
+)
+@family(
+    Space.PRIVATE,
+    scratch_store_dword=Data(4),
+    scratch_store_dwordx2=Data(8),
+    scratch_store_dwordx3=Data(12),
+    scratch_store_dwordx4=Data(16),
+    scratch_store_byte=Data(1),
+    scratch_store_short=Data(2),
+    scratch_store_byte_d16_hi=Data(1, half=HIGH),
+    scratch_store_short_d16_hi=Data(2, half=HIGH),
+)
 def store(space: Space, data: Data, x: Execution) -> None:
     Place(x, space, data.size).access(to_store(x, data))
 
 
+@family(
+    Space.FLAT,
+    flat_atomic_swap=integer(32, atomics.swap),
+    flat_atomic_cmpswap=integer(32, atomics.compare_swap),
+    flat_atomic_add=integer(32, atomics.add),
+    flat_atomic_sub=integer(32, atomics.subtract),
+    flat_atomic_smin=integer(32, atomics.signed_min),
+    flat_atomic_smax=integer(32, atomics.signed_max),
+    flat_atomic_umin=integer(32, atomics.unsigned_min),
+    flat_atomic_umax=integer(32, atomics.unsigned_max),
+    flat_atomic_and=integer(32, atomics.bit_and),
+    flat_atomic_or=integer(32, atomics.bit_or),
+    flat_atomic_xor=integer(32, atomics.bit_xor),
+    flat_atomic_inc=integer(32, atomics.increment),
+    flat_atomic_dec=integer(32, atomics.decrement),
+    flat_atomic_swap_x2=integer(64, atomics.swap),
+    flat_atomic_cmpswap_x2=integer(64, atomics.compare_swap),
+    flat_atomic_add_x2=integer(64, atomics.add),
+    flat_atomic_sub_x2=integer(64, atomics.subtract),
+    flat_atomic_smin_x2=integer(64, atomics.signed_min),
+    flat_atomic_smax_x2=integer(64, atomics.signed_max),
+    flat_atomic_umin_x2=integer(64, atomics.unsigned_min),
+    flat_atomic_umax_x2=integer(64, atomics.unsigned_max),
+    flat_atomic_and_x2=integer(64, atomics.bit_and),
+    flat_atomic_or_x2=integer(64, atomics.bit_or),
+    flat_atomic_xor_x2=integer(64, atomics.bit_xor),
+    flat_atomic_inc_x2=integer(64, atomics.increment),
+    flat_atomic_dec_x2=integer(64, atomics.decrement),
+    flat_atomic_csub_u32=integer(32, atomics.subtract_clamped),
+    flat_atomic_cond_sub_u32=integer(32, atomics.subtract_if_enough),
+    flat_atomic_add_f32=float_add(SINGLE),
+    flat_atomic_add_f64=float_add(DOUBLE),
+    flat_atomic_pk_add_f16=float_add(HALF),
+    flat_atomic_pk_add_bf16=float_add(BFLOAT),
+    flat_atomic_fmin=float_min(SINGLE),
+    flat_atomic_fmax=float_max(SINGLE),
+    flat_atomic_min_f64=float_min(DOUBLE),
+    flat_atomic_max_f64=float_max(DOUBLE),
+    flat_atomic_fcmpswap=float_compare_swap(SINGLE),
+    flat_atomic_fcmpswap_x2=float_compare_swap(DOUBLE),
+)
+@family(
+    Space.GLOBAL,
+    global_atomic_swap=integer(32, atomics.swap),
+    global_atomic_cmpswap=integer(32, atomics.compare_swap),
+    global_atomic_add=integer(32, atomics.add),
+    global_atomic_sub=integer(32, atomics.subtract),
+    global_atomic_smin=integer(32, atomics.signed_min),
+    global_atomic_smax=integer(32, atomics.signed_max),
+    global_atomic_umin=integer(32, atomics.unsigned_min),
+    global_atomic_umax=integer(32, atomics.unsigned_max),
+    global_atomic_and=integer(32, atomics.bit_and),
+    global_atomic_or=integer(32, atomics.bit_or),
+    global_atomic_xor=integer(32, atomics.bit_xor),
+    global_atomic_inc=integer(32, atomics.increment),
+    global_atomic_dec=integer(32, atomics.decrement),
+    global_atomic_swap_x2=integer(64, atomics.swap),
+    global_atomic_cmpswap_x2=integer(64, atomics.compare_swap),
+    global_atomic_add_x2=integer(64, atomics.add),
+    global_atomic_sub_x2=integer(64, atomics.subtract),
+    global_atomic_smin_x2=integer(64, atomics.signed_min),
+    global_atomic_smax_x2=integer(64, atomics.signed_max),
+    global_atomic_umin_x2=integer(64, atomics.unsigned_min),
+    global_atomic_umax_x2=integer(64, atomics.unsigned_max),
+    global_atomic_and_x2=integer(64, atomics.bit_and),
+    global_atomic_or_x2=integer(64, atomics.bit_or),
+    global_atomic_xor_x2=integer(64, atomics.bit_xor),
+    global_atomic_inc_x2=integer(64, atomics.increment),
+    global_atomic_dec_x2=integer(64, atomics.decrement),
+    global_atomic_csub=integer(32, atomics.subtract_clamped),
+    global_atomic_cond_sub_u32=integer(32, atomics.subtract_if_enough),
+    global_atomic_ordered_add_b64=integer(64, atomics.ordered_add),
+    global_atomic_add_f32=float_add(SINGLE),
+    global_atomic_add_f64=float_add(DOUBLE),
+    global_atomic_pk_add_f16=float_add(HALF),
+    global_atomic_pk_add_bf16=float_add(BFLOAT),
+    global_atomic_fmin=float_min(SINGLE),
+    global_atomic_fmax=float_max(SINGLE),
+    global_atomic_min_f64=float_min(DOUBLE),
+    global_atomic_max_f64=float_max(DOUBLE),
+    global_atomic_fcmpswap=float_compare_swap(SINGLE),
+    global_atomic_fcmpswap_x2=float_compare_swap(DOUBLE),
+)
 def atomic(space: Space, kind: Atomic, x: Execution) -> None:
     place, data = Place(x, space, kind.size), x.dwords("data")
     update, lds_update = kind.update(x, Space.GLOBAL), kind.update(x, Space.LDS)
     if space is not Space.FLAT or update == lds_update:
         write_old(x, place.access(data, update))
         return
+    # Floats can follow other rules in LDS, so the lanes that point there make an access of their own.
     in_lds = apertures.in_lds(place.lanes)
     shared = x.mask_of(in_lds)
-    olds = place.access(data, lds_update, shared), place.access(data, update, x.wave.exec ^ shared)
-    write_old(x, [select(in_lds, *pair) for pair in zip(*olds, strict=True)])
+    from_lds = place.access(data, lds_update, shared)
+    from_memory = place.access(data, update, x.wave.exec ^ shared)
+    write_old(x, [select(in_lds, *pair) for pair in zip(from_lds, from_memory, strict=True)])
 
 
+@family(Space.FLAT, flat_load_monitor_b32=4, flat_load_monitor_b64=8, flat_load_monitor_b128=16)
+@family(Space.GLOBAL, global_load_monitor_b32=4, global_load_monitor_b64=8, global_load_monitor_b128=16)
 def load_monitored(space: Space, size: int, x: Execution) -> None:
     """A sleep never outlasts the monitor, since sleeps only yield."""
     place = Place(x, space, size)
@@ -96,7 +288,8 @@ def load_monitored(space: Space, size: int, x: Execution) -> None:
             "a monitored load is not aligned",
             f"align the address to {size} bytes",
         )
-        x.wave.fail(fault, x.mask_of(split(place.base + place.lanes.to(U64))[0] & size - 1 != 0) != 0)
+        low, _ = split(place.base + place.lanes.to(U64))
+        x.wave.fail(fault, x.mask_of(low & size - 1 != 0) != 0)
     x.wave.call(Fence(polls=True))
     x.write_dwords("vdst", place.access())
 
@@ -115,41 +308,26 @@ def check_multicast(x: Execution, groups: Value) -> None:
         )
 
 
+@family(cluster_load_b32=4, cluster_load_b64=8, cluster_load_b128=16)
 def load_multicast(size: int, x: Execution) -> None:
     check_multicast(x, x.wave.scalar(M0) & 0xFFFF)
     load(Space.GLOBAL, Data(size), x)
 
 
+@family(Space.GLOBAL, global_load_block="vdst", global_store_block="data")
+@family(Space.PRIVATE, scratch_load_block="vdst", scratch_store_block="data")
 def block(space: Space, role: str, x: Execution) -> None:
     """M0 says which of the 32 registers take part, and only those need exist."""
+    stores = role == "data"
     wave, place, first = x.wave, Place(x, space, 4 * _BLOCK), x.register(role)
     chosen, count = wave.scalar(M0), min(max(wave.kernel.vgprs - first, 0), _BLOCK)
     if wave.strict:
         for n in range(count, _BLOCK):
             wave.fail(too_few_registers(False, first + n, wave.kernel.vgprs), chosen.bit(n))
-    for n in range(_BLOCK if role == "data" else count):
+    for n in range(_BLOCK if stores else count):
         if chosen.bit(n).known == 0:
             continue
         held, mask = wave.vector(first + n if n < count else 0), select(chosen.bit(n), wave.exec, 0)
-        data = [held] * (role == "data")
+        data = [held] if stores else []
         for value in access(wave, space, 4, place.lanes, base=place.base + 4 * n, mask=mask, data=data):
             x.later(partial(wave.set_vector, first + n, select(chosen.bit(n), value, held)))
-
-
-for _prefix, _space in SPACES.items():
-    for _name, _data in LOADS.items():
-        defines(f"{_prefix}_load_{_name}")(partial(load, _space, _data))
-    for _name, _data in STORES.items():
-        defines(f"{_prefix}_store_{_name}")(partial(store, _space, _data))
-    if _space is not Space.FLAT:
-        defines(f"{_prefix}_load_block")(partial(block, _space, "vdst"))
-        defines(f"{_prefix}_store_block")(partial(block, _space, "data"))
-    if _space is not Space.PRIVATE:
-        for _name, _atomic in ATOMICS.items():
-            defines(f"{_prefix}_atomic_{_name}")(partial(atomic, _space, _atomic))
-        for _size in (4, 8, 16):
-            defines(f"{_prefix}_load_monitor_b{8 * _size}")(partial(load_monitored, _space, _size))
-for _size in (4, 8, 16):
-    defines(f"cluster_load_b{8 * _size}")(partial(load_multicast, _size))
-defines("global_load_dword_addtid")(partial(load, Space.GLOBAL, Data(4)))
-defines("global_store_dword_addtid")(partial(store, Space.GLOBAL, Data(4)))

@@ -2,13 +2,12 @@
 
 from dataclasses import dataclass
 from enum import Enum
-from functools import partial
 
 from wavetank.isa.instruction import M0
 from wavetank.lanes import U32, Value, constant, trailing_zeros
 from wavetank.semantics.access import Fence
 from wavetank.semantics.execution import Execution
-from wavetank.semantics.registry import defines
+from wavetank.semantics.registry import defines, family
 from wavetank.semantics.wave import Routine
 
 RESOURCES = 64
@@ -37,6 +36,12 @@ def _call(action: Action, x: Execution) -> Value:
     return wave.call(Synchronise(action), number, value, scalars=1)[0]
 
 
+@family(
+    ds_gws_init=Action.INITIALISE,
+    ds_gws_sema_v=Action.RELEASE,
+    ds_gws_sema_br=Action.RELEASE,
+    ds_gws_sema_release_all=Action.RELEASE_ALL,
+)
 def signal(action: Action, x: Execution) -> None:
     _call(action, x)
 
@@ -51,8 +56,3 @@ def barrier(x: Execution) -> None:
 def acquire(x: Execution) -> None:
     x.wave.call(Fence(polls=True))
     x.wave.branch(x.wave.address, when=_call(Action.ACQUIRE, x) == 0)
-
-
-defines("ds_gws_init")(partial(signal, Action.INITIALISE))
-defines("ds_gws_sema_v", "ds_gws_sema_br")(partial(signal, Action.RELEASE))
-defines("ds_gws_sema_release_all")(partial(signal, Action.RELEASE_ALL))

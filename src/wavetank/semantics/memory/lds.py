@@ -1,7 +1,6 @@
-"""LDS instructions."""
+"""LDS instructions. All go through `_access`, which adds gfx8's rules for alignment and for M0."""
 
 from collections.abc import Sequence
-from functools import partial
 
 from wavetank.findings import UnsupportedError
 from wavetank.isa.instruction import M0
@@ -9,9 +8,19 @@ from wavetank.lanes import I32, U32, U64, Value, constant, count_ones, join, sel
 from wavetank.rules.memory import MEMORY_LDS_M0, MEMORY_LDS_MISALIGNED
 from wavetank.semantics.access import Space, access
 from wavetank.semantics.execution import Execution
-from wavetank.semantics.memory.atomics import ATOMICS, Atomic, Update, fixed
-from wavetank.semantics.memory.data import LOADS, STORES, Data, to_store, write_loaded, write_old
-from wavetank.semantics.registry import defines
+from wavetank.semantics.floats.formats import BFLOAT, DOUBLE, HALF, SINGLE
+from wavetank.semantics.memory import atomics
+from wavetank.semantics.memory.atomics import (
+    Atomic,
+    Update,
+    float_add,
+    float_compare_swap,
+    float_max,
+    float_min,
+    integer,
+)
+from wavetank.semantics.memory.data import HIGH, LOW, Data, to_store, write_loaded, write_old
+from wavetank.semantics.registry import defines, family
 from wavetank.semantics.wave import Fault
 
 _PENDING_BITS = 29  # of a barrier in LDS. The chip can be configured otherwise; Triton assumes this.
@@ -62,18 +71,46 @@ def _access(
     return [select(barred, 0, value) for value in values]
 
 
+@family(
+    ds_read_b32=Data(4),
+    ds_read_b64=Data(8),
+    ds_read_b96=Data(12),
+    ds_read_b128=Data(16),
+    ds_read_u8=Data(1),
+    ds_read_i8=Data(1, signed=True),
+    ds_read_u16=Data(2),
+    ds_read_i16=Data(2, signed=True),
+    ds_read_u8_d16=Data(1, half=LOW),
+    ds_read_i8_d16=Data(1, signed=True, half=LOW),
+    ds_read_u16_d16=Data(2, half=LOW),
+    ds_read_u8_d16_hi=Data(1, half=HIGH),
+    ds_read_i8_d16_hi=Data(1, signed=True, half=HIGH),
+    ds_read_u16_d16_hi=Data(2, half=HIGH),
+)
 def read(data: Data, x: Execution) -> None:
     write_loaded(x, data, _access(x, data.size, x.field("offset")))
 
 
+@family(
+    ds_write_b32=Data(4),
+    ds_write_b64=Data(8),
+    ds_write_b96=Data(12),
+    ds_write_b128=Data(16),
+    ds_write_b8=Data(1),
+    ds_write_b16=Data(2),
+    ds_write_b8_d16_hi=Data(1, half=HIGH),
+    ds_write_b16_d16_hi=Data(2, half=HIGH),
+)
 def write(data: Data, x: Execution) -> None:
     _access(x, data.size, x.field("offset"), to_store(x, data))
 
 
 def _two_offsets(x: Execution, stride: int) -> tuple[int, int]:
+    """In bytes, for the forms that make two accesses. Their offsets count in units of `stride` bytes."""
     return x.field("offset0") * stride, x.field("offset1") * stride
 
 
+@family(ds_read2_b32=(4, 4), ds_read2_b64=(8, 8), ds_read2st64_b32=(4, 64 * 4), ds_read2st64_b64=(8, 64 * 8))
 def read_two(size: int, stride: int, x: Execution) -> None:
     first, second = _two_offsets(x, stride)
     if second == first + size and x.target.has("unaligned-ds-access"):
@@ -82,6 +119,9 @@ def read_two(size: int, stride: int, x: Execution) -> None:
         x.write_dwords("vdst", _access(x, size, first) + _access(x, size, second))
 
 
+@family(
+    ds_write2_b32=(4, 4), ds_write2_b64=(8, 8), ds_write2st64_b32=(4, 64 * 4), ds_write2st64_b64=(8, 64 * 8)
+)
 def write_two(size: int, stride: int, x: Execution) -> None:
     """With equal offsets there is one access, which uses the first data."""
     first, second = _two_offsets(x, stride)
@@ -90,17 +130,157 @@ def write_two(size: int, stride: int, x: Execution) -> None:
         _access(x, size, second, x.dwords("data1"))
 
 
+@family(
+    ds_wrxchg2_rtn_b32=(4, 4),
+    ds_wrxchg2_rtn_b64=(8, 8),
+    ds_wrxchg2st64_rtn_b32=(4, 64 * 4),
+    ds_wrxchg2st64_rtn_b64=(8, 64 * 8),
+)
 def exchange_two(size: int, stride: int, x: Execution) -> None:
-    (first, second), swap = _two_offsets(x, stride), ATOMICS["swap"].update(x, Space.LDS)
+    (first, second), swap = _two_offsets(x, stride), atomics.swap
     old = _access(x, size, first, x.dwords("data"), swap)
-    write_old(x, old + (old if second == first else _access(x, size, second, x.dwords("data1"), swap)))
+    other = old if second == first else _access(x, size, second, x.dwords("data1"), swap)
+    write_old(x, old + other)
 
 
+@family(
+    ds_add_u32=integer(32, atomics.add),
+    ds_add_rtn_u32=integer(32, atomics.add),
+    ds_sub_u32=integer(32, atomics.subtract),
+    ds_sub_rtn_u32=integer(32, atomics.subtract),
+    ds_rsub_u32=integer(32, atomics.subtract_reversed),
+    ds_rsub_rtn_u32=integer(32, atomics.subtract_reversed),
+    ds_inc_u32=integer(32, atomics.increment),
+    ds_inc_rtn_u32=integer(32, atomics.increment),
+    ds_dec_u32=integer(32, atomics.decrement),
+    ds_dec_rtn_u32=integer(32, atomics.decrement),
+    ds_min_i32=integer(32, atomics.signed_min),
+    ds_min_rtn_i32=integer(32, atomics.signed_min),
+    ds_max_i32=integer(32, atomics.signed_max),
+    ds_max_rtn_i32=integer(32, atomics.signed_max),
+    ds_min_u32=integer(32, atomics.unsigned_min),
+    ds_min_rtn_u32=integer(32, atomics.unsigned_min),
+    ds_max_u32=integer(32, atomics.unsigned_max),
+    ds_max_rtn_u32=integer(32, atomics.unsigned_max),
+    ds_and_b32=integer(32, atomics.bit_and),
+    ds_and_rtn_b32=integer(32, atomics.bit_and),
+    ds_or_b32=integer(32, atomics.bit_or),
+    ds_or_rtn_b32=integer(32, atomics.bit_or),
+    ds_xor_b32=integer(32, atomics.bit_xor),
+    ds_xor_rtn_b32=integer(32, atomics.bit_xor),
+    ds_mskor_b32=integer(32, atomics.mask_or),
+    ds_mskor_rtn_b32=integer(32, atomics.mask_or),
+    ds_wrxchg_rtn_b32=integer(32, atomics.swap),
+    ds_cmpstore_b32=integer(32, atomics.compare_swap),
+    ds_cmpstore_rtn_b32=integer(32, atomics.compare_swap),
+    ds_cond_sub_u32=integer(32, atomics.subtract_if_enough),
+    ds_cond_sub_rtn_u32=integer(32, atomics.subtract_if_enough),
+    ds_sub_clamp_u32=integer(32, atomics.subtract_clamped),
+    ds_sub_clamp_rtn_u32=integer(32, atomics.subtract_clamped),
+    ds_wrap_rtn_b32=integer(32, atomics.subtract_or_add),
+    ds_add_f32=float_add(SINGLE),
+    ds_add_rtn_f32=float_add(SINGLE),
+    ds_min_f32=float_min(SINGLE),
+    ds_min_rtn_f32=float_min(SINGLE),
+    ds_max_f32=float_max(SINGLE),
+    ds_max_rtn_f32=float_max(SINGLE),
+    ds_cmpstore_f32=float_compare_swap(SINGLE),
+    ds_cmpstore_rtn_f32=float_compare_swap(SINGLE),
+    ds_add_u64=integer(64, atomics.add),
+    ds_add_rtn_u64=integer(64, atomics.add),
+    ds_sub_u64=integer(64, atomics.subtract),
+    ds_sub_rtn_u64=integer(64, atomics.subtract),
+    ds_rsub_u64=integer(64, atomics.subtract_reversed),
+    ds_rsub_rtn_u64=integer(64, atomics.subtract_reversed),
+    ds_inc_u64=integer(64, atomics.increment),
+    ds_inc_rtn_u64=integer(64, atomics.increment),
+    ds_dec_u64=integer(64, atomics.decrement),
+    ds_dec_rtn_u64=integer(64, atomics.decrement),
+    ds_min_i64=integer(64, atomics.signed_min),
+    ds_min_rtn_i64=integer(64, atomics.signed_min),
+    ds_max_i64=integer(64, atomics.signed_max),
+    ds_max_rtn_i64=integer(64, atomics.signed_max),
+    ds_min_u64=integer(64, atomics.unsigned_min),
+    ds_min_rtn_u64=integer(64, atomics.unsigned_min),
+    ds_max_u64=integer(64, atomics.unsigned_max),
+    ds_max_rtn_u64=integer(64, atomics.unsigned_max),
+    ds_and_b64=integer(64, atomics.bit_and),
+    ds_and_rtn_b64=integer(64, atomics.bit_and),
+    ds_or_b64=integer(64, atomics.bit_or),
+    ds_or_rtn_b64=integer(64, atomics.bit_or),
+    ds_xor_b64=integer(64, atomics.bit_xor),
+    ds_xor_rtn_b64=integer(64, atomics.bit_xor),
+    ds_mskor_b64=integer(64, atomics.mask_or),
+    ds_mskor_rtn_b64=integer(64, atomics.mask_or),
+    ds_wrxchg_rtn_b64=integer(64, atomics.swap),
+    ds_cmpstore_b64=integer(64, atomics.compare_swap),
+    ds_cmpstore_rtn_b64=integer(64, atomics.compare_swap),
+    ds_add_f64=float_add(DOUBLE),
+    ds_add_rtn_f64=float_add(DOUBLE),
+    ds_min_f64=float_min(DOUBLE),
+    ds_min_rtn_f64=float_min(DOUBLE),
+    ds_max_f64=float_max(DOUBLE),
+    ds_max_rtn_f64=float_max(DOUBLE),
+    ds_cmpstore_f64=float_compare_swap(DOUBLE),
+    ds_cmpstore_rtn_f64=float_compare_swap(DOUBLE),
+    ds_pk_add_f16=float_add(HALF),
+    ds_pk_add_rtn_f16=float_add(HALF),
+    ds_pk_add_bf16=float_add(BFLOAT),
+    ds_pk_add_rtn_bf16=float_add(BFLOAT),
+)
 def atomic(kind: Atomic, x: Execution, roles: Sequence[str] = ("data", "data1")) -> None:
     data = [value for role in roles if role in x.operands for value in x.dwords(role)]
     write_old(x, _access(x, kind.size, x.field("offset"), data, kind.update(x, Space.LDS)))
 
 
+@family(
+    ds_cmpst_b32=integer(32, atomics.compare_swap),
+    ds_cmpst_rtn_b32=integer(32, atomics.compare_swap),
+    ds_cmpst_f32=float_compare_swap(SINGLE),
+    ds_cmpst_rtn_f32=float_compare_swap(SINGLE),
+    ds_cmpst_b64=integer(64, atomics.compare_swap),
+    ds_cmpst_rtn_b64=integer(64, atomics.compare_swap),
+    ds_cmpst_f64=float_compare_swap(DOUBLE),
+    ds_cmpst_rtn_f64=float_compare_swap(DOUBLE),
+)
+def compare_store(kind: Atomic, x: Execution) -> None:
+    """Before gfx11 the value to compare with comes first."""
+    atomic(kind, x, roles=("data1", "data"))
+
+
+@family(
+    ds_add_src2_u32=integer(32, atomics.add),
+    ds_sub_src2_u32=integer(32, atomics.subtract),
+    ds_rsub_src2_u32=integer(32, atomics.subtract_reversed),
+    ds_inc_src2_u32=integer(32, atomics.increment),
+    ds_dec_src2_u32=integer(32, atomics.decrement),
+    ds_min_src2_i32=integer(32, atomics.signed_min),
+    ds_max_src2_i32=integer(32, atomics.signed_max),
+    ds_min_src2_u32=integer(32, atomics.unsigned_min),
+    ds_max_src2_u32=integer(32, atomics.unsigned_max),
+    ds_and_src2_b32=integer(32, atomics.bit_and),
+    ds_or_src2_b32=integer(32, atomics.bit_or),
+    ds_xor_src2_b32=integer(32, atomics.bit_xor),
+    ds_write_src2_b32=integer(32, atomics.swap),
+    ds_add_src2_f32=float_add(SINGLE),
+    ds_min_src2_f32=float_min(SINGLE),
+    ds_max_src2_f32=float_max(SINGLE),
+    ds_add_src2_u64=integer(64, atomics.add),
+    ds_sub_src2_u64=integer(64, atomics.subtract),
+    ds_rsub_src2_u64=integer(64, atomics.subtract_reversed),
+    ds_inc_src2_u64=integer(64, atomics.increment),
+    ds_dec_src2_u64=integer(64, atomics.decrement),
+    ds_min_src2_i64=integer(64, atomics.signed_min),
+    ds_max_src2_i64=integer(64, atomics.signed_max),
+    ds_min_src2_u64=integer(64, atomics.unsigned_min),
+    ds_max_src2_u64=integer(64, atomics.unsigned_max),
+    ds_and_src2_b64=integer(64, atomics.bit_and),
+    ds_or_src2_b64=integer(64, atomics.bit_or),
+    ds_xor_src2_b64=integer(64, atomics.bit_xor),
+    ds_write_src2_b64=integer(64, atomics.swap),
+    ds_min_src2_f64=float_min(DOUBLE),
+    ds_max_src2_f64=float_max(DOUBLE),
+)
 def atomic_from_lds(kind: Atomic, x: Execution) -> None:
     """The data is some dwords away in LDS. The offset says how many, or that the address's top bits do."""
     address, offset = x.read("addr", U32), constant(x.field("offset"), I32)
@@ -125,11 +305,12 @@ def write_by_lane(x: Execution) -> None:
     _access(x, 4, _from_m0(x), x.dwords("data"), address=x.wave.lane_id * 4)
 
 
-def count_lanes(kind: Atomic, x: Execution) -> None:
+@family(ds_append=atomics.add, ds_consume=atomics.subtract)
+def count_lanes(update: Update, x: Execution) -> None:
     """One lane makes the update, and all get its result."""
     wave, active = x.wave, x.wave.exec
     offset = x.field("offset") if x.target.has("gfx12-insts") else _from_m0(x)
-    count, update = count_ones(active).to(U32), kind.update(x, Space.LDS)
+    count = count_ones(active).to(U32)
     (old,) = _access(x, 4, offset, [count], update, address=constant(0, U32), mask=active & -active)
     x.write("vdst", wave.read_lane(old, trailing_zeros(active)))
 
@@ -164,49 +345,6 @@ def arrive_async(x: Execution) -> None:
     _access(x, 8, x.field("offset"), split(constant(1, U64)), arrive)
 
 
-def _define_atomic(stem: str, type: str, kind: Atomic) -> None:
-    defines(f"ds_{stem}_{type}", f"ds_{stem}_rtn_{type}")(partial(atomic, kind))
-    defines(f"ds_{'write' if stem == 'wrxchg' else stem}_src2_{type}")(partial(atomic_from_lds, kind))
-
-
-def _define_sized(size: int, suffix: str) -> None:
-    bits = 8 * size
-    for form, stride in (("2", size), ("2st64", 64 * size)):
-        defines(f"ds_read{form}_b{bits}")(partial(read_two, size, stride))
-        defines(f"ds_write{form}_b{bits}")(partial(write_two, size, stride))
-        defines(f"ds_wrxchg{form}_rtn_b{bits}")(partial(exchange_two, size, stride))
-    for stem in ("add", "sub", "inc", "dec", "and", "or", "xor"):
-        _define_atomic(stem, f"{'b' if stem in ('and', 'or', 'xor') else 'u'}{bits}", ATOMICS[stem + suffix])
-    for stem in ("min", "max"):
-        _define_atomic(stem, f"i{bits}", ATOMICS[f"s{stem}{suffix}"])
-        _define_atomic(stem, f"u{bits}", ATOMICS[f"u{stem}{suffix}"])
-        _define_atomic(stem, f"f{bits}", ATOMICS[f"{stem}_f64" if suffix else f"f{stem}"])
-    _define_atomic("add", f"f{bits}", ATOMICS[f"add_f{bits}"])
-    _define_atomic("wrxchg", f"b{bits}", ATOMICS[f"swap{suffix}"])
-    _define_atomic("rsub", f"u{bits}", fixed(size, lambda old, data: data - old))
-    _define_atomic("mskor", f"b{bits}", fixed(size, lambda old, mask, data: old & ~mask | data))
-    for type, kind in ((f"b{bits}", ATOMICS[f"cmpswap{suffix}"]), (f"f{bits}", ATOMICS[f"fcmpswap{suffix}"])):
-        _define_atomic("cmpstore", type, kind)
-        defines(f"ds_cmpst_{type}", f"ds_cmpst_rtn_{type}")(partial(atomic, kind, roles=("data1", "data")))
-
-
-_WIDE = {"b32": "dword", "b64": "dwordx2", "b96": "dwordx3", "b128": "dwordx4"}
-_READS = _WIDE | {"u8": "ubyte", "i8": "sbyte", "u16": "ushort", "i16": "sshort"}
-for _half in ("d16", "d16_hi"):
-    for _name, _flat_name in (("u8", "ubyte"), ("i8", "sbyte"), ("u16", "short")):
-        _READS[f"{_name}_{_half}"] = f"{_flat_name}_{_half}"
-_WRITES = _WIDE | {"b8": "byte", "b16": "short", "b8_d16_hi": "byte_d16_hi", "b16_d16_hi": "short_d16_hi"}
-for _name, _flat_name in _READS.items():
-    defines(f"ds_read_{_name}")(partial(read, LOADS[_flat_name]))
-for _name, _flat_name in _WRITES.items():
-    defines(f"ds_write_{_name}")(partial(write, STORES[_flat_name]))
-_define_sized(4, "")
-_define_sized(8, "_x2")
-_define_atomic("cond_sub", "u32", ATOMICS["cond_sub_u32"])
-_define_atomic("sub_clamp", "u32", ATOMICS["csub"])
-_define_atomic("pk_add", "f16", ATOMICS["pk_add_f16"])
-_define_atomic("pk_add", "bf16", ATOMICS["pk_add_bf16"])
-_define_atomic("wrap", "b32", fixed(4, lambda old, less, more: select(old >= less, old - less, old + more)))
-defines("ds_atomic_barrier_arrive_rtn_b64")(partial(atomic, fixed(8, arrive)))
-defines("ds_append")(partial(count_lanes, ATOMICS["add"]))
-defines("ds_consume")(partial(count_lanes, ATOMICS["sub"]))
+@defines("ds_atomic_barrier_arrive_rtn_b64")
+def arrive_and_return(x: Execution) -> None:
+    atomic(integer(64, arrive), x)

@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 from wavetank.isa.instruction import Kind
 from wavetank.lanes import U32, U64, Value, constant, maximum, minimum, select
 from wavetank.semantics.execution import Execution
 from wavetank.semantics.memory.data import order
 from wavetank.semantics.memory.flat import check_multicast
-from wavetank.semantics.registry import defines
+from wavetank.semantics.registry import family
 from wavetank.semantics.wave import Routine
 
 _GROUPS = {"group0": 2, "group1": 4, "group2": 2, "group3": 2}  # U64 words in each part of the descriptor
@@ -83,6 +82,7 @@ class Tile:
         return distance << self._shift, inside
 
 
+@family(tensor_load_to_lds=False, tensor_store_from_lds=True)
 def move(stores: bool, x: Execution) -> None:
     words = []
     for role, count in _GROUPS.items():
@@ -95,7 +95,3 @@ def move(stores: bool, x: Execution) -> None:
         check_multicast(x, select(words[0] & 3 != 0, words[2].to(U32) & 0xFFFF, 0))
     order(x)
     x.wave.call(MoveTile(stores), *words)
-
-
-defines("tensor_load_to_lds")(partial(move, False))
-defines("tensor_store_from_lds")(partial(move, True))

@@ -1,15 +1,15 @@
 """Loads that transpose a matrix tile across the lanes."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cache, partial
 
 from wavetank.lanes import U64, Value, constant
 from wavetank.rules.memory import MEMORY_INSTRUCTION_MISUSED
 from wavetank.semantics.access import Space, access
 from wavetank.semantics.execution import Execution
 from wavetank.semantics.memory.flat import Place
-from wavetank.semantics.registry import defines
+from wavetank.semantics.registry import family
 from wavetank.semantics.wave import Fault, Routine
 
 _PARTIAL = Fault(
@@ -58,9 +58,24 @@ def _nibbles(lane: int, n: int) -> int:
     return lane // 16 * 8 + n // 8 * 16 + n % 8
 
 
-def _wide(source: Callable[[int, int], int]) -> Callable[[int, int], int]:
-    """In wave64 only the first 32 lanes load, and the others take the second half of their results."""
-    return lambda lane, n: source(lane % 32, n + lane // 32 * 4)
+def _transpose(bits: int, count: int, source: Callable[[int, int], int]) -> Transpose:
+    return Transpose(bits, count, source, results=bits * count // 32)
+
+
+_OF_16_BITS = _transpose(16, 8, _halves)
+_OF_8_BITS = _transpose(8, 8, _bytes)
+_OF_6_BITS = _transpose(6, 16, _sixes)
+_OF_4_BITS = _transpose(4, 16, _nibbles)
+
+
+@cache
+def _in_wave64(routine: Transpose) -> Transpose:
+    """Only the first 32 lanes load, and the others take the second half of their results."""
+
+    def source(lane: int, n: int) -> int:
+        return routine.source(lane % 32, n + lane // 32 * 4)
+
+    return replace(routine, source=source, results=routine.results // 2)
 
 
 def _transposed(x: Execution, routine: Transpose, mask: Value, rows: list[Value]) -> list[Value]:
@@ -72,19 +87,39 @@ def _need_every_lane(x: Execution) -> None:
         x.wave.fail(_PARTIAL, (x.wave.exec != 0) & (x.wave.exec != -1), x.wave.exec)
 
 
-def load_global(narrow: Transpose, wide: Transpose, x: Execution) -> None:
+@family(
+    global_load_tr_b128=_OF_16_BITS,
+    global_load_tr_b64=_OF_8_BITS,
+    global_load_tr6_b96=_OF_6_BITS,
+    global_load_tr4_b64=_OF_4_BITS,
+)
+def load_global(routine: Transpose, x: Execution) -> None:
     _need_every_lane(x)
-    routine, mask = wide if x.wave.size == 64 else narrow, x.wave.exec & 0xFFFF_FFFF
+    if x.wave.size == 64:
+        routine = _in_wave64(routine)
+    mask = x.wave.exec & 0xFFFF_FFFF
     rows = Place(x, Space.GLOBAL, routine.size).access(mask=mask)
     x.write_dwords("vdst", _transposed(x, routine, mask, rows))
 
 
+@family(
+    ds_read_b64_tr_b16=_transpose(16, 4, partial(_in_sixteens, 4)),
+    ds_read_b64_tr_b8=_transpose(8, 8, partial(_in_sixteens, 8)),
+    ds_read_b96_tr_b6=_transpose(6, 16, partial(_in_sixteens, 16)),
+    ds_read_b64_tr_b4=_transpose(4, 16, partial(_in_sixteens, 16)),
+)
 def read_lds(routine: Transpose, x: Execution) -> None:
     _need_every_lane(x)
     rows = access(x.wave, Space.LDS, routine.size, x.dwords("addr")[0], base=x.field("offset"))
     x.write_dwords("vdst", _transposed(x, routine, x.wave.exec, rows))
 
 
+@family(
+    ds_load_tr16_b128=_OF_16_BITS,
+    ds_load_tr8_b64=_OF_8_BITS,
+    ds_load_tr6_b96=_OF_6_BITS,
+    ds_load_tr4_b64=_OF_4_BITS,
+)
 def load_lds(routine: Transpose, x: Execution) -> None:
     """CDNA5 ignores EXEC."""
     wave, mask = x.wave, constant(-1, x.wave.mask_type)
@@ -92,17 +127,3 @@ def load_lds(routine: Transpose, x: Execution) -> None:
     rows = access(wave, Space.LDS, routine.size, address, base=x.field("offset"), mask=mask)
     for n, value in enumerate(_transposed(x, routine, mask, rows)):
         wave.set_vector(x.register("vdst") + n, value, all_lanes=True)
-
-
-for _bits, _count in ((16, 4), (8, 8), (6, 16), (4, 16)):
-    _size = _bits * _count
-    _routine = Transpose(_bits, _count, partial(_in_sixteens, _count), _size // 32)
-    defines(f"ds_read_b{_size}_tr_b{_bits}")(partial(read_lds, _routine))
-for _bits, _count, _source in ((16, 8, _halves), (8, 8, _bytes), (6, 16, _sixes), (4, 16, _nibbles)):
-    _size = _bits * _count
-    _routine = Transpose(_bits, _count, _source, _size // 32)
-    defines(f"ds_load_tr{_bits}_b{_size}")(partial(load_lds, _routine))
-    _in_wave64 = Transpose(_bits, _count, _wide(_source), _size // 64)
-    defines(f"global_load_tr{_bits if _bits < 8 else ''}_b{_size}")(
-        partial(load_global, _routine, _in_wave64)
-    )
