@@ -14,10 +14,11 @@ from typing import NamedTuple
 from wavetank.analysis import Block, Function, Graph, Memo
 from wavetank.checks.hazards.walk import Calls, Step, Trail, Violation, backward, onward
 from wavetank.isa.halves import halves
-from wavetank.isa.hazards import UNLINKED, Clock, Hazard, Pair, mfma
+from wavetank.isa.hazards import UNLINKED, Clock, Hazard, Pair
 from wavetank.isa.hazards.rows import Registers, Side
 from wavetank.isa.instruction import Instruction, Opcode
 from wavetank.isa.targets import Target
+from wavetank.isa.timing import passes
 
 _CLOCKS = tuple(Clock)
 _STATES = _CLOCKS.index(Clock.STATES)
@@ -107,7 +108,7 @@ class Windows:
         started = tuple([(rows, found) for registers, rows in sides if (found := registers(instruction))])
         if not started:
             return profile
-        key = opcode, opcode.passes and mfma.passes(instruction), profile.found_by, profile.offers, started
+        key = opcode, opcode.passes and passes(instruction), profile.found_by, profile.offers, started
         if (shared := self._started.get(key)) is None:
             if len(self._started) >= _MAX_SHARED:
                 self._started.clear()

@@ -18,9 +18,14 @@ class Cure:
     counters: tuple[tuple[str, int], ...] = ()  # what s_waitcnt_depctr waits for; the rest are left alone
     after: bool = False  # they go just after the victim instead
 
+    @property
+    def is_padding(self) -> bool:
+        """Whether it only lets time pass, so that any instruction that counts would do as well."""
+        return self.instruction in ("s_nop", "v_nop")
+
     def sized(self, missing: int) -> "Cure":
         """The least of it that makes up a shortfall. Only nops come in amounts."""
-        return replace(self, count=missing) if self.instruction in ("s_nop", "v_nop") else self
+        return replace(self, count=missing) if self.is_padding else self
 
     def assembly(self, target: Target) -> list[str]:
         if self.instruction == "s_nop":

@@ -7,10 +7,10 @@ from wavetank.isa.hazards import doubts
 from wavetank.isa.hazards import parties as p
 from wavetank.isa.hazards.cures import V_NOP, Cure, wait_alu
 from wavetank.isa.hazards.gfx10 import SOURCE, sources_read
-from wavetank.isa.hazards.mfma import passes
 from wavetank.isa.hazards.rows import Clock, Hazard, Latched, Pair, Side
 from wavetank.isa.instruction import Instruction, Kind
 from wavetank.isa.targets import Target
+from wavetank.isa.timing import passes
 
 WAVE64 = "gfx11-insts !gfx12-insts wave64"
 WMMA = p.trait("wmma", "swmmac")

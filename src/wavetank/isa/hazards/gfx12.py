@@ -4,10 +4,10 @@ from wavetank.isa.hazards import doubts
 from wavetank.isa.hazards import parties as p
 from wavetank.isa.hazards.cures import V_NOP, wait_alu
 from wavetank.isa.hazards.gfx11 import FACTORS, WMMA, coexecuting
-from wavetank.isa.hazards.mfma import passes
 from wavetank.isa.hazards.rows import UNLINKED, Clock, Counted, Doubt, Hazard, Latched, Pair, Side, Test
 from wavetank.isa.instruction import Instruction
 from wavetank.isa.targets import Target
+from wavetank.isa.timing import passes
 
 GFX1250 = "gfx1250-insts"
 _CASES = 'manual, "Specific Dependency Cases"'

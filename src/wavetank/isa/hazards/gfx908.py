@@ -3,6 +3,7 @@
 from wavetank.isa.hazards import mfma
 from wavetank.isa.hazards import parties as p
 from wavetank.isa.hazards.rows import Hazard, Side
+from wavetank.isa.timing import passes
 
 ON = "mai-insts !gfx90a-insts"
 SOURCE = 'CDNA1 manual, "Dependency Resolution: Required NOPs"; LLVM'
@@ -39,7 +40,7 @@ ROWS = (
         on=ON,
         trigger=mfma.RESULT,
         victim=Side("v_accvgpr_read reads it", _READ, p.read(p.AGPRS)),
-        waits=lambda first, second, target: mfma.passes(first) + 2,
+        waits=lambda first, second, target: passes(first) + 2,
         window=mfma.window,
         amount="passes + 2 wait states",
         source=SOURCE,
@@ -50,7 +51,7 @@ ROWS = (
         on=ON,
         trigger=mfma.RESULT,
         victim=_OVERWRITES,
-        waits=lambda first, second, target: mfma.passes(first) - 1,
+        waits=lambda first, second, target: passes(first) - 1,
         window=mfma.window,
         amount="passes - 1 wait states",
         source=SOURCE,
@@ -61,7 +62,7 @@ ROWS = (
         on=ON,
         trigger=mfma.ACCUMULATOR,
         victim=_OVERWRITES,
-        waits=lambda first, second, target: mfma.passes(first) - 3,
+        waits=lambda first, second, target: passes(first) - 3,
         window=mfma.window,
         amount="passes - 3 wait states",
         source=SOURCE,

@@ -5,9 +5,10 @@ XDL, SGEMM and DGEMM are the manuals' names for the units that run the narrow, f
 
 from wavetank.isa.hazards import doubts
 from wavetank.isa.hazards import parties as p
-from wavetank.isa.hazards.rows import Clock, Doubt, Hazard, Pair, Side
+from wavetank.isa.hazards.rows import Doubt, Hazard, Pair, Side
 from wavetank.isa.instruction import Instruction
 from wavetank.isa.targets import Target
+from wavetank.isa.timing import passes, wait_states
 
 ON = "gfx90a-insts"
 SOURCE = 'CDNA manuals, "Dependency Resolution" in the matrix chapter; LLVM'
@@ -22,20 +23,9 @@ _C = ACCUMULATOR.registers
 _XDL = p.trait("xdl")
 _DGEMM = p.trait("dgemm")
 _OTHER_VALU = p.trait("valu", but="matrix")
-_LAST_8_BIT_FORMAT = 1
 _BIG = "v_mfma_f32_32x32x8_f16 v[16:31], v[0:1], v[2:3]"
 _SMALL = "v_mfma_f32_16x16x16_f16 v[4:7], v[0:1], v[2:3]"
 _DOUBLE = "v_mfma_f64_4x4x4f64 v[4:5], v[0:1], v[2:3], 0"
-
-
-def passes(instruction: Instruction) -> int:
-    """An MFMA or WMMA of mixed formats takes twice as long if either factor has 8 bits."""
-    count = instruction.opcode.passes
-    if "f8f6f4" in instruction.opcode.traits:
-        names = ("cbsz", "blgp") if MFMA(instruction) else ("matrix_a_fmt", "matrix_b_fmt")
-        if min(instruction.fields[name] for name in names) <= _LAST_8_BIT_FORMAT:
-            return 2 * count
-    return count
 
 
 def window(instruction: Instruction) -> int:
@@ -50,7 +40,7 @@ def _real_distance(pair: Pair) -> int:
             now = max(now + 1, free)
             free = now + passes(instruction)
         else:
-            now += Clock.STATES.ticks(instruction)
+            now += wait_states(instruction)
     return now - 1
 
 
@@ -84,7 +74,7 @@ def _result_doubt(pair: Pair) -> Doubt | None:
             return doubts.compiler_fault("LLVM waits only 11 before a write")
         return None
     # Code that pads with nops is not relying on an early register.
-    padding = sum(Clock.STATES.ticks(i) for i in pair.between if "nop" in i.opcode.traits)
+    padding = sum(wait_states(i) for i in pair.between if "nop" in i.opcode.traits)
     if not pair.between or padding > 1 or not delivered(pair):
         return None
     if _later_passes(pair) and _real_distance(pair) >= passes(pair.first) + 2:

@@ -9,6 +9,7 @@ from wavetank.findings.finding import Severity
 from wavetank.isa.hazards.cures import S_NOP, Cure
 from wavetank.isa.instruction import SCALARS, Instruction
 from wavetank.isa.targets import Target
+from wavetank.isa.timing import wait_states
 
 # A register that no instruction names. It stands for "whatever registers the two use".
 UNLINKED = 1 << SCALARS - 1
@@ -34,9 +35,7 @@ class Clock(Enum):
             return "sdst" in instruction.operands and "smem" not in traits
         if self is Clock.NONE:
             return 0
-        if instruction.opcode.operation == "s_nop":
-            return (instruction.fields["imm"] & 15) + 1
-        return 1
+        return wait_states(instruction)
 
 
 def unlinked(instruction: Instruction) -> int:
