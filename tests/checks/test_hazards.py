@@ -8,8 +8,8 @@ from support.build import assemble_kernel
 
 from wavetank import analysis
 from wavetank.checks import Subject
-from wavetank.checks.hazards import findings as hazards
 from wavetank.checks.hazards import violations
+from wavetank.checks.hazards.findings import check_kernel
 from wavetank.objects import CodeObject
 from wavetank.rules.hazard import HAZARD_TOLERATED
 
@@ -23,7 +23,7 @@ def built(lines, target, wave_size=None):
 
 
 def findings(text, target, wave_size=None):
-    return list(hazards.check_kernel(Subject(*built(text.split("; "), target, wave_size))))
+    return list(check_kernel(Subject(*built(text.split("; "), target, wave_size))))
 
 
 def verdicts(programs, target, wave_size=None):

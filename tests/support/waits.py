@@ -5,7 +5,7 @@ from pathlib import Path
 from support.build import assemble_kernel, compile_text
 from wavetank import analysis
 from wavetank.checks import Settings, Subject
-from wavetank.checks.waits import findings as waits
+from wavetank.checks.waits.findings import check_kernel
 from wavetank.isa.immediates import wait_count_fields
 from wavetank.isa.waits import counters
 from wavetank.objects import CodeObject
@@ -18,7 +18,7 @@ def compiled(target, level="-O2"):
 
 
 def findings_in(code, name, opted_in=()):
-    return list(waits.check_kernel(Subject(code, code.kernels[name], Settings(opted_in=frozenset(opted_in)))))
+    return list(check_kernel(Subject(code, code.kernels[name], Settings(opted_in=frozenset(opted_in)))))
 
 
 def built(body, target, **options):

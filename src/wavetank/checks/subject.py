@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 from wavetank import analysis
+from wavetank.checks.producer import is_generated
 from wavetank.devices import Model
 from wavetank.findings import Error, Finding, Place, Rule, Unanalysed
 from wavetank.isa import printer
@@ -119,8 +120,7 @@ class Subject:
 
     @property
     def compiled(self) -> bool:
-        """Whether LLVM or Tensile generated the kernel. They count spills, and people do not."""
-        return bool(self.kernel.metadata and self.kernel.metadata.sgpr_spill_count is not None)
+        return is_generated(self.kernel)
 
     def shared(self, compute: Callable[["Subject"], Shared]) -> Shared:
         """`compute(self)`, worked out once however many rules ask."""

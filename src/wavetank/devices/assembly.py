@@ -14,19 +14,22 @@ from wavetank.findings import InputError
 from wavetank.isa.targets import TARGETS, Target
 from wavetank.objects import KernelMetadata
 from wavetank.objects.kernel import MAX_BLOCK, stated_size
+from wavetank.toolchain.assembly import Assembly, Block, BlockKind
 
-_COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)|(?:;|//)[^\n]*", re.S)
-_COMPUTED = re.compile(r"^[ \t]*\.(?:if\w*|macro|rept|irpc?|include)\b", re.M)
 _ISA = re.compile(r"\.hsa_code_object_isa[ \t]+(\d{1,2}),[ \t]*(\d{1,2}),[ \t]*(\d{1,2})")
 _FIELD = re.compile(r"(?:\.amdhsa_)?(\w+)[\s=]+(.*)")
-_ENDS = {".amdhsa_kernel": ".end_amdhsa_kernel", ".amd_kernel_code_t": ".end_amd_kernel_code_t"}
+_PLAIN_NUMBER = re.compile(r"0|[1-9]\d{0,9}|0[xX][\da-fA-F]{1,8}")
+_DESCRIPTORS = (BlockKind.DESCRIPTOR, BlockKind.V2_DESCRIPTOR)
+_SGPRS_WITH_INIT_BUG = 96  # such chips need every kernel to declare exactly this many
 
 
 class NeedsAssembler(InputError):
     """The figures depend on symbols, macros or conditions."""
 
 
-class Block(NamedTuple):
+class Descriptor(NamedTuple):
+    """A kernel's fields, as they are written."""
+
     name: str
     old: bool  # amd_kernel_code_t, rather than .amdhsa_ directives
     fields: dict[str, str]
@@ -36,7 +39,7 @@ class Block(NamedTuple):
         text = next((self.fields[name] for name in names if name in self.fields), None)
         if text is None and default is None:
             raise InputError(f"kernel {self.name} does not give {names[0]}")
-        if text is not None and not re.fullmatch(r"0|[1-9]\d{0,9}|0[xX][\da-fA-F]{1,8}", text):
+        if text is not None and not _PLAIN_NUMBER.fullmatch(text):
             raise NeedsAssembler(
                 f"kernel {self.name} gives {names[0]} as {text[:80]!r}, not as a plain number"
             )
@@ -47,33 +50,27 @@ class Listing:
     """The kernels that a file of assembly declares."""
 
     def __init__(self, text: str) -> None:
-        self._text = text
-        code = _COMMENT.sub("", text)
-        self._computed = bool(_COMPUTED.search(code))
-        self._isa = _ISA.search(code)
-        self.blocks = list(_blocks(code))
+        self._assembly = assembly = Assembly(text)
+        self.blocks = [
+            _descriptor(assembly, block) for block in assembly.blocks if block.kind in _DESCRIPTORS
+        ]
         self.old = any(block.old for block in self.blocks)
 
     @property
     def old_target(self) -> Target | None:
         """Only a hint: GCC wrote the same version whatever it was compiling for."""
-        parts = [
-            (f"amd_machine_version_{part}", f"machine_version_{part}")
-            for part in ("major", "minor", "stepping")
-        ]
-        versions = [
-            tuple(block.number(*names, default=0) for names in parts) for block in self.blocks if block.old
-        ]
-        if self._isa:
-            versions.insert(0, tuple(map(int, self._isa.groups())))
-        chips = {chip.version: chip for chip in TARGETS.values() if not chip.generic}
-        return next((chip for version in versions for known, chip in chips.items() if known == version), None)
+        versions = [_machine_version(block) for block in self.blocks if block.old]
+        if isa := next(self._assembly.directives(_ISA), None):
+            versions.insert(0, tuple(map(int, isa.groups())))
+        chips: dict[object, Target] = {chip.version: chip for chip in TARGETS.values() if not chip.generic}
+        return next((chips[version] for version in versions if version in chips), None)
 
     def resources(self, target: Target) -> list[Resources]:
-        if self._computed:
+        if self._assembly.is_computed:
             raise NeedsAssembler("the file uses macros, conditions or includes")
         metadata = {
-            (entry.symbol or "").removesuffix(".kd") or entry.name: entry for entry in _metadata(self._text)
+            (entry.symbol or "").removesuffix(".kd") or entry.name: entry
+            for entry in _metadata(self._assembly)
         }
         return [
             _from_old(block, target)
@@ -83,29 +80,28 @@ class Listing:
         ]
 
 
-def _blocks(code: str) -> Iterator[Block]:
-    label, end, block = "", "", None
-    for line in map(str.strip, code.splitlines()):
-        word, *rest = line.split() or [""]
-        if block and word == end:
-            yield block
-            block = None
-        elif block and (field := _FIELD.match(line)):
-            block.fields[field[1]] = field[2]
-        elif word in _ENDS:
-            old, end = word == ".amd_kernel_code_t", _ENDS[word]
-            block = Block(label if old else "".join(rest).strip('"'), old, {})
-        elif word.endswith(":") and not word.startswith(".L"):
-            label = word[:-1]
-    if block:
-        raise InputError(f"kernel {block.name} has no {end}")
+def _descriptor(assembly: Assembly, block: Block) -> Descriptor:
+    if not assembly.is_closed(block):
+        raise InputError(f"kernel {block.name} has no {block.kind.end}")
+    matches = (_FIELD.match(assembly.bare[number].strip()) for number in block.body)
+    fields = {match[1]: match[2] for match in matches if match}
+    return Descriptor(block.name, block.kind is BlockKind.V2_DESCRIPTOR, fields)
 
 
-def _metadata(text: str) -> Iterator[KernelMetadata]:
+def _machine_version(block: Descriptor) -> tuple[int, ...]:
+    return tuple(
+        block.number(f"amd_machine_version_{part}", f"machine_version_{part}", default=0)
+        for part in ("major", "minor", "stepping")
+    )
+
+
+def _metadata(assembly: Assembly) -> Iterator[KernelMetadata]:
     import yaml
 
-    for part in re.split(r"^[ \t]*\.amdgpu_metadata\b.*$", text, flags=re.M)[1:]:
-        note = part.partition(".end_amdgpu_metadata")[0]
+    for block in assembly.blocks:
+        if block.kind is not BlockKind.METADATA:
+            continue
+        note = "".join(assembly.written[number] for number in block.body)
         try:
             document: Any = yaml.load(note, yaml.BaseLoader)
             yield from msgspec.convert(document["amdhsa.kernels"], list[KernelMetadata], strict=False)
@@ -113,13 +109,13 @@ def _metadata(text: str) -> Iterator[KernelMetadata]:
             raise NeedsAssembler(f"cannot read the metadata: {error}") from None
 
 
-def _from_old(block: Block, target: Target) -> Resources:
+def _from_old(block: Descriptor, target: Target) -> Resources:
     def registers(count: str, granule: int, *granulated: str) -> int:
         if not any(name in block.fields for name in granulated):
             return block.number(count)
         return exact_count((block.number(*granulated) + 1) * granule, block.number(count, default=0), granule)
 
-    wave_size = 32 if block.number("wavefront_size", default=6) == 5 else 64
+    wave_size = 32 if block.number("wavefront_size", default=6) == 5 else 64  # a power of two
     granule = 8 if wave_size == 32 or target.has("gfx90a-insts") else 4
     return Resources(
         name=block.name,
@@ -137,7 +133,7 @@ def _from_old(block: Block, target: Target) -> Resources:
     )
 
 
-def _from_directives(block: Block, target: Target, metadata: KernelMetadata | None) -> Resources:
+def _from_directives(block: Descriptor, target: Target, metadata: KernelMetadata | None) -> Resources:
     metadata = metadata or KernelMetadata()
     has_wgps = len(target.wave_sizes) > 1
     return Resources(
@@ -158,10 +154,10 @@ def _from_directives(block: Block, target: Target, metadata: KernelMetadata | No
     )
 
 
-def _special_sgprs(block: Block, target: Target) -> int:
+def _special_sgprs(block: Descriptor, target: Target) -> int:
     """VCC, the XNACK mask and flat scratch lie in that order, so reserving one reserves those before it."""
-    if target.has("sgpr-init-bug"):  # these chips need every kernel to declare exactly 96
-        return max(96 - block.number("next_free_sgpr"), 0)
+    if target.has("sgpr-init-bug"):
+        return max(_SGPRS_WITH_INIT_BUG - block.number("next_free_sgpr"), 0)
     if not target.has("gfx10-insts"):
         if block.number("reserve_flat_scratch", default=1) or target.has("architected-flat-scratch"):
             return 6

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Literal
 
 from wavetank.devices.models import Model
 from wavetank.devices.residency import Fit, Limit, occupancy, waves_allowed
@@ -25,7 +26,9 @@ from wavetank.rules.launch import (
 )
 
 MAX_ITEMS = (1 << 32) - 1  # along one dimension of a grid
-MAX_PACKED_IDS = 1 << 16
+MAX_PACKED_IDS = 1 << 16  # workgroups along y or z, where the two ids share a register
+
+Verb = Literal["launch", "declare"]  # what the user does to choose a workgroup's size
 
 
 def refusals(
@@ -37,6 +40,7 @@ def refusals(
     cluster: Size | None = None,
     *,
     cooperative: bool = False,
+    verb: Verb = "launch",
 ) -> list[Finding]:
     """Every reason why a launch cannot start. `grid` and `cluster` count workgroups."""
     grid, block = shape(grid, "grid"), shape(block, "block")
@@ -46,7 +50,7 @@ def refusals(
         found = [LAUNCH_BLOCK_INVALID.finding(message, "make every dimension of the block at least 1")]
     else:
         fit = occupancy(device, kernel, block, shared_mem)
-        found = [*_workgroup(fit), *_grid(fit, grid, cluster), *_cluster(fit, grid, cluster)]
+        found = [*_workgroup(fit, verb), *_grid(fit, grid, cluster), *_cluster(fit, grid, cluster)]
         if cooperative and not found:
             found += _cooperative(fit, grid, cluster)
     return [_placed(finding, device, kernel) for finding in found]
@@ -67,7 +71,7 @@ def clamp(device: Model, kernel: Resources, block: Size, shared_mem: int = 0) ->
     finding = LAUNCH_BLOCK_CLAMPED.finding(
         f"the workgroup was reduced from {spelled(block)} to {spelled(smaller)} work-items: "
         f"{next(_workgroup(fit)).message}",
-        f"launch at most {fit.max_block} work-items per workgroup",
+        _at_most(fit),
         details={"asked": block, "block": smaller, "max_block": fit.max_block},
     )
     return smaller, [_placed(finding, device, kernel)]
@@ -77,12 +81,16 @@ def _placed(finding: Finding, device: Model, kernel: Resources) -> Finding:
     return replace(finding, target=device.target.id, kernel=kernel.name or None)
 
 
-def _workgroup(fit: Fit) -> Iterator[Finding]:
+def _at_most(fit: Fit, verb: Verb = "launch") -> str:
+    return f"{verb} at most {fit.max_block} work-items per workgroup"
+
+
+def _workgroup(fit: Fit, verb: Verb = "launch") -> Iterator[Finding]:
     if fit.fits:
         return
     device, kernel, items = fit.device, fit.resources, math.prod(fit.block)
     exhausted = [limit for limit, groups in fit.limits.items() if not groups]
-    smaller = f"launch at most {fit.max_block} work-items per workgroup" if fit.max_block else "launch fewer"
+    smaller = _at_most(fit, verb) if fit.max_block else "launch fewer"
     figures = {"block": fit.block, "max_block": fit.max_block}
     if "workgroup size" in exhausted or "wave slots" in exhausted:
         room = (
@@ -103,7 +111,7 @@ def _workgroup(fit: Fit) -> Iterator[Finding]:
             yield LAUNCH_BLOCK_OVER_BOUND.finding(
                 message, cure, details=figures | {"bound": kernel.max_block}
             )
-        yield from (_registers(fit, limit) for limit in exhausted if limit in ("vgprs", "sgprs"))
+        yield from (_registers(fit, limit, verb) for limit in exhausted if limit in ("vgprs", "sgprs"))
     if "lds" in exhausted:
         yield _lds(fit)
     if "scratch" in exhausted:
@@ -120,14 +128,14 @@ def _workgroup(fit: Fit) -> Iterator[Finding]:
         yield LAUNCH_BARRIERS_EXCEEDED.finding(message, "use fewer named barriers")
 
 
-def _registers(fit: Fit, limit: Limit) -> Finding:
+def _registers(fit: Fit, limit: Limit, verb: Verb) -> Finding:
     kernel, items = fit.resources, math.prod(fit.block)
     count, name = (kernel.vgprs, "VGPRs") if limit == "vgprs" else (kernel.sgprs, "SGPRs")
     per_simd = waves_allowed(fit.device, kernel)[limit]
     # The budget for this block, whatever else is wrong with the launch.
     alone = replace(kernel, lds=0, scratch=0, dynamic_stack=False, max_block=items, required_block=None)
     step = occupancy(fit.device, alone, fit.block).next_step
-    cures = [f"launch at most {fit.max_block} work-items per workgroup"] if fit.max_block else []
+    cures = [_at_most(fit, verb)] if fit.max_block else []
     if step:
         cures.append(
             f"use at most {step.at_most[limit]} {name}, as __launch_bounds__({items}) tells the compiler to"

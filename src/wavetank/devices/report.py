@@ -14,6 +14,7 @@ from wavetank.findings import Finding
 from wavetank.findings.text import own_line
 from wavetank.objects import demangle
 from wavetank.rounding import divide_up
+from wavetank.wording import plural
 
 VERSION = 1  # of the JSON and the header, which runtimes embed
 _UNITS: dict[Limit, str] = {"vgprs": "VGPRs", "sgprs": "SGPRs", "lds": "bytes of LDS"}
@@ -111,7 +112,8 @@ class Report:
 
 
 def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
+    """Unlike `counted`, with no thousands separator: these figures get pasted into options and code."""
+    return f"{number} {plural(number, noun)}"
 
 
 def _registers(taken: int, used: int | None, name: str) -> str:

@@ -32,7 +32,7 @@ NOTE = struct.Struct("<III")
 class Defect(NamedTuple):
     """Damage that reading worked around."""
 
-    part: str  # header, section, segment, note, symbol, relocation, metadata, descriptor or debug
+    part: str  # header, entry size, section, segment, note, symbol, relocation, metadata, descriptor or debug
     message: str
     kernel: str | None = None
 
@@ -234,7 +234,9 @@ class Elf:
         if not count:
             return []
         if entry_size != layout.size:
-            self.defects.add("header", f"{part} headers are said to be {entry_size} bytes, not {layout.size}")
+            self.defects.add(
+                "entry size", f"{part} headers are said to be {entry_size} bytes, not {layout.size}"
+            )
         present = min(count, max(len(self.data) - offset, 0) // layout.size) if offset else 0
         if present < count:
             self.defects.add(part, f"only {present} of {count} {part} headers are in the file")

@@ -8,7 +8,7 @@ from wavetank.checks import Subject
 from wavetank.checks.hazards import violations
 from wavetank.checks.hazards.walk import Violation
 from wavetank.checks.waits.findings import Review
-from wavetank.findings import Finding
+from wavetank.findings import RULES, Finding
 from wavetank.isa.instruction import Instruction
 from wavetank.isa.waits import counters
 from wavetank.objects import CodeObject
@@ -25,7 +25,7 @@ _MEMORY = frozenset({"vmem", "smem", "ds"})
 
 
 def _faulty(findings: list[Finding]) -> set[str | None]:
-    return {finding.kernel for finding in findings if finding.rule.startswith(("wait-", "hazard-"))}
+    return {finding.kernel for finding in findings if RULES[finding.rule].family in ("wait", "hazard")}
 
 
 def has_work(findings: list[Finding], options: Options) -> bool:
@@ -145,7 +145,7 @@ def _add_cures(graph: Graph, patches: Patches) -> bool:
         cure = found.cure
         if cure.after:
             continue
-        if cure.instruction in ("s_nop", "v_nop"):
+        if cure.is_padding:
             between = [each for at, _ in found.path[1:] for each in added.get(at, ())]
             missing = cure.count - sum(map(found.row.clock.ticks, between))
             if missing <= 0 or (found.row.ends and any(found.row.ends(i, graph.target) for i in between)):

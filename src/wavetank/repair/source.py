@@ -1,66 +1,94 @@
-"""Repairs assembly source. The assembler says which line made which instruction, through macros too."""
+"""Repairs assembly source, by editing its lines and assembling it again until `check` is content.
+
+Waits and nops are planned by address, and must be written by line. To match the two, a draft of the source
+gets a mark before each statement, which makes the assembler record the line and the address in a section of
+their own. That works through macros too, where one line makes instructions at several addresses.
+"""
 
 import re
 import struct
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from enum import IntEnum
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from wavetank import checks, toolchain
-from wavetank.checks.abi.listing import Listing
 from wavetank.findings import Error, Finding
 from wavetank.isa.targets import Target
 from wavetank.objects import CodeObject, elf
 from wavetank.repair import abi, container, planning
 from wavetank.repair.changes import MAX_ROUNDS, Change, Options, RefusedError, kernel_report, unsettled
-from wavetank.repair.edits import Edits
+from wavetank.repair.document import Document
 from wavetank.repair.patches import Patches, Sites
 from wavetank.repair.references import Reference, References, describe
+from wavetank.repair.settings import write_settings
 from wavetank.repair.splice import Rank
-from wavetank.repair.statements import Document
 
 _SECTION = ".wavetank.lines"
-_MARK = struct.Struct("<QII")  # address, line and kind
-_LABEL, _LANDING, _STATEMENT = range(3)
-_YAML_VALUE = r"\[[^\]]*\]|[^,}#]*[^,}#\s]"
+_MARK = struct.Struct("<QII")  # the fields of `_Mark`
+_MARK_LABEL = 918273645  # a numeric label can be defined many times, as it is in a macro
 
 
-def _mark(number: int, kind: int) -> str:
-    """Numeric labels can be defined many times, as they are in a macro."""
-    record = f".quad 918273645b\n.long {number}, {kind}"
-    return f'918273645:\n.pushsection {_SECTION},"",@progbits\n{record}\n.popsection'
+class _Kind(IntEnum):
+    LABEL = 0  # just after a label that has a line to itself
+    LANDING = 1  # ahead of what is added before a statement, which is where a branch to it lands
+    STATEMENT = 2
+
+
+class _Mark(NamedTuple):
+    address: int
+    line: int
+    kind: int
+
+
+def _mark(number: int, kind: _Kind) -> str:
+    """The directives that record a `_Mark`."""
+    record = f".quad {_MARK_LABEL}b\n.long {number}, {kind:d}"
+    return f'{_MARK_LABEL}:\n.pushsection {_SECTION},"",@progbits\n{record}\n.popsection'
+
+
+def _marked(document: Document) -> bytes:
+    parts = []
+    for number, line in enumerate(document.lines):
+        if line.makes_code:
+            marks = _mark(number, _Kind.LANDING), _mark(number, _Kind.STATEMENT)
+            parts.append(document.edited(number, marks))
+            continue
+        parts.append(line.text)
+        if line.labels and not line.statement and "/*" not in line.text:
+            parts.append(f"\n{_mark(number, _Kind.LABEL)}\n")
+    return "".join(parts).encode("utf-8", "surrogateescape")
 
 
 class _Build(Sites):
     """The code that a document makes, with the address of each statement each time that it is expanded."""
 
     def __init__(self, document: Document, repair: "Repair") -> None:
-        self.document, parts = document, []
-        for number, line in enumerate(document.lines):
-            if line.code:
-                parts.append(document.edited(number, (_mark(number, _LANDING), _mark(number, _STATEMENT))))
-            else:
-                parts.append(line.text)
-            if line.labelled and not line.code and line.start == line.stop and "/*" not in line.text:
-                parts.append(f"\n{_mark(number, _LABEL)}\n")
+        self.document = document
         try:
-            self.code = repair.build("".join(parts).encode("utf-8", "surrogateescape"))
+            self.code = repair.build(_marked(document))
         except Error as error:
             raise RefusedError(
                 f"the lines of {repair.path} cannot be matched with its code: {error}"
             ) from None
         table = [self.code.elf.contents(s) for s in self.code.elf.sections if s.name == _SECTION]
-        self.marks: list[tuple[int, int, int]] = list(_MARK.iter_unpack(b"".join(table)))
+        self.marks = [_Mark(*row) for row in _MARK.iter_unpack(b"".join(table))]
         self._lines: dict[int, list[int]] = defaultdict(list)  # that start at an address, outermost first
         self._addresses: dict[int, list[int]] = defaultdict(list)
-        for address, number, kind in self.marks:
-            if kind == _LABEL or (kind == _LANDING and document.lines[number].labelled):
-                self._lines[address].clear()  # a branch to the label would miss what is put before those
-            if kind == _STATEMENT:
-                self._lines[address].append(number)
-                self._addresses[number].append(address)
+        for mark in self.marks:
+            if self.is_at_label(mark):  # a branch to the label would miss what is put before earlier lines
+                self._lines[mark.address].clear()
+            if mark.kind == _Kind.STATEMENT:
+                self._lines[mark.address].append(mark.line)
+                self._addresses[mark.line].append(mark.address)
+
+    def is_at_label(self, mark: _Mark) -> bool:
+        if mark.kind == _Kind.LANDING:
+            return bool(self.document.lines[mark.line].labels)
+        return mark.kind == _Kind.LABEL
 
     def line(self, address: int, *, own: bool) -> int:
         """The instruction's `own` line, or else the one where an insertion affects the least."""
@@ -97,6 +125,7 @@ class _Build(Sites):
         return self._addresses[self.line(address, own=after)]
 
     def editable(self, address: int) -> bool:
+        """Whether it is a scalar instruction whose line makes nothing else."""
         lines = self._lines.get(address, [])[-1:]
         return any(
             len(self._addresses[n]) == 1 and self.document.lines[n].statement[:2].lower() == "s_"
@@ -108,18 +137,18 @@ class _Moves:
     """From one build to another of the same lines."""
 
     def __init__(self, old: _Build, new: _Build) -> None:
-        if [mark[1:] for mark in old.marks] != [mark[1:] for mark in new.marks]:
+        if [(mark.line, mark.kind) for mark in old.marks] != [(mark.line, mark.kind) for mark in new.marks]:
             raise RefusedError("the source assembles other lines once instructions are added")
         now = {section.name: section.address for section in new.code.elf.sections}
         loaded = [section for section in old.code.elf.sections if section.flags & elf.SHF_ALLOC]
         self._shifts = {section.address: now[section.name] - section.address for section in loaded}
         landings: dict[int, int] = {}
-        for (before, number, kind), (after, *_) in zip(old.marks, new.marks, strict=True):
-            if kind == _STATEMENT:
-                self._shifts[before] = after - before
-            if kind == _LABEL or (kind == _LANDING and old.document.lines[number].labelled):
-                landings[before] = after - before
-            landings.setdefault(before, after - before)
+        for before, after in zip(old.marks, new.marks, strict=True):
+            shift = after.address - before.address
+            if before.kind == _Kind.STATEMENT:
+                self._shifts[before.address] = shift
+            if old.is_at_label(before) or before.address not in landings:
+                landings[before.address] = shift
         self._landings = landings
         self._starts = sorted(self._shifts | landings)
 
@@ -142,7 +171,6 @@ class Repair:
     def run(self, data: bytes, options: Options) -> tuple[bytes, list[Change]]:
         changes: list[Change] = []
         code = CodeObject(toolchain.build(self.path, self.target, flags=self.flags))
-        self.draft.write_bytes(data)
         for _ in range(MAX_ROUNDS):
             findings = checks.check_object(code).findings + kernel_report(code).findings
             document = Document(data)
@@ -157,10 +185,9 @@ class Repair:
         raise unsettled(findings)
 
     def _settings(self, document: Document, code: CodeObject, findings: list[Finding]) -> list[Change]:
-        listing = Listing(str(self.draft))
         for choose in (container.version_edits, abi.kernel_edits):
             edits = choose(code, findings)
-            if not edits.header and (changes := _write_settings(document, listing, edits)):
+            if not edits.header and (changes := write_settings(document, edits)):
                 return changes
         return []
 
@@ -174,7 +201,9 @@ class Repair:
             (patches.before, document.before, False),
             (patches.after, document.after, True),
         ):
-            for group, address in {group: address for address, group in reversed(groups.items())}.items():
+            # A group stands at each address that its line makes, and is written once.
+            first_addresses = {group: address for address, group in reversed(groups.items())}
+            for group, address in first_addresses.items():
                 lines[old.line(address, own=own)] += [word.text for word in patches.words(group)]
         for address, (word, _) in patches.replaced.items():
             document.replaced[old.line(address, own=True)] = word.text
@@ -207,16 +236,20 @@ class Repair:
                 raise RefusedError(f"the distance at {where} is a number that must change; use a label there")
             if error:
                 errors[old.line(slot.instruction, own=True)].add(error)
-        now = References(new.code).found if unslotted else {}
-        for reference in unslotted:
-            moved = now.get(moves.moved(reference.origin, Rank.ITSELF))
-            if moved is None or moved.target != moves.moved(reference.target):
-                where = describe(old.code, reference.origin)
-                raise RefusedError(
-                    f"the distance from {where} is a number that must change; use labels there"
-                )
+        if unslotted:
+            _require_followed(old, new, moves, unslotted)
         for number, (error, *_) in errors.items():
             document.replaced[number] = _plus(document.lines[number].statement, error)
+
+
+def _require_followed(old: _Build, new: _Build, moves: _Moves, references: list[Reference]) -> None:
+    """No literal holds these distances, so they are right only if the assembler has followed them."""
+    now = References(new.code).found
+    for reference in references:
+        moved = now.get(moves.moved(reference.origin, Rank.ITSELF))
+        if moved is None or moved.target != moves.moved(reference.target):
+            where = describe(old.code, reference.origin)
+            raise RefusedError(f"the distance from {where} is a number that must change; use labels there")
 
 
 def _require_plain_label(references: References, reference: Reference) -> None:
@@ -239,46 +272,3 @@ def _plus(statement: str, amount: int) -> str:
     else:
         pieces[index] = f"({pieces[index]}){amount:+}"
     return head + operands[0] + "".join(pieces)
-
-
-def _write_settings(document: Document, listing: Listing, edits: Edits) -> list[Change]:
-    """Only what directives and keys can say. The changes of a kernel that gets no edit are left out."""
-    lines, done = document.lines, set()
-    settings: list[tuple[str | None, Mapping[str, object]]] = [
-        *edits.directives.items(),
-        *edits.metadata.items(),
-    ]
-    for kernel, values in settings:
-        for key, value in values.items():
-            number, part = listing.find(kernel, key)
-            written = ".+" if key.startswith(".amdhsa_") else _YAML_VALUE
-            pattern = rf"({re.escape(key)}(?::\s*|\s+))(?:{written})"
-            if number is not None:
-                line = lines[number]
-                whole = line._replace(start=len(line.text) - len(line.text.lstrip()))
-                old = document.replaced.get(number, whole.statement)
-                if (new := re.sub(pattern, lambda m, value=value: f"{m[1]}{value}", old)) != old:  # type: ignore[misc]
-                    lines[number], document.replaced[number] = whole, new
-                    done.add(kernel)
-                elif isinstance(value, list):  # one item on each of the next lines
-                    for at, item in enumerate(value, number + 1):
-                        document.replaced[at] = re.sub(r"\d+", str(item), lines[at].statement, count=1)
-                    done.add(kernel)
-            elif part and key.startswith(".amdhsa_"):
-                last = lines[part.stop - 1].text
-                document.above[part.stop].append(f"{last[: len(last) - len(last.lstrip())]}{key} {value}")
-                done.add(kernel)
-    for number, line in enumerate(lines):
-        words = line.statement.split()
-        label = line.text.partition(":")[0].strip() if line.labelled else None
-        descriptor = words[1] if len(words) > 1 and words[0] == ".amdhsa_kernel" else None
-        if label in edits.align_entries:
-            document.above[number].append(".p2align 8")
-            done.add(label)
-        elif descriptor in edits.move_descriptors:
-            end = listing.find(descriptor, ".amdhsa_")[1]
-            if end:
-                document.above[number] += ['.pushsection .rodata,"a",@progbits', ".p2align 6"]
-                document.after[end.stop].append(".popsection")
-                done.add(descriptor)
-    return [change for change in edits.changes if change.kernel in done or None in done]

@@ -11,7 +11,7 @@ from wavetank.findings import RULES, Rule
 
 
 def all_rules() -> dict[str, Rule]:
-    """By id. A process that never lists them imports only the families that it can report."""
+    """By id, a family at a time. A process that never lists them imports only those that it can report."""
     for family in pkgutil.iter_modules(__path__):
         importlib.import_module(f"{__name__}.{family.name}")
-    return RULES
+    return dict(sorted(RULES.items(), key=lambda item: item[1].family))

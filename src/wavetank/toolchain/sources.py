@@ -8,6 +8,7 @@ from pathlib import Path
 
 from wavetank.findings import InputError
 from wavetank.isa.targets import Target, target
+from wavetank.toolchain.assembly import uncommented
 
 # Suffix to clang's name for the language.
 LANGUAGES = {
@@ -67,7 +68,8 @@ def with_includes(path: str | os.PathLike[str], folders: Iterable[str] = ()) -> 
     search = [Path(), source.parent, *map(Path, folders)]
     pending = [source] if is_assembly(source) else []
     for including in pending:
-        for directive, name in _INCLUDE.findall(texts[including]):
+        for include in uncommented(_INCLUDE, texts[including]):
+            directive, name = include.groups()
             # The preprocessor starts beside the including file, and the assembler in the working folder.
             places = search if directive == "." else [including.parent, *search[1:]]
             found = next((place / name for place in places if os.path.isfile(place / name)), None)  # noqa: PTH113
@@ -85,7 +87,7 @@ def include_folders(flags: Sequence[str]) -> list[str]:
 
 def declared_target(path: str | os.PathLike[str], folders: Iterable[str] = ()) -> Target | None:
     """The target that a file of assembly or LLVM IR names, if it names one."""
-    match = _TARGET.search("\n".join(with_includes(path, folders).values()))
+    match = _first(_TARGET, path, folders)
     if not match:
         return None
     # Before code object v4, a setting that is on was written as a suffix such as +xnack.
@@ -94,7 +96,17 @@ def declared_target(path: str | os.PathLike[str], folders: Iterable[str] = ()) -
 
 
 def declares_wave64(path: Path, folders: Iterable[str]) -> bool:
-    return any(map(_WAVE64.search, with_includes(path, folders).values()))
+    return _first(_WAVE64, path, folders) is not None
+
+
+def _first(
+    pattern: re.Pattern[str], path: str | os.PathLike[str], folders: Iterable[str]
+) -> re.Match[str] | None:
+    """The first match in a source or in what it includes."""
+    for text in with_includes(path, folders).values():
+        for match in uncommented(pattern, text) if is_assembly(path) else pattern.finditer(text):
+            return match
+    return None
 
 
 def type_flags(path: str | os.PathLike[str]) -> list[str]:

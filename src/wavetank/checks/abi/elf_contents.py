@@ -38,8 +38,8 @@ def check_object(subject: ObjectSubject) -> Iterator[Finding]:
         yield from _relocations(code)
     _ = code.elf.notes, code.relocations, code.segments  # damage shows as each table is read
     for part, message, _ in code.elf.defects:
-        # The rules on the header have their own words for its identity.
-        if part in ("section", "segment") or (part == "header" and "headers" in message):
+        # The rules on the header have their own words for its defects.
+        if part in ("section", "segment", "entry size"):
             yield ELF_DAMAGED.finding(message, REBUILD)
         elif part in ("note", "symbol", "relocation"):
             yield ELF_TABLE_DAMAGED.finding(message, REBUILD)

@@ -13,7 +13,7 @@ from pathlib import Path
 from wavetank import files, objects, pool, toolchain
 from wavetank.checks import driver
 from wavetank.checks.abi.elf_contents import REBUILD
-from wavetank.checks.abi.listing import Listing
+from wavetank.checks.batch.locating import located
 from wavetank.checks.subject import Settings, Subject
 from wavetank.findings import Error, InputError, Unanalysed
 from wavetank.findings.report import Report
@@ -126,7 +126,7 @@ def placed(job: Job, outcome: Outcome) -> Outcome:
     report.findings = [replace(finding, file=file, member=member) for finding in report.findings]
     report.unanalysed = [replace(entry, file=file, member=member) for entry in report.unanalysed]
     if job.built and job.file and report.findings and toolchain.is_assembly(job.file):
-        report.findings = list(map(Listing(job.file).located, report.findings))
+        report.findings = located(report.findings, job.file)
     return outcome
 
 

@@ -35,7 +35,7 @@ def _finding(subject: Subject, found: Violation, count: int, compiled: bool) -> 
     if found.registers:
         details["registers"] = names = first_run(found.registers, chip)
         message = f"{names}: {message}"
-    if found.cure.instruction in ("s_nop", "v_nop"):
+    if found.cure.is_padding:
         details |= {"needed": found.needed, "elapsed": found.elapsed}
         message += f" after {counted(found.elapsed, row.clock.value)} of the {found.needed} needed"
     lines = found.cure.assembly(chip)

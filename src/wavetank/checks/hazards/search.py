@@ -17,6 +17,7 @@ from wavetank.checks.hazards.flow import Latches, nearest_primer, trace
 from wavetank.checks.hazards.paths import TooManyPathsError, Way, ways_to
 from wavetank.checks.hazards.walk import Violation, is_compiled
 from wavetank.checks.hazards.windows import Windows
+from wavetank.checks.producer import is_from_llvm
 from wavetank.isa.hazards import HAZARDS, Counted, Hazard, Latched
 from wavetank.isa.hazards.gfx12 import expert_mode_after
 from wavetank.isa.targets import Target
@@ -68,16 +69,6 @@ def _enters_expert_mode(function: Function) -> bool:
     return any(expert_mode_after(i) for i in instructions if "sets_mode" in i.opcode.traits)
 
 
-def _from_llvm(graph: Graph) -> bool:
-    """Whether LLVM generated the kernel. A count of spills is no proof: Tensile writes one too."""
-    metadata, elf = graph.kernel.metadata, graph.program.code.elf
-    if metadata is None or metadata.sgpr_spill_count is None:
-        return False
-    if metadata.uses_dynamic_stack is not None:  # always there from code object v5
-        return True
-    return any(b"clang" in bytes(elf.contents(each)) for each in elf.sections if each.name == ".comment")
-
-
 def _badness(found: Violation) -> tuple[int, int]:
     return RANK[found.severity], found.needed - found.elapsed
 
@@ -91,7 +82,7 @@ class Search:
         if self._chip.xnack is None:
             self._chip = self._chip.with_settings(xnack=xnack, sramecc=self._chip.sramecc)
         self._reach = Reach(graph)
-        self.compiled = _from_llvm(graph)
+        self.compiled = is_from_llvm(graph.program.code, graph.kernel)
 
     def violations(self) -> list[Violation]:
         """Each trigger and victim that are too close, by the victim's address and then the worst first."""
