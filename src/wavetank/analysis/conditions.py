@@ -1,6 +1,6 @@
 """What a path's branches say about the registers, gathered backwards to see whether a wave can take it."""
 
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from functools import lru_cache, reduce
 from itertools import count, permutations
 from operator import or_
@@ -9,10 +9,12 @@ from typing import NamedTuple
 from wavetank.analysis import symbolic
 from wavetank.analysis.blocks import Block
 from wavetank.analysis.known import State, destination
-from wavetank.analysis.modes import VSKIP
+from wavetank.analysis.modes import SWITCHES
+from wavetank.analysis.register_sets import members
 from wavetank.analysis.satisfy import plainly_satisfiable, satisfiable
-from wavetank.analysis.terms import Node, Op, Term, free, make, members, negate, substitute
-from wavetank.isa.instruction import EXEC, SCC, VCC, Instruction, Kind, Operand
+from wavetank.analysis.terms import Node, Op, Term, free, make, negate, substitute
+from wavetank.isa.instruction import EXEC, VCC, Instruction, Kind
+from wavetank.semantics.mode import VSKIP
 
 # Of tests that are tied together, only the essential ones are kept beyond these sizes, and then none.
 _LARGEST_TERM = 64
@@ -226,20 +228,6 @@ def on_branch(block: Block, address: int) -> Term:
 def on_edge(block: Block, successor: Block) -> Term:
     """What must be so for a block to lead to this one of its successors."""
     last = block.instructions[-1]
-    if last.opcode.operation == "s_setvskip":
-        skips = symbolic.bit_is_set(last)
+    if last.opcode.operation in SWITCHES and (skips := symbolic.branch_condition(last)) is not None:
         return skips if successor.mode & VSKIP else negate(skips)
     return on_branch(block, successor.address)
-
-
-def outcome(
-    compare: Instruction, branch: Instruction, number: Callable[[Operand], int | None]
-) -> bool | None:
-    """Whether a branch straight after a comparison is taken, if `number` can tell what is compared."""
-    test, flag = symbolic.tested(branch), symbolic.results[compare].get(SCC)
-    if test is None or test[0] != 1 << SCC or flag is None or "compare" not in compare.opcode.traits:
-        return None
-    sources = (operand for operand in compare.operands.values() if operand.kind is Kind.SCALAR)
-    values = {operand.index: value for operand in sources if (value := number(operand)) is not None}
-    flag = substitute(flag, values, sum(1 << each for each in values))
-    return bool(flag) == test[1] if isinstance(flag, int) else None

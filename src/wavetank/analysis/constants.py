@@ -1,17 +1,31 @@
-"""What scalar registers are known to hold: numbers, and pointers as a base and an offset."""
+"""What scalar registers are known to hold: numbers, and pointers as a base and an offset.
 
-from collections.abc import Callable, Iterator, Mapping
+Each instruction's formula is evaluated with numbers, and with three abstract values: the low word of a
+pointer, its high word, and the carry between the two. So a pointer is followed through whatever instructions
+copy it or add to it. Compilers spill scalars to the lanes of VGPRs, so those lanes are followed too.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from wavetank.analysis.blocks import Block, Exit, Function
+from wavetank.analysis.formulas import Formula, OneLane, ProgramCounter, Register, Returned, formulas
+from wavetank.analysis.register_sets import SCALAR_REGISTERS, members
 from wavetank.analysis.solver import solve
-from wavetank.isa.instruction import SCALARS, SCC, VGPR_BIT, Instruction, Kind, Operand
+from wavetank.isa.instruction import SCALARS, Instruction, Kind, Operand
+from wavetank.lanes import U32, Op, Value, split
+from wavetank.lanes.evaluation import evaluate
+from wavetank.semantics.access import ScalarLoad
 
 CODE = "code"  # the base of addresses in the code object
 LINK = "return address"
 
 _WORD = 0xFFFF_FFFF
-_LANES = 1 << 12  # a VGPR's lanes are numbered from here on, as compilers spill scalars to them
+_DWORD_ALIGNED = _WORD & ~3  # every base is aligned at least so far
+_MOST_LANES = 64
 
 
 class Pointer(NamedTuple):
@@ -19,21 +33,30 @@ class Pointer(NamedTuple):
     offset: int
 
 
-class _Half(NamedTuple):
-    base: str
-    offset: int  # the low half knows only 32 bits of it
-    high: bool
-
-
-class _Carry(NamedTuple):
-    """SCC after adding to the low half of a pointer."""
+class _Low(Struct, frozen=True):
+    """The low word of a pointer, which depends on only 32 bits of the offset."""
 
     base: str
-    before: int
-    added: int
+    offset: int
 
 
-Known = int | _Half | _Carry
+class _High(Struct, frozen=True):
+    base: str
+    offset: int
+
+
+class _Carry(Struct, frozen=True):
+    """1 if a low word wraps on the way up to `end` from `distance` below it, and otherwise 0.
+
+    That is both the carry of the addition and the borrow of the subtraction that goes back.
+    """
+
+    end: _Low
+    distance: int
+
+
+_Known = int | _Low | _High | _Carry
+_Place = int | tuple[int, int]  # a scalar register, or a VGPR and one of its lanes
 Table = Callable[[int], int | None]  # the code address that is stored at an address
 
 
@@ -42,231 +65,223 @@ class Constants:
 
     __slots__ = ("_table", "_values", "known")
 
-    def __init__(self, table: Table, pointers: Mapping[int, Pointer] | None = None) -> None:
+    def __init__(self, table: Table, values: dict[_Place, _Known] | None = None, known: int = 0) -> None:
         self._table = table
-        self._values: dict[int, Known] = {}
-        self.known = 0  # the set of registers that anything is known about
-        for register, pointer in (pointers or {}).items():
-            self._set_pair(register, pointer)
+        self._values = values or {}
+        self.known = known  # a set of registers that includes all that anything is known about
+
+    @classmethod
+    def of_pointers(cls, table: Table, pointers: Mapping[int, Pointer]) -> "Constants":
+        """`pointers` are by the first register of their pairs."""
+        state = cls(table)
+        for first, pointer in pointers.items():
+            low, high = _words(pointer)
+            state._set(first, low)
+            state._set(first + 1, high)
+        return state
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Constants) and self._values == other._values
 
     def number(self, operand: Operand) -> int | None:
         """The value of a 32-bit operand."""
-        value = self._word(operand)
+        if operand.kind in (Kind.CONSTANT, Kind.LITERAL, Kind.NULL):
+            return operand.value & _WORD
+        value = self._values.get(operand.index) if operand.kind is Kind.SCALAR else None
         return value if isinstance(value, int) else None
 
     def pointer(self, operand: Operand) -> Pointer | None:
         """What a register pair points to."""
         if operand.kind is not Kind.SCALAR:
             return None
-        low, high = self._values.get(operand.index), self._values.get(operand.index + 1)
-        if isinstance(high, _Half) and high.high and low == (high.base, high.offset & _WORD, False):
-            return Pointer(high.base, high.offset)
-        return None
+        return _pointer(self._values.get(operand.index), self._values.get(operand.index + 1))
+
+    def takes(self, address: int, branch: Instruction) -> bool | None:
+        """Whether a conditional branch is taken, if that is known."""
+        condition = formulas[branch].condition
+        holds = None if condition is None else self._evaluate(address, condition)
+        return bool(holds) if isinstance(holds, int) else None
 
     def copy(self) -> "Constants":
-        return self._with(self._values.copy(), self.known)
+        return Constants(self._table, self._values.copy(), self.known)
 
     def join(self, other: "Constants") -> "Constants":
-        if self._values == other._values:
+        if self == other:
             return self
-        return self._with(dict(self._values.items() & other._values.items()), self.known & other.known)
+        common = dict(self._values.items() & other._values.items())
+        return Constants(self._table, common, self.known & other.known)
 
     def after(self, block: Block) -> "Constants":
         """The values once a block, and any call that ends it, has run from these."""
         state = self.copy()
         for address, instruction in block:
-            if instruction.writes & state.known or instruction.opcode.operation in _RULES:
+            if instruction.writes & (state.known | SCALAR_REGISTERS) or instruction.merges:
                 state.step(address, instruction)
         if block.exit is Exit.CALL:
-            # Code addresses are kept: a program that calls one later has seen to it that they survive.
-            lost = block.callee.clobbers if block.callee else -1
-            state._values = {
-                place: value
-                for place, value in state._values.items()
-                if not lost >> _register(place) & 1
-                or (isinstance(value, _Half) and value.base in (CODE, LINK))
-            }
+            state._forget_in_call(block.callee.clobbers if block.callee else -1)
         return state
 
     def step(self, address: int, instruction: Instruction) -> None:
-        rule = _RULES.get(instruction.opcode.operation)
-        results = rule(self, instruction, address) if rule else {}
-        if "relative" in instruction.opcode.traits and instruction.writes & ~(-1 << SCALARS):
-            self._forget(-instruction.writes & ~(-1 << SCALARS) | instruction.writes)
-        elif instruction.opcode.operation != "v_writelane_b32" or not results:
+        if self._may_learn_from(instruction):
+            self._apply(address, formulas[instruction], instruction.writes)
+        elif "relative" in instruction.opcode.traits and instruction.writes & SCALAR_REGISTERS:
+            # M0 may move the destination to any later scalar register.
+            self._forget(instruction.writes | -instruction.writes & SCALAR_REGISTERS)
+        elif instruction.writes & self.known:
             self._forget(instruction.writes)
-        for place, value in results.items():
-            if value is None:
-                self._values.pop(place, None)
-            else:
-                self._values[place] = value
-                self.known |= 1 << _register(place)
 
-    def _with(self, values: dict[int, Known], known: int) -> "Constants":
-        made = Constants.__new__(Constants)
-        made._table, made._values, made.known = self._table, values, known
-        return made
+    def _may_learn_from(self, instruction: Instruction) -> bool:
+        """Tracing takes time, so it is spared for instructions whose results could not be known."""
+        traits = instruction.opcode.traits
+        if "smem" in traits:
+            # Calls get their targets from tables in the code object.
+            base = instruction.operands.get("saddr")
+            pointer = self.pointer(base) if base else None
+            return pointer is not None and pointer.base == CODE and instruction.writes.bit_count() == 2
+        if "salu" not in traits and not traits >= {"valu", "cross_lane"}:
+            return False
+        # A callee may do as it likes with its return address.
+        if not instruction.writes or "call" in traits or "relative" in traits:
+            return False
+        return bool(instruction.reads & self.known) or not instruction.reads & ~instruction.merges
+
+    def _apply(self, address: int, formula: Formula, written: int) -> None:
+        results: dict[_Place, _Known | None] = {
+            register: self._evaluate(address, value)
+            for register, value in formula.results.items()
+            if register < SCALARS
+        }
+        if write := formula.lane_write:
+            lane = self._evaluate(address, write.lane)
+            if isinstance(lane, int):
+                results[write.register, lane] = self._evaluate(address, write.value)
+                written &= ~(1 << write.register)
+        self._forget(written)
+        for place, value in results.items():
+            self._set(place, value)
+
+    def _evaluate(self, address: int, value: Value) -> _Known | None:
+        return evaluate(value, partial(self._external, address), _on_pointers)
+
+    def _external(self, address: int, value: Value) -> _Known | None:
+        if isinstance(value, Register):
+            return self._values.get(value.index)
+        if isinstance(value, ProgramCounter):
+            return _words(Pointer(CODE, address))[value.word]
+        if isinstance(value, OneLane):
+            source, lane = value.args
+            number = self._evaluate(address, lane)
+            if isinstance(source, Register) and isinstance(number, int):
+                return self._values.get((source.index, number))
+        if isinstance(value, Returned):
+            return self._loaded(address, value)
+        return None
+
+    def _loaded(self, address: int, result: Returned) -> _Known | None:
+        """One word of a code address, if a scalar load fetches one from the code object."""
+        match result.call:
+            case ScalarLoad(), (Value() as source,):
+                pointer = _pointer(*(self._evaluate(address, word) for word in split(source)))
+                stored = self._table(pointer.offset) if pointer and pointer.base == CODE else None
+                return None if stored is None else _words(Pointer(CODE, stored))[result.word]
+        return None
+
+    def _set(self, place: _Place, value: _Known | None) -> None:
+        if value is None:
+            self._values.pop(place, None)
+        else:
+            self._values[place] = value
+            self.known |= 1 << _register(place)
 
     def _forget(self, registers: int) -> None:
         registers &= self.known
         self.known ^= registers
-        while registers:
-            register = registers.bit_length() - 1
-            registers ^= 1 << register
-            first = _LANES + 64 * register
-            for place in (register,) if register < SCALARS else range(first, first + 64):
-                self._values.pop(place, None)
+        for register in members(registers):
+            if register < SCALARS:
+                self._values.pop(register, None)
+            else:
+                for lane in range(_MOST_LANES):
+                    self._values.pop((register, lane), None)
 
-    def _word(self, operand: Operand, part: int = 0) -> Known | None:
-        if operand.kind is Kind.SCALAR:
-            return self._values.get(operand.index + part)
-        if operand.kind in (Kind.CONSTANT, Kind.LITERAL, Kind.NULL):
-            return operand.value >> 32 * part & _WORD
-        return None
-
-    def _set_pair(self, register: int, pointer: Pointer) -> None:
-        self._values[register], self._values[register + 1] = _halves(pointer)
-        self.known |= 3 << register
+    def _forget_in_call(self, clobbered: int) -> None:
+        """Code addresses are kept: a program that calls one later has seen to it that they survive."""
+        for place, value in list(self._values.items()):
+            is_code = isinstance(value, _Low | _High) and value.base in (CODE, LINK)
+            if clobbered >> _register(place) & 1 and not is_code:
+                del self._values[place]
 
 
-Results = dict[int, Known | None]
+def _register(place: _Place) -> int:
+    return place if isinstance(place, int) else place[0]
 
 
-def _register(place: int) -> int:
-    return place if place < _LANES else (place - _LANES) // 64
+def _low(base: str, offset: int) -> _Low:
+    return _Low(base, offset & _WORD)
 
 
-def _halves(pointer: Pointer) -> tuple[_Half, _Half]:
-    offset = (pointer.offset + (1 << 63)) % (1 << 64) - (1 << 63)
-    return _Half(pointer.base, offset & _WORD, False), _Half(pointer.base, offset, True)
+def _high(base: str, offset: int) -> _High:
+    """The offset wraps as a signed 64-bit number."""
+    return _High(base, (offset + (1 << 63)) % (1 << 64) - (1 << 63))
 
 
-def _result(instruction: Instruction, *values: Known | None) -> Results:
-    destination = instruction.operands["sdst"]
-    return dict(enumerate(values, destination.index)) if destination.kind is Kind.SCALAR else {}
+def _words(pointer: Pointer) -> tuple[_Low, _High]:
+    return _low(*pointer), _high(*pointer)
 
 
-def _move(state: Constants, instruction: Instruction, address: int) -> Results:
-    source = instruction.operands["src0"]
-    return _result(instruction, *(state._word(source, part) for part in range(source.dwords)))
+def _pointer(low: _Known | None, high: _Known | None) -> Pointer | None:
+    if isinstance(high, _High) and low == _low(high.base, high.offset):
+        return Pointer(high.base, high.offset)
+    return None
 
 
-def _move_short(state: Constants, instruction: Instruction, address: int) -> Results:
-    return _result(instruction, ((instruction.fields["imm"] & 0xFFFF ^ 0x8000) - 0x8000) & _WORD)
+def _on_pointers(value: Value, args: Sequence[_Known]) -> _Known | None:
+    """What an operation gives when an argument is part of a pointer."""
+    match value.op, args:
+        case Op.VIEW, [part]:
+            return part
+        case (Op.CONVERT, [_Carry() as carry]) | (Op.NE, [_Carry() as carry, 0]):
+            return carry
+        case Op.CONVERT, [_High() as high] if value.type.bits in (16, 32):
+            # Addresses have 48 bits. gfx12 code extends the program counter's after s_getpc.
+            return high
+        case Op.AND, [_Low() as low, mask] if mask == _DWORD_ALIGNED and low.offset % 4 == 0:
+            return low
+        case (Op.ADD, [int(number), part]) | (Op.ADD, [part, int(number)]):
+            return _moved(part, number)
+        case Op.SUB, [part, int(number)]:
+            return _moved(part, -number)
+        case Op.LT, [_Low() as low, bound] if value.args[0].type is U32:
+            return _carry(low, bound)
+        case Op.ADD, [_High(base, offset), _Carry(end, distance)] if end == _low(base, offset + distance):
+            return _high(base, offset + distance)
+        case Op.SUB, [_High(base, offset), _Carry(end, distance)] if end == _low(base, offset):
+            return _high(base, offset - distance)
+    return None
 
 
-def _get_pc(state: Constants, instruction: Instruction, address: int) -> Results:
-    return _result(instruction, *_halves(Pointer(CODE, address + instruction.size)))
+def _moved(part: _Known, number: int) -> _Known | None:
+    if isinstance(part, _Low):
+        return _low(part.base, part.offset + number)
+    if isinstance(part, _High):
+        return _high(part.base, part.offset + (number << 32))
+    return None
 
 
-def _extend(state: Constants, instruction: Instruction, address: int) -> Results:
-    """gfx12 needs it after s_getpc, to make the 48 bits of the program counter an address."""
-    value = state._word(instruction.operands["src0"])
-    return _result(instruction, value if isinstance(value, _Half) and value.high else None)
+def _carry(low: _Low, bound: _Known) -> _Carry | None:
+    """`low < bound`. A sum has wrapped if it is below either of its terms."""
+    if isinstance(bound, int):
+        return _Carry(low, bound)
+    if isinstance(bound, _Low) and bound.base == low.base:
+        return _Carry(low, low.offset - bound.offset & _WORD)
+    return None
 
 
-def _magnitude(state: Constants, instruction: Instruction, address: int) -> Results:
-    value = state.number(instruction.operands["src0"])
-    return _result(instruction, None if value is None else min(value, -value & _WORD))
-
-
-def _terms(state: Constants, instruction: Instruction) -> tuple[Known | None, int | None]:
-    """The sources as a value and a number to add to it."""
-    first, second = state._word(instruction.operands["src0"]), state._word(instruction.operands["src1"])
-    if instruction.opcode.operation in ("s_sub_u32", "s_sub_i32", "s_subb_u32"):
-        return first, -second if isinstance(second, int) else None
-    if isinstance(second, int):
-        return first, second
-    return second, first if isinstance(first, int) else None
-
-
-def _add(state: Constants, instruction: Instruction, address: int) -> Results:
-    value, added = _terms(state, instruction)
-    if added is None:
-        return {}
-    if isinstance(value, int):
-        return _result(instruction, value + added & _WORD)
-    if isinstance(value, _Half) and not value.high:
-        low = _Half(value.base, value.offset + added & _WORD, False)
-        return _result(instruction, low) | {SCC: _Carry(value.base, value.offset, added)}
-    return {}
-
-
-def _add_carry(state: Constants, instruction: Instruction, address: int) -> Results:
-    (value, added), carry = _terms(state, instruction), state._values.get(SCC)
-    if added is None or not (isinstance(value, _Half) and value.high and isinstance(carry, _Carry)):
-        return {}
-    if (value.base, value.offset & _WORD) != (carry.base, carry.before):
-        return {}
-    return _result(instruction, _halves(Pointer(value.base, value.offset + carry.added + (added << 32)))[1])
-
-
-def _add_wide(state: Constants, instruction: Instruction, address: int) -> Results:
-    first, second = instruction.operands["src0"], instruction.operands["src1"]
-    for base, term in ((first, second), (second, first)):
-        pointer, low, high = state.pointer(base), state._word(term), state._word(term, 1)
-        if pointer and isinstance(low, int) and isinstance(high, int):
-            return _result(instruction, *_halves(Pointer(pointer.base, pointer.offset + low + (high << 32))))
-    return {}
-
-
-def _load(state: Constants, instruction: Instruction, address: int) -> Results:
-    pointer = state.pointer(instruction.operands["saddr"])
-    if pointer is None or pointer.base != CODE or "soffset" in instruction.operands:
-        return {}
-    stored = state._table(pointer.offset + instruction.fields["offset"])
-    return {} if stored is None else _result(instruction, *_halves(Pointer(CODE, stored)))
-
-
-def _lane(state: Constants, vector: Operand, lane: Operand) -> int | None:
-    number = state.number(lane)
-    if number is None or vector.kind is not Kind.VGPR:
-        return None
-    return _LANES + 64 * (VGPR_BIT + vector.index) + number % 64
-
-
-def _write_lane(state: Constants, instruction: Instruction, address: int) -> Results:
-    place = _lane(state, instruction.operands["vdst"], instruction.operands["src1"])
-    return {} if place is None else {place: state._word(instruction.operands["src0"])}
-
-
-def _read_lane(state: Constants, instruction: Instruction, address: int) -> Results:
-    place = _lane(state, instruction.operands["src0"], instruction.operands["src1"])
-    return {} if place is None else _result(instruction, state._values.get(place))
-
-
-_RULES: dict[str, Callable[[Constants, Instruction, int], Results]] = {
-    **dict.fromkeys(("s_mov_b32", "s_mov_b64"), _move),
-    **dict.fromkeys(("s_add_u32", "s_add_i32", "s_sub_u32", "s_sub_i32"), _add),
-    **dict.fromkeys(("s_addc_u32", "s_subb_u32"), _add_carry),
-    "s_movk_i32": _move_short,
-    "s_abs_i32": _magnitude,
-    "s_getpc_b64": _get_pc,
-    "s_sext_i32_i16": _extend,
-    "s_add_u64": _add_wide,
-    "s_load_dwordx2": _load,
-    "v_writelane_b32": _write_lane,
-    "v_readlane_b32": _read_lane,
-}
-
-
-def constants(function: Function, start: Constants, *, base: str | None = None) -> dict[Block, Constants]:
-    """The values on entering each block. Copy one before stepping it.
-
-    Given a `base`, blocks that no pointer with that base can reach are left out, which is much quicker.
-    """
-
-    def holds(state: Constants) -> bool:
-        return any(isinstance(value, _Half) and value.base == base for value in state._values.values())
+def constants(function: Function, start: Constants) -> dict[Block, Constants]:
+    """The values on entering each block. Copy one before stepping it."""
 
     def flow(block: Block, state: Constants) -> Iterator[tuple[Block, Constants]]:
-        state = state.after(block) if base is None or holds(state) else nothing
+        state = state.after(block)
         for successor in block.successors:
             yield successor, state
 
-    nothing = Constants(start._table)
-    states = solve({function.entry: start}, flow, Constants.join) if function.entry else {}
-    return states if base is None else {block: state for block, state in states.items() if holds(state)}
+    return solve({function.entry: start}, flow, Constants.join) if function.entry else {}

@@ -1,92 +1,62 @@
-"""The values that a workgroup's first work-item computes, where they do not depend on its inputs."""
+"""The values that a workgroup's first work-item computes, where they do not depend on its inputs.
+
+Its id is zero, and its wave is taken to start with every lane on. From there each instruction's formula is
+evaluated for lane 0, and only the values on which all paths agree are kept.
+"""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from functools import partial
 
 from wavetank.analysis.blocks import Block, Exit
+from wavetank.analysis.formulas import LANE_ID, OneLane, Register, formulas
 from wavetank.analysis.graphs import Graph
-from wavetank.analysis.memo import Memo
 from wavetank.analysis.modes import indexed
+from wavetank.analysis.register_sets import EXEC_PAIR, VECTOR_REGISTERS, lowest, members
 from wavetank.analysis.solver import solve
 from wavetank.isa.instruction import EXEC, VGPR_BIT, Instruction, Kind, Operand
+from wavetank.lanes import U32, Value
+from wavetank.lanes.evaluation import evaluate
 
-Values = dict[int, int]  # by a register's place in a register set; a mask has its low word only
+Values = dict[int, int]  # by a register's bit in a register set
 Visit = Callable[[Block, int, Instruction, Values], None]
-
-_UNKNOWN = 1 << 20  # no register has this place
-_WORD = 0xFFFF_FFFF
-_LOW24 = 0xFF_FFFF
-_GROUPS: dict[str, Callable[..., int]] = {
-    "s_mov_b32 s_mov_b64 v_mov_b32 v_readfirstlane_b32": lambda a: a,
-    "s_add_u32 s_add_i32 v_add_u32 v_add_nc_u32 v_add_co_u32": lambda a, b: a + b,
-    "s_sub_u32 s_sub_i32 v_sub_u32 v_sub_nc_u32 v_sub_co_u32": lambda a, b: a - b,
-    "s_mul_i32 v_mul_lo_u32": lambda a, b: a * b,
-    "s_and_b32 s_and_b64 v_and_b32": lambda a, b: a & b,
-    "s_or_b32 s_or_b64 v_or_b32": lambda a, b: a | b,
-    "s_xor_b32 v_xor_b32": lambda a, b: a ^ b,
-    "s_lshl_b32": lambda a, b: a << (b & 31),
-    "s_lshr_b32": lambda a, b: a >> (b & 31),
-    "v_lshlrev_b32": lambda a, b: b << (a & 31),
-    "v_lshrrev_b32": lambda a, b: b >> (a & 31),
-    "v_mbcnt_lo_u32_b32 v_mbcnt_hi_u32_b32": lambda a, b: b,
-    "v_mul_u32_u24": lambda a, b: (a & _LOW24) * (b & _LOW24),
-    "v_mad_u32_u24": lambda a, b, c: (a & _LOW24) * (b & _LOW24) + c,
-    "v_lshl_add_u32": lambda a, b, c: (a << (b & 31)) + c,
-    "v_lshl_or_b32": lambda a, b, c: a << (b & 31) | c,
-    "v_add_lshl_u32": lambda a, b, c: a + b << (c & 31),
-    "v_add3_u32": lambda a, b, c: a + b + c,
-    "v_or3_b32": lambda a, b, c: a | b | c,
-    "v_and_or_b32": lambda a, b, c: a & b | c,
-    "v_bfe_u32": lambda a, b, c: a >> (b & 31) & ~(-1 << (c & 31)),
-}
-_FORMULAS = {operation: formula for group, formula in _GROUPS.items() for operation in group.split()}
-
-
-class _Step(NamedTuple):
-    destination: int
-    formula: Callable[..., int]
-    sources: tuple[int, ...]  # a register, or the complement of a number
-    masked: bool
-
-
-def _source(operand: Operand) -> int:
-    if operand.kind in (Kind.CONSTANT, Kind.LITERAL):
-        return ~(operand.value & _WORD)
-    return _UNKNOWN if operand.kind is Kind.SPECIAL else _first(operand.registers)
-
-
-def _first(registers: int) -> int:
-    """-1, which stands for the number 0, if there are none."""
-    return (registers & -registers).bit_length() - 1
-
-
-def _plan(instruction: Instruction) -> tuple[_Step, ...]:
-    operands, operation = instruction.operands, instruction.opcode.operation
-    other = _plan(instruction.partner) if instruction.partner else ()
-    destination = operands.get("vdst") or operands.get("sdst")
-    if (
-        not (destination and destination.registers)
-        or instruction.extension
-        or instruction.fields.get("clamp")
-    ):
-        return other
-    sources = tuple(_source(operands[role]) for role in ("src0", "src1", "src2") if role in operands)
-    if operation in ("s_and_saveexec_b32", "s_and_saveexec_b64"):
-        operation, sources = "s_mov_b32", (EXEC,)
-    elif operation == "s_movk_i32":
-        operation, sources = "s_mov_b32", (~((instruction.fields["imm"] & 0xFFFF ^ 0x8000) - 0x8000 & _WORD),)
-    if operation not in _FORMULAS:
-        return other
-    masked = "valu" in instruction.opcode.traits
-    return (*other, _Step(_first(destination.registers), _FORMULAS[operation], sources, masked))
-
-
-_plans: Memo[Instruction, tuple[_Step, ...]] = Memo(_plan)
 
 
 def value(values: Values, operand: Operand) -> int | None:
-    source = _source(operand)
-    return ~source if source < 0 else values.get(source)
+    """An operand's first dword."""
+    if operand.kind in (Kind.CONSTANT, Kind.LITERAL, Kind.NULL):
+        return operand.value & U32.ones
+    return None if operand.kind is Kind.SPECIAL else values.get(lowest(operand.registers))
+
+
+def _external(values: Values, symbol: Value) -> int | None:
+    if isinstance(symbol, Register):
+        return values.get(symbol.index)
+    if symbol is LANE_ID:
+        return 0
+    if isinstance(symbol, OneLane):
+        source, lane = (evaluate(arg, partial(_external, values)) for arg in symbol.args)
+        return source if lane == 0 else None
+    return None
+
+
+def _may_learn_from(instruction: Instruction, known: int) -> bool:
+    """Tracing takes time, so it is spared for instructions whose results are most unlikely to be known."""
+    traits = instruction.opcode.traits
+    if "salu" in traits:
+        return bool(instruction.writes and (instruction.reads & known or not instruction.reads))
+    if "valu" not in traits or "compare" in traits:  # a mask depends on the other lanes
+        return False
+    return instruction.partner is not None or not instruction.reads & VECTOR_REGISTERS & ~known
+
+
+def _results(instruction: Instruction, values: Values) -> Values:
+    is_on = values.get(EXEC, 0) & 1
+    external = partial(_external, values)
+    results = {}
+    for register, formula in formulas[instruction].results.items():
+        if (register < VGPR_BIT or is_on) and (result := evaluate(formula, external)) is not None:
+            results[register] = result
+    return results
 
 
 def _through(block: Block, values: Values, visit: Visit) -> None:
@@ -95,23 +65,19 @@ def _through(block: Block, values: Values, visit: Visit) -> None:
         traits = instruction.opcode.traits
         if "ds" in traits or "vmem" in traits:
             visit(block, address, instruction, values)
-        results = []
-        for destination, formula, sources, masked in _plans[instruction]:
-            terms = [~source if source < 0 else values.get(source) for source in sources]
-            if None not in terms:
-                if not masked or values.get(EXEC, 0) & 1:
-                    results.append((destination, formula(*terms) & _WORD))
-            elif destination == EXEC and formula is _FORMULAS["s_or_b64"] and _WORD in terms:
-                results.append((EXEC, _WORD))  # a saved mask is put back
-        moved = "relative" in traits or (block.mode and indexed(instruction, block.mode))
-        lost = known & ~(1 << EXEC) | known & instruction.writes if moved else known & instruction.writes
-        known ^= lost
-        while lost:
-            del values[_first(lost)]
-            lost &= lost - 1
-        for register, result in () if moved else results:
-            values[register] = result
-            known |= 1 << register
+        lost = known & instruction.writes
+        results = None
+        if "relative" in traits or (block.mode and indexed(instruction, block.mode)):
+            lost |= known & ~EXEC_PAIR  # M0 may move the destination anywhere else
+        elif _may_learn_from(instruction, known):
+            results = _results(instruction, values)
+        if lost:
+            known ^= lost
+            for register in members(lost):
+                del values[register]
+        if results:
+            values.update(results)
+            known |= sum(1 << register for register in results)
 
 
 def first_lane(graph: Graph, visit: Visit) -> None:
@@ -125,5 +91,8 @@ def first_lane(graph: Graph, visit: Visit) -> None:
         _through(block, values, visit)
         return ((successor, {} if block.exit is Exit.CALL else values) for successor in block.successors)
 
-    starts = {graph.entry: {VGPR_BIT: 0, EXEC: _WORD}} if graph.entry else {}
-    solve(starts, flow, lambda first, second: dict(first.items() & second.items()))
+    at_entry = {VGPR_BIT: 0, EXEC: U32.ones}
+    if graph.program.wave_size == 64:
+        at_entry[EXEC + 1] = U32.ones
+    if graph.entry:
+        solve({graph.entry: at_entry}, flow, lambda first, second: dict(first.items() & second.items()))

@@ -58,7 +58,7 @@ class Program:
         return [self.function(s.address, 0, link) for s in self.code.functions if s.address not in kernels]
 
     def constants(self, pointers: dict[int, Pointer] | None = None) -> Constants:
-        return Constants(self._text.stored_address, pointers)
+        return Constants.of_pointers(self._text.stored_address, pointers or {})
 
     def instruction(self, address: int) -> Instruction | None:
         """As it is encoded, whatever the mode."""

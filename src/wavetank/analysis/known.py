@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from wavetank.analysis import symbolic
 from wavetank.analysis.blocks import Block, Exit, Function
+from wavetank.analysis.register_sets import members
 from wavetank.analysis.solver import solve
-from wavetank.analysis.terms import APERTURE, Node, Op, Term, free, members, register, substitute
+from wavetank.analysis.terms import APERTURE, Node, Op, Term, free, register, substitute
 from wavetank.isa.instruction import EXEC, SCC, VGPR_BIT
 
 _LARGEST_TERM = 24

@@ -7,7 +7,8 @@ nearest the root, which keeps sums and comparisons small. What a term does not d
 from collections.abc import Collection
 from functools import lru_cache, partial, reduce
 
-from wavetank.analysis.terms import WORD, Node, Op, Term, members, substitute
+from wavetank.analysis.register_sets import members
+from wavetank.analysis.terms import WORD, Node, Op, Term, substitute
 
 _BITS = 32
 _WIDTHS = (1, 4, _BITS)  # of the variables, in turn: small values are usually enough, and far quicker to try

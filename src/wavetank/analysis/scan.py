@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from wavetank.analysis.blocks import Block, Exit, Function, Gap, GapKind
-from wavetank.analysis.conditions import outcome
 from wavetank.analysis.constants import CODE, LINK, Constants, Pointer, constants
 from wavetank.analysis.memo import Memo
 from wavetank.analysis.modes import SWITCHES, effective, modes_after
@@ -136,8 +135,12 @@ class Scan:
         instructions = run.instructions
         if len(instructions) < 4 or instructions[-4].opcode.operation != "s_getpc_b64":
             return None
-        state, address = self._nearby(run), run.addresses[-1]
-        taken = outcome(instructions[-2], instructions[-1], state.number)
+        compare, branch = instructions[-2:]
+        if "compare" not in compare.opcode.traits or not compare.writes & branch.reads:
+            return None
+        state = self._nearby(run)
+        address = run.addresses[-1]
+        taken = state.takes(address, branch)
         if taken is not None:
             self._carried[instructions[-1].branch_target(address) if taken else address + 4] = state
         return taken
@@ -246,7 +249,7 @@ class Scan:
             return False
         function, more = self._function, False
         link = {} if function.link is None else {function.link: Pointer(LINK, 0)}
-        self._states = constants(function, Constants(self._text.stored_address, link))
+        self._states = constants(function, Constants.of_pointers(self._text.stored_address, link))
         for block, state in self._states.items():
             if block.addresses[-1] in self._unknown:
                 state = state.copy()

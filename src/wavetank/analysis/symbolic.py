@@ -1,289 +1,166 @@
 """What instructions do to the registers that decide branches, as terms of the registers before them.
 
-Integer and mask arithmetic is exact. Any other scalar operation or vector comparison is an unknown function
-of its sources. All else, such as a load or a result in a VGPR, is an input that may have any value.
+The formulas of scalar instructions and of vector comparisons are translated into terms. A result that terms
+cannot express is an unknown function of the instruction's sources. All else, such as a load or a result in a
+VGPR, is an input that may have any value.
 """
 
-from collections.abc import Callable, Sequence
 from functools import cache, partial, reduce
+from typing import NamedTuple
 
+from wavetank import lanes
+from wavetank.analysis.formulas import Aperture, Ballot, Register, formulas
 from wavetank.analysis.memo import Memo
-from wavetank.analysis.terms import SIGN, WORD, Op, Term, invert, make, members, negate, register, truth
-from wavetank.isa.instruction import EXEC, SCALARS, SCC, VCC, Instruction, Kind, Operand
+from wavetank.analysis.register_sets import EXEC_PAIR, VECTOR_REGISTERS, lowest, members
+from wavetank.analysis.terms import SIGN, WORD, Node, Op, Term, invert, make, negate, register, substitute
+from wavetank.isa.instruction import SCC, Instruction, Kind, Opcode, Operand
+from wavetank.lanes import BOOL, Type, Value, split
 
 PRIVATE_APERTURE = SCC + 1  # stands as a register for the high half of the aperture's base
 
 Results = dict[int, Term]  # by register
-_Binary = Callable[[Term, Term], Term]
-_Rule = Callable[[Instruction], Results]
 
-_ALL_SCALARS = ~(-1 << PRIVATE_APERTURE)
-_APERTURE_WORDS = {("private_base", 1), ("flat_scratch_base_hi", 0)}
-_XOR_TABLE = 0x14  # of v_dual_bitop2_b32
-
-_and, _or, _xor, _add = (partial(make, op) for op in (Op.AND, Op.OR, Op.XOR, Op.ADD))
-_equal, _below = partial(make, Op.EQUAL), partial(make, Op.BELOW)
-
-_BITWISE: dict[str, _Binary] = {
-    "and": _and,
-    "or": _or,
-    "xor": _xor,
-    "andn1": lambda a, b: _and(invert(a), b),
-    "andn2": lambda a, b: _and(a, invert(b)),
-    "orn1": lambda a, b: _or(invert(a), b),
-    "orn2": lambda a, b: _or(a, invert(b)),
-    "nand": lambda a, b: invert(_and(a, b)),
-    "nor": lambda a, b: invert(_or(a, b)),
-    "xnor": lambda a, b: invert(_xor(a, b)),
+_ALL_SCALARS = (1 << PRIVATE_APERTURE) - 1
+_PRIVATE_APERTURE_WORDS = {("private_base", 1), ("flat_scratch_base_hi", 0)}
+_LARGEST_RESULT = 32  # nodes; a larger term is treated as an unknown function, which is easier on the solver
+# gfx1250 tells a private pointer by its xor with the aperture, so such results in VGPRs are followed.
+_XORS = frozenset({"v_xor_b32", "v_bitop3_b32"})
+_SAME_IN_TERMS = {
+    lanes.Op.ADD: Op.ADD,
+    lanes.Op.SUB: Op.SUBTRACT,
+    lanes.Op.MUL: Op.MULTIPLY,
+    lanes.Op.AND: Op.AND,
+    lanes.Op.OR: Op.OR,
+    lanes.Op.XOR: Op.XOR,
+    lanes.Op.SHL: Op.SHIFT_LEFT,
+    lanes.Op.SHR: Op.SHIFT_RIGHT,
 }
-# Each relation as a plainer one, whether its operands are swapped for that, and whether it is the opposite.
-_RELATIONS = {
-    "eq": (_equal, False, False),
-    "lg": (_equal, False, True),
-    "ne": (_equal, False, True),
-    "lt": (_below, False, False),
-    "ge": (_below, False, True),
-    "gt": (_below, True, False),
-    "le": (_below, True, True),
-}
-# The register that each branch tests, and whether it is taken when that is not zero.
-_BRANCHES = {
-    "s_cbranch_scc0": (SCC, False),
-    "s_cbranch_scc1": (SCC, True),
-    "s_cbranch_vccz": (VCC, False),
-    "s_cbranch_vccnz": (VCC, True),
-    "s_cbranch_execz": (EXEC, False),
-    "s_cbranch_execnz": (EXEC, True),
-}
+_COMPARISONS = frozenset({lanes.Op.EQ, lanes.Op.NE, lanes.Op.LT, lanes.Op.LE})
 
 
-@cache
-def any_bit(registers: int) -> Term:
-    """The condition that a set of registers is not all zero."""
-    words: list[Term] = [register(each) for each in members(registers)]
-    return reduce(_or, words)
+class _InexpressibleError(Exception):
+    """Terms have no counterpart for some part of a formula."""
 
 
-def tested(branch: Instruction) -> tuple[int, bool] | None:
-    """The registers that a branch tests, and whether it is taken when they are not all zero."""
-    if branch.opcode.operation not in _BRANCHES:
-        return None
-    first, when_set = _BRANCHES[branch.opcode.operation]
-    return branch.reads & 3 << first, when_set
+class _Translator:
+    """Turns the values of one instruction's formula into terms. Narrow values are extended with zeros."""
+
+    def __init__(self, instruction: Instruction) -> None:
+        self._instruction = instruction
+
+    def term(self, value: Value) -> Term:
+        type = value.type
+        if type.is_float or type.bits > 32:
+            raise _InexpressibleError
+        if value.known is not None:
+            return value.known & type.ones
+        op, args = value.op, value.args
+        if op is lanes.Op.EXTERNAL:
+            return self._external(value)
+        if op is lanes.Op.VIEW:
+            return self.term(args[0])
+        if op is lanes.Op.CONVERT:
+            return _converted(self.term(args[0]), args[0].type, type)
+        if op is lanes.Op.SELECT:
+            return make(Op.SELECT, self.condition(args[0]), self.term(args[1]), self.term(args[2]))
+        if op in _COMPARISONS:
+            return self._comparison(op, *args)
+        if type is BOOL and op is lanes.Op.XOR and args[1].known:
+            return negate(self.term(args[0]))
+        if op not in _SAME_IN_TERMS or (type.bits < 32 and type is not BOOL):
+            raise _InexpressibleError
+        first, second = map(self.term, args)
+        if op is lanes.Op.SHR and type.signed:
+            return _shifted_with_sign(first, second)
+        return make(_SAME_IN_TERMS[op], first, second)
+
+    def condition(self, value: Value) -> Term:
+        """For where any term that is not zero will do for true."""
+        if value.op is lanes.Op.NE and value.args[1].known == 0:
+            return self._difference(*value.args)
+        return self.term(value)
+
+    def _external(self, value: Value) -> Term:
+        if isinstance(value, Register):
+            return register(value.index)
+        if isinstance(value, Aperture):
+            return _special(value.name, value.word)
+        if isinstance(value, Ballot):
+            return self._ballot(value)
+        raise _InexpressibleError
+
+    def _ballot(self, ballot: Ballot) -> Term:
+        """A comparison and its opposite share one mask, so that the solver sees how they are related."""
+        try:
+            holds = self.term(ballot.args[0])
+        except _InexpressibleError:
+            return _unknown(self._instruction, ballot.word)
+        opposite = _negated_comparison(holds)
+        if opposite is not None:
+            holds = opposite
+        if self._instruction.reads & VECTOR_REGISTERS:
+            mask = make(Op.LANES, holds, label=(None, ballot.word))
+        else:
+            mask = make(Op.SELECT, holds, WORD, 0)
+        return mask if opposite is None else invert(mask)
+
+    def _difference(self, first: Value, second: Value) -> Term:
+        """Zero only if the two are equal."""
+        if first.type.bits <= 32:
+            return make(Op.XOR, self.term(first), self.term(second))
+        return make(Op.OR, *map(self._difference, split(first), split(second)))
+
+    def _comparison(self, op: lanes.Op, first: Value, second: Value) -> Term:
+        if op is lanes.Op.NE:
+            return negate(self._comparison(lanes.Op.EQ, first, second))
+        if op is lanes.Op.LE:
+            return negate(self._comparison(lanes.Op.LT, second, first))
+        if op is lanes.Op.EQ and first.type.bits == 64:
+            return negate(self._difference(first, second))
+        terms = self.term(first), self.term(second)
+        if op is lanes.Op.EQ:
+            return make(Op.EQUAL, *terms)
+        # Flipping the sign bits puts signed numbers in unsigned order.
+        return make(Op.BELOW, *(make(Op.XOR, term, -first.type.least) for term in terms))
 
 
-def bit_is_set(instruction: Instruction) -> Term:
-    """Whether the bit of the first source that the second one numbers is set."""
-    return _and(make(Op.SHIFT_RIGHT, _source(instruction, 0), _source(instruction, 1)), 1)
+def _converted(term: Term, source: Type, result: Type) -> Term:
+    if result.bits < source.bits:
+        return make(Op.AND, term, result.ones)
+    sign = -source.least  # zero if it has none
+    extended = make(Op.SUBTRACT, make(Op.XOR, term, sign), sign)
+    return extended if result.bits == 32 else make(Op.AND, extended, result.ones)
 
 
-def clobbered(instruction: Instruction) -> int:
-    """The registers that an instruction may change, even if M0 moves its destination."""
-    if "relative" not in instruction.opcode.traits:
-        return instruction.writes
-    return _ALL_SCALARS & ~(3 << EXEC) if instruction.writes & _ALL_SCALARS else -1 << SCALARS
+def _shifted_with_sign(term: Term, count: Term) -> Term:
+    shifted = make(Op.SHIFT_RIGHT, make(Op.XOR, term, SIGN), count)
+    return make(Op.SUBTRACT, shifted, make(Op.SHIFT_RIGHT, SIGN, count))
 
 
-def _word(operand: Operand, part: int = 0) -> Term:
-    if operand.kind in (Kind.CONSTANT, Kind.LITERAL, Kind.NULL):
-        return operand.value >> 32 * part & WORD
-    if operand.kind is not Kind.SPECIAL:
-        return register(members(operand.registers)[-1] + part)
-    if (operand.special, part) in _APERTURE_WORDS:
+def _negated_comparison(term: Term) -> Node | None:
+    """The comparison that a term is the opposite of, if any."""
+    if isinstance(term, Node) and term.op is Op.EQUAL and term.args[1] == 0:
+        inner = term.args[0]
+        if isinstance(inner, Node) and inner.op in (Op.EQUAL, Op.BELOW):
+            return inner
+    return None
+
+
+def _special(name: str, word: int) -> Term:
+    if (name, word) in _PRIVATE_APERTURE_WORDS:
         return register(PRIVATE_APERTURE)
-    if operand.special == "scc" and not part:
-        return register(SCC)
-    return make(Op.UNKNOWN, *map(register, members(operand.registers)), label=((operand.special, part), 0))
+    return make(Op.UNKNOWN, label=((name, word), 0))
 
 
 def _words(operand: Operand) -> list[Term]:
-    return [_word(operand, part) for part in range(operand.dwords)]
+    if operand.registers:
+        return [register(each) for each in reversed(members(operand.registers))]
+    if operand.kind is Kind.SPECIAL:
+        return [_special(operand.special, word) for word in range(operand.dwords)]
+    return [operand.value >> 32 * word & WORD for word in range(operand.dwords)]
 
 
-def _source(instruction: Instruction, position: int, *, signed: bool = True) -> Term:
-    """A 32-bit source. SOPK has an immediate in place of its last."""
-    if operand := instruction.operands.get(f"src{position}"):
-        return _word(operand)
-    number = instruction.fields["imm"] & 0xFFFF
-    return (number ^ 0x8000) - 0x8000 & WORD if signed else number
-
-
-def _result(instruction: Instruction, words: Sequence[Term]) -> Results:
-    destination = instruction.operands.get("sdst")
-    if destination is None or destination.kind is not Kind.SCALAR:
-        return {}
-    return dict(enumerate(words, destination.index))
-
-
-def _with_flag(instruction: Instruction, words: Sequence[Term]) -> Results:
-    return _result(instruction, words) | {SCC: truth(reduce(_or, words))}
-
-
-def _moved(instruction: Instruction) -> list[Term]:
-    source = instruction.operands.get("src0")
-    return _words(source) if source else [_source(instruction, 0)]
-
-
-def _select(instruction: Instruction) -> Results:
-    """s_cselect, or s_cmov, whose second choice is what was there."""
-    otherwise = _words(instruction.operands.get("src1") or instruction.operands["sdst"])
-    choices = zip(_moved(instruction), otherwise, strict=True)
-    return _result(instruction, [make(Op.SELECT, register(SCC), *pair) for pair in choices])
-
-
-def _bitwise(combine: _Binary, instruction: Instruction) -> Results:
-    first, second = _words(instruction.operands["src0"]), _words(instruction.operands["src1"])
-    return _with_flag(instruction, list(map(combine, first, second)))
-
-
-def _save_exec(combine: _Binary, instruction: Instruction) -> Results:
-    source = _words(instruction.operands["src0"])
-    old = [register(EXEC + part) for part in range(len(source))]
-    new = list(map(combine, source, old))
-    return _result(instruction, old) | dict(enumerate(new, EXEC)) | {SCC: truth(reduce(_or, new))}
-
-
-def _shift(op: Op, instruction: Instruction) -> Results:
-    return _with_flag(instruction, [make(op, _source(instruction, 0), _source(instruction, 1))])
-
-
-def _shift_signed(instruction: Instruction) -> Results:
-    value, count = _source(instruction, 0), _source(instruction, 1)
-    shifted = make(Op.SHIFT_RIGHT, _xor(value, SIGN), count)
-    return _with_flag(instruction, [make(Op.SUBTRACT, shifted, make(Op.SHIFT_RIGHT, SIGN, count))])
-
-
-def _bit_field(instruction: Instruction) -> Results:
-    control = _source(instruction, 1)
-    if not isinstance(control, int):
-        return {}
-    mask = ~(-1 << (control >> 16 & 127)) & WORD
-    return _with_flag(instruction, [_and(make(Op.SHIFT_RIGHT, _source(instruction, 0), control & 31), mask)])
-
-
-def _arithmetic(op: Op, instruction: Instruction) -> Results:
-    """The overflow flag of the signed forms stays unknown."""
-    return _result(instruction, [make(op, _source(instruction, 0), _source(instruction, 1))])
-
-
-def _add_unsigned(instruction: Instruction) -> Results:
-    first = _source(instruction, 0)
-    total = _add(first, _source(instruction, 1))
-    return _result(instruction, [total]) | {SCC: _below(total, first)}
-
-
-def _subtract_unsigned(instruction: Instruction) -> Results:
-    borrow = _below(_source(instruction, 0), _source(instruction, 1))
-    return _arithmetic(Op.SUBTRACT, instruction) | {SCC: borrow}
-
-
-def _add_with_carry(instruction: Instruction) -> Results:
-    first, carry = _source(instruction, 0), truth(register(SCC))
-    total = _add(_add(first, _source(instruction, 1)), carry)
-    wrapped = make(Op.SELECT, carry, negate(_below(first, total)), _below(total, first))
-    return _result(instruction, [total]) | {SCC: wrapped}
-
-
-def _subtract_with_borrow(instruction: Instruction) -> Results:
-    first, second, borrow = _source(instruction, 0), _source(instruction, 1), truth(register(SCC))
-    difference = make(Op.SUBTRACT, make(Op.SUBTRACT, first, second), borrow)
-    wrapped = make(Op.SELECT, borrow, negate(_below(second, first)), _below(first, second))
-    return _result(instruction, [difference]) | {SCC: wrapped}
-
-
-def _relation(name: str, signed: bool, instruction: Instruction) -> tuple[Term, bool]:
-    """An equality or a less-than, and whether the instruction tests for its opposite."""
-    relate, swapped, opposite = _RELATIONS[name]
-    sources = [_source(instruction, position, signed=signed) for position in (0, 1)]
-    if signed and relate is _below:
-        sources = [_xor(source, SIGN) for source in sources]
-    return relate(*(reversed(sources) if swapped else sources)), opposite
-
-
-def _compare(name: str, signed: bool, instruction: Instruction) -> Results:
-    holds, opposite = _relation(name, signed, instruction)
-    return {SCC: negate(holds) if opposite else holds}
-
-
-def _extreme(name: str, signed: bool, instruction: Instruction) -> Results:
-    first_wins = _compare(name, signed, instruction)[SCC]
-    chosen = make(Op.SELECT, first_wins, _source(instruction, 0), _source(instruction, 1))
-    return _result(instruction, [chosen])
-
-
-def _pairs_differ(instruction: Instruction) -> Term:
-    first, second = _words(instruction.operands["src0"]), _words(instruction.operands["src1"])
-    return reduce(_or, map(_xor, first, second))
-
-
-def _lane_mask(instruction: Instruction, lanes: Callable[[int], Term]) -> Results:
-    """A vector comparison's results, given each word of its mask. Lanes that are off get 0."""
-    destination = instruction.operands.get("sdst")
-    width = destination.dwords if destination else (instruction.writes >> EXEC & 3).bit_count()
-    words = [_and(register(EXEC + part), lanes(part)) for part in range(width)]
-    results = _result(instruction, words)
-    return results | dict(enumerate(words, EXEC)) if instruction.writes >> EXEC & 1 else results
-
-
-def _compare_lanes(name: str, signed: bool, instruction: Instruction) -> Results:
-    holds, opposite = _relation(name, signed, instruction)
-    uniform = not instruction.reads >> SCALARS
-
-    def lanes(part: int) -> Term:
-        mask = make(Op.SELECT, holds, WORD, 0) if uniform else make(Op.LANES, holds, label=(None, part))
-        return invert(mask) if opposite else mask
-
-    return _lane_mask(instruction, lanes)
-
-
-def _xor_with_aperture(instruction: Instruction) -> Results:
-    """The one result in a VGPR that is followed, since gfx1250 tells private pointers that way."""
-    if instruction.fields.get("bitop3", _XOR_TABLE) != _XOR_TABLE:
-        return {}
-    value = _xor(_source(instruction, 0), _source(instruction, 1))
-    scalar = instruction.operands["src0"].kind in (Kind.SCALAR, Kind.SPECIAL)
-    two_sources = instruction.opcode.encoding == "vopd" or "src2" not in instruction.operands
-    return {members(instruction.operands["vdst"].registers)[0]: value} if scalar and two_sources else {}
-
-
-_RULES: dict[str, _Rule] = {
-    **dict.fromkeys(("s_mov_b32", "s_mov_b64", "s_movk_i32"), lambda each: _result(each, _moved(each))),
-    **dict.fromkeys(("s_cselect_b32", "s_cselect_b64", "s_cmov_b32", "s_cmov_b64", "s_cmovk_i32"), _select),
-    **dict.fromkeys(("s_not_b32", "s_not_b64"), lambda each: _with_flag(each, [*map(invert, _moved(each))])),
-    **dict.fromkeys(("s_add_i32", "s_addk_i32"), partial(_arithmetic, Op.ADD)),
-    **dict.fromkeys(("s_mul_i32", "s_mulk_i32"), partial(_arithmetic, Op.MULTIPLY)),
-    **dict.fromkeys(("v_xor_b32", "v_bitop3_b32"), _xor_with_aperture),
-    "s_sub_i32": partial(_arithmetic, Op.SUBTRACT),
-    "s_add_u32": _add_unsigned,
-    "s_sub_u32": _subtract_unsigned,
-    "s_addc_u32": _add_with_carry,
-    "s_subb_u32": _subtract_with_borrow,
-    "s_lshl_b32": partial(_shift, Op.SHIFT_LEFT),
-    "s_lshr_b32": partial(_shift, Op.SHIFT_RIGHT),
-    "s_ashr_i32": _shift_signed,
-    "s_bfe_u32": _bit_field,
-    "s_min_u32": partial(_extreme, "lt", False),
-    "s_min_i32": partial(_extreme, "lt", True),
-    "s_max_u32": partial(_extreme, "gt", False),
-    "s_max_i32": partial(_extreme, "gt", True),
-    "s_bitcmp0_b32": lambda each: {SCC: negate(bit_is_set(each))},
-    "s_bitcmp1_b32": lambda each: {SCC: bit_is_set(each)},
-    "s_cmp_eq_u64": lambda each: {SCC: negate(_pairs_differ(each))},
-    "s_cmp_lg_u64": lambda each: {SCC: truth(_pairs_differ(each))},
-}
-for _name, _combine in _BITWISE.items():
-    for _bits in (32, 64):
-        _RULES[f"s_{_name}_b{_bits}"] = partial(_bitwise, _combine)
-        _RULES[f"s_{_name}_saveexec_b{_bits}"] = partial(_save_exec, _combine)
-for _name in _RELATIONS:
-    for _type, _signed in (("i32", True), ("u32", False)):
-        for _form in ("s_cmp", "s_cmpk"):
-            _RULES[f"{_form}_{_name}_{_type}"] = partial(_compare, _name, _signed)
-        for _form in ("v_cmp", "v_cmpx"):
-            _RULES[f"{_form}_{_name}_{_type}"] = partial(_compare_lanes, _name, _signed)
-
-
-def _unknown(instruction: Instruction, part: int) -> Term:
+def _unknown(instruction: Instruction, word: int) -> Term:
     """One word of a result that is not modelled. The same operation on the same values gives the same."""
     args: list[Term] = []
     modifiers = []
@@ -294,23 +171,54 @@ def _unknown(instruction: Instruction, part: int) -> Term:
     if "salu" in instruction.opcode.traits:  # a carry, or a destination that is also read
         args += [each for each in map(register, members(instruction.reads)) if each not in args]
     function = instruction.opcode.operation, tuple(instruction.fields.items()), tuple(modifiers)
-    return make(Op.UNKNOWN, *args, label=(function, part))
+    return make(Op.UNKNOWN, *args, label=(function, word))
+
+
+def _expressible(instruction: Instruction) -> Results:
+    """The results that have terms of a modest size."""
+    translator = _Translator(instruction)
+    found = {}
+    for destination, value in formulas[instruction].results.items():
+        try:
+            term = translator.term(value)
+        except _InexpressibleError:
+            continue
+        if isinstance(term, int) or term.size <= _LARGEST_RESULT:
+            found[destination] = term
+    return found
+
+
+def _xor_destinations(instruction: Instruction) -> list[int]:
+    """The VGPRs in which it, or its partner, may put the xor of a scalar with something."""
+    return [
+        lowest(half.operands["vdst"].registers)
+        for half in (instruction, instruction.partner)
+        if half
+        and half.opcode.operation in _XORS
+        and half.operands["src0"].kind in (Kind.SCALAR, Kind.SPECIAL)
+    ]
 
 
 def _results(instruction: Instruction) -> Results:
     traits = instruction.opcode.traits
-    if instruction.extension or "relative" in traits:
+    if instruction.extension or not traits.isdisjoint(("relative", "barrier", "call")):
         return {}
-    rule = _RULES.get(instruction.opcode.operation)
-    found = rule(instruction) if rule else {}
-    if instruction.partner:
-        return found | _results(instruction.partner)
-    if traits >= {"valu", "compare"}:
-        return found or _lane_mask(instruction, partial(_unknown, instruction))
-    if "salu" in traits and "src0" in instruction.operands and traits.isdisjoint(("barrier", "call")):
-        written = members(instruction.writes)
-        return {each: _unknown(instruction, part) for part, each in enumerate(written)} | found
-    return found
+    if "salu" in traits and instruction.writes:
+        found = _expressible(instruction)
+        if "src0" in instruction.operands:  # without a source, its result is an input
+            for word, each in enumerate(members(instruction.writes)):
+                if each not in found:
+                    found[each] = _unknown(instruction, word)
+        return found
+    if "compare" in traits:
+        return _expressible(instruction)
+    if destinations := _xor_destinations(instruction):
+        return {
+            each: term
+            for each, term in _expressible(instruction).items()
+            if each in destinations and isinstance(term, Node) and term.op is Op.XOR
+        }
+    return {}
 
 
 # Of the registers that an instruction writes, those that are missing here get inputs.
@@ -318,7 +226,55 @@ results: Memo[Instruction, Results] = Memo(_results)
 
 
 def follows(instruction: Instruction) -> bool:
-    """Whether it writes a scalar register, or has a result in a VGPR that is followed."""
-    if instruction.writes & _ALL_SCALARS or instruction.opcode.operation in _RULES:
+    """Whether it writes a scalar register, or may have a result in a VGPR that is followed."""
+    if instruction.writes & _ALL_SCALARS or instruction.opcode.operation in _XORS:
         return True
     return instruction.partner is not None and follows(instruction.partner)
+
+
+def clobbered(instruction: Instruction) -> int:
+    """The registers that an instruction may change, even if M0 moves its destination."""
+    if "relative" not in instruction.opcode.traits:
+        return instruction.writes
+    return _ALL_SCALARS & ~EXEC_PAIR if instruction.writes & _ALL_SCALARS else VECTOR_REGISTERS
+
+
+@cache
+def any_bit(registers: int) -> Term:
+    """The condition that a set of registers is not all zero."""
+    words: list[Term] = [register(each) for each in members(registers)]
+    return reduce(partial(make, Op.OR), words)
+
+
+def branch_condition(instruction: Instruction) -> Term | None:
+    """Under which it branches, or changes the mode. None if it has none, or one that is not expressible."""
+    condition = formulas[instruction].condition
+    try:
+        return None if condition is None else _Translator(instruction).condition(condition)
+    except _InexpressibleError:
+        return None
+
+
+class BranchTest(NamedTuple):
+    registers: int  # SCC, VCC or EXEC
+    taken_if_set: bool  # whether it is taken when they are not all zero, or else when they are
+
+
+_branch_tests: dict[Opcode, BranchTest | None] = {}
+
+
+def tested(branch: Instruction) -> BranchTest | None:
+    """None for all but the plain conditional branches, whose opcode alone says what they test."""
+    opcode = branch.opcode
+    if opcode not in _branch_tests:
+        is_plain = "conditional" in opcode.traits and not branch.operands
+        _branch_tests[opcode] = _branch_test(branch) if is_plain else None
+    return _branch_tests[opcode]
+
+
+def _branch_test(branch: Instruction) -> BranchTest | None:
+    condition = branch_condition(branch)
+    if not isinstance(condition, Node):  # such as a test of a flag that only a hardware debugger sets
+        return None
+    zeros = dict.fromkeys(members(condition.registers), 0)
+    return BranchTest(condition.registers, substitute(condition, zeros, condition.registers) == 0)

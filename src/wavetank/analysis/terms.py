@@ -175,12 +175,3 @@ def substitute(term: Term, values: Mapping[int, Term], registers: int) -> Term:
     if term.op is Op.REGISTER:
         return values[term.registers.bit_length() - 1]
     return make(term.op, *(substitute(arg, values, registers) for arg in term.args), label=term.label)
-
-
-def members(registers: int) -> list[int]:
-    """The numbers of the registers in a set."""
-    found = []
-    while registers:
-        found.append(registers.bit_length() - 1)
-        registers ^= 1 << found[-1]
-    return found

@@ -13,46 +13,51 @@ from functools import cached_property
 from typing import NamedTuple
 
 from wavetank.analysis import Block, Constants, Exit, Graph
+from wavetank.analysis.formulas import OneLane, Register, formulas
+from wavetank.analysis.moves import destination, moved_sources
+from wavetank.analysis.register_sets import members
 from wavetank.api.type_names import BFLOAT, DOUBLE, FLOAT, HALF, Number
 from wavetank.checks.abi.arguments import kernarg_load
 from wavetank.checks.screening import visit_once
 from wavetank.isa.instruction import VGPR_BIT, Instruction, Kind, Operand
+from wavetank.lanes import Constant
 from wavetank.objects.registers import entry_registers
 
+# These sets describe compilers' habits, which the definitions of the instructions cannot tell.
 
-def _operations(names: str) -> frozenset[str]:
-    return frozenset(names.split())
-
-
-# Each dword of the result is that of a source.
-_COPIES = _operations(
-    "s_mov_b32 s_mov_b64 s_cselect_b32 s_cselect_b64 v_mov_b16 v_mov_b32 v_mov_b64 v_cndmask_b16"
-    " v_cndmask_b32 v_readfirstlane_b32 v_readlane_b32 v_accvgpr_read_b32 v_accvgpr_write_b32"
-    " v_accvgpr_mov_b32"
-)
 # Compilers do these to floats too: to change a sign, or to pack and unpack halves.
-_BITWISE = _operations(
-    "s_and_b32 s_or_b32 s_xor_b32 v_and_b32 v_or_b32 v_xor_b32 v_and_b16 v_xor_b16 v_bfi_b32 v_perm_b32"
-    " s_bitset0_b32 s_bitset1_b32 s_pack_ll_b32_b16 s_pack_hh_b32_b16 s_pack_lh_b32_b16 s_pack_hl_b32_b16"
+_SETS_ONE_BIT = frozenset({"s_bitset0_b32", "s_bitset1_b32"})
+_SHIFTS = frozenset({"s_lshl_b32", "s_lshr_b32", "v_lshlrev_b32", "v_lshrrev_b32", "v_lshl_or_b32"})
+_BITWISE = frozenset(
+    {"s_and_b32", "s_or_b32", "s_xor_b32", "v_and_b32", "v_or_b32", "v_xor_b32", "v_and_b16", "v_xor_b16"}
+    | {"s_pack_ll_b32_b16", "s_pack_hh_b32_b16", "s_pack_lh_b32_b16", "s_pack_hl_b32_b16"}
+    | {"v_bfi_b32", "v_perm_b32"}
 )
-_SHIFTS = _operations("s_lshl_b32 s_lshr_b32 v_lshlrev_b32 v_lshrrev_b32 v_lshl_or_b32")
-_ADDITIONS = _operations(
-    "s_add_u32 s_add_u64 v_add_co_u32 v_add_u64 v_lshl_add_u64 v_mad_u64_u32 v_mad_i64_i32"
-)
-_COMPARISONS = frozenset(
-    f"{unit}_{relation}_{type}"
-    for unit in ("s_cmp", "v_cmp", "v_cmpx")
-    for relation in ("lt", "le", "gt", "ge", "eq", "lg", "ne")
-    for type in ("i32", "u32", "i64", "u64")
+# Their constant is the number of a bit, so it says nothing about floats.
+_TESTS_ONE_BIT = frozenset({"s_bitcmp0_b32", "s_bitcmp1_b32", "s_bitcmp0_b64", "s_bitcmp1_b64"})
+# How compilers add an offset to a pointer.
+_ADDITIONS = frozenset(
+    {
+        "s_add_u32",
+        "s_add_u64",
+        "v_add_co_u32",
+        "v_add_u64",
+        "v_lshl_add_u64",
+        "v_mad_u64_u32",
+        "v_mad_i64_i32",
+    }
 )
 # Sums and comparisons are done to the bits of floats in memory, to round or sort them. These are not.
 _CONVERSIONS = frozenset(
-    f"{unit}_cvt_{to}_{type}" for unit in "sv" for to in ("f32", "f64") for type in ("i32", "u32")
+    {"s_cvt_f32_i32", "s_cvt_f32_u32", "v_cvt_f32_i32", "v_cvt_f32_u32", "v_cvt_f64_i32", "v_cvt_f64_u32"}
 )
 _FLOAT_OPERANDS = {"f16": HALF, "v2f16": HALF, "bf16": BFLOAT, "v2bf16": BFLOAT}
 _FLOAT_OPERANDS |= {"f32": FLOAT, "v2f32": FLOAT, "f64": DOUBLE}
 _SOURCES = ("src0", "src1", "src2")
 _SMALLEST_NORMAL = 1 << 23  # the bits of a float
+_SIGN_BIT = 31
+_HALF_BITS = 16
+_HALF_MAGNITUDE = 0x7FFF  # the smallest mask that keeps a whole float but for its sign
 _CALL_ARGUMENTS = range(VGPR_BIT, VGPR_BIT + 31)  # v0 to v30
 
 
@@ -98,8 +103,12 @@ class _Origin(NamedTuple):
 # A register, by its bit in a register set; or a VGPR and a lane, where compilers spill scalars.
 _Place = int | tuple[int, int]
 _Origins = dict[_Place, frozenset[_Origin]]
-_State = tuple[Constants, _Origins]
 _NONE: frozenset[_Origin] = frozenset()
+
+
+class _State(NamedTuple):
+    constants: Constants  # which tell the loads from the kernarg block
+    origins: _Origins
 
 
 class Uses:
@@ -111,14 +120,13 @@ class Uses:
         self._graph = graph
         self._pointers = pointers
         if graph.entry:
-            visit_once(graph.root, (graph.entry_constants(), self._preloaded()), self._flow, _join)
+            visit_once(graph.root, _State(graph.entry_constants(), self._preloaded()), self._flow, _join)
 
     @cached_property
     def computes_floats(self) -> bool:
         instructions = (each for function in self._graph.functions for each in function.distinct)
-        computing = (each for each in instructions if each.opcode.operation not in _COPIES)
         return any(
-            operand.type in _FLOAT_OPERANDS for each in computing for operand in each.operands.values()
+            operand.type in _FLOAT_OPERANDS for each in instructions for operand in each.operands.values()
         )
 
     def _preloaded(self) -> _Origins:
@@ -132,7 +140,8 @@ class Uses:
         }
 
     def _flow(self, block: Block, state: _State) -> list[tuple[Block, _State]]:
-        constants, origins = state[0].copy(), state[1].copy()
+        constants = state.constants.copy()
+        origins = state.origins.copy()
         held = _registers(origins)
         for address, instruction in block:
             made = _kernarg_dwords(instruction, constants) if instruction.reads & constants.known else {}
@@ -140,7 +149,7 @@ class Uses:
                 for half in filter(None, (instruction, instruction.partner)):
                     made |= self._follow(half, origins)
             if made or instruction.writes & held:
-                for register in _bits(instruction.writes & held):
+                for register in members(instruction.writes & held):
                     origins.pop(register, None)
                 origins |= {place: found for place, found in made.items() if found}
                 held = _registers(origins)
@@ -151,48 +160,41 @@ class Uses:
                 for origin in origins.pop(register, _NONE):
                     self._use(origin).lost = True
         goes_on = origins or constants.known
-        return [(successor, (constants, origins)) for successor in block.successors if goes_on]
+        return [(successor, _State(constants, origins)) for successor in block.successors if goes_on]
 
     def _use(self, origin: _Origin) -> Use:
         return (self.elements if origin.form is _Form.LOADED else self.values)[origin.offset]
 
     def _follow(self, instruction: Instruction, origins: _Origins) -> _Origins:
         """Notes what an instruction tells, and gives the origins of its results."""
-        operation, operands = instruction.opcode.operation, instruction.operands
         if not instruction.opcode.traits.isdisjoint(("smem", "vmem", "ds")):
             return self._access(instruction, origins)
-        sources = [each for role in _SOURCES if (each := operands.get(role)) and each.type != "mask"]
-        results = _dwords(operands.get("vdst") or operands.get("sdst"))
-        if operation == "v_writelane_b32":
-            return {(results[0], sources[1].value): _held(sources[0], origins)}
-        if operation == "v_readlane_b32" and results:
-            spilled = origins.get((_dwords(sources[0])[0], sources[1].value), _NONE)
-            return {results[0]: spilled or _held(sources[0], origins)}
-        if operation in _COPIES:
-            return {
-                result: _NONE.union(
-                    *(origins.get(_dwords(each)[n], _NONE) for each in sources if _has(each, n))
-                )
-                for n, result in enumerate(results)
-            }
+        if (moved := _move(instruction, origins)) is not None:
+            return moved
+        operation = instruction.opcode.operation
+        sources = [
+            each for role in _SOURCES if (each := instruction.operands.get(role)) and each.type != "mask"
+        ]
+        results = _dwords(destination(instruction))
         read = _NONE.union(*(_held(source, origins) for source in sources))
-        if operation == "v_pk_mov_b32":
+        if operation == "v_pk_mov_b32":  # it may put a dword of either source in either place
             return dict.fromkeys(results, read)
         if _keeps_floats(operation, sources):
             altered = {each._replace(form=_Form.ALTERED) for each in read if each.form is not _Form.LOADED}
             return dict.fromkeys(results, frozenset(altered))
-        if not (operation in _COMPARISONS and any(map(_may_test_a_float, sources))):
+        if not _may_test_a_float(instruction, sources):
             for position, source in enumerate(sources):
                 self._computes(instruction, position, source, origins)
         return {results[0]: self._addresses(read)} if operation in _ADDITIONS and results else {}
 
     def _computes(self, instruction: Instruction, position: int, source: Operand, origins: _Origins) -> None:
+        """Notes the type that an instruction takes one of its sources for."""
         type = _FLOAT_OPERANDS.get(source.type)
         if "mix" in instruction.opcode.traits:
             type = HALF if instruction.fields.get("op_sel_hi", 0) >> position & 1 else FLOAT
         read = _held(source, origins)
         if source.type == "v2f32" and _has(source, 1):  # op_sel may leave the other dword unused
-            read = origins.get(_dwords(source)[source.high], _NONE)
+            read = origins.get(_dwords(source)[1 if source.high else 0], _NONE)
         elif source.type == "b64" and _has(source, 1):  # 32-bit sums are done with leftovers in the upper one
             read = origins.get(_dwords(source)[0], _NONE)
         for origin in read:
@@ -211,6 +213,7 @@ class Uses:
         return frozenset(_Origin(each.offset, _Form.ADDRESS) for each in pointers)
 
     def _access(self, instruction: Instruction, origins: _Origins) -> _Origins:
+        """`_follow`, for a memory instruction."""
         operands = instruction.operands
         parts = (operands[role] for role in ("addr", "saddr", "rsrc", "soffset") if role in operands)
         address = _NONE.union(*(_held(part, origins) for part in parts))
@@ -225,39 +228,58 @@ class Uses:
         if len(pointers) != 1 or "format" in instruction.opcode.traits:
             return {}
         loaded = frozenset([_Origin(pointers.pop(), _Form.LOADED)])
-        return dict.fromkeys(_dwords(operands.get("vdst") or operands.get("sdst")), loaded)
+        return dict.fromkeys(_dwords(destination(instruction)), loaded)
+
+
+def _move(instruction: Instruction, origins: _Origins) -> _Origins | None:
+    """The origins of the results, if it only moves values."""
+    if instruction.opcode.traits >= {"valu", "cross_lane"}:
+        formula = formulas[instruction]
+        if spill := formula.lane_write:
+            lane = spill.lane.known
+            source = instruction.operands["src0"]
+            return {} if lane is None else {(spill.register, lane): _held(source, origins)}
+        for result, value in formula.results.items():
+            match value:
+                case OneLane(args=(Register(index=register), Constant(pattern=lane))):
+                    if spilled := origins.get((register, lane)):
+                        return {result: spilled}
+    sources = moved_sources(instruction)
+    if not sources:
+        return None
+    moved: _Origins = {}
+    for dword, result in enumerate(_dwords(destination(instruction))):
+        registers = [_dwords(source)[dword] for source in sources if _has(source, dword)]
+        moved[result] = _NONE.union(*(origins.get(register, _NONE) for register in registers))
+    return moved
 
 
 def _join(first: _State, second: _State) -> _State:
     origins: _Origins = {}
-    for place in first[1].keys() | second[1].keys():
-        one, other = first[1].get(place, _NONE), second[1].get(place, _NONE)
+    for place in first.origins.keys() | second.origins.keys():
+        one = first.origins.get(place, _NONE)
+        other = second.origins.get(place, _NONE)
         origins[place] = one & other | {origin._replace(on_every_path=False) for origin in one ^ other}
-    return first[0].join(second[0]), origins
+    return _State(first.constants.join(second.constants), origins)
 
 
 def _kernarg_dwords(instruction: Instruction, constants: Constants) -> _Origins:
     """What a load from the kernarg block gives."""
-    operands, traits = instruction.operands, instruction.opcode.traits
+    operands = instruction.operands
+    traits = instruction.opcode.traits
     if "smem" in traits and (load := kernarg_load(instruction, constants)):
-        offset, result = load[0], operands["sdst"]
+        offset, _ = load
+        result = operands["sdst"]
     elif "global" in traits and "saddr" in operands and "vdst" in operands:
         # Scalar loads take whole dwords, so compilers fetch some 16-bit arguments this way.
         base = constants.pointer(operands["saddr"])
         if base is None or base.base != "kernarg_segment_ptr":
             return {}
-        offset, result = base.offset + instruction.fields.get("offset", 0) & ~3, operands["vdst"]
+        offset = base.offset + instruction.fields.get("offset", 0) & ~3
+        result = operands["vdst"]
     else:
         return {}
     return {register: frozenset([_Origin(offset + 4 * n)]) for n, register in enumerate(_dwords(result))}
-
-
-def _bits(registers: int) -> list[int]:
-    found = []
-    while registers:
-        found.append(registers.bit_length() - 1)
-        registers ^= 1 << found[-1]
-    return found
 
 
 def _registers(origins: _Origins) -> int:
@@ -287,12 +309,16 @@ def _constants(sources: list[Operand]) -> list[int]:
 def _keeps_floats(operation: str, sources: list[Operand]) -> bool:
     """Whether a compiler might do this to a float, and get a float."""
     if operation in _SHIFTS:
-        return 16 in _constants(sources)
-    if operation in ("s_bitset0_b32", "s_bitset1_b32"):
-        return 31 in _constants(sources)
-    return operation in _BITWISE and all(value >= 0x7FFF for value in _constants(sources))
+        return _HALF_BITS in _constants(sources)
+    if operation in _SETS_ONE_BIT:
+        return _SIGN_BIT in _constants(sources)
+    return operation in _BITWISE and all(value >= _HALF_MAGNITUDE for value in _constants(sources))
 
 
-def _may_test_a_float(source: Operand) -> bool:
-    """Whether a comparison with this may be one of a float's sign or exponent."""
-    return any(value == 0 or value >= _SMALLEST_NORMAL for value in _constants([source]))
+def _may_test_a_float(instruction: Instruction, sources: list[Operand]) -> bool:
+    """Whether it is a comparison of integers that may be looking at a float's sign or exponent."""
+    if "compare" not in instruction.opcode.traits or instruction.opcode.operation in _TESTS_ONE_BIT:
+        return False
+    if any(source.type not in ("b32", "b64") for source in sources):
+        return False
+    return any(value == 0 or value >= _SMALLEST_NORMAL for value in _constants(sources))

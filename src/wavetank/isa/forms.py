@@ -91,6 +91,8 @@ class Form:
             layout.size,
             int(settings.get("passes", 0)),
             Syntax(name, tuple(map(_printed, shown[0])), shown[1]),
+            target,
+            wave_size,
         )
         self._address_parts = settings.get("address")
         self._sets_hardware_register = operation in _SET_REGISTER and target.has("gfx10")

@@ -6,6 +6,8 @@ from enum import Enum
 
 from msgspec import Struct
 
+from wavetank.isa.targets import Target
+
 # Scalar registers have one numbering on every target, whatever their encoding there.
 FLAT_SCRATCH = 128  # and 129
 XNACK_MASK = 130  # and 131
@@ -86,6 +88,9 @@ class Opcode:
     size: int = 4  # bytes, without any literal
     passes: int = 0  # how long a matrix instruction takes, where LLVM's scheduling model says
     syntax: Syntax = Syntax()
+    # Those of the decoder that made it, which an operation's meaning depends on. A made-up opcode has none.
+    target: Target | None = None
+    wave_size: int = 0
 
 
 class Instruction(Struct, frozen=True, eq=False, gc=False):

@@ -17,7 +17,7 @@ Number: TypeAlias = "Value | int | float"
 
 _FLOAT_FORMATS = {16: "<e", 32: "<f", 64: "<d"}
 _COMMUTATIVE = frozenset({Op.ADD, Op.MUL, Op.AND, Op.OR, Op.XOR})
-_FOLD: dict[Op, Callable[[int, int], int]] = {
+FOLD: dict[Op, Callable[[int, int], int]] = {
     Op.ADD: operator.add,
     Op.SUB: operator.sub,
     Op.MUL: operator.mul,
@@ -257,7 +257,7 @@ def _arithmetic(op: Op, a: Value, b: Value) -> Value:
         a, b = b, a
     if (right := b.known) is not None:
         if (left := a.known) is not None:
-            return constant(_FOLD[op](left, right), type)
+            return constant(FOLD[op](left, right), type)
         if right == 0:
             return b if op in (Op.AND, Op.MUL) else a
         if right & type.ones == type.ones and op in (Op.AND, Op.OR):
@@ -269,7 +269,7 @@ def _arithmetic(op: Op, a: Value, b: Value) -> Value:
 
 def _compare(op: Op, a: Value, b: Value) -> Value:
     if (left := a.known) is not None and (right := b.known) is not None:
-        return constant(_FOLD[op](left, right), BOOL)
+        return constant(FOLD[op](left, right), BOOL)
     if b.known == 0 and op is Op.NE and a.op is Op.CONVERT and a.args[0].type is BOOL:
         return a.args[0]
     return Value(op, BOOL, (a, b))

@@ -10,7 +10,9 @@ from operator import or_
 from weakref import WeakKeyDictionary
 
 from wavetank.analysis import Block, Graph, graph, solve
-from wavetank.isa.instruction import EXEC, VGPR_BIT, Instruction, Kind
+from wavetank.analysis.moves import destination, moved_sources
+from wavetank.analysis.register_sets import EXEC_PAIR, VECTOR_REGISTERS, lowest
+from wavetank.isa.instruction import VGPR_BIT, Instruction, Kind
 from wavetank.jit.records import Failure, Incident
 from wavetank.machine.plan import LoadedKernel
 from wavetank.semantics.access import lds_on_chip
@@ -29,21 +31,7 @@ _COMPARED = {
     "ds_cmpstore_b32": ("data1", 0),
     "ds_cmpstore_rtn_b32": ("data1", 0),
 }
-# Each of these gives one of its first two sources, unchanged.
-_COPIES = frozenset(
-    {
-        "s_mov_b32",
-        "s_cselect_b32",
-        "v_mov_b32",
-        "v_cndmask_b32",
-        "v_readfirstlane_b32",
-        "v_accvgpr_read_b32",
-        "v_accvgpr_write_b32",
-    }
-)
 _MEMORY = frozenset({"vmem", "smem", "ds"})
-_EXEC = 3 << EXEC
-_VECTORS = -1 << VGPR_BIT
 _STACK = 1 << VGPR_BIT + 2048  # stands for all of private memory, in a set of registers
 
 _known: WeakKeyDictionary[LoadedKernel, "_Idioms"] = WeakKeyDictionary()
@@ -127,7 +115,7 @@ class _Idioms:
                 derived |= _STACK
             follows = derived & _STACK if on_stack else 0
         # Every vector instruction reads EXEC, but none takes its value from there.
-        return derived | instruction.writes & ~_EXEC if follows else derived & ~instruction.writes
+        return derived | instruction.writes & ~EXEC_PAIR if follows else derived & ~instruction.writes
 
     def _far_addresses(self, accesses: frozenset[int]) -> set[int]:
         """The constants beyond the chip's LDS that these instructions' address registers may be set to.
@@ -140,8 +128,8 @@ class _Idioms:
             for address, instruction in reversed(list(block)):
                 wanted = _trace_back(instruction, wanted, constants)
                 if address in accesses and (operand := instruction.operands.get("addr")):
-                    wanted |= _lowest(operand.registers)
-            if wanted & ~_EXEC:
+                    wanted |= 1 << lowest(operand.registers)
+            if wanted & ~EXEC_PAIR:
                 for earlier in self._graph.predecessors(block):
                     yield earlier, wanted
 
@@ -149,15 +137,12 @@ class _Idioms:
         return {each for each in constants if each >= lds_on_chip(self._graph.target)}
 
 
-def _lowest(registers: int) -> int:
-    return registers & -registers
-
-
 def _compared(instruction: Instruction) -> int:
+    """For a compare-and-swap, the set of the one register with the value that it expects. Otherwise 0."""
     if instruction.opcode.operation not in _COMPARED:
         return 0
     role, dword = _COMPARED[instruction.opcode.operation]
-    return _lowest(instruction.operands[role].registers) << dword
+    return 1 << lowest(instruction.operands[role].registers) + dword
 
 
 def _trace_back(instruction: Instruction, wanted: int, constants: set[int]) -> int:
@@ -167,20 +152,19 @@ def _trace_back(instruction: Instruction, wanted: int, constants: set[int]) -> i
     """
     if not wanted:
         return 0
-    overwritten = instruction.writes & wanted & ~_EXEC
+    overwritten = instruction.writes & wanted & ~EXEC_PAIR
     sources = 0
     for half in filter(None, (instruction, instruction.partner)):
-        result = half.operands.get("vdst") or half.operands.get("sdst")
+        result = destination(half)
         if not (result and result.registers & overwritten):
             continue
-        operands = [operand for role, operand in half.operands.items() if role in ("src0", "src1")]
-        if half.opcode.operation in _COPIES:
-            for operand in operands:
+        if result.type == "b32" and (moved := moved_sources(half)):
+            for operand in moved:
                 sources |= operand.registers
                 if operand.kind in (Kind.LITERAL, Kind.CONSTANT):
                     constants.add(operand.value & 0xFFFF_FFFF)
-        elif operands and half.reads & _VECTORS == result.registers:  # such as a step to the next buffer
-            sources |= result.registers
-    if wanted & _EXEC:
-        overwritten &= ~_VECTORS
-    return wanted & ~overwritten | sources & ~_EXEC | instruction.writes & _EXEC
+        elif "src0" in half.operands and half.reads & VECTOR_REGISTERS == result.registers:
+            sources |= result.registers  # it changes in place, as in a step to the next buffer
+    if wanted & EXEC_PAIR:
+        overwritten &= ~VECTOR_REGISTERS
+    return wanted & ~overwritten | sources & ~EXEC_PAIR | instruction.writes & EXEC_PAIR
