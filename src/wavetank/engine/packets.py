@@ -61,7 +61,8 @@ def job_of(engine: Engine, kernel: LoadedKernel, data: bytes, queue: int) -> Job
         place = f"in {freed.name}, which was freed" if freed else "not in memory that the device can reach"
         message = f"the packet's kernarg_address, {packet.kernarg:#x}, is {place}"
         cure = "allocate the block from the kernarg region, and keep it until the dispatch is complete"
-        raise KernelError([finding(LAUNCH_PACKET_INVALID, message, cure)])
+        details: dict[str, object] = {"memory": [freed.name]} if freed else {}
+        raise KernelError([replace(finding(LAUNCH_PACKET_INVALID, message, cure), details=details)])
     kernarg = Mapping(packet.kernarg, 0, 0, False, "the kernarg block", None)
     if owner:
         skip = packet.kernarg - owner.start

@@ -21,7 +21,7 @@ from wavetank.rules.memory import (
 )
 from wavetank.rules.stack import STACK_OVERFLOW
 from wavetank.semantics.access import lds_on_chip
-from wavetank.wording import counted
+from wavetank.wording import counted, wave_name
 
 _NEAR = 1 << 33  # bytes; further than this from everything, an address is not an overrun of anything
 _NULL_PAGES = 1 << 32
@@ -47,7 +47,7 @@ def who(incident: Incident, *, with_lane: bool) -> tuple[str, dict[str, object]]
     """Which wave or work-item, as text and for programs."""
     group = incident.group_x, incident.group_y, incident.group_z
     details: dict[str, object] = {"workgroup": group, "wave": incident.wave}
-    text = "workgroup ({},{},{}), wave {}".format(*group, incident.wave)
+    text = wave_name(group, incident.wave)
     if with_lane:
         ids = incident.work_item
         item = ids & 1023, ids >> 10 & 1023, ids >> 20
@@ -148,7 +148,7 @@ def _in_gap(
 ) -> tuple[Rule, str, str]:
     near = nearest(job, memory, address)
     offset = address - near.start
-    details |= {"nearest": near.name, "offset": offset}
+    details |= {"nearest": near.name, "offset": offset, "memory": [near.name]}
     message = f"{access} at offset {offset:,} is between the elements of {near.name}, a strided view"
     return MEMORY_OUT_OF_BOUNDS, message, "check the mask and the strides, or pass a contiguous array"
 
@@ -169,12 +169,14 @@ def _global(
                 message,
                 "check the pointer arguments, and that addresses keep all 64 bits",
             )
+        details |= {"memory": [near.name], "far_from_any": True}
         return (
             MEMORY_OUT_OF_BOUNDS,
             f"{access} at {address:#x}, which is far from any allocation (the nearest is {near.name})",
             "check how the address is computed; a pointer inside a struct or kept from an earlier launch "
             "must come from gpu.alloc or gpu.register",
         )
+    details["memory"] = [near.name]
     inside = 0 <= offset <= near.size - size
     # A wave that went on from an overrun may have freed the allocation since.
     if near in memory.freed and (inside or incident.fault == Failure.GLOBAL):

@@ -34,6 +34,7 @@ class Waiter(NamedTuple):
     doing: str
     masked_lock: bool = False
     at_barrier: bool = False
+    memory: str | None = None  # the name of what it spins on
 
 
 def _waiters(residents: Residents, task: Task) -> Iterator[Waiter]:
@@ -59,7 +60,8 @@ def _waiters(residents: Residents, task: Task) -> Iterator[Waiter]:
             active = wave.scalars[EXEC] | wave.scalars[EXEC + 1] << 32
             atomic = instruction is not None and "atomic" in instruction.opcode.traits
             swaps = atomic and instruction is not None and "swap" in instruction.opcode.operation
-            yield Waiter(job, slot.seen_by, doing, masked_lock=swaps and _lost_one(wave.lanes, active))
+            masked_lock = swaps and _lost_one(wave.lanes, active)
+            yield Waiter(job, slot.seen_by, doing, masked_lock, memory=near.name)
         else:
             yield Waiter(job, wave.pc, "loop without reading global memory")
 
@@ -98,6 +100,7 @@ def _finding(residents: Residents, tasks: list[Task], rule: Rule | None, opening
     if len(examples) > _SHOWN:
         parts.append("others wait elsewhere")
     details: dict[str, object] = {"waves": waiters.total(), "running": len(residents.active)}
+    details["memory"] = list(dict.fromkeys(waiter.memory for _, waiter in shown if waiter.memory))
     causes = list(_causes(residents, ordered, details))
     parts += [cause for _, cause, _ in causes if cause]
     first = shown[0][1]

@@ -66,6 +66,7 @@ class Copy:
             "wait for the first one's stream or event, or put both on one stream"
             + " (only a warning, because a flag in memory may order them)" * doubtful,
             severity="warning" if doubtful else "error",
+            details={"memory": [self.mapping.name]},
             **faults.location(plan, launch.sites[site - 1] if site else plan.kernel.entry),
         )
 

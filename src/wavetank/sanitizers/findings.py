@@ -182,6 +182,7 @@ class _Explainer:
         if self.report.in_lds:
             return f"LDS offset {address:,}"
         near = bounds.nearest(self.job, self.memory, address)
+        self.details["memory"] = [near.name]
         return f"offset {address - near.start:,} of {near.name}"
 
     def _undefined(self, opening: str) -> Finding:

@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 from wavetank.findings import Finding, Source
 from wavetank.rules.trap import TRAP_ASSERTION_FAILED, TRAP_REACHED
+from wavetank.wording import wave_name
 
 OUR_FORMAT = b"%s:%d: %s: Assertion `%s' failed.\n"  # that of toolchain/include/assert.h
 
 _MESSAGES = [
     re.compile(pattern, re.DOTALL)
     for pattern in (
-        # Ours and HIP's, then Triton's.
+        # The kernel's printed text is all that there is to go by. Ours and HIP's, then Triton's.
         r"(?P<file>.*?):(?P<line>\d{1,10}): .*?: (?:A|Device-side a)ssertion `(?P<expression>.*)' failed\.\n",
         r"device assertion failed: '(?P<expression>.*)', in .*? at (?P<file>.*):(?P<line>\d{1,10})\n",
     )
@@ -37,14 +38,18 @@ def recognise(message: bytes) -> Assertion | None:
 
 
 def explain(trap: Finding, failed: Collection[Assertion]) -> Finding:
+    """Turns a trap into a failed assertion, if the dispatch has printed any. Other findings pass through."""
     if trap.rule != TRAP_REACHED.id or not failed:
         return trap
     # Other waves may have failed other assertions before this one trapped.
     here = [each for each in failed if trap.source and each.line == trap.source.line]
     assertion = next(iter(here or failed))
     message = f"assertion `{assertion.expression}` failed at {assertion.file}:{assertion.line}"
-    if here or len(failed) == 1:
-        message += "".join(trap.message.partition(", in ")[1:])
+    group = trap.details.get("workgroup")
+    wave = trap.details.get("wave")
+    is_this_waves = here or len(failed) == 1
+    if is_this_waves and isinstance(group, tuple) and isinstance(wave, int):
+        message += f", in {wave_name(group, wave)}"
     return replace(
         trap,
         rule=TRAP_ASSERTION_FAILED.id,

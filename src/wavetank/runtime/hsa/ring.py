@@ -253,6 +253,7 @@ class Ring:
                     "call hsa_amd_agents_allow_access for it",
                     target=kernel.info.target.id,
                     kernel=kernel.name,
+                    details={"memory": [buffer.name]},
                 )
                 job.report([finding])
 

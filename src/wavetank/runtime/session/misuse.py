@@ -1,6 +1,6 @@
 """Findings about the host's own copies, fills and frees, in the same words for HIP and HSA.
 
-Each names its allocation, to which the session adds the place where that was made.
+Each has its allocation's name in its details, by which the session adds the place where that was made.
 """
 
 from collections import OrderedDict
@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
-from wavetank.findings import Finding
+from wavetank.findings import Finding, Rule
 from wavetank.rules.memory import (
     MEMORY_BAD_FREE,
     MEMORY_COPY_AFTER_FREE,
@@ -89,16 +89,22 @@ def report(session: Session, finding: Finding, site: Site) -> None:
     session.report([replace(finding, source=finding.source or site.source, details=details)], site)
 
 
+def _misuse(
+    rule: Rule, message: str, help: str, about: Extent | None = None, notes: tuple[str, ...] = ()
+) -> Misuse:
+    details = {"memory": [about.name]} if about else {}
+    return Misuse(rule.finding(message, help, notes=notes, details=details))
+
+
 def overrun(access: Access, extent: Extent) -> Misuse:
     message = f"{access.within(extent)}, which has {counted(extent.size, 'byte')}"
-    return Misuse(
-        MEMORY_COPY_OUT_OF_BOUNDS.finding(message, "check the size and the offset, or allocate more")
-    )
+    cure = "check the size and the offset, or allocate more"
+    return _misuse(MEMORY_COPY_OUT_OF_BOUNDS, message, cure, extent)
 
 
 def after_free(access: Access, freed: Freed) -> Misuse:
     message = f"{access.within(freed)}, which was freed"
-    return Misuse(MEMORY_COPY_AFTER_FREE.finding(message, "free it later", notes=freed.notes))
+    return _misuse(MEMORY_COPY_AFTER_FREE, message, "free it later", freed, freed.notes)
 
 
 def stray(access: Access, frees: Frees, live: Iterable[Extent]) -> Misuse:
@@ -113,29 +119,27 @@ def stray(access: Access, frees: Frees, live: Iterable[Extent]) -> Misuse:
     if nearest and distance(nearest) < _NEAR:
         return overrun(access, nearest)
     message = f"{access} at {access.address:#x}, which is in no allocation"
-    return Misuse(
-        MEMORY_COPY_OUT_OF_BOUNDS.finding(message, "pass memory that the runtime allocated or registered")
-    )
+    return _misuse(MEMORY_COPY_OUT_OF_BOUNDS, message, "pass memory that the runtime allocated or registered")
 
 
 def unreachable(reason: Exception) -> Misuse:
     """For ordinary memory that the program could not itself have used."""
-    return Misuse(MEMORY_COPY_OUT_OF_BOUNDS.finding(str(reason), "check the copy's pointers and size"))
+    return _misuse(MEMORY_COPY_OUT_OF_BOUNDS, str(reason), "check the copy's pointers and size")
 
 
 def read_only(access: Access, extent: Extent) -> Misuse:
     message = f"{access.within(extent)}, which is read-only"
-    return Misuse(MEMORY_COPY_PROTECTED.finding(message, "pass writable memory"))
+    return _misuse(MEMORY_COPY_PROTECTED, message, "pass writable memory", extent)
 
 
 def not_accessible(access: Access, extent: Extent) -> Misuse:
     message = f"{access.within(extent)}, which no device has been given access to"
-    return Misuse(MEMORY_COPY_PROTECTED.finding(message, "call hipMemSetAccess after hipMemMap"))
+    return _misuse(MEMORY_COPY_PROTECTED, message, "call hipMemSetAccess after hipMemMap", extent)
 
 
 def double_free(freed: Freed) -> Misuse:
     message = f"{freed.name} has been freed already"
-    return Misuse(MEMORY_DOUBLE_FREE.finding(message, "free it once", notes=freed.notes))
+    return _misuse(MEMORY_DOUBLE_FREE, message, "free it once", freed, freed.notes)
 
 
 def bad_free(address: int, holder: Extent | None, frees: Frees) -> Misuse:
@@ -147,19 +151,19 @@ def bad_free(address: int, holder: Extent | None, frees: Frees) -> Misuse:
         message = f"the pointer to free is {counted(address - around.start, 'byte')} into {around.name}"
     else:
         message = f"the pointer to free, {address:#x}, is in no allocation"
-    return Misuse(MEMORY_BAD_FREE.finding(message, "pass the pointer exactly as it was returned"))
+    return _misuse(MEMORY_BAD_FREE, message, "pass the pointer exactly as it was returned", around)
 
 
 def bad_handle(handle: int) -> Misuse:
     message = f"the handle to release, {handle:#x}, is not that of an allocation"
-    return Misuse(MEMORY_BAD_FREE.finding(message, "pass the handle exactly as it was returned"))
+    return _misuse(MEMORY_BAD_FREE, message, "pass the handle exactly as it was returned")
 
 
 def wrong_kind(extent: Extent, kind: str) -> Misuse:
     message = f"{extent.name} is {kind}, which this call does not free"
-    return Misuse(MEMORY_BAD_FREE.finding(message, "use the call that matches the one that made it"))
+    return _misuse(MEMORY_BAD_FREE, message, "use the call that matches the one that made it", extent)
 
 
 def wrong_size(extent: Extent, size: int) -> Misuse:
     message = f"the size to free is {size:,}, but {extent.name} has {counted(extent.size, 'byte')} there"
-    return Misuse(MEMORY_BAD_FREE.finding(message, "pass the size that was reserved or mapped"))
+    return _misuse(MEMORY_BAD_FREE, message, "pass the size that was reserved or mapped", extent)

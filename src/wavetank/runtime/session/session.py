@@ -3,14 +3,13 @@
 import logging
 import os
 import queue
-import re
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 from wavetank.api.device import Device
 from wavetank.findings import Error, Finding, InputError, KernelError
@@ -19,7 +18,6 @@ from wavetank.findings.text import near, one_line
 from wavetank.machine.job import Job
 from wavetank.machine.plugin import JobObserver
 from wavetank.machine.scheduler import CANCELLED
-from wavetank.rules.memory import MEMORY_OUT_OF_BOUNDS
 from wavetank.runtime.client.process import Process
 from wavetank.runtime.client.sites import Site, Sites
 from wavetank.runtime.forwarder.wire import Order
@@ -84,7 +82,7 @@ class Session:
         self.on_end: list[Callable[[], object]] = []  # it has gone, in whatever way
         self.on_touch: list[Callable[[int], object]] = []  # it has touched the guarded block at this address
         self._constants: dict[bytes, arena.Block] = {}
-        self._allocators: list[Site] = []
+        self._allocators: dict[str, Site] = {}  # by the allocation's name
         self._live: dict[str, tuple[Site, int]] = {}
         self._started: dict[Job, float] = {}
         self._reported: Error | None = None
@@ -204,8 +202,8 @@ class Session:
 
     def allocated(self, site: Site, size: int, *, may_leak: bool = True) -> str:
         """The name to give its mapping, by which findings about it come to name `site`."""
-        self._allocators.append(site)
-        name = f"allocation {len(self._allocators)}"
+        name = f"allocation {len(self._allocators) + 1}"
+        self._allocators[name] = site
         if may_leak:
             self._live[name] = site, size
         return name
@@ -234,20 +232,16 @@ class Session:
         if launch:
             notes.append(f"{'launched' if finding.kernel else 'called'} by {launch}")
             details["launched_by"] = launch.details
-        for number in dict.fromkeys(map(int, re.findall(r"\ballocation (\d+)", finding.message))):
-            if 0 < number <= len(self._allocators):
-                notes.append(f"allocation {number} was made by {self._allocators[number - 1]}")
-                details.setdefault("allocated_by", self._allocators[number - 1].details)
+        for name in cast(list[str], details.get("memory", [])):
+            if allocator := self._allocators.get(name):
+                notes.append(f"{name} was made by {allocator}")
+                details.setdefault("allocated_by", allocator.details)
         return self._explain_address(replace(finding, notes=tuple(notes), details=details))
 
     def _explain_address(self, finding: Finding) -> Finding:
         """An address that is far from all of one device's memory may be the host's, or another device's."""
         address = finding.details.get("address")
-        if (
-            finding.rule != MEMORY_OUT_OF_BOUNDS.id
-            or not isinstance(address, int)
-            or "far from" not in finding.message
-        ):
+        if not (finding.details.get("far_from_any") and isinstance(address, int)):
             return finding
         note: tuple[str, ...] = ()
         cure = "check how the address is computed"
