@@ -1,42 +1,80 @@
 """Agents, and their instruction sets."""
 
 import os
+from collections.abc import Iterable
+from ctypes import c_bool, c_uint16, c_uint32, c_uint64
+from enum import IntEnum
 
+from wavetank.devices import Model
 from wavetank.findings import InputError
 from wavetank.isa import targets
 from wavetank.isa.targets import Target
+from wavetank.objects.kernel import MAX_BLOCK
 from wavetank.runtime.call import Call
+from wavetank.runtime.hsa.attributes import AgentInfo, AmdAgentInfo, IsaInfo, WavefrontInfo
 from wavetank.runtime.hsa.base import (
     CPU,
     FREQUENCY,
-    NEAREST,
+    UINT32_MAX,
+    UINT64_MAX,
     Answers,
-    Code,
     answer,
     api,
-    look_up,
+    array,
+    extension_mask,
     require,
     visit,
 )
-from wavetank.runtime.hsa.queues import MOST_QUEUES, SIZES
-from wavetank.runtime.hsa.state import runtime
+from wavetank.runtime.hsa.enums import (
+    AgentFeature,
+    Code,
+    DeviceType,
+    MachineModel,
+    Profile,
+    QueueType,
+    RoundingMode,
+)
+from wavetank.runtime.hsa.queues import LARGEST_QUEUE, MOST_QUEUES, SMALLEST_QUEUE
+from wavetank.runtime.hsa.state import FIRST_GPU, runtime
+from wavetank.runtime.hsa.structs import hsa_amd_hdp_flush_t, hsa_dim3_t
 from wavetank.runtime.table import Int, Ptr, Status, UInt
 
 _TRIPLE = "amdgcn-amd-amdhsa--"
-_MOST = (1 << 32) - 1
-_SETTINGS = (None, False, True)
+_SETTINGS = (None, False, True)  # of xnack and of sramecc
+_NAME_SIZE = 64
+_FBARRIERS = 32
+_BUS_SHIFT = 8  # in a PCI address
+# A chip's ids, clocks, buses and firmware, which an emulator does not have.
+_ABSENT = (
+    AmdAgentInfo.CHIP_ID,
+    AmdAgentInfo.MAX_CLOCK_FREQUENCY,
+    AmdAgentInfo.MAX_ADDRESS_WATCH_POINTS,
+    AmdAgentInfo.MEMORY_WIDTH,
+    AmdAgentInfo.MEMORY_MAX_FREQUENCY,
+    AmdAgentInfo.DOMAIN,
+    AmdAgentInfo.ASIC_REVISION,
+    AmdAgentInfo.ASIC_FAMILY_ID,
+    AmdAgentInfo.UCODE_VERSION,
+    AmdAgentInfo.SDMA_UCODE_VERSION,
+    AmdAgentInfo.NUM_SDMA_XGMI_ENG,
+    AmdAgentInfo.IOMMU_SUPPORT,
+)
 
 
 def isa_handle(target: Target) -> int:
+    """The chip's machine number, and then a hexadecimal digit each for its xnack and sramecc settings."""
     return target.mach << 8 | _SETTINGS.index(target.xnack) << 4 | _SETTINGS.index(target.sramecc)
 
 
 def _isa(call: Call, handle: int) -> Target:
+    """Undoes `isa_handle`."""
     runtime(call)
-    found, xnack, sramecc = targets.target_for_mach(handle >> 8), handle >> 4 & 15, handle & 15
-    if not found or max(xnack, sramecc) >= len(_SETTINGS):
+    chip = targets.target_for_mach(handle >> 8)
+    xnack = handle >> 4 & 0xF
+    sramecc = handle & 0xF
+    if not chip or max(xnack, sramecc) >= len(_SETTINGS):
         raise Status(Code.INVALID_ISA)
-    return found.with_settings(xnack=_SETTINGS[xnack], sramecc=_SETTINGS[sramecc])
+    return chip.with_settings(xnack=_SETTINGS[xnack], sramecc=_SETTINGS[sramecc])
 
 
 @api.function()
@@ -44,68 +82,101 @@ def hsa_iterate_agents(call: Call, callback: Ptr, data: Ptr) -> int:
     return visit(call, callback, [CPU, *runtime(call).devices], data)
 
 
+def _name(text: str) -> bytes:
+    return text.encode()[:_NAME_SIZE].ljust(_NAME_SIZE, b"\0")
+
+
+def _common_answers(node: int, available: int) -> Answers:
+    answers: Answers = {
+        AgentInfo.MACHINE_MODEL: c_uint32(MachineModel.LARGE),
+        AgentInfo.DEFAULT_FLOAT_ROUNDING_MODE: c_uint32(RoundingMode.NEAR),
+        AgentInfo.BASE_PROFILE_DEFAULT_FLOAT_ROUNDING_MODES: c_uint32(RoundingMode.NEAR),
+        AgentInfo.QUEUE_TYPE: c_uint32(QueueType.MULTI),
+        AgentInfo.NODE: c_uint32(node),
+        AgentInfo.CACHE_SIZE: array(c_uint32, [0, 0, 0, 0]),
+        AgentInfo.EXTENSIONS: extension_mask(),
+        AgentInfo.VERSION_MAJOR: c_uint16(1),
+        AgentInfo.VERSION_MINOR: c_uint16(1),
+        AmdAgentInfo.CACHELINE_SIZE: c_uint32(64),
+        AmdAgentInfo.DRIVER_NODE_ID: c_uint32(node),
+        AmdAgentInfo.DRIVER_UID: c_uint32(node),
+        AmdAgentInfo.BDFID: c_uint32(node << _BUS_SHIFT),
+        AmdAgentInfo.HDP_FLUSH: hsa_amd_hdp_flush_t(),
+        AmdAgentInfo.MEMORY_AVAIL: c_uint64(available),
+        AmdAgentInfo.TIMESTAMP_FREQUENCY: c_uint64(FREQUENCY),
+        AmdAgentInfo.MEMORY_PROPERTIES: bytes(8),
+        AmdAgentInfo.AQL_EXTENSIONS: bytes(8),
+    }
+    answers.update(dict.fromkeys(_ABSENT, c_uint32(0)))
+    return answers
+
+
+def _cpu_answers() -> Answers:
+    cores = c_uint32(os.cpu_count() or 1)
+    return {
+        AgentInfo.NAME: _name("CPU"),
+        AgentInfo.VENDOR_NAME: _name("CPU"),
+        AgentInfo.DEVICE: c_uint32(DeviceType.CPU),
+        AgentInfo.PROFILE: c_uint32(Profile.FULL),
+        AmdAgentInfo.PRODUCT_NAME: _name("CPU"),
+        AmdAgentInfo.UUID: b"CPU-XX\0",
+        AmdAgentInfo.COMPUTE_UNIT_COUNT: cores,
+        AmdAgentInfo.COOPERATIVE_COMPUTE_UNIT_COUNT: cores,
+        AmdAgentInfo.SVM_DIRECT_HOST_ACCESS: c_bool(True),
+    }
+
+
+def _gpu_answers(model: Model, node: int) -> Answers:
+    return {
+        AgentInfo.NAME: _name(model.target.name),
+        AgentInfo.VENDOR_NAME: _name("AMD"),
+        AgentInfo.DEVICE: c_uint32(DeviceType.GPU),
+        AgentInfo.PROFILE: c_uint32(Profile.BASE),  # as for any discrete GPU
+        AmdAgentInfo.PRODUCT_NAME: _name(model.name),
+        AmdAgentInfo.UUID: f"GPU-{node:016x}\0".encode(),
+        AmdAgentInfo.COMPUTE_UNIT_COUNT: c_uint32(model.units),
+        AmdAgentInfo.COOPERATIVE_COMPUTE_UNIT_COUNT: c_uint32(model.units),
+        AmdAgentInfo.SVM_DIRECT_HOST_ACCESS: c_bool(False),
+    }
+
+
+def _gpu_limits(model: Model) -> Answers:
+    """What only an agent that runs kernels has. The CPU answers each of these with zeros."""
+    return {
+        AgentInfo.FEATURE: c_uint32(AgentFeature.KERNEL_DISPATCH),
+        AgentInfo.ISA: c_uint64(isa_handle(model.target)),
+        AgentInfo.FAST_F16_OPERATION: c_bool(True),
+        AgentInfo.WAVEFRONT_SIZE: c_uint32(model.target.default_wave_size),
+        AgentInfo.WORKGROUP_MAX_DIM: array(c_uint16, [model.max_block] * 3),
+        AgentInfo.WORKGROUP_MAX_SIZE: c_uint32(model.max_block),
+        AgentInfo.GRID_MAX_DIM: hsa_dim3_t(UINT32_MAX, UINT32_MAX, UINT32_MAX),
+        AgentInfo.GRID_MAX_SIZE: c_uint32(UINT32_MAX),
+        AgentInfo.FBARRIER_MAX_SIZE: c_uint32(_FBARRIERS),
+        AgentInfo.QUEUES_MAX: c_uint32(MOST_QUEUES),
+        AgentInfo.QUEUE_MIN_SIZE: c_uint32(SMALLEST_QUEUE),
+        AgentInfo.QUEUE_MAX_SIZE: c_uint32(LARGEST_QUEUE),
+        AmdAgentInfo.COOPERATIVE_QUEUES: c_bool(True),
+        AmdAgentInfo.MAX_WAVES_PER_CU: c_uint32(model.simds * model.wave_slots),
+        AmdAgentInfo.NUM_SIMDS_PER_CU: c_uint32(model.simds),
+        AmdAgentInfo.NUM_SHADER_ENGINES: c_uint32(model.engines),
+        AmdAgentInfo.NUM_SHADER_ARRAYS_PER_SE: c_uint32(1),
+        AmdAgentInfo.NUM_SDMA_ENG: c_uint32(1),
+        AmdAgentInfo.NUM_XCC: c_uint32(1),
+        AmdAgentInfo.NEAREST_CPU: c_uint64(CPU),
+    }
+
+
 @api.function()
 def hsa_agent_get_info(call: Call, agent: Ptr, attribute: Int, out: Ptr) -> None:
     state = runtime(call)
-    device, node = state.agent(agent), agent - CPU
-    gpu = device is not None
-    model = (device or state.devices[CPU + 1]).model
-    name, product = (model.target.name, model.name) if gpu else ("CPU", "CPU")
-    block, units = model.max_block * gpu, model.units if gpu else os.cpu_count() or 1
-    words = {
-        2: gpu,  # FEATURE
-        3: 1,  # MACHINE_MODEL: large
-        4: not gpu,  # PROFILE: base for a discrete GPU
-        5: NEAREST,
-        6: model.target.default_wave_size * gpu,
-        8: block,  # WORKGROUP_MAX_SIZE
-        10: _MOST * gpu,  # GRID_MAX_SIZE
-        11: 32 * gpu,  # FBARRIER_MAX_SIZE
-        12: MOST_QUEUES * gpu,
-        13: SIZES[0] * gpu,
-        14: SIZES[1] * gpu,
-        15: 0,  # QUEUE_TYPE: multi
-        16: node,
-        17: gpu,  # DEVICE
-        23: NEAREST,
-        0xA001: 64,  # CACHELINE_SIZE
-        0xA002: units,
-        0xA004: node,  # DRIVER_NODE_ID
-        0xA006: node << 8,  # BDFID
-        0xA00A: model.simds * model.wave_slots * gpu,  # MAX_WAVES_PER_CU
-        0xA00B: model.simds * gpu,
-        0xA00C: model.engines * gpu,
-        0xA00D: gpu,  # NUM_SHADER_ARRAYS_PER_SE
-        0xA014: units,  # COOPERATIVE_COMPUTE_UNIT_COUNT
-        0xA10A: gpu,  # NUM_SDMA_ENG
-        0xA111: gpu,  # NUM_XCC
-        0xA112: node,  # DRIVER_UID
-    }
-    # A chip's ids, clocks, buses and firmware, which an emulator does not have.
-    absent = (0xA000, 0xA003, 0xA005, 0xA007, 0xA008, 0xA00F, 0xA012, 0xA107, 0xA108, 0xA109, 0xA10B, 0xA110)
-    answers: Answers = {
-        **{number: ("I", value) for number, value in (dict.fromkeys(absent, 0) | words).items()},
-        0: ("64s", name.encode()),
-        1: ("64s", b"AMD" if gpu else b"CPU"),
-        7: ("3H", block, block, block),  # WORKGROUP_MAX_DIM
-        9: ("3I", *[_MOST * gpu] * 3),  # GRID_MAX_DIM
-        18: ("16x",),  # CACHE_SIZE
-        19: ("Q", isa_handle(model.target) * gpu),
-        20: ("128x",),  # EXTENSIONS
-        21: ("H", 1),  # VERSION_MAJOR
-        22: ("H", 1),
-        24: ("?", gpu),  # FAST_F16_OPERATION
-        0xA009: ("64s", product.encode()),
-        0xA00E: ("16x",),  # HDP_FLUSH
-        0xA010: ("?", gpu),  # COOPERATIVE_QUEUES
-        0xA011: ("21s", f"GPU-{node:016x}".encode()) if gpu else ("7s", b"CPU-XX"),
-        0xA013: ("?", not gpu),  # SVM_DIRECT_HOST_ACCESS
-        0xA015: ("Q", max(call.session.settings.capacity - state.used[agent], 0)),  # MEMORY_AVAIL
-        0xA016: ("Q", FREQUENCY),
-        0xA113: ("Q", CPU * gpu),  # NEAREST_CPU
-        0xA114: ("8x",),  # MEMORY_PROPERTIES
-        0xA115: ("8x",),  # AQL_EXTENSIONS
-    }
+    device = state.agent(agent)
+    node = agent - CPU
+    answers = _common_answers(node, max(call.session.settings.capacity - state.memory.used[agent], 0))
+    if device:
+        answers |= _gpu_answers(device.model, node) | _gpu_limits(device.model)
+    else:
+        limits = _gpu_limits(state.devices[FIRST_GPU].model)
+        answers |= _cpu_answers() | {key: bytes(len(bytes(value))) for key, value in limits.items()}
     answer(call, answers, attribute, out)
 
 
@@ -119,8 +190,8 @@ def hsa_agent_iterate_caches(call: Call, agent: Ptr, callback: Ptr, data: Ptr) -
 @api.function()
 def hsa_agent_get_exception_policies(call: Call, agent: Ptr, profile: UInt, out: Ptr) -> None:
     runtime(call).agent(agent)
-    require(profile < 2)
-    call.process.put(out, "H", 0)
+    require(profile <= max(Profile))
+    call.store(out, c_uint16(0))
 
 
 @api.function()
@@ -135,9 +206,14 @@ def hsa_isa_from_name(call: Call, name: Ptr, out: Ptr) -> None:
     text = call.process.string(name)
     require(text.startswith(_TRIPLE), otherwise=Code.INVALID_ISA_NAME)
     try:
-        call.process.put(out, "Q", isa_handle(targets.target(text.removeprefix(_TRIPLE))))
+        call.store(out, c_uint64(isa_handle(targets.target(text.removeprefix(_TRIPLE)))))
     except InputError:
         raise Status(Code.INVALID_ISA_NAME) from None
+
+
+def _only(supported: IntEnum, choices: Iterable[IntEnum]) -> bytes:
+    """An array of bool, with an element for each of an enum's members."""
+    return bytes(choice is supported for choice in choices)
 
 
 @api.function()
@@ -145,21 +221,21 @@ def hsa_isa_get_info_alt(call: Call, isa: Ptr, attribute: Int, out: Ptr) -> None
     target = _isa(call, isa)
     name = f"{_TRIPLE}{target.id}\0".encode()
     answers: Answers = {
-        0: ("I", len(name)),
-        1: (f"{len(name)}s", name),
-        2: ("I", 1),  # CALL_CONVENTION_COUNT
-        3: ("I", target.default_wave_size),
-        4: ("I", 40),  # WAVEFRONTS_PER_COMPUTE_UNIT, which ROCr gives for every target
-        5: ("2?", False, True),  # MACHINE_MODELS
-        6: ("2?", True, False),  # PROFILES
-        7: ("3?", False, False, True),  # rounding modes
-        8: ("3?", False, False, True),
-        9: ("?", True),  # FAST_F16_OPERATION
-        12: ("3H", 1024, 1024, 1024),
-        13: ("I", 1024),
-        14: ("3I", _MOST, _MOST, _MOST),
-        16: ("Q", (1 << 64) - 1),
-        17: ("I", 32),  # FBARRIER_MAX_SIZE
+        IsaInfo.NAME_LENGTH: c_uint32(len(name)),
+        IsaInfo.NAME: name,
+        IsaInfo.CALL_CONVENTION_COUNT: c_uint32(1),
+        IsaInfo.CALL_CONVENTION_INFO_WAVEFRONT_SIZE: c_uint32(target.default_wave_size),
+        IsaInfo.CALL_CONVENTION_INFO_WAVEFRONTS_PER_COMPUTE_UNIT: c_uint32(40),  # ROCr's, for every target
+        IsaInfo.MACHINE_MODELS: _only(MachineModel.LARGE, MachineModel),
+        IsaInfo.PROFILES: _only(Profile.BASE, Profile),
+        IsaInfo.DEFAULT_FLOAT_ROUNDING_MODES: _only(RoundingMode.NEAR, RoundingMode),
+        IsaInfo.BASE_PROFILE_DEFAULT_FLOAT_ROUNDING_MODES: _only(RoundingMode.NEAR, RoundingMode),
+        IsaInfo.FAST_F16_OPERATION: c_bool(True),
+        IsaInfo.WORKGROUP_MAX_DIM: array(c_uint16, [MAX_BLOCK] * 3),
+        IsaInfo.WORKGROUP_MAX_SIZE: c_uint32(MAX_BLOCK),
+        IsaInfo.GRID_MAX_DIM: hsa_dim3_t(UINT32_MAX, UINT32_MAX, UINT32_MAX),
+        IsaInfo.GRID_MAX_SIZE: c_uint64(UINT64_MAX),
+        IsaInfo.FBARRIER_MAX_SIZE: c_uint32(_FBARRIERS),
     }
     answer(call, answers, attribute, out)
 
@@ -172,7 +248,7 @@ def hsa_isa_get_info(call: Call, isa: Ptr, attribute: Int, index: UInt, out: Ptr
 
 @api.function()
 def hsa_isa_compatible(call: Call, code: Ptr, agent: Ptr, out: Ptr) -> None:
-    call.process.put(out, "?", _isa(call, code).runs_on(_isa(call, agent)))
+    call.store(out, c_bool(_isa(call, code).runs_on(_isa(call, agent))))
 
 
 @api.function()
@@ -184,4 +260,5 @@ def hsa_isa_iterate_wavefronts(call: Call, isa: Ptr, callback: Ptr, data: Ptr) -
 @api.function()
 def hsa_wavefront_get_info(call: Call, wavefront: Ptr, attribute: Int, out: Ptr) -> None:
     runtime(call)
-    answer(call, {0: ("I", look_up({32: 32, 64: 64}, wavefront, Code.INVALID_WAVEFRONT))}, attribute, out)
+    require(wavefront in (32, 64), otherwise=Code.INVALID_WAVEFRONT)
+    answer(call, {WavefrontInfo.SIZE: c_uint32(wavefront)}, attribute, out)

@@ -1,75 +1,23 @@
 """The HSA library's table, and what all its handlers share."""
 
-import struct
+import ctypes
+import time
 from collections.abc import Iterable, Mapping
-from enum import IntEnum
+from ctypes import c_uint64
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from wavetank.runtime.call import Call
+from wavetank.runtime.declarations import c_names
 from wavetank.runtime.hsa import native
+from wavetank.runtime.hsa.enums import Code, Extension
 from wavetank.runtime.probes import Probe
 from wavetank.runtime.table import Api, Status
 
+if TYPE_CHECKING:
+    from ctypes import _CData as CData
+
 Item = TypeVar("Item")
-
-
-class Code(IntEnum):
-    """hsa_status_t, without HSA_STATUS_ and ERROR_."""
-
-    SUCCESS = 0
-    INFO_BREAK = 1
-    INVALID_MEMORY_POOL = 40
-    MEMORY_APERTURE_VIOLATION = 41
-    ILLEGAL_INSTRUCTION = 42
-    MEMORY_FAULT = 43
-    CU_MASK_REDUCED = 44
-    OUT_OF_REGISTERS = 45
-    RESOURCE_BUSY = 46
-    NOT_SUPPORTED = 47
-    ERROR = 0x1000
-    INVALID_ARGUMENT = 0x1001
-    INVALID_QUEUE_CREATION = 0x1002
-    INVALID_ALLOCATION = 0x1003
-    INVALID_AGENT = 0x1004
-    INVALID_REGION = 0x1005
-    INVALID_SIGNAL = 0x1006
-    INVALID_QUEUE = 0x1007
-    OUT_OF_RESOURCES = 0x1008
-    INVALID_PACKET_FORMAT = 0x1009
-    RESOURCE_FREE = 0x100A
-    NOT_INITIALIZED = 0x100B
-    REFCOUNT_OVERFLOW = 0x100C
-    INCOMPATIBLE_ARGUMENTS = 0x100D
-    INVALID_INDEX = 0x100E
-    INVALID_ISA = 0x100F
-    INVALID_CODE_OBJECT = 0x1010
-    INVALID_EXECUTABLE = 0x1011
-    FROZEN_EXECUTABLE = 0x1012
-    INVALID_SYMBOL_NAME = 0x1013
-    VARIABLE_ALREADY_DEFINED = 0x1014
-    VARIABLE_UNDEFINED = 0x1015
-    EXCEPTION = 0x1016
-    INVALID_ISA_NAME = 0x1017
-    INVALID_CODE_SYMBOL = 0x1018
-    INVALID_EXECUTABLE_SYMBOL = 0x1019
-    INVALID_FILE = 0x1020
-    INVALID_CODE_OBJECT_READER = 0x1021
-    INVALID_CACHE = 0x1022
-    INVALID_WAVEFRONT = 0x1023
-    INVALID_SIGNAL_GROUP = 0x1024
-    INVALID_RUNTIME_STATE = 0x1025
-    FATAL = 0x1026
-
-    @property
-    def spelled(self) -> str:
-        plain = self in (Code.SUCCESS, Code.INFO_BREAK, Code.CU_MASK_REDUCED, Code.ERROR)
-        return f"HSA_STATUS_{'' if plain else 'ERROR_'}{self.name}"
-
-    @classmethod
-    def named(cls, name: str) -> "Code | None":
-        return cls.__members__.get(name.removeprefix("HSA_STATUS_ERROR_"))
-
 
 _NAMES = [*Path(__file__).with_name("names.txt").read_text().split(), *native.NAMES]
 
@@ -85,19 +33,51 @@ api = Api(
     native=native.NAMES,
 )
 
-CPU = 0x1000  # agents' handles; each GPU's is one more
-NEAREST = 2  # HSA_DEFAULT_FLOAT_ROUNDING_MODE_NEAR
-FREQUENCY = 1_000_000_000  # of timestamps, which are time.monotonic_ns()
+CPU = 0x1000  # the CPU agent's handle; each GPU's is one more
+UINT32_MAX = (1 << 32) - 1
+UINT64_MAX = (1 << 64) - 1
+FREQUENCY = 1_000_000_000  # of timestamps, in ticks a second
+timestamp = time.monotonic_ns
 
-# For each attribute, a layout for the struct module and then its values.
-Answers = Mapping[int, tuple[Any, ...]]
+# Each attribute's value, in its C type. Plain bytes are written as they are.
+Answers = dict[int, "CData | bytes"]
+
+_CODES_BY_C_NAME = {spelling: Code[name] for name, spelling in c_names(Code).items()}
+
+
+def first_code(names: Iterable[str]) -> Code | None:
+    """The first of a rule's statuses that is one of HSA's."""
+    return next((_CODES_BY_C_NAME[name] for name in names if name in _CODES_BY_C_NAME), None)
 
 
 def answer(call: Call, answers: Answers, attribute: int, out: int) -> None:
+    """Serves a `get_info` function."""
     require(out)
     if attribute not in answers:
         raise Probe(Code.INVALID_ARGUMENT, f"the attribute {attribute:#x} is not supported")
-    call.process.write(out, struct.pack(*answers[attribute]))
+    call.process.write(out, bytes(answers[attribute]))
+
+
+def extension_mask(*extensions: Extension) -> bytes:
+    """The 128 bytes in which each extension has a bit."""
+    return sum(1 << extension for extension in extensions).to_bytes(128, "little")
+
+
+def array(kind: Any, values: Iterable[int]) -> "ctypes.Array[Any]":
+    """A C array of `kind`, such as c_uint64."""
+    values = list(values)
+    filled: ctypes.Array[Any] = (kind * len(values))(*values)
+    return filled
+
+
+def load_array(call: Call, kind: Any, address: int, count: int) -> list[int]:
+    """From the program's memory. It is read before anything is allocated, since `count` may be nonsense."""
+    data = call.process.read(address, count * ctypes.sizeof(kind))
+    return list((kind * count).from_buffer_copy(data))
+
+
+def load_handles(call: Call, address: int, count: int) -> list[int]:
+    return load_array(call, c_uint64, address, count)
 
 
 def require(*conditions: object, otherwise: Code = Code.INVALID_ARGUMENT) -> None:
@@ -111,9 +91,9 @@ def look_up(known: Mapping[int, Item], handle: int, otherwise: Code) -> Item:
 
 
 def visit(call: Call, callback: int, handles: Iterable[int], data: int, *first: int) -> int:
-    """Until the callback gives a status."""
+    """Serves an `iterate` function: calls `callback(*first, handle, data)` until it returns a status."""
     require(callback)
     for handle in list(handles):
-        if status := call.invoke(callback, *first, handle, data) & 0xFFFF_FFFF:
+        if status := call.invoke(callback, *first, handle, data) & UINT32_MAX:
             return status
     return Code.SUCCESS

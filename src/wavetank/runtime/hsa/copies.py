@@ -1,7 +1,10 @@
-"""Copies and fills."""
+"""Copies and fills.
+
+The server does them. Each side is either memory that it has mapped too, or the program's ordinary memory,
+which it reaches through `Process`.
+"""
 
 import ctypes
-import time
 
 import numpy as np
 
@@ -9,7 +12,8 @@ from wavetank.findings import Error
 from wavetank.runtime.call import Call
 from wavetank.runtime.client.process import BadAddress
 from wavetank.runtime.client.sites import Site
-from wavetank.runtime.hsa.base import Code, api, require
+from wavetank.runtime.hsa.base import api, load_handles, require, timestamp
+from wavetank.runtime.hsa.enums import Code, CopyEngine
 from wavetank.runtime.hsa.processor import Step
 from wavetank.runtime.hsa.state import Runtime, runtime
 from wavetank.runtime.memory import arena
@@ -22,10 +26,10 @@ from wavetank.runtime.table import Byte, Ptr, Size, Status, UInt
 def _locate(state: Runtime, access: Access) -> int | None:
     """Where this process sees it, or None for the program's own memory."""
     address = access.address
-    found = state.buffers.find(address) or state.mapping(address)
+    found = state.memory.buffers.find(address) or state.memory.mapping(address)
     if found is None:
         if arena.at(address):
-            raise misuse.stray(access, state.session.state(Frees), state.buffers)
+            raise misuse.stray(access, state.session.state(Frees), state.memory.buffers)
         return None
     if address + access.size > found.start + found.size:
         raise misuse.overrun(access, found)
@@ -34,13 +38,14 @@ def _locate(state: Runtime, access: Access) -> int | None:
 
 def _locate_for_host(state: Runtime, access: Access) -> int | None:
     """The host does some copies itself, and to it locked memory is ordinary memory."""
-    buffer = state.buffers.find(access.address)
+    buffer = state.memory.buffers.find(access.address)
     return None if buffer and isinstance(buffer.owner, Window) else _locate(state, access)
 
 
 def _copy(state: Runtime, to: int, source: int, size: int, site: Site, *, by_host: bool) -> bool:
     """Says whether it could be done, and reports why not."""
-    process, locate = state.session.process, _locate_for_host if by_host else _locate
+    process = state.session.process
+    locate = _locate_for_host if by_host else _locate
     try:
         into = locate(state, Access(to, size, writes=True))
         out_of = locate(state, Access(source, size, writes=False))
@@ -60,7 +65,7 @@ def _copy(state: Runtime, to: int, source: int, size: int, site: Site, *, by_hos
     except Error as error:
         state.session.report_error(error, site)
     else:
-        state.define(to, size)
+        state.memory.define(to, size)
         return True
     return False
 
@@ -75,8 +80,10 @@ def hsa_memory_copy(call: Call, to: Ptr, source: Ptr, size: Size) -> None:
 
 @api.function(sited=True)
 def hsa_amd_memory_fill(call: Call, address: Ptr, value: UInt, count: Size) -> None:
-    state, access = runtime(call), Access(address, 4 * count, writes=True)
-    require(address, not address % 4)
+    state = runtime(call)
+    word_size = ctypes.sizeof(ctypes.c_uint32)
+    access = Access(address, word_size * count, writes=True)
+    require(address, not address % word_size)
     if not count:
         return
     try:
@@ -87,7 +94,7 @@ def hsa_amd_memory_fill(call: Call, address: Ptr, value: UInt, count: Size) -> N
         misuse.report(call.session, mistake.finding, call.site)
         raise Status(Code.INVALID_ALLOCATION) from None
     np.frombuffer(arena.view(host, access.size), np.uint32)[:] = value
-    state.define(address, access.size)
+    state.memory.define(address, access.size)
 
 
 @api.function(sited=True)
@@ -102,16 +109,17 @@ def hsa_amd_memory_async_copy(
     dependencies: Ptr,
     completion: Ptr,
 ) -> None:
-    state, site = runtime(call), call.site
+    state = runtime(call)
+    site = call.site
     require(to, source, bool(count) == bool(dependencies))
     state.agent(to_agent)
     state.agent(source_agent)
     signals = state.processor.signals
-    awaited = [signals.get(handle) for handle in call.process.get(dependencies, f"{count}Q")]
+    awaited = [signals.get(handle) for handle in load_handles(call, dependencies, count)]
     done = signals.get(completion)
 
     def copy() -> None:
-        start = time.monotonic_ns()
+        start = timestamp()
         _copy(state, to, source, size, site, by_host=False)
         done.complete(start)
 
@@ -140,4 +148,4 @@ def hsa_amd_memory_async_copy_on_engine(
 def hsa_amd_memory_copy_engine_status(call: Call, to_agent: Ptr, source_agent: Ptr, out: Ptr) -> None:
     runtime(call).agent(to_agent)
     runtime(call).agent(source_agent)
-    call.process.put(out, "I", 1)
+    call.store(out, ctypes.c_uint32(CopyEngine.FIRST))

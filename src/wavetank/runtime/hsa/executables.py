@@ -1,62 +1,39 @@
-"""Code objects, and the executables that they are loaded into."""
+"""Code objects, and the executables that they are loaded into.
+
+Loading runs the static checks, and refuses what ROCr's loader would, with its status. A kernel can be
+dispatched once its executable is frozen.
+"""
 
 import os
-from dataclasses import dataclass, field, replace
+from ctypes import c_uint32, c_uint64
+from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
-from wavetank import objects
 from wavetank.api.device import Device
 from wavetank.api.kernel import Kernel
 from wavetank.checks import Settings, check_object
 from wavetank.findings import RULES, Error, Finding
 from wavetank.machine.loader import Executable
-from wavetank.objects import CodeObject
-from wavetank.rules.elf import ELF_DAMAGED, ELF_SYMBOL_UNDEFINED
+from wavetank.objects import CodeObject, containers
+from wavetank.rules.elf import (
+    ELF_DAMAGED,
+    ELF_KERNEL_NOT_EXPORTED,
+    ELF_NO_KERNELS,
+    ELF_SYMBOL_UNDEFINED,
+    ELF_SYMBOLS_STRIPPED,
+    ELF_TARGET_MISMATCH,
+)
 from wavetank.runtime.call import Call
 from wavetank.runtime.client.sites import Site
-from wavetank.runtime.hsa.base import NEAREST, Code, answer, api, look_up, require, visit
-from wavetank.runtime.hsa.state import runtime
+from wavetank.runtime.hsa.attributes import ExecutableInfo
+from wavetank.runtime.hsa.base import Answers, answer, api, first_code, look_up, require, visit
+from wavetank.runtime.hsa.enums import Code, ExecutableState, Profile, RoundingMode
+from wavetank.runtime.hsa.state import NO_AGENT, Loaded, Program, Reader, Symbol, runtime
 from wavetank.runtime.probes import Probe
 from wavetank.runtime.session import Session
 from wavetank.runtime.table import Int, Ptr, Size, Status, UInt
 
-_LARGEST = 1 << 32
-_WRONG_TARGET = "elf-target-mismatch"
-_HIDING = ("elf-symbols-stripped", "elf-no-kernels", "elf-kernel-not-exported")
-
-
-class Reader(NamedTuple):
-    data: bytes
-    file: str | None = None
-    address: int = 0  # of the program's own copy
-
-
-class Symbol(NamedTuple):
-    name: str
-    agent: int  # 0 for the whole program
-    address: int
-    size: int = 0
-    constant: bool = False
-    kernel: objects.Kernel | None = None
-
-
-class Loaded(NamedTuple):
-    agent: int
-    executable: Executable
-    reader: Reader
-
-
-@dataclass(eq=False)
-class Program:
-    """An hsa_executable_t."""
-
-    profile: int
-    frozen: bool
-    loaded: dict[int, Loaded] = field(default_factory=dict)
-    symbols: dict[tuple[str, int], int] = field(default_factory=dict)  # handles, by name and agent
-    kernels: dict[int, Kernel] = field(default_factory=dict)
-    hiding: list[Finding] = field(default_factory=list)  # reasons why a kernel has no symbol
+_LARGEST = 1 << 32  # bytes of a code object
 
 
 def program_of(call: Call, handle: int) -> Program:
@@ -65,7 +42,8 @@ def program_of(call: Call, handle: int) -> Program:
 
 def _keep(call: Call, reader: Reader, out: int) -> None:
     state = runtime(call)
-    call.process.put(out, "Q", handle := next(state.handles))
+    handle = next(state.handles)
+    call.store(out, c_uint64(handle))
     state.readers[handle] = reader
 
 
@@ -117,28 +95,30 @@ def hsa_code_object_destroy(call: Call, handle: Ptr) -> None:
 
 
 @api.function()
-def hsa_executable_create(call: Call, profile: UInt, frozen: UInt, _options: Ptr, out: Ptr) -> None:
+def hsa_executable_create(call: Call, profile: UInt, initial: UInt, _options: Ptr, out: Ptr) -> None:
     state = runtime(call)
-    require(profile < 2, frozen < 2, out)
-    call.process.put(out, "Q", handle := next(state.handles))
-    state.programs[handle] = Program(profile, bool(frozen))
+    require(profile <= max(Profile), initial <= max(ExecutableState), out)
+    handle = next(state.handles)
+    call.store(out, c_uint64(handle))
+    state.programs[handle] = Program(profile, frozen=initial == ExecutableState.FROZEN)
 
 
 @api.function()
 def hsa_executable_create_alt(call: Call, profile: UInt, rounding: UInt, options: Ptr, out: Ptr) -> None:
     runtime(call)
-    require(rounding <= NEAREST)
-    hsa_executable_create(call, profile, 0, options, out)
+    require(rounding <= max(RoundingMode))
+    hsa_executable_create(call, profile, ExecutableState.UNFROZEN, options, out)
 
 
 @api.function()
 def hsa_executable_destroy(call: Call, handle: Ptr) -> None:
-    state, program = runtime(call), program_of(call, handle)
+    state = runtime(call)
+    program = program_of(call, handle)
     del state.programs[handle]
     for symbol in program.symbols.values():
         del state.symbols[symbol]
     for address in program.kernels:
-        state.kernels.pop(address, None)
+        state.processor.kernels.pop(address, None)
 
 
 def _unfrozen(call: Call, handle: int) -> Program:
@@ -151,19 +131,25 @@ def _unfrozen(call: Call, handle: int) -> Program:
 def hsa_executable_freeze(call: Call, handle: Ptr, _options: Ptr) -> None:
     program = _unfrozen(call, handle)
     program.frozen = True
-    runtime(call).kernels |= program.kernels
+    runtime(call).processor.kernels.update(program.kernels)
 
 
 @api.function()
 def hsa_executable_get_info(call: Call, handle: Ptr, attribute: Int, out: Ptr) -> None:
     program = program_of(call, handle)
-    answer(call, {1: ("I", program.profile), 2: ("I", program.frozen), 3: ("I", NEAREST)}, attribute, out)
+    state = ExecutableState.FROZEN if program.frozen else ExecutableState.UNFROZEN
+    answers: Answers = {
+        ExecutableInfo.PROFILE: c_uint32(program.profile),
+        ExecutableInfo.STATE: c_uint32(state),
+        ExecutableInfo.DEFAULT_FLOAT_ROUNDING_MODE: c_uint32(RoundingMode.NEAR),
+    }
+    answer(call, answers, attribute, out)
 
 
 @api.function()
 def hsa_executable_validate(call: Call, handle: Ptr, out: Ptr) -> None:
     program_of(call, handle)
-    call.process.put(out, "I", 0)
+    call.store(out, c_uint32(0))  # valid
 
 
 @api.function()
@@ -182,7 +168,7 @@ def _define(call: Call, program: Program, symbols: list[Symbol]) -> None:
 
 @api.function(sited=True)
 def hsa_executable_global_variable_define(call: Call, handle: Ptr, name: Ptr, address: Ptr) -> None:
-    _define(call, _unfrozen(call, handle), [Symbol(call.process.string(name), 0, address)])
+    _define(call, _unfrozen(call, handle), [Symbol(call.process.string(name), NO_AGENT, address)])
 
 
 @api.function("hsa_executable_readonly_variable_define", sited=True)
@@ -203,15 +189,18 @@ class _Tries:
         session.on_end.append(self._report)
 
     def _report(self) -> None:
-        for findings, site in [] if self.loaded else self.refused:
+        if self.loaded:
+            return
+        for findings, site in self.refused:
             self._session.report(findings, site)
 
 
 def _refuse(call: Call, reader: Reader, findings: list[Finding]) -> Status:
+    """Reports the findings, now or at the program's end, and gives the status for the first."""
     errors = [replace(each, file=reader.file, severity="error") for each in findings]
-    statuses = RULES[findings[0].rule].statuses
-    code = Code.named(statuses[0] if statuses else "") or Code.INVALID_CODE_OBJECT
-    if findings[0].rule == _WRONG_TARGET:
+    rule = RULES[findings[0].rule]
+    code = first_code(rule.statuses) or Code.INVALID_CODE_OBJECT
+    if rule is ELF_TARGET_MISMATCH:
         call.session.state(_Tries).refused.append((errors, call.site))
         return Probe(code, findings[0].message)
     call.session.report(errors, call.site)
@@ -226,50 +215,74 @@ def _open(call: Call, reader: Reader, device: Device) -> tuple[CodeObject, list[
         if not any(RULES[each.rule].refused for each in findings):
             code.image(0)
     except Error as error:
-        bundled = reader.data.startswith((b"__CLANG_OFFLOAD_BUNDLE__", b"CCOB"))
-        message = "this is an offload bundle, and the HSA loader takes only a bare code object" * bundled
+        message = str(error)
+        if reader.data.startswith((containers.BUNDLE, containers.COMPRESSED)):
+            message = "this is an offload bundle, and the HSA loader takes only a bare code object"
         cure = "pass the whole of one linked code object, such as `wavetank build` makes"
-        raise _refuse(call, reader, [ELF_DAMAGED.finding(message or str(error), cure)]) from None
+        raise _refuse(call, reader, [ELF_DAMAGED.finding(message, cure)]) from None
     if refused := [each for each in findings if RULES[each.rule].refused]:
         raise _refuse(call, reader, refused)
     return code, findings
 
 
+def _externals(call: Call, program: Program, agent: int, code: CodeObject) -> dict[str, int]:
+    """The addresses that the executable already has for the code's undefined symbols."""
+    symbols = runtime(call).symbols
+    needed = {symbol.name for symbol in code.symbols if not symbol.defined}
+    return {
+        name: symbols[handle].address
+        for (name, owner), handle in program.symbols.items()
+        if name in needed and owner in (NO_AGENT, agent)
+    }
+
+
+def _hiding(call: Call, findings: list[Finding]) -> list[Finding]:
+    """Those that explain why a kernel cannot be looked up. ROCr reads .symtab, unless it is told not to."""
+    rules = {ELF_NO_KERNELS.id, ELF_KERNEL_NOT_EXPORTED.id}
+    if call.session.environment.get("LOADER_USE_DYNSYM", "0") == "0":
+        rules.add(ELF_SYMBOLS_STRIPPED.id)
+    return [finding for finding in findings if finding.rule in rules]
+
+
+def _exported(executable: Executable, agent: int) -> list[Symbol]:
+    """The kernels and variables that a program can look up."""
+    code = executable.code
+    kernels = {kernel.descriptor_address: kernel for kernel in code.kernels.values()}
+    symbols = {}
+    for each in code.symbols:
+        is_v2_kernel = each.kind == "kernel"
+        is_global_object = each.kind == "object" and each.binding != "local"
+        if each.defined and (is_v2_kernel or is_global_object):
+            writable = any(s.writable and s.address <= each.address < s.end for s in code.segments)
+            kernel = kernels.get(each.address) if is_v2_kernel or each.name.endswith(".kd") else None
+            address = each.address if each.absolute else executable.base + each.address
+            symbols[each.name] = Symbol(each.name, agent, address, each.size, not writable, kernel)
+    return list(symbols.values())
+
+
 def _load(call: Call, handle: int, agent: int, reader: Reader) -> int:
-    state, program = runtime(call), _unfrozen(call, handle)
+    """Gives the handle of the loaded code object."""
+    state = runtime(call)
+    program = _unfrozen(call, handle)
     if (device := state.agent(agent)) is None:
         raise Probe(Code.INCOMPATIBLE_ARGUMENTS, "the agent is the CPU, which runs no code objects")
+    engine = device.engine
     code, findings = _open(call, reader, device)
-    needed = {symbol.name for symbol in code.symbols if not symbol.defined}
-    externals = {
-        name: state.symbols[symbol].address
-        for (name, owner), symbol in program.symbols.items()
-        if name in needed and owner in (0, agent)
-    }
-    executable = Executable(code, device.engine.memory, reader.file, externals)
+    executable = Executable(code, engine.memory, reader.file, _externals(call, program, agent, code))
     if unresolved := executable.image.unresolved:
         cure = "link its definition in, or call hsa_executable_agent_global_variable_define first"
         finding = ELF_SYMBOL_UNDEFINED.finding(f"{', '.join(unresolved)} is used but not defined", cure)
-        _refuse(call, reader, [finding])
-        raise Status(Code.VARIABLE_UNDEFINED)
-    rules = _HIDING[call.session.environment.get("LOADER_USE_DYNSYM", "0") != "0" :]
-    hiding = [replace(each, file=reader.file) for each in findings if each.rule in rules]
-    kernels = {kernel.descriptor_address: kernel for kernel in code.kernels.values()}
-    symbols = {}
-    for each in [] if any(finding.rule == _HIDING[0] for finding in hiding) else code.symbols:
-        if each.defined and (each.kind == "kernel" or (each.kind == "object" and each.binding != "local")):
-            constant = not any(s.writable and s.address <= each.address < s.end for s in code.segments)
-            kernel = kernels.get(each.address) if each.kind == "kernel" or each.name.endswith(".kd") else None
-            address = each.address + executable.base * (not each.absolute)
-            symbols[each.name] = Symbol(each.name, agent, address, each.size, constant, kernel)
-    _define(call, program, list(symbols.values()))
+        raise _refuse(call, reader, [finding])
+    hiding = _hiding(call, findings)
+    if not any(finding.rule == ELF_SYMBOLS_STRIPPED.id for finding in hiding):
+        _define(call, program, _exported(executable, agent))
     call.session.state(_Tries).loaded = True
-    program.hiding += hiding
-    program.kernels |= {
-        executable.base + at: Kernel(device.engine, device.engine.load(executable, each))
-        for at, each in kernels.items()
-    }
-    program.loaded[loaded := next(state.handles)] = Loaded(agent, executable, reader)
+    program.hiding += [replace(finding, file=reader.file) for finding in hiding]
+    for kernel in code.kernels.values():
+        address = executable.base + kernel.descriptor_address
+        program.kernels[address] = Kernel(engine, engine.load(executable, kernel))
+    loaded = next(state.handles)
+    program.loaded[loaded] = Loaded(agent, executable, reader)
     return loaded
 
 
@@ -282,7 +295,7 @@ def hsa_executable_load_agent_code_object(
         call, handle, agent, look_up(runtime(call).readers, reader, Code.INVALID_CODE_OBJECT_READER)
     )
     if out:
-        call.process.put(out, "Q", loaded)
+        call.store(out, c_uint64(loaded))
 
 
 @api.function(sited=True)

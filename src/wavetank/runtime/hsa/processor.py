@@ -8,25 +8,30 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
+from wavetank.api.device import Device
+from wavetank.api.kernel import Kernel
 from wavetank.machine.job import Job
 from wavetank.machine.plugin import JobObserver
-from wavetank.machine.scheduler import Scheduler
 from wavetank.rules.deadlock import DEADLOCK_SIGNAL_NEVER_SET
 from wavetank.runtime.call import Call
 from wavetank.runtime.forwarder.wire import Gone
-from wavetank.runtime.hsa.base import FREQUENCY
-from wavetank.runtime.hsa.ring import Ring
+from wavetank.runtime.hsa.address_space import AddressSpace
+from wavetank.runtime.hsa.base import FREQUENCY, UINT64_MAX
+from wavetank.runtime.hsa.enums import QueueType
+from wavetank.runtime.hsa.failures import Callback
+from wavetank.runtime.hsa.ring import Ring, Surroundings
 from wavetank.runtime.hsa.signal_store import Signals
+from wavetank.runtime.session import Session
 
-if TYPE_CHECKING:
-    from wavetank.runtime.hsa.state import Runtime
-
-_POLL, _IDLE_POLL = 0.002, 0.02  # seconds
-_STUCK = 1.0  # seconds in which nothing moves and no thread could act
-_POLLING = 0.1  # seconds; a shorter timeout is for the host to do other things, and a longer one for a hang
-_ENDLESS = 3600.0
+# All in seconds.
+_POLL = 0.002  # between looks at the queues while work is under way
+_IDLE_POLL = 0.02
+_STUCK = 1.0  # a wait is a deadlock after this long in which nothing moves and no thread could act
+_POLLING = 0.1  # a shorter timeout is for the host to do other things, and a longer one for a hang
+_ENDLESS = 3600.0  # a timeout of this or more is taken for none
 
 
 class Step(NamedTuple):
@@ -37,29 +42,39 @@ class Step(NamedTuple):
 
 
 class Processor:
-    def __init__(self, state: "Runtime") -> None:
-        self._state, self._session = state, state.session
-        self.signals = Signals(state)
+    def __init__(self, session: Session, devices: dict[int, Device], memory: AddressSpace) -> None:
+        """`devices` are by their agents' handles."""
+        self._session = session
+        self._devices = devices
+        self.signals = Signals(session.arena, memory)
+        self.kernels: dict[int, Kernel] = {}  # of frozen executables, by the address of the descriptor
+        self.event_handlers: list[Callback] = []
+        self.end_client = 0  # the address of a function of the client's that ends it
         self.queues: dict[int, Ring] = {}
+        signal_changed = partial(self.advance, changed=True)
+        self._surroundings = Surroundings(
+            session, memory, self.signals, self.kernels, self.event_handlers, signal_changed
+        )
         self._steps: list[Step] = []
-        self._changes = 0
+        self._changes = 0  # counts whatever might end a wait
         self._changed = threading.Condition(threading.Lock())
-        self._waiters = 0
+        self._waiters = 0  # handlers that are running kernels, and will advance when one ends
         self._nudge = threading.Event()  # for the poller
         self._poller: threading.Thread | None = None
-        self._schedulers = [device.engine.scheduler for device in state.devices.values()]
-        for device in state.devices.values():
+        self._schedulers = [device.engine.scheduler for device in devices.values()]
+        for device in devices.values():
             device.engine.attach(JobObserver(finished=self._job_finished))
         self._session.waiting.agents.append(lambda: self._has_work() or not self._session.errands.empty())
         self._session.on_exit.append(self._drain)
 
     def _has_work(self) -> bool:
         """It changes nothing, and takes no lock."""
-        queues, steps = list(self.queues.values()), self._steps[:]
+        queues = list(self.queues.values())
+        steps = self._steps[:]
         return any(queue.can_advance() for queue in queues) or any(step.ready() for step in steps)
 
     def _job_finished(self, _job: Job) -> None:
-        self._stir()
+        self._note_change()
         if not self._waiters:
             self._nudge.set()
 
@@ -74,18 +89,21 @@ class Processor:
     def _busy(self) -> bool:
         return bool(self._steps) or any(queue.running for queue in self.queues.values())
 
-    def _stir(self) -> None:
+    def _note_change(self) -> None:
         with self._changed:
             self._changes += 1
             self._changed.notify_all()
 
     def _sleep(self, seen: int, seconds: float) -> None:
+        """Until there have been more changes than `seen`, at most."""
         with self._changed:
             self._changed.wait_for(lambda: self._changes != seen, seconds)
 
-    def open(self, queue: Ring) -> None:
+    def create_queue(self, agent: int, size: int, kind: QueueType, on_error: Callback) -> Ring:
+        queue = Ring(self._surroundings, agent, self._devices[agent], size, kind, on_error)
         self.queues[queue.address] = queue
         self._start_polling()
+        return queue
 
     def add(self, step: Step) -> None:
         self._steps.append(step)
@@ -94,12 +112,14 @@ class Processor:
 
     def clear(self) -> None:
         self._steps.clear()
+        self.event_handlers.clear()
         for handle in list(self.signals.live):
             self.signals.destroy(handle)
 
     def destroy(self, call: Call, queue: Ring) -> None:
         """Dispatches that have started run to their end, unless they wait for something."""
-        queue.active, scheduler = False, queue.device.engine.scheduler
+        queue.active = False
+        scheduler = queue.device.engine.scheduler
         del self.queues[queue.address]
         jobs = [dispatch.job for dispatch in queue.running]
         call.wait(queue.device, lambda: all(job.done for job in jobs) or bool(scheduler.residents.waiting))
@@ -113,11 +133,10 @@ class Processor:
         """Dispatches that the program has not waited for may yet go wrong."""
 
         def settled() -> bool:
-            return (
-                all(each.idle or each.residents.waiting for each in self._schedulers) and not self._has_work()
-            )
+            stopped = all(each.idle or each.residents.waiting for each in self._schedulers)
+            return stopped and not self._has_work()
 
-        self.wait(call, settled, 1 << 63, lambda: "its dispatches")
+        self.wait(call, settled, UINT64_MAX, lambda: "its dispatches")
 
     def advance(self, call: Call | None = None, *, changed: bool = False) -> None:
         """A `call` that goes on to wait runs the new work itself, which is quicker than waking a thread."""
@@ -127,22 +146,25 @@ class Processor:
         for scheduler in self._schedulers:
             with scheduler.lock:
                 pass
-        while True:
-            ready = [step for step in self._steps if step.ready()]
-            for step in ready:
-                step.run()
-                self._steps.remove(step)
-            if not any([ready, *(queue.advance() for queue in self.queues.values())]):
-                break
+        while self._advance_once():
             changed = True
         if changed:
-            self._stir()
+            self._note_change()
             for scheduler in self._schedulers:
                 scheduler.poke()
         if call:
             call.on_idle.add(self._wake)
         elif changed:
             self._wake()
+
+    def _advance_once(self) -> bool:
+        """Says whether anything moved, which may have let something else."""
+        ready = [step for step in self._steps if step.ready()]
+        for step in ready:
+            step.run()
+            self._steps.remove(step)
+        moved = [queue.advance() for queue in self.queues.values()]
+        return bool(ready) or any(moved)
 
     def _start_polling(self) -> None:
         if self._poller is None:
@@ -166,10 +188,14 @@ class Processor:
     def wait(
         self, call: Call, finished: Callable[[], bool], timeout: int, described: Callable[[], str]
     ) -> None:
-        """`timeout` is in ticks. A long one is not spent while kernels make progress, since we are slower."""
+        """Until `finished`, or for `timeout` ticks. `described` says what is awaited, should it never come.
+
+        A long timeout is not spent while kernels make progress, since we are slower than hardware.
+        """
         seconds = timeout / FREQUENCY
-        endless, deadline = seconds >= _ENDLESS, time.monotonic() + seconds
-        calm = time.monotonic()
+        endless = seconds >= _ENDLESS
+        deadline = time.monotonic() + seconds
+        last_active = time.monotonic()
         while True:
             seen = self._changes
             self.advance(call)
@@ -177,37 +203,50 @@ class Processor:
                 return
             if self._session.ended:
                 raise Gone
-            device = next(
-                (each for each in self._state.devices.values() if not each.engine.scheduler.idle), None
-            )
+            device = self._busy_device()
             if device and seconds >= _POLLING and not device.engine.scheduler.residents.waiting:
                 deadline = time.monotonic() + seconds
             if time.monotonic() >= deadline:
                 return
             if device:
-                scheduler, until = (
-                    device.engine.scheduler,
-                    min(deadline, time.monotonic() + max(seconds / 2, _POLL)),
-                )
-
-                def over(seen: int = seen, until: float = until, scheduler: Scheduler = scheduler) -> bool:
-                    return self._changes != seen or scheduler.idle or time.monotonic() >= until or finished()
-
-                if len(self._schedulers) == 1:
-                    call.on_idle.remove(self._wake)
-                self._waiters += 1
-                try:
-                    call.wait(device, over, blocked=endless)
-                finally:
-                    self._waiters -= 1
-                calm = time.monotonic()
+                until = min(deadline, time.monotonic() + max(seconds / 2, _POLL))
+                self._run_kernels(call, device, finished, seen, until, blocked=endless)
+                last_active = time.monotonic()
                 continue
+            # No kernel runs, so only another thread of the program can end the wait.
             with call.unlocked(blocked=endless):
                 self._sleep(seen, min(deadline - time.monotonic(), _IDLE_POLL))
                 if not endless or self._changes != seen or self._session.waiting.host_may_act():
-                    calm = time.monotonic()
-            if time.monotonic() - calm > _STUCK and not finished():
+                    last_active = time.monotonic()
+            if time.monotonic() - last_active > _STUCK and not finished():
                 self._give_up(call, described())
+
+    def _busy_device(self) -> Device | None:
+        return next((each for each in self._devices.values() if not each.engine.scheduler.idle), None)
+
+    def _run_kernels(
+        self,
+        call: Call,
+        device: Device,
+        finished: Callable[[], bool],
+        seen: int,
+        until: float,
+        *,
+        blocked: bool,
+    ) -> None:
+        """On this thread, until there are more changes than `seen`, or some other reason to look again."""
+        scheduler = device.engine.scheduler
+
+        def over() -> bool:
+            return self._changes != seen or scheduler.idle or time.monotonic() >= until or finished()
+
+        if len(self._schedulers) == 1:  # there is no other device to start in the background
+            call.on_idle.remove(self._wake)
+        self._waiters += 1
+        try:
+            call.wait(device, over, blocked=blocked)
+        finally:
+            self._waiters -= 1
 
     def _give_up(self, call: Call, awaited: str) -> None:
         reasons = [reason for queue in self.queues.values() if (reason := queue.hindrance)]
@@ -216,4 +255,4 @@ class Processor:
             "write each packet's header last, ring the doorbell, and start a completion signal at 1",
         )
         self._session.report([finding], call.site)
-        call.invoke(self._state.give_up)
+        call.invoke(self.end_client)

@@ -1,15 +1,20 @@
 """The calls on queues. `ring` has what becomes of their packets."""
 
+from ctypes import c_uint64
+
 from wavetank.runtime.call import Call
-from wavetank.runtime.hsa.base import Code, answer, api, look_up, require
+from wavetank.runtime.hsa.attributes import QueueInfo
+from wavetank.runtime.hsa.base import Answers, answer, api, look_up, require
+from wavetank.runtime.hsa.enums import Code, QueueType
+from wavetank.runtime.hsa.failures import Callback
 from wavetank.runtime.hsa.ring import Ring
 from wavetank.runtime.hsa.state import runtime
 from wavetank.runtime.probes import Probe
 from wavetank.runtime.table import Int, Long, Ptr, UInt
 
 MOST_QUEUES = 128
-SIZES = 64, 1 << 17  # the fewest and the most packets
-_COOPERATIVE = 2
+SMALLEST_QUEUE = 64  # packets
+LARGEST_QUEUE = 1 << 17
 
 
 def _queue(call: Call, address: int) -> Ring:
@@ -31,19 +36,19 @@ def hsa_queue_create(
     out: Ptr,
 ) -> None:
     state = runtime(call)
-    require(out, size, not size & size - 1, kind <= _COOPERATIVE)
+    is_power_of_two = size.bit_count() == 1
+    require(out, is_power_of_two, kind <= max(QueueType))
     require(state.agent(agent), otherwise=Code.ERROR)
-    if kind == _COOPERATIVE:  # ROCr has one of its own, whatever size is asked for
-        size = min(max(size, SIZES[0]), SIZES[1])
+    if kind == QueueType.COOPERATIVE:  # ROCr has one of its own, whatever size is asked for
+        size = min(max(size, SMALLEST_QUEUE), LARGEST_QUEUE)
     count = sum(queue.agent == agent for queue in state.processor.queues.values())
-    require(size <= SIZES[1], count < MOST_QUEUES, otherwise=Code.OUT_OF_RESOURCES)
-    if size < SIZES[0]:
-        raise Probe(Code.INVALID_ARGUMENT, f"a queue needs at least {SIZES[0]} packets, not {size}")
+    require(size <= LARGEST_QUEUE, count < MOST_QUEUES, otherwise=Code.OUT_OF_RESOURCES)
+    if size < SMALLEST_QUEUE:
+        raise Probe(Code.INVALID_ARGUMENT, f"a queue needs at least {SMALLEST_QUEUE} packets, not {size}")
     if callback:
         call.start_errands()
-    queue = Ring(state, agent, size, kind, (callback, data))
-    state.processor.open(queue)
-    call.process.put(out, "Q", queue.address)
+    queue = state.processor.create_queue(agent, size, QueueType(kind), Callback(callback, data))
+    call.store(out, c_uint64(queue.address))
 
 
 @api.function()
@@ -58,8 +63,9 @@ def hsa_queue_inactivate(call: Call, address: Ptr) -> None:
 
 @api.function(sited=True, posted=True, exported=False)
 def hsa_signal_store(call: Call, doorbell: Ptr, index: Long) -> None:
+    """The client has rung a doorbell."""
     processor = runtime(call).processor
-    if queue := processor.queues.get(processor.signals.get(doorbell).queue):
+    if queue := processor.queues.get(processor.signals.get(doorbell).queue_ptr):
         queue.ring(index, call.site)
         processor.advance(call)
 
@@ -73,4 +79,8 @@ def hsa_amd_queue_set_priority(call: Call, address: Ptr, _setting: Int) -> None:
 @api.function()
 def hsa_amd_queue_get_info(call: Call, address: Ptr, attribute: Int, out: Ptr) -> None:
     queue = _queue(call, address)
-    answer(call, {0: ("Q", queue.agent), 1: ("Q", queue.doorbell.value)}, attribute, out)
+    answers: Answers = {
+        QueueInfo.AGENT: c_uint64(queue.agent),
+        QueueInfo.DOORBELL_ID: c_uint64(queue.doorbell.value),
+    }
+    answer(call, answers, attribute, out)

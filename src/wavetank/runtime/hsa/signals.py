@@ -1,24 +1,44 @@
 """The calls on signals that need the server. Loads, stores and atomics are in `native`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from ctypes import c_int32, c_int64, c_uint64
+from dataclasses import dataclass
 
 from wavetank.runtime.call import Call
-from wavetank.runtime.hsa.base import Code, api, look_up, require
+from wavetank.runtime.declarations import c_name
+from wavetank.runtime.hsa.base import (
+    UINT32_MAX,
+    UINT64_MAX,
+    api,
+    array,
+    load_array,
+    load_handles,
+    look_up,
+    require,
+)
+from wavetank.runtime.hsa.enums import Code, Condition, SignalKind
 from wavetank.runtime.hsa.processor import Step
-from wavetank.runtime.hsa.signal_store import Signal, holds
+from wavetank.runtime.hsa.signal_store import Signal, condition_of, holds
 from wavetank.runtime.hsa.state import Runtime, runtime
+from wavetank.runtime.hsa.structs import hsa_amd_profiling_dispatch_time_t
 from wavetank.runtime.table import Byte, Int, Long, Ptr, Size, Status, UInt
 
-_NONE = (1 << 32) - 1
-_FOREVER = (1 << 64) - 1
+_TIMED_OUT = UINT32_MAX  # what a wait for several signals returns then
+_BOOL = 0xFF  # the bits of a result that a C function which returns bool has set
+_RELATIONS = {
+    Condition.EQ: "equal to",
+    Condition.NE: "other than",
+    Condition.LT: "below",
+    Condition.GTE: "at least",
+}
 
 
 @api.function()
 def hsa_signal_create(call: Call, value: Long, count: UInt, consumers: Ptr, out: Ptr) -> None:
     state = runtime(call)
     require(out, consumers or not count)
-    require(len(set(call.process.get(consumers, f"{count}Q"))) == count)
-    call.process.put(out, "Q", state.processor.signals.create(value).handle)
+    require(len(set(load_handles(call, consumers, count))) == count)
+    call.store(out, c_uint64(state.processor.signals.create(value).handle))
 
 
 @api.function()
@@ -32,93 +52,108 @@ def hsa_amd_signal_create(
 def hsa_signal_destroy(call: Call, handle: Ptr) -> None:
     signals = runtime(call).processor.signals
     require(handle)
-    require(signals.get(handle).kind > 0, otherwise=Code.INVALID_SIGNAL)
+    require(signals.get(handle).kind == SignalKind.USER, otherwise=Code.INVALID_SIGNAL)
     signals.destroy(handle)
 
 
 @api.function()
 def hsa_amd_signal_value_pointer(call: Call, handle: Ptr, out: Ptr) -> None:
-    call.process.put(out, "Q", runtime(call).processor.signals.get(handle).handle + Signal.value.offset)
+    call.store(out, c_uint64(runtime(call).processor.signals.get(handle).value_address))
 
 
 @api.function(posted=True, exported=False)
 def hsa_signal_changed(call: Call) -> None:
+    """The client has changed a signal that we watch."""
     runtime(call).processor.advance(call, changed=True)
 
 
-def _wait(
-    call: Call,
-    handles: Sequence[int],
-    conditions: Sequence[int],
-    values: Sequence[int],
-    timeout: int,
-    enough: Callable[[list[bool]], bool] = any,
-) -> tuple[list[bool], list[int]]:
-    """Whether each signal was last seen to meet its condition, and with what value."""
-    processor = runtime(call).processor
-    signals = [processor.signals.get(handle) for handle in handles]
-    met: list[bool] = [False] * len(signals)
-    seen = [0] * len(signals)
+@dataclass(eq=False, slots=True)
+class _Awaited:
+    """A condition on a signal. Once it has been seen to hold, it stays met."""
 
+    signal: Signal
+    condition: Condition
+    value: int
+    seen: int = 0  # the signal's value at the last look
+    met: bool = False
+
+    def look(self) -> bool:
+        if not self.met:
+            self.seen = self.signal.watch()
+            self.met = holds(self.seen, self.condition, self.value)
+        return self.met
+
+    def __str__(self) -> str:
+        return f"a signal to be {_RELATIONS[self.condition]} {self.value}, but it stays at {self.seen}"
+
+
+def _awaited(call: Call, handle: int, condition: int, value: int) -> _Awaited:
+    return _Awaited(runtime(call).processor.signals.get(handle), condition_of(condition), value)
+
+
+def _listed(call: Call, handles: Sequence[int], conditions: int, values: int) -> list[_Awaited]:
+    """`conditions` and `values` are the addresses of arrays."""
+    count = len(handles)
+    rows = zip(
+        handles,
+        load_array(call, c_int32, conditions, count),
+        load_array(call, c_int64, values, count),
+        strict=True,
+    )
+    return [_awaited(call, *row) for row in rows]
+
+
+def _wait(
+    call: Call, awaited: list[_Awaited], timeout: int, enough: Callable[[Iterable[bool]], bool] = any
+) -> None:
     def finished() -> bool:
-        for index, signal in enumerate(signals):
-            if not met[index]:
-                seen[index] = signal.watch()
-                met[index] = holds(seen[index], conditions[index], values[index])
-        return enough(met)
+        looks = [each.look() for each in awaited]  # at all of them, so that each is watched
+        return enough(looks)
 
     def described() -> str:
-        index = met.index(False)
-        relation = ("equal to", "other than", "below", "at least")[conditions[index] & 3]
-        return f"a signal to be {relation} {values[index]}, but it stays at {seen[index]}"
+        return str(next(each for each in awaited if not each.met))
 
-    processor.wait(call, finished, timeout, described)
-    for signal in signals:
-        signal.watched = False  # whatever else waits for it polls, and so sets this again
-    return met, seen
+    runtime(call).processor.wait(call, finished, timeout, described)
+    for each in awaited:
+        each.signal.unwatch()  # whatever else waits for it polls, and so watches it again
 
 
 @api.function(sited=True, exported=False)
 def hsa_signal_wait(call: Call, handle: Ptr, condition: Int, value: Long, timeout: Size) -> int:
+    """Serves each memory order's wait, once the client has seen that the condition does not hold yet."""
     try:
-        return _wait(call, [handle], [condition], [value], timeout)[1][0]
+        awaited = _awaited(call, handle, condition, value)
+        _wait(call, [awaited], timeout)
     except Status as status:  # it has no status to return, and ROCr would crash
-        call.session.reporter.give_up(f"{call.site}: {Code(status.code).spelled} for the signal {handle:#x}")
+        call.session.reporter.give_up(f"{call.site}: {c_name(Code(status.code))} for the signal {handle:#x}")
         state = call.session.states.get(Runtime)
-        return call.invoke(state.give_up) if state else 0
-
-
-def _wait_for_listed(
-    call: Call, handles: Sequence[int], conditions: int, values: int, timeout: int, every: bool = False
-) -> tuple[list[bool], list[int]]:
-    get, count = call.process.get, len(handles)
-    wanted = get(conditions, f"{count}i"), get(values, f"{count}q")
-    return _wait(call, handles, *wanted, timeout, all if every else any)
+        return call.invoke(state.processor.end_client) if state else 0
+    return awaited.seen
 
 
 @api.function(sited=True)
 def hsa_amd_signal_wait_any(
     call: Call, count: UInt, signals: Ptr, conditions: Ptr, values: Ptr, timeout: Size, _hint: Int, out: Ptr
 ) -> int:
-    met, seen = _wait_for_listed(
-        call, call.process.get(signals, f"{count}Q"), conditions, values, timeout * bool(count)
-    )
-    if True not in met:
-        return _NONE
-    if out:
-        call.process.put(out, "q", seen[met.index(True)])
-    return met.index(True)
+    awaited = _listed(call, load_handles(call, signals, count), conditions, values)
+    _wait(call, awaited, timeout if awaited else 0)
+    for index, each in enumerate(awaited):
+        if each.met:
+            if out:
+                call.store(out, c_int64(each.seen))
+            return index
+    return _TIMED_OUT
 
 
 @api.function(sited=True)
 def hsa_amd_signal_wait_all(
     call: Call, count: UInt, signals: Ptr, conditions: Ptr, values: Ptr, timeout: Size, _hint: Int, out: Ptr
 ) -> int:
-    handles = call.process.get(signals, f"{count}Q")
-    met, seen = _wait_for_listed(call, handles, conditions, values, timeout, every=True)
+    awaited = _listed(call, load_handles(call, signals, count), conditions, values)
+    _wait(call, awaited, timeout, enough=all)
     if out:
-        call.process.put(out, f"{count}q", *seen)
-    return 0 if all(met) else _NONE
+        call.store(out, array(c_int64, (each.seen for each in awaited)))
+    return 0 if all(each.met for each in awaited) else _TIMED_OUT
 
 
 @api.function()
@@ -127,11 +162,12 @@ def hsa_signal_group_create(
 ) -> None:
     state = runtime(call)
     require(count, signals, consumers, agents, out)
-    handles = call.process.get(signals, f"{count}Q")
+    handles = load_handles(call, signals, count)
     for handle in handles:
         state.processor.signals.get(handle)
-    state.groups[group := next(state.handles)] = handles
-    call.process.put(out, "Q", group)
+    group = next(state.handles)
+    state.groups[group] = handles
+    call.store(out, c_uint64(group))
 
 
 @api.function()
@@ -144,31 +180,32 @@ def hsa_signal_group_wait_any_scacquire(
     call: Call, group: Ptr, conditions: Ptr, values: Ptr, _hint: Int, signal: Ptr, value: Ptr
 ) -> None:
     handles = look_up(runtime(call).groups, group, Code.INVALID_SIGNAL_GROUP)
-    met, seen = _wait_for_listed(call, handles, conditions, values, _FOREVER)
-    call.process.put(signal, "Q", handles[met.index(True)])
-    call.process.put(value, "q", seen[met.index(True)])
+    awaited = _listed(call, handles, conditions, values)
+    _wait(call, awaited, UINT64_MAX)
+    first = next(each for each in awaited if each.met)
+    call.store(signal, c_uint64(first.signal.handle))
+    call.store(value, c_int64(first.seen))
 
 
 @api.function()
 def hsa_amd_signal_async_handler(
     call: Call, handle: Ptr, condition: Int, value: Long, handler: Ptr, argument: Ptr
 ) -> None:
+    """The handler runs on the errand thread, and again each time that it returns true."""
     processor = runtime(call).processor
     require(handler)
-    signal = processor.signals.get(handle)
+    awaited = _awaited(call, handle, condition, value)
     call.start_errands()
 
-    seen = 0
+    def is_live() -> bool:
+        return processor.signals.live.get(handle) is awaited.signal
 
     def ready() -> bool:
-        nonlocal seen
-        if holds(now := signal.watch(), condition, value):
-            seen = now
-            return True
-        return processor.signals.live.get(handle) is not signal
+        return awaited.look() or not is_live()
 
     def errand(other: Call) -> None:
-        if processor.signals.live.get(handle) is signal and other.invoke(handler, seen, argument) & 0xFF:
+        if is_live() and other.invoke(handler, awaited.seen, argument) & _BOOL:
+            awaited.met = False
             processor.add(step)
 
     step = Step(ready, lambda: call.session.errands.put(errand))
@@ -196,7 +233,7 @@ def hsa_amd_profiling_async_copy_enable(call: Call, _enable: Byte) -> None:
 @api.function()
 def hsa_amd_profiling_get_async_copy_time(call: Call, handle: Ptr, out: Ptr) -> None:
     signal = runtime(call).processor.signals.get(handle)
-    call.process.put(out, "2Q", signal.start, signal.end)
+    call.store(out, hsa_amd_profiling_dispatch_time_t(start=signal.start_ts, end=signal.end_ts))
 
 
 @api.function()
@@ -208,4 +245,4 @@ def hsa_amd_profiling_get_dispatch_time(call: Call, agent: Ptr, handle: Ptr, out
 @api.function()
 def hsa_amd_profiling_convert_tick_to_system_domain(call: Call, agent: Ptr, tick: Size, out: Ptr) -> None:
     require(runtime(call).agent(agent), otherwise=Code.INVALID_AGENT)
-    call.process.put(out, "Q", tick)
+    call.store(out, c_uint64(tick))

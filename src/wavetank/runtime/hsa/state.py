@@ -1,84 +1,89 @@
 """What one process has made since hsa_init."""
 
 import itertools
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
+from wavetank import objects
 from wavetank.api.device import Device
 from wavetank.api.kernel import Kernel
-from wavetank.machine.memory import Mapping
+from wavetank.findings import Finding
+from wavetank.machine.loader import Executable
 from wavetank.runtime.call import Call
-from wavetank.runtime.hsa.base import CPU, Code, require
+from wavetank.runtime.hsa.address_space import AddressSpace
+from wavetank.runtime.hsa.base import CPU, require
+from wavetank.runtime.hsa.enums import Code
 from wavetank.runtime.hsa.processor import Processor
-from wavetank.runtime.linux import PAGE
-from wavetank.runtime.memory.arena import Block
-from wavetank.runtime.memory.extents import Extents
 from wavetank.runtime.session import Session
+from wavetank.runtime.table import Status
 
-if TYPE_CHECKING:
-    from wavetank.runtime.hsa.executables import Program, Reader, Symbol
-    from wavetank.runtime.hsa.memory import Buffer
+FIRST_GPU = CPU + 1
+NO_AGENT = 0  # for a symbol of the whole program
+
+
+class Reader(NamedTuple):
+    """An hsa_code_object_reader_t, or the older hsa_code_object_t."""
+
+    data: bytes
+    file: str | None = None
+    address: int = 0  # of the program's own copy
+
+
+class Symbol(NamedTuple):
+    """An hsa_executable_symbol_t."""
+
+    name: str
+    agent: int  # or NO_AGENT
+    address: int
+    size: int = 0
+    constant: bool = False
+    kernel: objects.Kernel | None = None
+
+
+class Loaded(NamedTuple):
+    """An hsa_loaded_code_object_t."""
+
+    agent: int
+    executable: Executable
+    reader: Reader
+
+
+@dataclass(eq=False)
+class Program:
+    """An hsa_executable_t."""
+
+    profile: int
+    frozen: bool
+    loaded: dict[int, Loaded] = field(default_factory=dict)
+    symbols: dict[tuple[str, int], int] = field(default_factory=dict)  # handles, by name and agent
+    kernels: dict[int, Kernel] = field(default_factory=dict)
+    hiding: list[Finding] = field(default_factory=list)  # reasons why a kernel has no symbol
 
 
 class Runtime:
     def __init__(self, session: Session) -> None:
         self.session = session
         self.users = 0  # calls of hsa_init, less those of hsa_shut_down
-        self.give_up = 0  # a function of the client's that ends it
-        self.devices = {CPU + 1 + n: session.device(n) for n in range(session.settings.devices)}
-        self.handles: Iterator[int] = itertools.count(0x10_0000, 0x10)
-        self.buffers: Extents[Buffer] = Extents()
-        self.used: Counter[int] = Counter()  # bytes, by agent
+        self.devices = {FIRST_GPU + n: session.device(n) for n in range(session.settings.devices)}
+        self.memory = AddressSpace(self.devices)
+        self.processor = Processor(session, self.devices, self.memory)
+        self.handles: Iterator[int] = itertools.count(0x10_0000, 0x10)  # for the objects below
         self.readers: dict[int, Reader] = {}
         self.programs: dict[int, Program] = {}
         self.symbols: dict[int, Symbol] = {}
-        self.kernels: dict[int, Kernel] = {}  # by the address of the descriptor
-        self.groups: dict[int, tuple[int, ...]] = {}  # of signals
-        self.event_handlers: list[tuple[int, int]] = []  # each a function and its data
-        self.processor = Processor(self)
-        session.on_touch.append(self._touched)
+        self.groups: dict[int, list[int]] = {}  # of signals
+        session.on_touch.append(self.memory.touched)
 
     def agent(self, handle: int) -> Device | None:
-        """None for the CPU."""
+        """None for the CPU. Handlers also call it only to refuse a handle that is no agent's."""
         require(handle == CPU or handle in self.devices, otherwise=Code.INVALID_AGENT)
         return self.devices.get(handle)
 
-    def map(self, block: Block, name: str) -> None:
-        """For every device."""
-        for device in self.devices.values():
-            device.engine.memory.add(Mapping(block.address, block.size, block.address, True, name, block))
-
-    def allow(self, buffer: "Buffer", agents: Iterable[int]) -> None:
-        """Only these agents' kernels can reach it, besides those that could already."""
-        for agent in set(agents) - buffer.agents:
-            buffer.agents.add(agent)
-            if device := self.devices.get(agent):
-                place = buffer.start, buffer.size, buffer.host
-                device.engine.memory.add(Mapping(*place, True, buffer.name, buffer.owner, buffer.fresh))
-
-    def unmap(self, start: int) -> None:
-        for device in self.devices.values():
-            if mapping := device.engine.memory.at(start):
-                device.engine.memory.remove(mapping)
-
-    def mapping(self, address: int) -> Mapping | None:
-        return next(
-            filter(None, (device.engine.memory.at(address) for device in self.devices.values())), None
-        )
-
-    def define(self, address: int, size: int) -> None:
-        for device in self.devices.values():
-            device.engine.memory.define(address, size)
-
-    def _touched(self, address: int) -> None:
-        """The host may now write any of it unseen."""
-        if buffer := self.buffers.find(address - address % PAGE):
-            self.define(buffer.start, buffer.size)
-
 
 def runtime(call: Call) -> Runtime:
+    """Handlers also call it only to refuse a program that has not called hsa_init."""
     found: Runtime | None = call.session.states.get(Runtime)
-    require(found and found.users, otherwise=Code.NOT_INITIALIZED)
-    assert found
+    if found is None or not found.users:
+        raise Status(Code.NOT_INITIALIZED)
     return found

@@ -1,31 +1,41 @@
 """Starting and stopping, statuses, and extensions."""
 
-import time
+from ctypes import c_bool, c_uint16, c_uint32, c_uint64
 
+from wavetank.machine.abi import POINTER_SIZE
 from wavetank.runtime.call import Call
+from wavetank.runtime.declarations import c_name
 from wavetank.runtime.hsa import executables, memory, native
-from wavetank.runtime.hsa.base import FREQUENCY, Answers, Code, answer, api, look_up, require
-from wavetank.runtime.hsa.state import Runtime, runtime
+from wavetank.runtime.hsa.attributes import AmdSystemInfo, SystemInfo
+from wavetank.runtime.hsa.base import (
+    FREQUENCY,
+    UINT64_MAX,
+    Answers,
+    answer,
+    api,
+    extension_mask,
+    look_up,
+    require,
+    timestamp,
+)
+from wavetank.runtime.hsa.enums import Code, Endianness, Extension, MachineModel
+from wavetank.runtime.hsa.failures import Callback
+from wavetank.runtime.hsa.state import FIRST_GPU, Runtime, runtime
 from wavetank.runtime.probes import Probe
 from wavetank.runtime.table import Int, Ptr, Short, Size
 
-_LOADER = 0x201
-_EXTENSIONS = {
-    0: "HSA_EXTENSION_FINALIZER",
-    1: "HSA_EXTENSION_IMAGES",
-    2: "HSA_EXTENSION_PERFORMANCE_COUNTERS",
-    3: "HSA_EXTENSION_PROFILING_EVENTS",
-    0x200: "HSA_EXTENSION_AMD_PROFILER",
-    _LOADER: "HSA_EXTENSION_AMD_LOADER",
-    0x202: "HSA_EXTENSION_AMD_AQLPROFILE",
-    0x203: "HSA_EXTENSION_AMD_PC_SAMPLING",
-}
+_EXTENSION_NAMES = {extension.value: c_name(extension) for extension in Extension}
+# The only extension that we have is version 1.3 of the loader's.
+_LOADER_MAJOR = 1
+_LOADER_MINOR = 3
 
 
 @api.function()
 def hsa_init(call: Call, give_up: Ptr) -> None:
+    """`native` adds the argument, which is a function that ends the client."""
     state = call.session.state(Runtime)
-    state.users, state.give_up = state.users + 1, give_up
+    state.users += 1
+    state.processor.end_client = give_up
 
 
 @api.function(sited=True)
@@ -37,11 +47,10 @@ def hsa_shut_down(call: Call) -> None:
         state.processor.clear()
         for program in list(state.programs):
             executables.hsa_executable_destroy(call, program)
-        for buffer in state.buffers:
+        for buffer in state.memory.buffers:
             memory.release(call, buffer)
         state.readers.clear()
         state.groups.clear()
-        state.event_handlers.clear()
     state.users -= 1
 
 
@@ -50,42 +59,50 @@ def hsa_amd_register_system_event_handler(call: Call, callback: Ptr, data: Ptr) 
     state = runtime(call)
     require(callback)
     call.start_errands()
-    state.event_handlers.append((callback, data))
+    state.processor.event_handlers.append(Callback(callback, data))
 
 
 @api.function()
 def hsa_status_string(call: Call, status: Int, out: Ptr) -> None:
     code = look_up({code.value: code for code in Code}, status, Code.INVALID_ARGUMENT)
     words = code.name.lower().replace("_", " ").capitalize()
-    call.process.put(out, "Q", call.session.constant(f"{code.spelled}: {words}.".encode()))
+    call.store(out, c_uint64(call.session.constant(f"{c_name(code)}: {words}.".encode())))
 
 
 @api.function()
 def hsa_system_get_info(call: Call, attribute: Int, out: Ptr) -> None:
-    device = next(iter(runtime(call).devices.values()))
+    device = runtime(call).devices[FIRST_GPU]
     answers: Answers = {
-        0: ("H", 1),  # VERSION_MAJOR
-        1: ("H", 1),  # VERSION_MINOR
-        2: ("Q", time.monotonic_ns()),  # TIMESTAMP
-        3: ("Q", FREQUENCY),
-        4: ("Q", (1 << 64) - 1),  # SIGNAL_MAX_WAIT
-        5: ("I", 0),  # ENDIANNESS
-        6: ("I", 1),  # MACHINE_MODEL
-        7: ("128s", (1 << _LOADER).to_bytes(128, "little")),  # EXTENSIONS
-        0x200: ("Q", call.session.constant(b"wavetank")),  # BUILD_VERSION
-        **dict.fromkeys(range(0x201, 0x206), ("?", False)),  # SVM, MWAITX, DMABUF and virtual memory
-        0x206: ("?", bool(device.target.xnack)),
-        0x207: ("H", 1),  # EXT_VERSION_MAJOR
-        0x208: ("H", 0),
+        SystemInfo.VERSION_MAJOR: c_uint16(1),
+        SystemInfo.VERSION_MINOR: c_uint16(1),
+        SystemInfo.TIMESTAMP: c_uint64(timestamp()),
+        SystemInfo.TIMESTAMP_FREQUENCY: c_uint64(FREQUENCY),
+        SystemInfo.SIGNAL_MAX_WAIT: c_uint64(UINT64_MAX),
+        SystemInfo.ENDIANNESS: c_uint32(Endianness.LITTLE),
+        SystemInfo.MACHINE_MODEL: c_uint32(MachineModel.LARGE),
+        SystemInfo.EXTENSIONS: extension_mask(Extension.AMD_LOADER),
+        AmdSystemInfo.BUILD_VERSION: c_uint64(call.session.constant(b"wavetank")),
+        AmdSystemInfo.SVM_SUPPORTED: c_bool(False),
+        AmdSystemInfo.SVM_ACCESSIBLE_BY_DEFAULT: c_bool(False),
+        AmdSystemInfo.MWAITX_ENABLED: c_bool(False),
+        AmdSystemInfo.DMABUF_SUPPORTED: c_bool(False),
+        AmdSystemInfo.VIRTUAL_MEM_API_SUPPORTED: c_bool(False),
+        AmdSystemInfo.XNACK_ENABLED: c_bool(bool(device.target.xnack)),
+        AmdSystemInfo.EXT_VERSION_MAJOR: c_uint16(1),
+        AmdSystemInfo.EXT_VERSION_MINOR: c_uint16(0),
     }
     answer(call, answers, attribute, out)
+
+
+def _is_loader(extension: int, major: int) -> bool:
+    return extension == Extension.AMD_LOADER and major == _LOADER_MAJOR
 
 
 @api.function()
 def hsa_extension_get_name(call: Call, extension: Short, out: Ptr) -> None:
     runtime(call)
-    name = look_up(_EXTENSIONS, extension, Code.INVALID_ARGUMENT)
-    call.process.put(out, "Q", call.session.constant(name.encode()))
+    name = look_up(_EXTENSION_NAMES, extension, Code.INVALID_ARGUMENT)
+    call.store(out, c_uint64(call.session.constant(name.encode())))
 
 
 @api.function()
@@ -93,8 +110,8 @@ def hsa_system_extension_supported(
     call: Call, extension: Short, major: Short, minor: Short, out: Ptr
 ) -> None:
     runtime(call)
-    require(extension in _EXTENSIONS)
-    call.process.put(out, "?", (extension, major) == (_LOADER, 1) and minor <= 3)
+    require(extension in _EXTENSION_NAMES)
+    call.store(out, c_bool(_is_loader(extension, major) and minor <= _LOADER_MINOR))
 
 
 @api.function()
@@ -102,7 +119,7 @@ def hsa_system_major_extension_supported(
     call: Call, extension: Short, major: Short, minor: Ptr, out: Ptr
 ) -> None:
     hsa_system_extension_supported(call, extension, major, 0, out)
-    call.process.put(minor, "H", 3 * (extension == _LOADER))
+    call.store(minor, c_uint16(_LOADER_MINOR if extension == Extension.AMD_LOADER else 0))
 
 
 @api.function()
@@ -110,8 +127,8 @@ def hsa_agent_extension_supported(
     call: Call, extension: Short, agent: Ptr, _major: Short, _minor: Short, out: Ptr
 ) -> None:
     runtime(call).agent(agent)
-    require(extension in _EXTENSIONS)
-    call.process.put(out, "?", False)
+    require(extension in _EXTENSION_NAMES)
+    call.store(out, c_bool(False))
 
 
 @api.function()
@@ -123,9 +140,10 @@ def hsa_agent_major_extension_supported(
 
 @api.function(exported=False)
 def hsa_extension_table(call: Call, extension: Short, major: Short, size: Size, out: Ptr, table: Ptr) -> None:
+    """Serves both functions that fill an extension's table. `table` has the client's own addresses."""
     runtime(call)
     require(size, out)
-    if (extension, major) != (_LOADER, 1):
-        name = _EXTENSIONS.get(extension, f"extension {extension:#x}")
+    if not _is_loader(extension, major):
+        name = _EXTENSION_NAMES.get(extension, f"extension {extension:#x}")
         raise Probe(Code.NOT_SUPPORTED, f"version {major} of {name} is not supported")
-    call.process.write(out, call.process.read(table, min(size, 8 * len(native.LOADER))))
+    call.process.write(out, call.process.read(table, min(size, POINTER_SIZE * len(native.LOADER))))
