@@ -33,7 +33,9 @@ def declared(*modules):
 
 def _members(kind, prefix="", start=0):
     """The path, offset and size of each field, and of the fields of members whose types have no name."""
-    for name, member_kind in kind._fields_:
+    for name, member_kind, *bits in kind._fields_:
+        if bits:
+            continue
         field = getattr(kind, name)
         offset = start + field.offset
         if name in getattr(kind, "_anonymous_", ()):
@@ -56,6 +58,11 @@ def _claims(declaration):
         names = {name, f"{name}.{path}", f"{name}.{path.partition('.')[0]}"}
         yield names, f"offsetof({name}, {path})", offset
         yield names, f"sizeof((({name} *)0)->{path})", size
+    for field, _, *bits in declaration._fields_:
+        if bits:  # a bit field has no offset, so set it and see which of the first 64 bits change
+            probe = f"({{ union {{ long long n; {name} s; }} u = {{0}}; u.s.{field} = -1; u.n; }})"
+            mask = int.from_bytes(bytes(declaration(**{field: -1}))[:8], "little")
+            yield {name, f"{name}.{field}"}, probe, mask
 
 
 def evaluate(expressions, headers, include, flags=()):

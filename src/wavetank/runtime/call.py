@@ -1,4 +1,10 @@
-"""One client thread, and the call that it is making."""
+"""One client thread, and the call that it is making.
+
+A thread of the server reads that thread's requests in `serve`, and runs each one's handler under the
+session's lock. A handler gives the lock up only to wait, or to call back into the program, which may then
+make calls of its own: `invoke` serves those until the callback returns. Whatever a handler raises becomes
+the status that the program sees.
+"""
 
 import ctypes
 import time
@@ -22,14 +28,17 @@ if TYPE_CHECKING:
 
 Value = TypeVar("Value", bound="CData")
 
-_LINGER = 0.001  # seconds
+_LINGER = 0.001  # seconds for which another request is awaited after a posted one
+_TURN_POLL = 0.05  # seconds between looks at whether the session has ended
 
 
 class Call:
     """What a handler is given. It lasts as long as the thread, and is served by a thread of its own."""
 
     def __init__(self, session: Session, connection: Wire, thread: int, functions: list[Function]) -> None:
-        self.session, self.process, self.thread = session, session.process, thread
+        self.session = session
+        self.process = session.process
+        self.thread = thread
         self.wire = connection
         self.name = ""  # of the function
         self.rest = b""  # what hand-made C sent after the declared arguments
@@ -105,6 +114,7 @@ class Call:
             self.session.has_errand_thread = True
 
     def order(self, *words: int) -> int:
+        """Has the client carry out an `Order`, and gives its result."""
         self.wire.send(*words)
         return int.from_bytes(self.wire.receive().arguments, "little")
 
@@ -112,12 +122,14 @@ class Call:
 
     def serve(self) -> int:
         """Until the client returns from `invoke`, or hangs up. The session's lock is not held."""
-        session, connection = self.session, self.wire
+        session = self.session
+        connection = self.wire
         session.serving.call = self
         while (request := connection.receive()).number != wire.RESULT:
             with session.lock:
+                # What other threads posted before this request was made must be handled first.
                 while session.handled < request.after and not session.ended:
-                    session.turn.wait(0.05)
+                    session.turn.wait(_TURN_POLL)
                 result = self._handle(request)
                 if request.posted:
                     session.handled += 1
@@ -133,6 +145,7 @@ class Call:
         return int.from_bytes(request.arguments, "little")
 
     def idle(self, but: object = None) -> None:
+        """Does what handlers have put off, with one exception if it is given."""
         for action in self.on_idle - {but}:
             self.on_idle.remove(action)
             action()
@@ -144,11 +157,15 @@ class Call:
         self.wire.send(Order.PRINT, stream, len(text), text=text)
 
     def _handle(self, request: Request) -> int:
+        """The call's result, which is a status unless the function returns something else."""
         if request.number >= wire.OPEN:
             return self._built_in(request)
-        function, session = self._functions[request.number], self.session
-        api, start = function.api, time.perf_counter()
-        self.name, self._frames = function.name, request.frames
+        session = self.session
+        function = self._functions[request.number]
+        api = function.api
+        start = time.perf_counter()
+        self.name = function.name
+        self._frames = request.frames
         try:
             if function.handler is None:
                 session.reporter.say(f"{function.name} is not supported", unanalysed=True)
@@ -186,8 +203,10 @@ class Call:
             self.session.reporter.give_up(f"{self.name} met a bug in wavetank: {error!r} at {where}")
 
     def _built_in(self, request: Request) -> int:
+        """A request that is no API's: the program is exiting, or this is its errand thread."""
         session = self.session
-        self.name, self._frames = "the runtime", b""
+        self.name = "the runtime"
+        self._frames = b""
         if request.number == wire.EXIT:
             for step in session.on_exit:
                 self._guarded(step)

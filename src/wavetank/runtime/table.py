@@ -1,4 +1,9 @@
-"""An API's functions. A handler's annotations give both its C signature and its wire format."""
+"""An API's functions.
+
+Each is a handler in Python, whose parameters are annotated with the C types below. From those come both the
+C function that the program calls, which sends each argument in a multiple of 8 bytes, and the layout with
+which `Call` unpacks them. A function's number on the wire is its place in the server's list.
+"""
 
 import inspect
 import struct
@@ -17,7 +22,8 @@ class CType(NamedTuple):
 
 def by_value(size: int) -> CType:
     """A struct of integers and pointers: `Annotated[bytes, by_value(12)]`. Its size is a multiple of 4."""
-    return CType(f"struct bytes{size}", f"{size}s{-size % 8}x")
+    padding = -size % 8
+    return CType(f"struct bytes{size}", f"{size}s{padding}x")
 
 
 Ptr = Annotated[int, CType("uint64_t", "Q")]  # also a handle, or a struct of one
@@ -29,15 +35,29 @@ Short = Annotated[int, CType("uint16_t", "H6x")]
 Byte = Annotated[int, CType("uint8_t", "B7x")]  # also a bool
 
 
+def c_types(function: Callable[..., object]) -> list[CType]:
+    """Of the parameters that are annotated with one of the types above."""
+    annotations = inspect.get_annotations(function).values()
+    return [_c_type(hint) for hint in annotations if hasattr(hint, "__metadata__")]
+
+
+def _c_type(hint: Any) -> CType:
+    found: CType = hint if isinstance(hint, CType) else hint.__metadata__[0]
+    return found
+
+
 class Status(Exception):
     """Makes the call return `code`. A reason is shown to the user, once."""
 
     def __init__(self, code: int, reason: str = "") -> None:
-        self.code, self.reason = code, reason
+        self.code = code
+        self.reason = reason
 
 
 @dataclass(eq=False)
 class Function:
+    """See `Api.function` for the flags."""
+
     api: "Api"
     name: str
     handler: Callable[..., int | None] | None  # None if it is not supported
@@ -47,8 +67,7 @@ class Function:
 
     @cached_property
     def types(self) -> list[CType]:
-        annotations = inspect.get_annotations(self.handler) if self.handler else {}
-        return [hint.__metadata__[0] for hint in annotations.values() if hasattr(hint, "__metadata__")]
+        return c_types(self.handler) if self.handler else []
 
     @cached_property
     def layout(self) -> struct.Struct:
@@ -57,6 +76,8 @@ class Function:
 
 @dataclass(eq=False, kw_only=True)
 class Api:
+    """A library that we stand in for."""
+
     title: str
     sonames: tuple[str, ...]  # the first is the file, and the rest are links to it
     names: Mapping[str, str]  # every function of the real library, with its symbol version or ""
@@ -92,9 +113,10 @@ class Api:
     def define(self, name: str, handler: Callable[..., int | None], *types: Any, sited: bool = False) -> None:
         """For families of functions that one handler serves. `types` stand for its annotations."""
         function = self.implemented[name] = Function(self, name, handler, sited)
-        function.types = [each if isinstance(each, CType) else each.__metadata__[0] for each in types]
+        function.types = [_c_type(each) for each in types]
 
     @property
     def functions(self) -> list[Function]:
+        """All that are forwarded, including those whose only answer is that they are not supported."""
         missing = [name for name in self.names if name not in self.implemented and name not in self.native]
         return [*self.implemented.values(), *(Function(self, name, None) for name in missing)]

@@ -1,20 +1,27 @@
-"""The HIP library's table."""
+"""The HIP library's table of functions. names.txt lists the real library's, and the C files define a few."""
 
 from pathlib import Path
 
 from wavetank.runtime.hip.codes import Code
-from wavetank.runtime.hip.state import Hip
+from wavetank.runtime.hip.state.thread import Hip
 from wavetank.runtime.table import Api
 
 _HERE = Path(__file__).parent
-_ROWS = [line.partition(" ") for line in (_HERE / "names.txt").read_text().splitlines()[1:]]
-_MINORS = {4: range(2, 6), 5: range(8), 6: range(6), 7: range(16)}
+_MINOR_VERSIONS = {4: range(2, 6), 5: range(8), 6: range(6), 7: range(16)}  # by major version
+
+
+def _names() -> dict[str, str]:
+    """Each function's symbol version, or ""."""
+    _comment, *lines = (_HERE / "names.txt").read_text().splitlines()
+    rows = (line.partition(" ") for line in lines)
+    return {name: version for name, _, version in rows}
+
 
 api = Api(
     title="HIP",
     sonames=("libamdhip64.so", *(f"libamdhip64.so.{major}" for major in (5, 6, 7))),
-    names={name: version for name, _, version in _ROWS},
-    versions=tuple(f"hip_{major}.{minor}" for major, minors in _MINORS.items() for minor in minors),
+    names=_names(),
+    versions=tuple(f"hip_{major}.{minor}" for major, minors in _MINOR_VERSIONS.items() for minor in minors),
     unsupported=Code.NotSupported,
     invalid=Code.InvalidValue,
     failed=Code.Unknown,

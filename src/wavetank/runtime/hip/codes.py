@@ -1,27 +1,58 @@
-"""hipError_t."""
+"""hipError_t, with each status's name and description."""
 
 import re
 from enum import IntEnum
 
+from wavetank.runtime.declarations import c_name, spelled
 from wavetank.runtime.table import Status
 
 
+@spelled("hipError{}", Success="hipSuccess")
 class Code(IntEnum):
+    """We never return some of these, but a program may ask for their names."""
+
+    Success = 0
     InvalidValue = 1
     OutOfMemory = 2
+    NotInitialized = 3
+    Deinitialized = 4
+    ProfilerDisabled = 5
+    ProfilerNotInitialized = 6
+    ProfilerAlreadyStarted = 7
+    ProfilerAlreadyStopped = 8
     InvalidConfiguration = 9
     InvalidPitchValue = 12
     InvalidSymbol = 13
     InvalidDevicePointer = 17
     InvalidMemcpyDirection = 21
+    InsufficientDriver = 35
+    MissingConfiguration = 52
+    PriorLaunchFailure = 53
     InvalidDeviceFunction = 98
     NoDevice = 100
     InvalidDevice = 101
     InvalidImage = 200
     InvalidContext = 201
+    ContextAlreadyCurrent = 202
+    MapFailed = 205
+    UnmapFailed = 206
+    ArrayIsMapped = 207
+    AlreadyMapped = 208
     NoBinaryForGpu = 209
+    AlreadyAcquired = 210
+    NotMapped = 211
+    NotMappedAsArray = 212
+    NotMappedAsPointer = 213
+    ECCNotCorrectable = 214
     UnsupportedLimit = 215
+    ContextAlreadyInUse = 216
+    PeerAccessUnsupported = 217
+    InvalidKernelFile = 218
+    InvalidGraphicsContext = 219
+    InvalidSource = 300
     FileNotFound = 301
+    SharedObjectSymbolNotFound = 302
+    SharedObjectInitFailed = 303
     OperatingSystem = 304
     InvalidHandle = 400
     IllegalState = 401
@@ -32,6 +63,7 @@ class Code(IntEnum):
     LaunchTimeOut = 702
     PeerAccessAlreadyEnabled = 704
     PeerAccessNotEnabled = 705
+    SetOnActiveProcess = 708
     ContextIsDestroyed = 709
     Assert = 710
     HostMemoryAlreadyRegistered = 712
@@ -49,25 +81,18 @@ class Code(IntEnum):
     CapturedEvent = 907
     StreamCaptureWrongThread = 908
     GraphExecUpdateFailure = 910
+    InvalidChannelDescriptor = 911
+    InvalidTexture = 912
     Unknown = 999
+    RuntimeMemory = 1052
+    RuntimeOther = 1053
 
 
-# We never return these, but a program may ask for their names.
-_OTHERS = """
-3 NotInitialized 4 Deinitialized 5 ProfilerDisabled 6 ProfilerNotInitialized 7 ProfilerAlreadyStarted 8
-ProfilerAlreadyStopped 35 InsufficientDriver 52 MissingConfiguration 53 PriorLaunchFailure 202
-ContextAlreadyCurrent 205 MapFailed 206 UnmapFailed 207 ArrayIsMapped 208 AlreadyMapped 210 AlreadyAcquired
-211 NotMapped 212 NotMappedAsArray 213 NotMappedAsPointer 214 ECCNotCorrectable 216 ContextAlreadyInUse 217
-PeerAccessUnsupported 218 InvalidKernelFile 219 InvalidGraphicsContext 300 InvalidSource 302
-SharedObjectSymbolNotFound 303 SharedObjectInitFailed 708 SetOnActiveProcess 911
-InvalidChannelDescriptor 912 InvalidTexture 1052 RuntimeMemory 1053 RuntimeOther
-"""
-NAMES = {0: "hipSuccess"} | {code.value: f"hipError{code.name}" for code in Code}
-NAMES |= {int(number): f"hipError{name}" for number, name in re.findall(r"(\d+)\s(\w+)", _OTHERS)}
+NAMES = {code.value: c_name(code) for code in Code}
 
 # Programs and their tests compare these. The rest are spelt from their names.
 _TEXTS = {
-    0: "no error",
+    Code.Success: "no error",
     Code.InvalidValue: "invalid argument",
     Code.InvalidConfiguration: "invalid configuration argument",
     Code.InvalidSymbol: "invalid device symbol",
@@ -96,13 +121,14 @@ _TEXTS = {
 }
 
 
-def text(code: int) -> str:
-    code = code if code in NAMES else Code.Unknown
-    return (
-        _TEXTS.get(code) or re.sub("(?<=[a-z])(?=[A-Z])", " ", NAMES[code].removeprefix("hipError")).lower()
-    )
+def text(number: int) -> str:
+    code = Code(number) if number in NAMES else Code.Unknown
+    if code in _TEXTS:
+        return _TEXTS[code]
+    return re.sub("(?<=[a-z])(?=[A-Z])", " ", code.name).lower()
 
 
 def require(condition: object, code: Code = Code.InvalidValue, reason: str = "") -> None:
+    """Otherwise the call returns `code`."""
     if not condition:
         raise Status(code, reason)

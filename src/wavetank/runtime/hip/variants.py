@@ -1,19 +1,23 @@
-"""The forms of calls that -fgpu-default-stream=per-thread makes a program use."""
+"""The forms of calls that -fgpu-default-stream=per-thread makes a program use.
+
+Each is the plain handler, run while a null stream handle means the thread's own stream.
+"""
 
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from wavetank.runtime.hip.base import api
-from wavetank.runtime.hip.state import LEGACY, PER_THREAD, Hip
+from wavetank.runtime.hip.enums import StreamHandle
+from wavetank.runtime.hip.state.thread import Hip
 
 
 def _per_thread(handler: Callable[..., int | None], hip: Hip, *values: Any) -> int | None:
-    hip.default_stream = PER_THREAD
+    hip.default_stream = StreamHandle.PerThread
     try:
         return handler(hip, *values)
     finally:
-        hip.default_stream = LEGACY
+        hip.default_stream = StreamHandle.Legacy
 
 
 def add_per_thread() -> None:

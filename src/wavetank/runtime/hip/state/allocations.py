@@ -1,5 +1,10 @@
-"""A process's allocations, and which devices can reach each."""
+"""A process's allocations, and which devices can reach each.
 
+A kernel reaches memory only through its device's table of mappings. So an allocation has a mapping in each
+device that may use it, and `Allocations` adds and removes those as peers and pools' guests change.
+"""
+
+import itertools
 import threading
 from bisect import bisect_right, insort
 from dataclasses import dataclass, field
@@ -8,8 +13,11 @@ from operator import attrgetter
 from typing import Any
 
 from wavetank.machine.memory import Mapping, Memory
+from wavetank.runtime.hip.enums import Coherency, DeviceId, PoolAttribute
+from wavetank.runtime.hip.state.handles import Handle
 
 _start = attrgetter("start")
+_numbers = itertools.count(1)
 
 
 class Kind(Enum):
@@ -21,21 +29,62 @@ class Kind(Enum):
     MAPPED = "memory from hipMemMap"
 
 
+def _pool_attributes() -> dict[int, int]:
+    return {attribute: 1 if attribute in POOL_SWITCHES else 0 for attribute in PoolAttribute}
+
+
+POOL_SWITCHES = (
+    PoolAttribute.ReuseFollowEventDependencies,
+    PoolAttribute.ReuseAllowOpportunistic,
+    PoolAttribute.ReuseAllowInternalDependencies,
+)
+_POOL_COUNTERS = {  # each with its peak
+    PoolAttribute.AttrReservedMemCurrent: PoolAttribute.AttrReservedMemHigh,
+    PoolAttribute.AttrUsedMemCurrent: PoolAttribute.AttrUsedMemHigh,
+}
+
+
+@dataclass(eq=False)
+class Pool(Handle):
+    """It only counts: it keeps nothing for reuse."""
+
+    ordinal: int
+    guests: set[int] = field(default_factory=set)  # other devices that can reach its memory
+    attributes: dict[int, int] = field(default_factory=_pool_attributes)
+
+    def count(self, change: int) -> None:
+        for current, peak in _POOL_COUNTERS.items():
+            self.attributes[current] += change
+            self.attributes[peak] = max(self.attributes[peak], self.attributes[current])
+
+
+@dataclass
+class Advice:
+    """What hipMemAdvise and hipMemPrefetchAsync have said. A place is an ordinal or a DeviceId."""
+
+    read_mostly: bool = False
+    preferred: int = DeviceId.Invalid
+    accessed_by: frozenset[int] = frozenset()
+    prefetched: int = DeviceId.Invalid
+    coherency: Coherency = Coherency.FineGrain
+
+
 @dataclass(eq=False)
 class Allocation:
     kind: Kind
     start: int
     size: int
     host: int  # where this process sees it
-    owner: Any
+    owner: Any  # keeps the bytes alive
     name: str
-    ordinal: int
+    ordinal: int  # of the device that it was made for
     flags: int = 0
     writable: bool = True
-    fresh: bool = False
-    pool: Any = None
+    fresh: bool = False  # nothing but its device and our copies can have written it
+    pool: Pool | None = None
+    number: int = field(default_factory=lambda: next(_numbers))  # HIP's buffer ID
     guests: set[int] = field(default_factory=set)  # devices that were given access to this one alone
-    advice: dict[int, int] = field(default_factory=dict)  # by hipMemRangeAttribute
+    advice: Advice = field(default_factory=Advice)
     mappings: dict[Memory, Mapping] = field(default_factory=dict)
 
     @property
@@ -53,13 +102,14 @@ class Allocations:
     """Stream-ordered frees come from the scheduler's threads, so this has a lock of its own."""
 
     def __init__(self) -> None:
-        self.memories: dict[int, Memory] = {}
+        self.memories: dict[int, Memory] = {}  # by ordinal
         self.peers: set[tuple[int, int]] = set()  # the first can reach the second's memory
-        self.used: dict[int, int] = {}
-        self.all: list[Allocation] = []
+        self.used: dict[int, int] = {}  # bytes of device memory, by ordinal
+        self.all: list[Allocation] = []  # in order of address
         self._lock = threading.RLock()
 
     def add(self, allocation: Allocation) -> None:
+        """If it is here already, only its mappings are brought up to date."""
         with self._lock:
             if self.find(allocation.start) is not allocation:
                 insort(self.all, allocation, key=_start)
@@ -87,15 +137,18 @@ class Allocations:
             for allocation in self.all:
                 self._update(allocation)
 
+    def _reaches(self, ordinal: int, allocation: Allocation) -> bool:
+        if allocation.kind is Kind.MAPPED:  # hipMemSetAccess makes these mappings itself
+            return False
+        own = ordinal == allocation.ordinal or not allocation.on_device
+        return own or ordinal in allocation.guests or (ordinal, allocation.ordinal) in self.peers
+
     def _update(self, each: Allocation) -> None:
+        """Maps it for the devices that can reach it, and for no others."""
         for ordinal, memory in self.memories.items():
-            if each.kind is Kind.MAPPED:
-                wanted = ordinal in each.guests
-            else:
-                own = ordinal == each.ordinal or not each.on_device
-                wanted = own or ordinal in each.guests or (ordinal, each.ordinal) in self.peers
+            wanted = self._reaches(ordinal, each)
             if wanted and memory not in each.mappings:
-                if ordinal != each.ordinal and each.fresh:
+                if ordinal != each.ordinal and each.fresh:  # each device tracks only its own writes
                     each.define()
                 mapping = Mapping(
                     each.start, each.size, each.host, each.writable, each.name, each.owner, each.fresh

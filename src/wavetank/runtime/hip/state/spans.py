@@ -1,16 +1,19 @@
-"""Finds the memory on one side of a copy or fill, and checks that the copy may use it."""
+"""Finds the memory on one side of a copy or fill, and checks that the copy may use it.
+
+An address is in an allocation, in memory that the machine mapped (variables and the kernels' heap), or else
+in the program's ordinary memory, which only the operating system can check.
+"""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from wavetank.runtime.hip.allocations import Allocation
-from wavetank.runtime.hip.state import Hip
+from wavetank.runtime.hip.enums import Protection
+from wavetank.runtime.hip.state.allocations import Allocation
+from wavetank.runtime.hip.state.thread import Hip
 from wavetank.runtime.memory import arena
 from wavetank.runtime.memory.extents import Extent, Extents
 from wavetank.runtime.session import Session, misuse
 from wavetank.runtime.session.misuse import Access, Frees
-
-NO_ACCESS, READ, READ_WRITE = 0, 1, 3  # hipMemAccessFlags
 
 
 class Span(NamedTuple):
@@ -24,7 +27,7 @@ class Span(NamedTuple):
 class Piece(Allocation):
     """What one hipMemMap has mapped. A copy may run on from one into its neighbour."""
 
-    access: dict[int, int] = field(default_factory=dict)  # by device
+    access: dict[int, int] = field(default_factory=dict)  # each device's Protection, by ordinal
 
 
 class Variable(NamedTuple):
@@ -92,10 +95,10 @@ def _check_size(access: Access, extent: Extent) -> None:
 def _check_pieces(hip: Hip, access: Access, piece: Piece) -> None:
     """HIP chooses which device does a copy, so any device's access will do."""
     while True:
-        allowed = max(piece.access.values(), default=NO_ACCESS)
-        if allowed == NO_ACCESS:
+        allowed = max(piece.access.values(), default=Protection.Denied)
+        if allowed == Protection.Denied:
             raise misuse.not_accessible(access, piece)
-        if access.writes and allowed != READ_WRITE:
+        if access.writes and allowed != Protection.ReadWrite:
             raise misuse.read_only(access, piece)
         if access.address + access.size <= piece.start + piece.size:
             return

@@ -1,38 +1,35 @@
-"""Allocating, registering and freeing."""
+"""Allocating, registering and freeing.
 
-import struct
-from dataclasses import dataclass
-from typing import Annotated
+All kinds of allocation are blocks of the arena, which the program and its devices see at the same address.
+Registered memory is the program's own, which is pinned so that devices can see it too.
+"""
 
+from ctypes import c_size_t
+
+from wavetank.rounding import round_up
 from wavetank.runtime.client.process import BadAddress
-from wavetank.runtime.hip.allocations import Allocation, Kind
 from wavetank.runtime.hip.base import api
+from wavetank.runtime.hip.calls.refusals import refuse, unless_handled
 from wavetank.runtime.hip.codes import Code, require
-from wavetank.runtime.hip.refusals import refuse, unless_handled
-from wavetank.runtime.hip.spans import allocation_for_call
-from wavetank.runtime.hip.state import Hip, drain
+from wavetank.runtime.hip.enums import Attach, DeviceMalloc, HostMallocFlags, HostRegisterFlags, is_member
+from wavetank.runtime.hip.state.allocations import Allocation, Kind
+from wavetank.runtime.hip.state.capture import refuse_unsafe
+from wavetank.runtime.hip.state.spans import allocation_for_call
+from wavetank.runtime.hip.state.thread import Hip
+from wavetank.runtime.hip.structs import ExtentBytes, Pointer, hipExtent, hipPitchedPtr
 from wavetank.runtime.memory.arena import Block
 from wavetank.runtime.probes import Probe
 from wavetank.runtime.session import misuse
 from wavetank.runtime.session.misuse import Frees
-from wavetank.runtime.table import Ptr, Size, Status, UInt, by_value
-
-Extent = Annotated[bytes, by_value(24)]
+from wavetank.runtime.table import Ptr, Size, Status, UInt
 
 FREEABLE = Kind.DEVICE, Kind.HOST, Kind.MANAGED  # by hipFree
 
-_PITCH = 256
+_PITCH_ALIGNMENT = 256
 _LARGE = 1 << 30  # an allocation this big may change how kernels are checked
-_READ_ONLY = 8
-_COHERENCE = 0xC000_0000  # hipHostMalloc's two flags, which exclude each other
-_IPC = struct.Struct("=8s2Q40x")
-_IPC_MARK = b"wavetank"
-_exported: dict[int, Allocation] = {}  # by address, for every process of the run
+_BOTH_COHERENCES = int(HostMallocFlags.Coherent | HostMallocFlags.NonCoherent)
 
-
-@dataclass(eq=False)
-class _Imported(Allocation):
-    opened: int = 0  # it is closed as often as it was opened
+exported: dict[int, Allocation] = {}  # through hipIpcGetMemHandle, by address, for every process of the run
 
 
 def allocate(
@@ -41,16 +38,13 @@ def allocate(
     session = hip.session
     ordinal = hip.context.ordinal if ordinal is None else ordinal
     capacity = session.settings.capacity
-    free = capacity - hip.allocations.used.get(ordinal, 0) * (kind is Kind.DEVICE)
-    if size > free:
+    used = hip.allocations.used.get(ordinal, 0) if kind is Kind.DEVICE else 0
+    if size > capacity - used:
         limit = f"the device has {capacity >> 30} GiB, which --memory can change"
         raise Probe(Code.OutOfMemory, f"there is no room for {size:,} bytes; {limit}")
     # Only the device and our copies are seen to write, so the host's first touch must be reported to us.
     fresh = kind is Kind.DEVICE and not flags and session.settings.checks == "all"
-    try:
-        block = session.arena.allocate(size, guarded=fresh)
-    except MemoryError:
-        raise Status(Code.OutOfMemory) from None
+    block = new_block(hip, size, guarded=fresh)
     name = session.allocated(hip.call.site, size, may_leak=may_leak)
     allocation = Allocation(
         kind, block.address, size, block.address, block, name, ordinal, flags, fresh=fresh
@@ -61,16 +55,25 @@ def allocate(
     return allocation
 
 
+def new_block(hip: Hip, size: int, *, guarded: bool = False) -> Block:
+    try:
+        return hip.session.arena.allocate(size, guarded=guarded)
+    except MemoryError:
+        raise Status(Code.OutOfMemory) from None
+
+
 def _give(hip: Hip, out: int, kind: Kind, size: int, flags: int = 0) -> None:
-    hip.put(out, "Q", 0)
-    hip.refuse_unsafe()
+    """Allocates for the program, whose pointer is left null if that fails or the size is zero."""
+    hip.store(out, Pointer(0))
+    refuse_unsafe(hip)
     if size:
-        hip.put(out, "Q", allocate(hip, kind, size, flags).start)
+        hip.store(out, Pointer(allocate(hip, kind, size, flags).start))
 
 
 def owned(hip: Hip, address: int, *kinds: Kind, in_graph: bool = False) -> Allocation:
     """The allocation that a call may free with this pointer."""
-    allocation, frees = allocation_for_call(hip, address), hip.session.state(Frees)
+    allocation = allocation_for_call(hip, address)
+    frees = hip.session.state(Frees)
     if allocation is None or allocation.start != address:
         raise refuse(hip, misuse.bad_free(address, allocation, frees))
     if allocation.kind not in kinds:
@@ -82,6 +85,7 @@ def owned(hip: Hip, address: int, *kinds: Kind, in_graph: bool = False) -> Alloc
 
 
 def note_freed(hip: Hip, allocation: Allocation) -> None:
+    """It is no longer a leak, and later calls that use it are mistakes."""
     hip.session.freed(allocation.name)
     hip.session.state(Frees).add(allocation, hip.call.site)
 
@@ -89,18 +93,18 @@ def note_freed(hip: Hip, allocation: Allocation) -> None:
 def release(hip: Hip, allocation: Allocation) -> None:
     hip.allocations.remove(allocation)
     note_freed(hip, allocation)
-    if _exported.get(allocation.start) is allocation:
-        del _exported[allocation.start]
+    if exported.get(allocation.start) is allocation:
+        del exported[allocation.start]
     if allocation.kind is Kind.REGISTERED:
         hip.session.pins.unpin(hip.call, allocation.owner)
 
 
-def _wait_and_release(hip: Hip, allocation: Allocation) -> None:
-    hip.refuse_unsafe()
+def wait_and_release(hip: Hip, allocation: Allocation) -> None:
+    refuse_unsafe(hip)
     note_freed(hip, allocation)  # before the wait, in which another thread may free it too
     for context in list(hip.runtime.contexts.values()):
         if context.device.engine.memory in allocation.mappings:
-            drain(hip.call, context)
+            context.drain(hip.call)
     release(hip, allocation)
 
 
@@ -111,13 +115,13 @@ def hipMalloc(hip: Hip, out: Ptr, size: Size) -> None:
 
 @api.function(sited=True)
 def hipExtMallocWithFlags(hip: Hip, out: Ptr, size: Size, flags: UInt) -> None:
-    require(flags <= 4)
+    require(is_member(flags, DeviceMalloc))
     _give(hip, out, Kind.DEVICE, size, flags)
 
 
 @api.function("hipHostAlloc", sited=True)
 def hipHostMalloc(hip: Hip, out: Ptr, size: Size, flags: UInt) -> None:
-    require(flags & _COHERENCE != _COHERENCE)
+    require(flags & _BOTH_COHERENCES != _BOTH_COHERENCES)
     _give(hip, out, Kind.HOST, size, flags)
 
 
@@ -128,29 +132,31 @@ def hipMallocHost(hip: Hip, out: Ptr, size: Size) -> None:
 
 @api.function(sited=True)
 def hipMallocManaged(hip: Hip, out: Ptr, size: Size, flags: UInt) -> None:
-    require(size and flags in (1, 2))
+    require(size and flags in (Attach.Global, Attach.Host))
     _give(hip, out, Kind.MANAGED, size, flags)
 
 
 @api.function("hipMemAllocPitch", sited=True)
-def hipMallocPitch(hip: Hip, out: Ptr, pitch: Ptr, width: Size, height: Size) -> None:
-    width += -width % _PITCH
-    require(pitch and width < 1 << 64)
-    _give(hip, out, Kind.DEVICE, width * height)
-    hip.put(pitch, "Q", width)
+def hipMallocPitch(hip: Hip, out: Ptr, pitch_out: Ptr, width: Size, height: Size) -> None:
+    pitch = round_up(width, _PITCH_ALIGNMENT)
+    require(pitch_out and pitch < 1 << 64)
+    _give(hip, out, Kind.DEVICE, pitch * height)
+    hip.store(pitch_out, c_size_t(pitch))
 
 
 @api.function(sited=True)
-def hipMalloc3D(hip: Hip, out: Ptr, extent: Extent) -> None:
-    width, height, depth = struct.unpack("3Q", extent)
-    hipMallocPitch(hip, out, out + 8, width, height * depth)
-    hip.put(out + 16, "2Q", width, height)
+def hipMalloc3D(hip: Hip, out: Ptr, extent_bytes: ExtentBytes) -> None:
+    extent = hipExtent.from_buffer_copy(extent_bytes)
+    rows = extent.height * extent.depth
+    hipMallocPitch(hip, out + hipPitchedPtr.ptr.offset, out + hipPitchedPtr.pitch.offset, extent.width, rows)
+    hip.store(out + hipPitchedPtr.xsize.offset, c_size_t(extent.width))
+    hip.store(out + hipPitchedPtr.ysize.offset, c_size_t(extent.height))
 
 
 @api.function("hipHostFree", "hipFreeHost", sited=True)
 def hipFree(hip: Hip, address: Ptr) -> None:
     if address:
-        _wait_and_release(hip, owned(hip, address, *FREEABLE))
+        wait_and_release(hip, owned(hip, address, *FREEABLE))
 
 
 @api.function(sited=True)
@@ -158,8 +164,9 @@ def hipHostRegister(hip: Hip, address: Ptr, size: Size, flags: UInt) -> None:
     require(address and size)
     require(not hip.allocations.find(address, size), Code.HostMemoryAlreadyRegistered)
     ordinal = hip.context.ordinal
+    read_only = flags & HostRegisterFlags.ReadOnly
     try:
-        window = hip.session.pins.pin(hip.call, address, size, writable=not flags & _READ_ONLY)
+        window = hip.session.pins.pin(hip.call, address, size, writable=not read_only)
     except BadAddress as error:  # programs fall back on copying
         raise Probe(Code.InvalidValue, str(error)) from None
     # AMD's runtime ignores the flag, which is also hipExtHostRegisterCoarseGrained. The pages decide.
@@ -180,49 +187,11 @@ def hipHostUnregister(hip: Hip, address: Ptr) -> None:
             raise refuse(hip, mistake, Code.HostMemoryNotRegistered)
         # Libraries unregister what they may or may not have been able to register.
         raise unless_handled(hip, [mistake.finding], Code.HostMemoryNotRegistered)
-    _wait_and_release(hip, owned(hip, address, Kind.REGISTERED))
+    wait_and_release(hip, owned(hip, address, Kind.REGISTERED))
 
 
 @api.function()
 def hipMemGetInfo(hip: Hip, free: Ptr, total: Ptr) -> None:
     capacity = hip.session.settings.capacity
-    hip.put_any(free, "Q", capacity - hip.allocations.used.get(hip.ordinal, 0))
-    hip.put_any(total, "Q", capacity)
-
-
-@api.function(sited=True)
-def hipIpcGetMemHandle(hip: Hip, out: Ptr, address: Ptr) -> None:
-    allocation = hip.allocations.find(address)
-    if allocation is None or allocation.start != address or allocation.kind is not Kind.DEVICE:
-        raise Probe(Code.InvalidValue, "the pointer is not the start of an allocation on a device")
-    _exported[address] = allocation
-    hip.session.on_end.append(lambda: _exported.pop(address, None))
-    allocation.define()
-    hip.session.waiting.shares_memory = True
-    hip.process.write(out, _IPC.pack(_IPC_MARK, address, hip.process.pid))
-
-
-@api.function(sited=True)
-def hipIpcOpenMemHandle(hip: Hip, out: Ptr, handle: Annotated[bytes, by_value(64)], flags: UInt) -> None:
-    mark, address, pid = _IPC.unpack(handle)
-    require(mark == _IPC_MARK and address in _exported, reason="the handle's memory is gone")
-    hip.session.waiting.shares_memory = True
-    require(pid != hip.process.pid, Code.InvalidContext)
-    hip.put(out, "Q", address)
-    imported = hip.allocations.find(address)
-    if not isinstance(imported, _Imported):
-        block: Block = _exported[address].owner
-        name = hip.session.allocated(hip.call.site, block.size, may_leak=False)
-        imported = _Imported(Kind.IMPORTED, address, block.size, address, block, name, hip.context.ordinal)
-        hip.allocations.add(imported)
-    imported.opened += 1
-
-
-@api.function(sited=True)
-def hipIpcCloseMemHandle(hip: Hip, address: Ptr) -> None:
-    require(address)
-    imported = owned(hip, address, Kind.IMPORTED)
-    assert isinstance(imported, _Imported)
-    imported.opened -= 1
-    if not imported.opened:
-        _wait_and_release(hip, imported)
+    hip.store_if_wanted(free, c_size_t(capacity - hip.allocations.used.get(hip.ordinal, 0)))
+    hip.store_if_wanted(total, c_size_t(capacity))

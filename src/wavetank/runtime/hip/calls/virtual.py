@@ -5,16 +5,23 @@ contiguous, and one handle can be at several addresses. A device sees each run o
 the same access as one mapping, so that a load may straddle two of them.
 """
 
+from ctypes import c_size_t, c_uint64
 from dataclasses import dataclass, field, replace
 
 from wavetank.machine.memory import Mapping, Memory
-from wavetank.runtime.hip.allocations import Kind
+from wavetank.rounding import round_up
 from wavetank.runtime.hip.base import api
+from wavetank.runtime.hip.calls.memory import new_block
+from wavetank.runtime.hip.calls.pools import access_descriptions
+from wavetank.runtime.hip.calls.refusals import refuse
 from wavetank.runtime.hip.codes import Code, require
-from wavetank.runtime.hip.pools import access_descriptions
-from wavetank.runtime.hip.refusals import refuse
-from wavetank.runtime.hip.spans import NO_ACCESS, READ_WRITE, Piece
-from wavetank.runtime.hip.state import Context, Handle, Hip, drain
+from wavetank.runtime.hip.enums import Protection
+from wavetank.runtime.hip.state.allocations import Kind
+from wavetank.runtime.hip.state.context import Context
+from wavetank.runtime.hip.state.handles import Handle
+from wavetank.runtime.hip.state.spans import Piece
+from wavetank.runtime.hip.state.thread import Hip
+from wavetank.runtime.hip.structs import Pointer, hipMemAllocationProp, hipMemLocation
 from wavetank.runtime.linux import PAGE
 from wavetank.runtime.memory.aliases import Alias
 from wavetank.runtime.memory.arena import Block
@@ -26,6 +33,8 @@ from wavetank.runtime.table import Ptr, Size, Status
 
 @dataclass(eq=False)
 class Physical(Handle):
+    """What hipMemCreate makes."""
+
     block: Block
     ordinal: int
     name: str
@@ -41,6 +50,8 @@ class _Reservation:
 
 
 class _Virtual:
+    """A process's reservations, and what it has given back, by which double frees are known."""
+
     def __init__(self, session: Session) -> None:
         self.reservations: Extents[_Reservation] = Extents()
         self.freed_reservations = Frees(session)
@@ -50,14 +61,8 @@ class _Virtual:
     def _close(self) -> None:
         for reservation in self.reservations:
             while reservation.aliases:
-                reservation.aliases.popitem()[1].close(None)
-
-
-def _block(hip: Hip, size: int) -> Block:
-    try:
-        return hip.session.arena.allocate(size)
-    except MemoryError:
-        raise Status(Code.OutOfMemory) from None
+                _, alias = reservation.aliases.popitem()
+                alias.close(None)
 
 
 def _reservation(hip: Hip, address: int, size: int) -> _Reservation:
@@ -69,7 +74,8 @@ def _reservation(hip: Hip, address: int, size: int) -> _Reservation:
 
 def _pieces(hip: Hip, address: int, size: int) -> list[Piece]:
     """Those that make up exactly this range, or none."""
-    pieces, end = [], address + size
+    pieces = []
+    end = address + size
     while address < end:
         piece = hip.allocations.find(address)
         if not isinstance(piece, Piece) or piece.start != address:
@@ -81,17 +87,19 @@ def _pieces(hip: Hip, address: int, size: int) -> list[Piece]:
 
 def _allow(hip: Hip, context: Context, pieces: list[Piece], access: int) -> None:
     """Sets one device's access to some neighbours."""
-    if all(piece.access.get(context.ordinal, NO_ACCESS) == access for piece in pieces):
+    if all(piece.access.get(context.ordinal, Protection.Denied) == access for piece in pieces):
         return
-    drain(hip.call, context)  # a kernel must not see the mappings half changed
+    context.drain(hip.call)  # a kernel must not see the mappings half changed
     memory = hip.allocations.memories[context.ordinal]
-    first, end = pieces[0], pieces[-1].start + pieces[-1].size
+    first = pieces[0]
+    end = pieces[-1].start + pieces[-1].size
+    # The runs on either side may include some of these pieces, or may now join up with them.
     before, after = _take_out(memory, [first.start - 1, *(piece.start for piece in pieces), end])
     runs = []
     if before:
         runs.append(_part(before, before.start, first.start))
-    if access != NO_ACCESS:
-        writable = access == READ_WRITE
+    if access != Protection.Denied:
+        writable = access == Protection.ReadWrite
         runs.append(Mapping(first.start, end - first.start, first.host, writable, first.name, first.owner))
     if after:
         runs.append(_part(after, end, after.end))
@@ -115,6 +123,7 @@ def _part(mapping: Mapping, start: int, end: int) -> Mapping:
 
 
 def _joined(runs: list[Mapping]) -> list[Mapping]:
+    """Merges neighbours that have the same access."""
     joined: list[Mapping] = []
     for run in runs:
         if joined and joined[-1].end == run.start and joined[-1].writable == run.writable:
@@ -127,17 +136,18 @@ def _joined(runs: list[Mapping]) -> list[Mapping]:
 @api.function()
 def hipMemGetAllocationGranularity(hip: Hip, out: Ptr, properties: Ptr) -> None:
     require(properties)
-    hip.put(out, "Q", PAGE)
+    hip.store(out, c_size_t(PAGE))
 
 
 @api.function(sited=True)
 def hipMemAddressReserve(hip: Hip, out: Ptr, size: Size, alignment: Size) -> None:
-    require(out and size and not size % PAGE and not alignment & alignment - 1)
-    block = _block(hip, size + alignment)
-    start = block.address + -block.address % (alignment or 1)
+    require(out and size and not size % PAGE)
+    require(alignment.bit_count() <= 1)  # a power of two, or zero for any
+    block = new_block(hip, size + alignment)
+    start = round_up(block.address, alignment or 1)
     name = hip.session.allocated(hip.call.site, size, may_leak=False)
     hip.session.state(_Virtual).reservations.add(_Reservation(block, start, size, name))
-    hip.put(out, "Q", start)
+    hip.store(out, Pointer(start))
 
 
 @api.function(sited=True)
@@ -158,8 +168,10 @@ def hipMemAddressFree(hip: Hip, address: Ptr, size: Size) -> None:
 def hipMemCreate(hip: Hip, out: Ptr, size: Size, properties: Ptr) -> None:
     require(out and size and not size % PAGE)
     require(size <= hip.session.settings.capacity, Code.OutOfMemory)
-    context = hip.runtime.context(hip.process.get(properties, "4i")[3])
-    hip.create(out, Physical(_block(hip, size), context.ordinal, hip.session.allocated(hip.call.site, size)))
+    context = hip.runtime.context(hip.load(hipMemAllocationProp, properties).location.id)
+    hip.create(
+        out, Physical(new_block(hip, size), context.ordinal, hip.session.allocated(hip.call.site, size))
+    )
 
 
 @api.function(sited=True)
@@ -177,7 +189,8 @@ def hipMemRelease(hip: Hip, handle: Ptr) -> None:
 
 @api.function(sited=True)
 def hipMemMap(hip: Hip, address: Ptr, size: Size, offset: Size, handle: Ptr, clients_mremap: Ptr) -> None:
-    physical, reservation = hip.get(Physical, handle), _reservation(hip, address, size)
+    physical = hip.get(Physical, handle)
+    reservation = _reservation(hip, address, size)
     require(0 < size <= physical.block.size and not (offset or size % PAGE or address % PAGE))
     require(not hip.allocations.find(address, size), reason="part of the range is mapped already")
     reservation.aliases[address] = Alias(hip.call, clients_mremap, physical.block, address, size)
@@ -189,12 +202,13 @@ def hipMemMap(hip: Hip, address: Ptr, size: Size, offset: Size, handle: Ptr, cli
 @api.function(sited=True)
 def hipMemUnmap(hip: Hip, address: Ptr, size: Size) -> None:
     require(address and size)
-    frees, pieces = hip.session.state(Frees), _pieces(hip, address, size)
+    frees = hip.session.state(Frees)
+    pieces = _pieces(hip, address, size)
     if not pieces:
         raise refuse(hip, _why_not_mapped(hip, address, size))
     for context in list(hip.runtime.contexts.values()):
-        drain(hip.call, context)
-        _allow(hip, context, pieces, NO_ACCESS)
+        context.drain(hip.call)
+        _allow(hip, context, pieces, Protection.Denied)
     aliases = _reservation(hip, address, size).aliases
     for piece in pieces:
         hip.allocations.remove(piece)
@@ -224,5 +238,5 @@ def hipMemGetAccess(hip: Hip, out: Ptr, location: Ptr, address: Ptr) -> None:
     piece = hip.allocations.find(address)
     if not isinstance(piece, Piece):
         raise Status(Code.InvalidValue)
-    _, ordinal = hip.process.get(location, "2i")
-    hip.put(out, "Q", piece.access.get(ordinal, NO_ACCESS))
+    ordinal = hip.load(hipMemLocation, location).id
+    hip.store(out, c_uint64(piece.access.get(ordinal, Protection.Denied)))

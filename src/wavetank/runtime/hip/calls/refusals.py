@@ -13,7 +13,7 @@ from wavetank.runtime.client import callers
 from wavetank.runtime.client.sites import Site
 from wavetank.runtime.hip.base import api
 from wavetank.runtime.hip.codes import Code
-from wavetank.runtime.hip.state import Hip
+from wavetank.runtime.hip.state.thread import Hip
 from wavetank.runtime.probes import Probe
 from wavetank.runtime.session import Session, misuse
 from wavetank.runtime.session.misuse import Misuse

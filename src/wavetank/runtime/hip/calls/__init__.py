@@ -1,0 +1,63 @@
+"""HIP's functions, by subject. Importing a module enters its handlers in the table.
+
+A handler has the name of its function, and takes the calling thread and then the C arguments. It returns
+nothing for success, and raises `Status` for anything else.
+"""
+
+from wavetank.runtime.hip.calls import (
+    advice,
+    callbacks,
+    captures,
+    contexts,
+    copies,
+    devices,
+    events,
+    executables,
+    fills,
+    graphs,
+    ipc,
+    kernels,
+    launches,
+    library,
+    memory,
+    modules,
+    nodes,
+    peers,
+    permits,
+    pointers,
+    pools,
+    properties,
+    registry,
+    stream_values,
+    streams,
+    virtual,
+)
+
+__all__ = [
+    "advice",
+    "callbacks",
+    "captures",
+    "contexts",
+    "copies",
+    "devices",
+    "events",
+    "executables",
+    "fills",
+    "graphs",
+    "ipc",
+    "kernels",
+    "launches",
+    "library",
+    "memory",
+    "modules",
+    "nodes",
+    "peers",
+    "permits",
+    "pointers",
+    "pools",
+    "properties",
+    "registry",
+    "stream_values",
+    "streams",
+    "virtual",
+]

@@ -1,0 +1,53 @@
+"""Calls that need no device: versions, and errors' names."""
+
+from ctypes import c_int
+
+from wavetank.runtime.hip import codes, hip5
+from wavetank.runtime.hip.base import api
+from wavetank.runtime.hip.codes import Code, require
+from wavetank.runtime.hip.state.thread import Hip
+from wavetank.runtime.hip.structs import Pointer, hipChannelFormatDesc
+from wavetank.runtime.table import Int, Ptr, UInt
+
+_VERSION = 7_01_25424  # major, minor and patch
+_VERSION_5 = 5_02_21153
+
+
+@api.function()
+def hipInit(hip: Hip, flags: UInt) -> None:
+    require(not flags)
+    hip.runtime.require_device()
+
+
+@api.function("hipDriverGetVersion", sited=True)
+def hipRuntimeGetVersion(hip: Hip, out: Ptr) -> None:
+    hip.store(out, c_int(_VERSION_5 if hip5.is_caller(hip.call) else _VERSION))
+
+
+@api.function()
+def hipGetErrorName(hip: Hip, code: Int) -> int:
+    return hip.session.constant(codes.NAMES.get(code, codes.NAMES[Code.Unknown]).encode())
+
+
+@api.function()
+def hipGetErrorString(hip: Hip, code: Int) -> int:
+    return hip.session.constant(codes.text(code).encode())
+
+
+@api.function()
+def hipDrvGetErrorName(hip: Hip, code: Int, out: Ptr) -> None:
+    require(code in codes.NAMES)
+    hip.store(out, Pointer(hipGetErrorName(hip, code)))
+
+
+@api.function()
+def hipDrvGetErrorString(hip: Hip, code: Int, out: Ptr) -> None:
+    require(code in codes.NAMES)
+    hip.store(out, Pointer(hipGetErrorString(hip, code)))
+
+
+@api.function()
+def hipCreateChannelDesc(hip: Hip, result: Ptr, x: Int, y: Int, z: Int, w: Int, kind: Int) -> int:
+    """A struct this large is returned through a hidden pointer."""
+    hip.store(result, hipChannelFormatDesc(x=x, y=y, z=z, w=w, f=kind))
+    return result

@@ -1,0 +1,84 @@
+"""hipLaunchKernel and hipModuleLaunchKernel, which need not wait for an answer when they are repeated.
+
+native.c has the program's half. The first launch of a kernel with some shape and stream is a plain call. If
+it is accepted, we write a permit into one of the thread's slots, saying where each argument goes. With that
+the program packs later launches' arguments itself, and posts them. `Session.invalidate` ends all permits,
+whenever something happens that could change a launch's outcome.
+"""
+
+from ctypes import c_uint16, c_uint32, c_uint64
+from functools import lru_cache
+
+from wavetank.engine import Launch
+from wavetank.runtime.declarations import Struct
+from wavetank.runtime.hip.base import api
+from wavetank.runtime.hip.calls.launches import KernelLaunch, launch_kernel, launching, shape_of
+from wavetank.runtime.hip.state import ordering
+from wavetank.runtime.hip.state.capture import active_captures
+from wavetank.runtime.hip.state.code import Argument, Function
+from wavetank.runtime.hip.state.thread import Hip
+from wavetank.runtime.hip.structs import Dim3Bytes
+from wavetank.runtime.table import Int, Ptr, Size, UInt
+
+_MOST_ARGUMENTS = 48
+_MOST_BYTES = 4096
+
+
+class _Place(Struct):
+    _fields_ = (("offset", c_uint16), ("size", c_uint16))
+
+
+class _Permit(Struct):
+    """`struct permit` in native.c."""
+
+    _fields_ = (
+        ("epoch", c_uint64),
+        ("size", c_uint32),
+        ("count", c_uint32),
+        ("arguments", _Place * _MOST_ARGUMENTS),
+    )
+
+
+@api.function(sited=True, exported=False)
+def launch_first(
+    hip: Hip,
+    address: Ptr,
+    in_module: Int,
+    grid: Dim3Bytes,
+    block: Dim3Bytes,
+    shared: Size,
+    handle: Ptr,
+    arguments: Ptr,
+    extra: Ptr,
+    slot: UInt,
+    permit_out: Ptr,
+) -> None:
+    name = hip.call.name = "hipModuleLaunchKernel" if in_module else "hipLaunchKernel"
+    if in_module:
+        with launching(hip):
+            hip.get(Function, address)  # a stub's address will not do
+    config = Launch(shape_of(grid), shape_of(block), shared)
+    stream, launch = launch_kernel(hip, address, config, handle, arguments, extra)
+    function = launch.function
+    fits = len(function.arguments) <= _MOST_ARGUMENTS and function.size <= _MOST_BYTES
+    needs_answer = active_captures(hip) or hip.runtime.launches_block
+    if fits and not needs_answer:
+        hip.permits[slot] = name, stream, launch
+        permit = _permit(tuple(function.arguments), function.size)
+        permit.epoch = hip.session.epoch
+        hip.store(permit_out, permit)
+
+
+@lru_cache(maxsize=256)
+def _permit(arguments: tuple[Argument, ...], size: int) -> _Permit:
+    """All but its epoch. A program whose grids keep changing asks for one at every launch."""
+    return _Permit(size=size, count=len(arguments), arguments=arguments)
+
+
+@api.function(sited=True, posted=True, exported=False)
+def launch_again(hip: Hip, slot: Size) -> None:
+    """The arguments' bytes follow the slot's number."""
+    call = hip.call
+    call.name, stream, first = hip.permits[slot]
+    launch = KernelLaunch(first.address, first.function, first.config, first.plan, call.rest, call.site)
+    ordering.enqueue(hip, stream, launch)

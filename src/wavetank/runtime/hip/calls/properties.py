@@ -1,0 +1,267 @@
+"""A device's properties.
+
+`_properties` fills the current hipDeviceProp_t from the device's model. HIP 5's layout of it, the attributes
+and the single queries are all read from that, so they agree.
+"""
+
+import re
+from ctypes import c_int, c_size_t
+
+from wavetank.devices import PRODUCTS, Model
+from wavetank.runtime.hip import environment, hip5
+from wavetank.runtime.hip.base import api
+from wavetank.runtime.hip.codes import Code, require
+from wavetank.runtime.hip.enums import DeviceAttribute
+from wavetank.runtime.hip.state.runtime import Runtime
+from wavetank.runtime.hip.state.thread import Hip
+from wavetank.runtime.hip.structs import hipDeviceArch_t, hipDeviceProp_tR0600, hipUUID
+from wavetank.runtime.table import Int, Ptr, Status
+
+_LARGEST_INT = (1 << 31) - 1
+_LARGEST_GRID = (_LARGEST_INT, 1 << 16, 1 << 16)
+_ALIGNMENT = 256  # of textures and surfaces
+_LANES = 64  # that each of a model's VGPRs is counted with
+_ADDRESSABLE_VGPRS = 256
+# Clocks, the bus and the cache are not modelled, so they have nominal figures. Rates are in kHz.
+_CLOCK_RATE = 2_000_000
+_INSTRUCTION_CLOCK_RATE = 1_000_000
+_WALL_CLOCK_RATE = 100_000
+_MEMORY_CLOCK_RATE = 1_000_000
+_BUS_WIDTH = 4096
+_L2_SIZE = 4 << 20
+_ARCH = hipDeviceArch_t(
+    hasGlobalInt32Atomics=True,
+    hasGlobalFloatAtomicExch=True,
+    hasSharedInt32Atomics=True,
+    hasSharedFloatAtomicExch=True,
+    hasFloatAtomicAdd=True,
+    hasGlobalInt64Atomics=True,
+    hasSharedInt64Atomics=True,
+    hasDoubles=True,
+    hasWarpVote=True,
+    hasWarpBallot=True,
+    hasWarpShuffle=True,
+    hasThreadFenceSystem=True,
+    has3dGrid=True,
+)
+_ATTRIBUTE_RANGES = (
+    range(DeviceAttribute.CudaCompatibleBegin, DeviceAttribute.MemoryPoolSupportedHandleTypes + 1),
+    range(DeviceAttribute.AmdSpecificBegin, DeviceAttribute.PciChipId + 1),
+)
+
+
+def multiprocessors(model: Model) -> int:
+    """HIP counts workgroup processors where there are any."""
+    return model.units // model.units_per_wgp
+
+
+def version(model: Model) -> tuple[int, int]:
+    """Major and minor: 9 and 4 for gfx942."""
+    major, minor, _stepping = _version_digits(model)
+    return major, minor
+
+
+def _version_digits(model: Model) -> tuple[int, int, int]:
+    """The last two characters of a target's name are its minor version and its stepping, in hex."""
+    digits = model.target.name.removeprefix("gfx")
+    return int(digits[:-2]), int(digits[-2], 16), int(digits[-1], 16)
+
+
+def _gcn_arch(model: Model) -> int:
+    """HIP 5's number for a target: 942, or 910 for gfx90a."""
+    major, minor, stepping = _version_digits(model)
+    return 100 * major + 10 * minor + stepping
+
+
+def _properties(runtime: Runtime, ordinal: int) -> hipDeviceProp_tR0600:
+    model = runtime.context(ordinal).device.model
+    major, minor = version(model)
+    wave_size = min(model.target.wave_sizes)
+    # For each of what HIP calls a multiprocessor:
+    simds = model.units_per_wgp * model.simds
+    lds = model.units_per_wgp * model.lds
+    waves = simds * model.wave_slots
+    registers = simds * model.vgprs * _LANES
+    return hipDeviceProp_tR0600(
+        name=f"wavetank {model.name}".encode()[: hipDeviceProp_tR0600.name.size],
+        uuid=hipUUID(environment.uuid(runtime.visible[ordinal]).encode()),
+        gcnArchName=model.target.id.encode(),
+        major=major,
+        minor=minor,
+        arch=_ARCH,
+        pciBusID=runtime.visible[ordinal] + 1,
+        totalGlobalMem=runtime.session.settings.capacity,
+        totalConstMem=_LARGEST_INT,
+        memPitch=_LARGEST_INT,
+        sharedMemPerBlock=model.max_lds,
+        sharedMemPerBlockOptin=model.max_lds,
+        sharedMemPerMultiprocessor=lds,
+        maxSharedMemoryPerMultiProcessor=lds,
+        regsPerBlock=registers,
+        regsPerMultiprocessor=registers,
+        warpSize=wave_size,
+        maxThreadsPerBlock=model.max_block,
+        maxThreadsDim=(model.max_block, model.max_block, model.max_block),
+        maxGridSize=_LARGEST_GRID,
+        multiProcessorCount=multiprocessors(model),
+        maxThreadsPerMultiProcessor=waves * wave_size,
+        maxBlocksPerMultiProcessor=waves,
+        clusterLaunch=model.max_cluster > 1,
+        asyncEngineCount=2,
+        textureAlignment=_ALIGNMENT,
+        texturePitchAlignment=_ALIGNMENT,
+        surfaceAlignment=_ALIGNMENT,
+        clockRate=_CLOCK_RATE,
+        clockInstructionRate=_INSTRUCTION_CLOCK_RATE,
+        memoryClockRate=_MEMORY_CLOCK_RATE,
+        memoryBusWidth=_BUS_WIDTH,
+        l2CacheSize=_L2_SIZE,
+        deviceOverlap=True,
+        canMapHostMemory=True,
+        concurrentKernels=True,
+        unifiedAddressing=True,
+        streamPrioritiesSupported=True,
+        globalL1CacheSupported=True,
+        localL1CacheSupported=True,
+        managedMemory=True,
+        hostNativeAtomicSupported=True,
+        concurrentManagedAccess=True,
+        canUseHostPointerForRegisteredMem=True,
+        cooperativeLaunch=True,
+        directManagedMemAccessFromHost=True,
+        hostRegisterSupported=True,
+        hostRegisterReadOnlySupported=True,
+        memoryPoolsSupported=True,
+        isLargeBar=True,
+    )
+
+
+def _attributes(runtime: Runtime, ordinal: int) -> dict[int, int]:
+    """Those that are not zero."""
+    model = runtime.context(ordinal).device.model
+    device = _properties(runtime, ordinal)
+    return {
+        DeviceAttribute.AsyncEngineCount: device.asyncEngineCount,
+        DeviceAttribute.CanMapHostMemory: device.canMapHostMemory,
+        DeviceAttribute.CanUseHostPointerForRegisteredMem: device.canUseHostPointerForRegisteredMem,
+        DeviceAttribute.ClockRate: device.clockRate,
+        DeviceAttribute.ConcurrentKernels: device.concurrentKernels,
+        DeviceAttribute.ConcurrentManagedAccess: device.concurrentManagedAccess,
+        DeviceAttribute.CooperativeLaunch: device.cooperativeLaunch,
+        DeviceAttribute.DeviceOverlap: device.deviceOverlap,
+        DeviceAttribute.DirectManagedMemAccessFromHost: device.directManagedMemAccessFromHost,
+        DeviceAttribute.GlobalL1CacheSupported: device.globalL1CacheSupported,
+        DeviceAttribute.HostNativeAtomicSupported: device.hostNativeAtomicSupported,
+        DeviceAttribute.L2CacheSize: device.l2CacheSize,
+        DeviceAttribute.LocalL1CacheSupported: device.localL1CacheSupported,
+        DeviceAttribute.ComputeCapabilityMajor: device.major,
+        DeviceAttribute.ComputeCapabilityMinor: device.minor,
+        DeviceAttribute.ManagedMemory: device.managedMemory,
+        DeviceAttribute.MaxBlocksPerMultiProcessor: device.maxBlocksPerMultiProcessor,
+        DeviceAttribute.MaxBlockDimX: device.maxThreadsDim[0],
+        DeviceAttribute.MaxBlockDimY: device.maxThreadsDim[1],
+        DeviceAttribute.MaxBlockDimZ: device.maxThreadsDim[2],
+        DeviceAttribute.MaxGridDimX: device.maxGridSize[0],
+        DeviceAttribute.MaxGridDimY: device.maxGridSize[1],
+        DeviceAttribute.MaxGridDimZ: device.maxGridSize[2],
+        DeviceAttribute.MaxThreadsDim: device.maxThreadsDim[0],
+        DeviceAttribute.MaxThreadsPerBlock: device.maxThreadsPerBlock,
+        DeviceAttribute.MaxThreadsPerMultiProcessor: device.maxThreadsPerMultiProcessor,
+        DeviceAttribute.MaxPitch: device.memPitch,
+        DeviceAttribute.MemoryBusWidth: device.memoryBusWidth,
+        DeviceAttribute.MemoryClockRate: device.memoryClockRate,
+        DeviceAttribute.MultiprocessorCount: device.multiProcessorCount,
+        DeviceAttribute.PciBusId: device.pciBusID,
+        DeviceAttribute.MaxRegistersPerBlock: device.regsPerBlock,
+        DeviceAttribute.MaxRegistersPerMultiprocessor: device.regsPerMultiprocessor,
+        DeviceAttribute.MaxSharedMemoryPerBlock: device.sharedMemPerBlock,
+        DeviceAttribute.SharedMemPerBlockOptin: device.sharedMemPerBlockOptin,
+        DeviceAttribute.SharedMemPerMultiprocessor: device.sharedMemPerMultiprocessor,
+        DeviceAttribute.StreamPrioritiesSupported: device.streamPrioritiesSupported,
+        DeviceAttribute.SurfaceAlignment: device.surfaceAlignment,
+        DeviceAttribute.TextureAlignment: device.textureAlignment,
+        DeviceAttribute.TexturePitchAlignment: device.texturePitchAlignment,
+        DeviceAttribute.TotalConstantMemory: device.totalConstMem,
+        DeviceAttribute.TotalGlobalMem: device.totalGlobalMem,
+        DeviceAttribute.UnifiedAddressing: device.unifiedAddressing,
+        DeviceAttribute.WarpSize: device.warpSize,
+        DeviceAttribute.MemoryPoolsSupported: device.memoryPoolsSupported,
+        DeviceAttribute.VirtualMemoryManagementSupported: True,
+        DeviceAttribute.HostRegisterSupported: device.hostRegisterSupported,
+        DeviceAttribute.ClockInstructionRate: device.clockInstructionRate,
+        DeviceAttribute.MaxSharedMemoryPerMultiprocessor: device.maxSharedMemoryPerMultiProcessor,
+        DeviceAttribute.IsLargeBar: device.isLargeBar,
+        DeviceAttribute.CanUseStreamWaitValue: True,
+        DeviceAttribute.PhysicalMultiProcessorCount: device.multiProcessorCount,
+        DeviceAttribute.FineGrainSupport: True,
+        DeviceAttribute.WallClockRate: _WALL_CLOCK_RATE,
+        DeviceAttribute.NumberOfXccs: PRODUCTS[model.name].dies if model.name in PRODUCTS else 1,
+        DeviceAttribute.MaxAvailableVgprsPerThread: _ADDRESSABLE_VGPRS,
+        hip5.DeviceAttribute.GcnArch: _gcn_arch(model),
+    }
+
+
+@api.function()
+def hipGetDevicePropertiesR0600(hip: Hip, out: Ptr, ordinal: Int) -> None:
+    hip.store(out, _properties(hip.runtime, ordinal))
+
+
+@api.function("hipGetDevicePropertiesR0000")
+def hipGetDeviceProperties(hip: Hip, out: Ptr, ordinal: Int) -> None:
+    """HIP 5's layout has some of the same fields in another order, and gcnArch."""
+    current = _properties(hip.runtime, ordinal)
+    old = hip5.hipDeviceProp_t(gcnArch=_gcn_arch(hip.runtime.context(ordinal).device.model))
+    for name, *_ in old._fields_:
+        if hasattr(current, name) and not name.startswith("_"):
+            setattr(old, name, getattr(current, name))
+    hip.store(out, old)
+
+
+@api.function()
+def hipDeviceGetAttribute(hip: Hip, out: Ptr, attribute: Int, ordinal: Int) -> None:
+    value = _attributes(hip.runtime, ordinal).get(attribute, 0)
+    require(any(attribute in known for known in _ATTRIBUTE_RANGES))
+    hip.store(out, c_int(min(value, _LARGEST_INT)))
+
+
+def _put_text(hip: Hip, out: int, room: int, text: bytes) -> None:
+    require(room > 0)
+    hip.process.write(out, text[: room - 1] + b"\0")
+
+
+@api.function()
+def hipDeviceGetName(hip: Hip, out: Ptr, room: Int, ordinal: Int) -> None:
+    _put_text(hip, out, room, _properties(hip.runtime, ordinal).name)
+
+
+@api.function()
+def hipDeviceGetUuid(hip: Hip, out: Ptr, ordinal: Int) -> None:
+    hip.store(out, _properties(hip.runtime, ordinal).uuid)
+
+
+@api.function()
+def hipDeviceGetPCIBusId(hip: Hip, out: Ptr, room: Int, ordinal: Int) -> None:
+    _put_text(hip, out, room, b"0000:%02x:00.0" % _properties(hip.runtime, ordinal).pciBusID)
+
+
+@api.function()
+def hipDeviceGetByPCIBusId(hip: Hip, out: Ptr, text: Ptr) -> None:
+    """The machine's first device is on bus 1."""
+    found = re.fullmatch(r"0+:0*(?P<bus>[1-8]):0+\.0", hip.process.string(text))
+    if not found:
+        raise Status(Code.InvalidValue)
+    number = int(found["bus"]) - 1
+    require(number in hip.runtime.visible)
+    hip.store(out, c_int(hip.runtime.visible.index(number)))
+
+
+@api.function()
+def hipDeviceComputeCapability(hip: Hip, major_out: Ptr, minor_out: Ptr, ordinal: Int) -> None:
+    major, minor = version(hip.runtime.context(ordinal).device.model)
+    hip.store(major_out, c_int(major))
+    hip.store(minor_out, c_int(minor))
+
+
+@api.function()
+def hipDeviceTotalMem(hip: Hip, out: Ptr, ordinal: Int) -> None:
+    hip.store(out, c_size_t(_properties(hip.runtime, ordinal).totalGlobalMem))
