@@ -18,6 +18,8 @@ OCCUPIED = 2  # set in every key's number, since 0 marks an empty slot of the en
 
 
 class Key(NamedTuple):
+    """Code is translated anew for each float mode that it is reached in."""
+
     address: int
     mode: Mode
 
@@ -76,14 +78,20 @@ class Reduction(External):
 
 @dataclass(eq=False, slots=True)
 class LaneLoop:
+    """Computes values a slice at a time, and stores them in registers (`writes`) and temporaries."""
+
     writes: list[tuple[int, Value]] = field(default_factory=list)
     outputs: list[tuple[Temporary, Value]] = field(default_factory=list)
     reductions: list[Reduction] = field(default_factory=list)  # ballots and maxima, if something needs them
-    reads: dict[int, Value] = field(default_factory=dict)  # likewise
+    reads: dict[int, Value] = field(
+        default_factory=dict
+    )  # the registers that it needs, as they were before it
 
 
 @dataclass(eq=False, slots=True)
 class Call:
+    """Of a routine, for the instruction at `address`. With `when`, it is made only if that holds."""
+
     routine: Routine
     address: int
     args: list[Value | Registers]
@@ -93,6 +101,8 @@ class Call:
 
 @dataclass(eq=False, slots=True)
 class ReadLane:
+    """`source` is a row in memory: a register, a temporary or a constant row."""
+
     result: Value
     source: Value
     lane: Value
@@ -107,6 +117,8 @@ class WriteLane:
 
 @dataclass(eq=False, slots=True)
 class ReadState:
+    """`path` is a plugin's field, a field of the wave's record, or one like `group.waves`."""
+
     result: Value
     path: str | Field
 
@@ -119,6 +131,8 @@ class WriteState:
 
 @dataclass(eq=False, slots=True)
 class Check:
+    """Stops the wave with a fault, by its number, if `failed` holds."""
+
     failed: Value
     address: int
     fault: int
@@ -129,6 +143,8 @@ Step = LaneLoop | Call | ReadLane | WriteLane | ReadState | WriteState | Check
 
 
 class ExecChange(Enum):
+    """Whether a write of EXEC can only turn lanes off, only turn them on, or do either."""
+
     NONE = "none"
     NARROWS = "narrows"
     WIDENS = "widens"
@@ -157,8 +173,8 @@ class Exit:
     taken: Key | None = None
     address: Value | None = None  # with `mode`, where to go when that is known only at run time
     mode: Value | None = None
-    returns_to: Key | None = None
-    waits: bool = False
+    returns_to: Key | None = None  # for a call
+    waits: bool = False  # the wave goes on only once its barrier completes
     yields: bool = False  # the wave's turn may end here, as at a loop's edge
 
     @property
@@ -174,5 +190,5 @@ class Block:
     stretches: list[Stretch] = field(default_factory=list)
     scalar_reads: int = 0
     scalar_writes: dict[int, Value] = field(default_factory=dict)
-    marks: set[int] = field(default_factory=set)
+    marks: set[int] = field(default_factory=set)  # the numbers of its approximate operations
     exit: Exit = field(default_factory=Exit)

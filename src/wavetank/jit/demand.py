@@ -1,4 +1,8 @@
-"""Works backwards through a block to find what each step must produce, and where to keep it."""
+"""Works backwards through a block to find what each step must produce, and where to keep it.
+
+The exit and the scalar writes are needed, and so is every step with an effect. Following their values down to
+the leaves shows which earlier results are needed, and for how long. Temporaries then get places in the frame.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -26,20 +30,23 @@ class Demand:
 
     def __init__(self, block: Block, wave_size: int) -> None:
         self._steps = block.steps
-        self._row = 4 * wave_size
-        self._uniform: set[Value] = set()
+        self._row_size = 4 * wave_size
+        self._uniform: set[Value] = set()  # those that are needed
         exit = block.exit
         ends = [value for value in (exit.condition, exit.address, exit.mode) if value is not None]
         self._need([*block.scalar_writes.values(), *ends], len(block.steps))
-        kept = [(n, step) for n, step in reversed(list(enumerate(block.steps))) if self._visit(step, n)]
-        kept.reverse()
-        self.steps = kept
+        self.steps: list[tuple[int, Step]] = []  # those that stay, each with its number in the block
+        for number in reversed(range(len(block.steps))):
+            if self._visit(block.steps[number], number):
+                self.steps.append((number, block.steps[number]))
+        self.steps.reverse()
         self.frame = self._place()
 
     def _visit(self, step: Step, number: int) -> bool:
+        """Whether a step is needed. If it is, so are the values that it takes."""
         match step:
             case LaneLoop():
-                step.outputs = [output for output in step.outputs if output[0].last_use >= 0]
+                step.outputs = [(space, value) for space, value in step.outputs if space.last_use >= 0]
                 roots = [value for _, value in (*step.writes, *step.outputs)]
                 roots += [reduction.source for reduction in step.reductions]
                 if not roots:
@@ -81,6 +88,7 @@ class Demand:
                 value.loop.reductions.append(value)
 
     def _need_contents(self, value: VectorRegister, number: int) -> None:
+        """If the register is overwritten before this step, the loop that does so saves it first."""
         contents = value.contents
         if contents.overwritten_at is None or contents.overwritten_at >= number:
             if isinstance(step := self._steps[number], LaneLoop):
@@ -88,13 +96,13 @@ class Demand:
         elif contents.saved is None:
             writer = self._steps[contents.overwritten_at]
             assert isinstance(writer, LaneLoop), "a register was used after a routine had changed it in place"
-            contents.saved = Temporary(self._row, last_use=number)
+            contents.saved = Temporary(self._row_size, last_use=number)
             writer.outputs.append((contents.saved, value))
 
     def _place(self) -> int:
-        """Reuses space, to stay in the host's first cache."""
+        """Gives each temporary its offset, and the frame's size. Reuse keeps it in the host's L1 cache."""
         frame = 0
-        free: dict[int, list[int]] = defaultdict(list)
+        free: dict[int, list[int]] = defaultdict(list)  # offsets, by size
         held: list[Temporary] = []
         for number, step in self.steps:
             made = [space for space, _ in step.outputs] if isinstance(step, LaneLoop) else []
@@ -109,5 +117,6 @@ class Demand:
                 if free[space.size]:
                     space.offset = free[space.size].pop()
                 else:
-                    space.offset, frame = frame, frame + aligned(space.size)
+                    space.offset = frame
+                    frame = frame + aligned(space.size)
         return frame

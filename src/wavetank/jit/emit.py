@@ -1,9 +1,15 @@
-"""Blocks as one native function, which can be entered at any of them."""
+"""Blocks as one native function, which can be entered at any of them.
+
+Each step of a block becomes a few lines, and a `LaneLoop` becomes a loop over the wave's slices. While its
+body is being written, uniform values are diverted to the lines before it, so that they are computed once.
+Registers are in the wave's record and temporaries in the frame, which is on the host's stack.
+"""
 
 import ctypes
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from enum import Enum
+from typing import NamedTuple
 
 from wavetank.jit import records
 from wavetank.jit.block import (
@@ -65,6 +71,13 @@ class Chaining(Enum):
     NONE = "returns to the loop"
 
 
+class _Location(NamedTuple):
+    """Of a register's contents or a temporary."""
+
+    in_wave: bool  # in the wave's record, or else in the frame
+    offset: int
+
+
 class Emitter(Function):
     """Its parameters are the wave and the number of the block to start at. It returns a `Status`."""
 
@@ -89,12 +102,14 @@ class Emitter(Function):
         self.keys = [block.key for block in blocks]
         self._labels = {key: self.fresh() for key in self.keys}
         self._faulted = self.fresh()
-        self._results: dict[Value, Value] = {}
-        self._step = 0
+        self._results: dict[Value, Value] = {}  # of the steps so far, by the leaf that stands for each
+        self._step = 0  # its number in its block
         # In a lane loop: the lines before it, the slice's first lane, and the wave and frame moved to it.
         self._before_loop: list[str] | None = None
         self._lane = self._wave_slice = self._frame_slice = self.parameters[0]
+        self._write_blocks(blocks, demands)
 
+    def _write_blocks(self, blocks: Sequence[Block], demands: Sequence[Demand]) -> None:
         cases = " ".join(f"i32 {number}, label {label}" for number, label in enumerate(self._labels.values()))
         self.terminate(f"switch {self.typed(self.parameters[1])}, label {self._faulted} [{cases}]")
         for block, demand in zip(blocks, demands, strict=True):
@@ -102,9 +117,10 @@ class Emitter(Function):
             with self.scope():
                 if block.key.address == START:
                     self._clear_states()
-                elif chaining is Chaining.CHECKED:
+                elif self._chaining is Chaining.CHECKED:
                     refuse_if_stopping(self._wave, block)
-                for self._step, step in demand.steps:
+                for number, step in demand.steps:
+                    self._step = number
                     self._emit(step)
                 self._finish(block)
         self.continue_at(self._faulted)
@@ -121,15 +137,14 @@ class Emitter(Function):
         record = self._states.record(field.state, self._wave)
         return record.address_of(field.name) + field.element * (element_type(field).bits // 8)
 
-    def _locate(self, value: Value) -> tuple[bool, int]:
-        """Whether a register or temporary is in the wave's record (or else in the frame), and how far in."""
+    def _locate(self, value: Value) -> _Location:
         if isinstance(value, InTemporary):
-            return False, value.space.offset + value.offset
+            return _Location(in_wave=False, offset=value.space.offset + value.offset)
         assert isinstance(value, VectorRegister), f"{value} is not in memory"
         contents = value.contents
         if contents.saved and contents.overwritten_at is not None and contents.overwritten_at < self._step:
-            return False, contents.saved.offset
-        return True, register_offset(self._kernel, contents.register)
+            return _Location(in_wave=False, offset=contents.saved.offset)
+        return _Location(in_wave=True, offset=register_offset(self._kernel, contents.register))
 
     def _pointer(self, value: Value) -> Value:
         if isinstance(value, ConstantRow):
@@ -145,6 +160,7 @@ class Emitter(Function):
 
     @contextmanager
     def _outside_loop(self) -> Iterator[None]:
+        """Sends new lines to just before the lane loop that is being written."""
         assert self._before_loop is not None
         before, body = self._before_loop, self._lines
         self._lines, self._before_loop = before, None
@@ -225,7 +241,9 @@ class Emitter(Function):
                 setattr(wave, name, step.value)
             case Check():
                 with self.when(step.failed, rare=True):
-                    wave.pc, wave.fault, wave.fault_detail = step.address, step.fault, step.detail
+                    wave.pc = step.address
+                    wave.fault = step.fault
+                    wave.fault_detail = step.detail
                     self.go(self._faulted)
 
     def _call(self, step: Call) -> None:
@@ -248,24 +266,43 @@ class Emitter(Function):
         return self._pointer(arg) if arg.width else arg
 
     def _lane_loop(self, loop: LaneLoop) -> None:
-        size = self._kernel.wave_size
-        counter = self.variable(constant(0, U64))
-        totals = [
-            self.variable(
-                splat(constant(0, U32), self.width) if isinstance(value, Largest) else constant(0, value.type)
-            )
-            for value in loop.reductions
-        ]
-        before, self._lines, start = self._lines, [], self.fresh()
-        known = len(self._known)
+        counter = self.variable(constant(0, U64))  # the slice's offset in a row, in bytes
+        totals = [self.variable(self._empty_total(reduction)) for reduction in loop.reductions]
+        known_before = len(self._known)
+        before = self._lines
+        self._lines = []
+
+        start = self.fresh()
         self.continue_at(start)
         offset = counter.get()
+        self._move_to_slice(offset)
+        self._before_loop = before
+        reduced = self._loop_body(loop)
+        self._before_loop = None
+        for reduction, total, lanes in zip(loop.reductions, totals, reduced, strict=True):
+            total.set(self._add_slice(reduction, total.get(), lanes))
+        following = offset + 4 * self.width
+        counter.set(following)
+        self.go_if(following != 4 * self._kernel.wave_size, start)
+
+        before += self._lines
+        self._lines = before
+        self._forget_lanes(known_before)
+        for reduction, total in zip(loop.reductions, totals, strict=True):
+            result = total.get()
+            if isinstance(reduction, Largest):
+                result = self.instruction(f"call i32 @llvm.vector.reduce.umax({self.typed(result)})", U32)
+            self._results[reduction] = result
+
+    def _move_to_slice(self, offset: Value) -> None:
         self._lane = self.instruction(f"trunc {self.typed(offset >> 2)} to i32", U32)
         self._wave_slice, self._frame_slice = (
             self.instruction(f"getelementptr i8, {self.typed(base)}, {self.typed(offset)}", POINTER)
             for base in (self._wave.place, self._frame)
         )
-        self._before_loop = before
+
+    def _loop_body(self, loop: LaneLoop) -> list[Named]:
+        """Stores one slice of each output and register, and gives that slice of each reduction's source."""
         for space, value in loop.outputs:
             self._store_slice(self._frame_slice, space.offset, value)
         for index, value in loop.writes:
@@ -273,26 +310,19 @@ class Emitter(Function):
             if index in loop.reads:
                 self.text(loop.reads[index])  # something later in the loop may want the old value
             self._store_slice(self._wave_slice, register_offset(self._kernel, index), value)
-        sources = [value.source for value in loop.reductions]
-        slices = [Named(self.text(source), source.type, self.width) for source in sources]
-        self._before_loop = None
-        for total, lanes in zip(totals, slices, strict=True):
-            if total.model.width:
-                total.set(maximum(total.get(), lanes))
-            else:
-                total.set(
-                    total.get() >> self.width | mask_of(lanes).to(total.model.type) << size - self.width
-                )
-        counter.set(offset + 4 * self.width)
-        self.go_if(offset + 4 * self.width != 4 * size, start)
-        before += self._lines
-        self._lines = before
-        self._forget_lanes(known)
-        for value, total in zip(loop.reductions, totals, strict=True):
-            result = total.get()
-            if result.width:
-                result = self.instruction(f"call i32 @llvm.vector.reduce.umax({self.typed(result)})", U32)
-            self._results[value] = result
+        sources = [reduction.source for reduction in loop.reductions]
+        return [Named(self.text(source), source.type, self.width) for source in sources]
+
+    def _empty_total(self, reduction: Reduction) -> Value:
+        """A maximum is kept for each lane of a slice until the loop ends. A ballot is one mask throughout."""
+        zero = constant(0, reduction.type)
+        return splat(zero, self.width) if isinstance(reduction, Largest) else zero
+
+    def _add_slice(self, reduction: Reduction, total: Value, lanes: Value) -> Value:
+        if isinstance(reduction, Largest):
+            return maximum(total, lanes)
+        # Each slice's bits come in at the top, and the later slices push them down to their place.
+        return total >> self.width | mask_of(lanes, total.type) << self._kernel.wave_size - self.width
 
     def _store_slice(self, base: Value, offset: int, value: Value) -> None:
         # Volatile stops LLVM from making a masked store of a merge, which is many times slower on Zen.
@@ -306,27 +336,34 @@ class Emitter(Function):
         self._known.update((key, name) for key, name in newer if isinstance(key, Value) and not key.width)
 
     def _finish(self, block: Block) -> None:
-        wave, exit = self._wave, block.exit
+        wave = self._wave
+        exit = block.exit
         # Every value first: the stores replace what they are computed from.
         for value in (exit.condition, exit.address, exit.mode):
             if value is not None:
                 self.text(value)
-        stores = []
-        writes = dict(block.scalar_writes)
-        for index in sorted(writes):
-            if (value := writes.pop(index, None)) is not None:
-                if value.op is Op.LOW and index + 1 in writes and writes[index + 1].op is Op.HIGH:
-                    value = join(value, writes.pop(index + 1))
-                stores.append((index, self.typed(value)))
-        for index, text in stores:
-            self.statement(f"store {text}, ptr {self._scalar_place(index)}, align 4")
+        self._store_scalars(block.scalar_writes)
         for mark in sorted(block.marks):
             self.store(wave.follow("cluster").address_of("marks") + mark, constant(1, U8))
         count = wave.instructions + len(block.keys)
         wave.instructions = count
         self._depart(block, count)
 
+    def _store_scalars(self, writes: Mapping[int, Value]) -> None:
+        """Halves of 64-bit values that go to neighbouring registers are stored together."""
+        operands = {}
+        remaining = dict(writes)
+        for index in sorted(writes):
+            if (value := remaining.pop(index, None)) is None:
+                continue
+            if value.op is Op.LOW and index + 1 in remaining and remaining[index + 1].op is Op.HIGH:
+                value = join(value, remaining.pop(index + 1))
+            operands[index] = self.typed(value)
+        for index, operand in operands.items():
+            self.statement(f"store {operand}, ptr {self._scalar_place(index)}, align 4")
+
     def _depart(self, block: Block, count: Value) -> None:
+        """Takes the block's exit. Going backwards ends the wave's turn if `count` has reached its limit."""
         exit = block.exit
         last = block.keys[-1].address if block.keys else START
         if exit.condition is not None and exit.taken:

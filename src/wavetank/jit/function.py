@@ -1,4 +1,8 @@
-"""Builds one native function: values from `lanes`, with memory and control flow around them."""
+"""Builds one native function: values from `lanes`, with memory and control flow around them.
+
+The function is kept as lines of LLVM IR. Loads, stores and branches add their lines at once. A value adds its
+own when a statement first uses it, and is remembered until the end of the branch or loop that it was used in.
+"""
 
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
@@ -25,6 +29,7 @@ from wavetank.lanes import (
 )
 
 NAME = "entry"
+_RARELY_TAKEN = ', !prof !{!"branch_weights", i32 1, i32 2000}'
 
 
 class Named(External):
@@ -39,6 +44,8 @@ class Named(External):
 
 @dataclass(frozen=True)
 class Variable:
+    """A place on the host's stack, which LLVM turns into a register. `model` has its type and width."""
+
     function: "Function"
     place: Value
     model: Value
@@ -52,6 +59,8 @@ class Variable:
 
 @dataclass(frozen=True)
 class Loop:
+    """The labels at the top of a loop and just after it."""
+
     function: "Function"
     start: str
     end: str
@@ -97,10 +106,12 @@ class Function:
     # Values
 
     def fresh(self) -> str:
+        """A new name for a value or a label."""
         self._names += 1
         return f"%v{self._names}"
 
     def emit(self, text: str) -> str:
+        """Adds an instruction, and gives the name of its result."""
         name = self.fresh()
         self._lines.append(f"{name} = {text}")
         return name
@@ -109,6 +120,7 @@ class Function:
         return Named(self.emit(text), type, width)
 
     def typed(self, value: Value, width: int = 0) -> str:
+        """`text`, with the type before it."""
         return f"{spell(value.type, width or value.width)} {self.text(value, width)}"
 
     def text(self, value: Value, width: int = 0) -> str:
@@ -124,6 +136,7 @@ class Function:
         return self._known[value, width]
 
     def _compute(self, root: Value) -> None:
+        """Defines a value and all that it needs, arguments first."""
         known = self._known
         stack = [root]  # chains of values outgrow Python's own stack
         while stack:
@@ -244,13 +257,13 @@ class Function:
         return variable
 
     def load(self, place: Value, type: Type, width: int = 0, *, volatile: bool = False) -> Value:
-        text = f"load {'volatile ' * volatile}{spell(type, width)}, {self.typed(place)}, align 1"
-        return self.instruction(text, type, width)
+        load = "load volatile" if volatile else "load"
+        return self.instruction(f"{load} {spell(type, width)}, {self.typed(place)}, align 1", type, width)
 
     def store(self, place: Value, value: Value, width: int = 0, *, volatile: bool = False) -> None:
-        self.statement(
-            f"store {'volatile ' * volatile}{self.typed(value, width)}, {self.typed(place)}, align 1"
-        )
+        """A uniform value is stored `width` times over, if that is given."""
+        store = "store volatile" if volatile else "store"
+        self.statement(f"{store} {self.typed(value, width)}, {self.typed(place)}, align 1")
 
     def fetch_add(self, place: Value, amount: Value) -> Value:
         return self.instruction(
@@ -283,7 +296,7 @@ class Function:
 
     def go_if(self, condition: Value, label: str, *, rare: bool = False) -> None:
         onward = self.fresh()
-        weights = ', !prof !{!"branch_weights", i32 1, i32 2000}' * rare
+        weights = _RARELY_TAKEN if rare else ""
         self._lines.append(f"br {self.typed(condition)}, label {label}, label {onward}{weights}")
         self.label(onward)
 
@@ -301,7 +314,8 @@ class Function:
 
     @contextmanager
     def when(self, condition: Value, *, rare: bool = False) -> Iterator[None]:
-        inside, after = self.fresh(), self.fresh()
+        inside = self.fresh()
+        after = self.fresh()
         self.go_if(condition, inside, rare=rare)
         self._lines.append(f"br label {after}")
         self.label(inside)

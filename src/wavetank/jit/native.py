@@ -2,10 +2,9 @@
 
 import itertools
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from enum import Enum
 from functools import cache
-from typing import Any
 
 import llvmlite.binding as llvm
 
@@ -18,6 +17,8 @@ _LOCK = threading.RLock()
 
 
 class Effort(Enum):
+    """How hard LLVM works on a function."""
+
     QUICK = 0  # for long code that may run only once
     GOOD = 1  # the translator has already done what LLVM's own passes would
     BEST = 2  # for the small routines that every kernel shares
@@ -66,12 +67,12 @@ def _compile(text: str, host: Host, effort: Effort) -> bytes:
             passes = builder.getModulePassManager()
         else:
             passes = llvm.create_new_module_pass_manager()
-            passes.add_sroa_pass()
+            passes.add_sroa_pass()  # turns variables into registers
         passes.run(module, builder)
         return bytes(machine.emit_object(module))
 
 
-def load(function: Function, effort: Effort, resolve: Callable[[Any], int]) -> Code:
+def load(function: Function, effort: Effort, resolve: Callable[[Hashable], int]) -> Code:
     """`resolve` gives the address of each thing that the function calls."""
     text = function.module()
     with _LOCK:
@@ -82,5 +83,5 @@ def load(function: Function, effort: Effort, resolve: Callable[[Any], int]) -> C
             disk.put(key, image)
         library = llvm.JITLibraryBuilder().add_object_img(image).add_current_process().export_symbol(NAME)
         for callee, name in function.imports.items():
-            library.import_symbol(name[1:], resolve(callee))
+            library.import_symbol(name.removeprefix("@"), resolve(callee))
         return Code(library.link(_linker(), f"code{next(_LIBRARY_NUMBERS)}"))

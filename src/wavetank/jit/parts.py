@@ -1,12 +1,15 @@
 """Operations on the bytes and nibbles of lanes, in terms that hosts have instructions for."""
 
 from functools import reduce
-from operator import add, or_
+from operator import add
 from typing import NamedTuple
 
 from wavetank.jit.host import Host
 from wavetank.jit.vectors import Intrinsic, element, elements, recast, shuffle, splat
 from wavetank.lanes import I16, I32, U8, U16, U32, DotProduct, Value, select
+
+_EACH_BYTE = 0x0101_0101  # multiplies a byte into all four of a dword
+_SELECTOR_BITS = 0x83  # the two that name a byte, and the one that asks for zero
 
 
 class _ByteShuffle(NamedTuple):
@@ -29,11 +32,10 @@ def shuffles_bytes(host: Host) -> bool:
 def dot_product(value: DotProduct) -> Value:
     """Multiplies 16-bit elements and adds neighbours, which LLVM knows as one instruction."""
     width = value.width or 1
-    bits = value.field_bits
     halves = [recast(splat(arg, width), I16 if arg.type.signed else U16) for arg in value.args]
     sums = []
-    for first in range(0, 16, bits):
-        a, b = (half.field(first, bits).view(I16).to(I32) for half in halves)
+    for first_bit in range(0, 16, value.field_bits):
+        a, b = (half.field(first_bit, value.field_bits).view(I16).to(I32) for half in halves)
         products = a * b
         sums.append(shuffle(range(0, 2 * width, 2), products) + shuffle(range(1, 2 * width, 2), products))
     total: Value = reduce(add, sums)
@@ -43,13 +45,13 @@ def dot_product(value: DotProduct) -> Value:
 def pick_bytes(value: Value, host: Host) -> Value:
     source, selectors = value.args
     if value.width == host.vector_width and shuffles_bytes(host):
-        # The host numbers the bytes of four lanes together.
-        numbers = selectors & 0x83838383 | elements([lane % 4 * 0x04040404 for lane in range(value.width)])
+        # The host numbers the bytes of four lanes together, and also gives zero for a selector's top bit.
+        first_bytes = elements([lane % 4 * 4 * _EACH_BYTE for lane in range(value.width)])
+        numbers = selectors & _SELECTOR_BITS * _EACH_BYTE | first_bytes
         rows = recast(splat(source, value.width), U8), recast(numbers, U8)
         return recast(Intrinsic(_BYTE_SHUFFLES[value.width].intrinsic, U8, rows), U32)
-    picked = (
-        select(selectors.bit(first + 7), 0, source.field(8 * selectors.field(first, 2), 8) << first)
-        for first in range(0, 32, 8)
-    )
-    word: Value = reduce(or_, picked)
+    word = source.like(0)
+    for first_bit in range(0, 32, 8):
+        byte = source.field(8 * selectors.field(first_bit, 2), 8)
+        word |= select(selectors.bit(first_bit + 7), 0, byte << first_bit)
     return word

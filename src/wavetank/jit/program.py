@@ -1,4 +1,8 @@
-"""A kernel's translated code. Functions are traced when first reached, and compiled a piece at a time."""
+"""A kernel's translated code. Functions are traced when first reached, and compiled a piece at a time.
+
+The native loop comes back to Python when it finds no code for a place, and `translate` then adds some to the
+tables that it searches. A long function is compiled quickly at first, and `improve` redoes its hot pieces.
+"""
 
 import threading
 from collections.abc import Sequence
@@ -17,7 +21,8 @@ from wavetank.jit.table import EntryTable
 from wavetank.jit.translator import Translator
 
 LONGEST_BLOCK = 400  # instructions
-PIECE = 1200  # instructions compiled together, unless that would cut a loop of up to four times as many
+PIECE = 1200  # instructions that are compiled together
+_LONGEST_PIECE = 4 * PIECE  # a piece grows up to this rather than end inside a loop
 QUICK_ABOVE = 2500  # a function with more instructions is compiled quickly first, and well where it is hot
 # A stop inside a block has to wait for the instructions before it to be compiled singly.
 _LONGEST_STOPPABLE_BLOCK = 96
@@ -26,9 +31,21 @@ _STEPS_TOGETHER = 16  # single instructions that are compiled at one time
 
 @dataclass(eq=False)
 class Piece:
-    blocks: list[Block]
+    """Neighbouring blocks that become one native function."""
+
+    blocks: list[Block]  # empty once they have been emitted
     effort: Effort
     function: Emitter | None = None  # kept while a better translation may be wanted
+
+
+def _loop_ends(ordered: Sequence[Block]) -> dict[Key, Key]:
+    """For the head of each loop, the last block that branches back to it."""
+    ends = {}
+    for block in ordered:
+        for target in block.exit.targets:
+            if target <= block.key:
+                ends[target] = block.key
+    return ends
 
 
 class Program:
@@ -50,8 +67,12 @@ class Program:
         self.host = translator.host
         self.probes = probes
         self.stoppable = stoppable
-        self.states: States = like.states if like else States.of(s for each in probes for s in each.states())
-        self.planes: int = like.planes if like else 1 + sum(probe.register_copies for probe in probes)
+        if like:
+            self.states: States = like.states
+            self.planes: int = like.planes
+        else:
+            self.states = States.of(state for probe in probes for state in probe.states())
+            self.planes = 1 + sum(probe.register_copies for probe in probes)
         if self.planes > PLANES:
             raise UnsupportedError(f"the plugins ask for more than {PLANES - 1} copies of the registers")
         self.yields_at_polls = any(probe.yields_at_polls for probe in (like or self).probes)
@@ -95,14 +116,15 @@ class Program:
         return blocks
 
     def _divide(self, blocks: dict[Key, Block]) -> None:
+        """Puts a function's blocks into pieces, in the order of their addresses."""
         ordered = [blocks[key] for key in sorted(blocks)]
         effort = Effort.QUICK if sum(len(block.keys) for block in ordered) > QUICK_ABOVE else Effort.GOOD
-        loop_ends = {t: block.key for block in ordered for t in block.exit.targets if t <= block.key}
+        loop_ends = _loop_ends(ordered)
         piece = Piece([], effort)
         length = 0
         in_loop_until = ordered[0].key
         for block in ordered:
-            if length >= (PIECE if block.key > in_loop_until else 4 * PIECE):
+            if length >= (PIECE if block.key > in_loop_until else _LONGEST_PIECE):
                 piece = Piece([], effort)
                 length = 0
             piece.blocks.append(block)

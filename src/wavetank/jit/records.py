@@ -7,7 +7,7 @@ memory. A workgroup launched without clusters is a cluster of one.
 import ctypes
 from ctypes import Structure, c_uint8, c_uint32, c_uint64, c_void_p
 from enum import IntEnum
-from typing import Any
+from typing import Any, TypeAlias, cast
 
 from wavetank.isa.instruction import SCALARS
 from wavetank.jit.function import Function
@@ -16,10 +16,15 @@ from wavetank.rounding import round_up
 
 CACHED_REGIONS = 64
 INCIDENTS = 512  # places with an error that a cluster can list in one turn
-MARKS = 256
+MARKS = 256  # approximate operations that a kernel can be noted to have run
 NAMED_BARRIERS = 16
+BARRIER_KINDS = 3  # the workgroup's, a named one and the cluster's
 PLANES = 8  # copies of the register file: the wave's own, and those that probes ask for
 GLOBAL_SYNCS = 64
+CACHE_LINE = 64  # bytes
+_MOST_LANES = 64
+
+FieldType: TypeAlias = "type[Structure] | type[ctypes.Array[Any]] | type[ctypes._SimpleCData[Any]]"
 
 
 class Status(IntEnum):
@@ -53,7 +58,8 @@ class Failure(IntEnum):
     LDS_FAR = 13  # an address that may be beyond all the LDS that the chip has
 
 
-def fields(type: Any, names: str) -> list[tuple[str, Any]]:
+def fields(type: FieldType, names: str) -> list[tuple[str, FieldType]]:
+    """Several fields of one type, such as the three coordinates of something."""
     return [(name, type) for name in names.split()]
 
 
@@ -61,11 +67,16 @@ class Region(Structure):
     """Device memory that a kernel may touch. A table is an array of pointers to these, sorted by `start`."""
 
     _fields_ = [
-        *fields(c_uint64, "start size writable_size"),
-        *fields(c_void_p, "host shadow"),  # the second is for a sanitizer, or null
-        *fields(c_uint64, "seen_at seen_by"),  # the last address looked up in it, and by which instruction
+        ("start", c_uint64),  # a device address
+        ("size", c_uint64),
+        ("writable_size", c_uint64),  # 0 if it is read-only
+        ("host", c_void_p),  # where its bytes are
+        ("shadow", c_void_p),  # for a sanitizer, or null
+        ("seen_at", c_uint64),  # the last address looked up in it
+        ("seen_by", c_uint64),  # the address of the instruction that did so
         # The two sizes again, or 0 where each load or store must be held against `views`.
-        *fields(c_uint64, "fast_size fast_writable_size"),
+        ("fast_size", c_uint64),
+        ("fast_writable_size", c_uint64),
         ("views", c_void_p),  # see machine.views; null if every byte is the kernel's to use
     ]
 
@@ -73,79 +84,151 @@ class Region(Structure):
 class Entry(Structure):
     """A slot of the hash table that finds translated code."""
 
-    _fields_ = [("key", c_uint64), ("code", c_void_p), ("block", c_uint64), ("padding", c_uint64)]
+    _fields_ = [
+        ("key", c_uint64),  # a `Key.number`, or 0 in an empty slot
+        ("code", c_void_p),  # a native function
+        ("block", c_uint64),  # the number of the block to enter it at
+        ("padding", c_uint64),
+    ]
 
 
 class Entries(Structure):
     """A hash table of `Entry`."""
 
-    _fields_ = [("entries", c_void_p), ("mask", c_uint64)]
+    _fields_ = [
+        ("entries", c_void_p),
+        ("mask", c_uint64),  # the number of slots, a power of two, less one
+    ]
 
 
 class Barrier(Structure):
-    _fields_ = fields(c_uint32, "signalled members generation")
+    _fields_ = [
+        ("signalled", c_uint32),  # members that have arrived since it last completed
+        ("members", c_uint32),
+        ("generation", c_uint32),  # how often it has completed
+    ]
 
 
 class GlobalSync(Structure):
     """A GWS resource. The barrier's two counts change as one aligned word. The rest is a semaphore."""
 
-    _fields_ = [("barrier", Barrier), *fields(c_uint32, "requests grants"), ("aligned", c_uint64 * 0)]
+    _fields_ = [
+        ("barrier", Barrier),
+        ("requests", c_uint32),  # each wave that asks takes the next number
+        ("grants", c_uint32),  # waves with numbers up to this may go on
+        ("aligned", c_uint64 * 0),
+    ]
 
 
 class Incident(Structure):
     """An error at one instruction, and the first lane that met it."""
 
     _fields_ = [
-        *fields(c_uint64, "detail count"),  # the detail of a memory access is its address
-        ("furthest", c_uint64),  # the greatest detail plus size
-        *fields(c_uint32, "fault pc size writes"),
-        *fields(c_uint32, "group_x group_y group_z wave lane work_item"),
+        ("detail", c_uint64),  # an access's address, or the number that the fault's message quotes
+        ("count", c_uint64),  # of occurrences
+        ("furthest", c_uint64),  # the greatest address plus size among them
+        ("fault", c_uint32),  # a `Failure`, or the number of one of the program's faults
+        ("pc", c_uint32),
+        ("size", c_uint32),  # of an access, in bytes
+        ("writes", c_uint32),  # whether it is a store or an atomic
+        *fields(c_uint32, "group_x group_y group_z"),
+        ("wave", c_uint32),  # its index in the workgroup
+        ("lane", c_uint32),
+        ("work_item", c_uint32),  # its three ids, packed as in the row at `WORK_ITEM_IDS`
     ]
+
+    @property
+    def address(self) -> int:
+        """Of an access: a device address, or an offset in LDS or the stack."""
+        return int(self.detail)
 
 
 class Dispatch(Structure):
+    """What all the host threads that run a dispatch share."""
+
     _fields_ = [
         ("next", c_uint64),  # the first cluster that no thread has claimed
         ("apart", c_uint64 * 7),  # keeps that contended word off the cache line of the others
-        *fields(c_uint64, "clusters batch id kernarg kernarg_end packet queue code_base code_size"),
-        *fields(c_void_p, "regions"),  # those that last for this dispatch only
-        *fields(c_uint64, "time time_skipped"),  # what clocks count, and ticks of real time added to them
+        ("clusters", c_uint64),  # in the grid
+        ("batch", c_uint64),  # clusters that a thread claims at a time
+        ("id", c_uint64),
+        # Device addresses, and the size of the loaded code object:
+        *fields(c_uint64, "kernarg kernarg_end packet queue code_base code_size"),
+        ("regions", c_void_p),  # a table of those that last for this dispatch only
+        ("time", c_uint64),  # what clocks count
+        ("time_skipped", c_uint64),  # ticks of real time that are added to them
         ("stops", c_void_p),  # for a program that is stoppable
-        *fields(c_uint32, "region_count mode pattern strict clustered"),
+        ("region_count", c_uint32),
+        ("mode", c_uint32),  # the `Mode` that waves start in
+        ("pattern", c_uint32),  # what registers and memory hold until they are written
+        ("strict", c_uint32),  # whether what hardware tolerates is an error
+        ("clustered", c_uint32),  # whether it was launched with workgroup clusters
         ("halts", c_uint32),  # a bit for each `Failure` that stops a wave although hardware would go on
         ("seed", c_uint32),  # 0 for the plain schedule
         ("shuffle", c_uint32),  # the bits of a cluster's index to scramble
         *fields(c_uint32, "grid_x grid_y grid_z"),  # in clusters
         *fields(c_uint32, "cluster_x cluster_y cluster_z"),  # in workgroups
-        *fields(c_uint32, "block_x block_y block_z size_x size_y size_z"),  # in work-items
+        *fields(c_uint32, "block_x block_y block_z"),  # a whole workgroup, in work-items
+        *fields(c_uint32, "size_x size_y size_z"),  # the grid, in work-items
         ("global_syncs", GlobalSync * GLOBAL_SYNCS),
     ]
 
 
 class Cluster(Structure):
+    """The header of a cluster's memory. One record runs many of a dispatch's clusters, one after another."""
+
     _fields_ = [
-        *fields(c_void_p, "dispatch groups waves regions"),
-        *fields(Entries, "blocks steps"),  # the second has single instructions, for stop conditions
-        *fields(c_uint64, "next last"),  # it has claimed the clusters from `next` to before `last`
-        *fields(c_uint64, "index random"),
-        *fields(c_uint64, "budget instructions finished clock_readings"),  # of this turn
-        *fields(c_uint32, "region_count group_count group_waves wave_stride scratch_size"),
-        *fields(c_uint32, "alone"),  # set when it must not go on to another cluster
-        *fields(c_uint32, "live turn polls patience"),  # waves that have not ended; the one to run next
-        ("in_turn", c_uint32),  # the loop returned in the middle of that wave's turn
+        ("dispatch", c_void_p),
+        ("groups", c_void_p),  # an array of `Group`
+        ("waves", c_void_p),  # the first `Wave`. The others follow at `wave_stride`
+        ("regions", c_void_p),  # the device's table
+        ("blocks", Entries),
+        ("steps", Entries),  # single instructions, for stop conditions
+        ("next", c_uint64),  # it has claimed the clusters from `next` to before `last`
+        ("last", c_uint64),
+        ("index", c_uint64),  # of the cluster that it is running
+        ("random", c_uint64),  # the state of a seeded schedule
+        # Of this run of the native loop:
+        ("budget", c_uint64),  # instructions after which it returns
+        ("instructions", c_uint64),
+        ("finished", c_uint64),  # clusters
+        ("clock_readings", c_uint64),
+        # The sizes of things:
+        ("region_count", c_uint32),
+        ("group_count", c_uint32),
+        ("group_waves", c_uint32),  # in a whole workgroup
+        ("wave_stride", c_uint32),
+        ("scratch_size", c_uint32),  # bytes of one workgroup
+        # Scheduling:
+        ("alone", c_uint32),  # set when it must not go on to another cluster
+        ("live", c_uint32),  # waves that have not ended
+        ("turn", c_uint32),  # the position of the wave to run next
+        ("polls", c_uint32),  # times that a wave has looked at what others may write
+        ("patience", c_uint32),  # after more polls than this, the loop returns to say that it is spinning
+        ("in_turn", c_uint32),  # the loop returned in the middle of a wave's turn
         ("barrier", Barrier),
         ("cache", Region * CACHED_REGIONS),  # by instruction address
-        ("marks", c_uint8 * MARKS),
+        ("marks", c_uint8 * MARKS),  # by number, whether each approximate operation has run
         ("incident_count", c_uint32),
         ("incidents", Incident * INCIDENTS),
     ]
 
 
 class Group(Structure):
+    """A workgroup."""
+
     _fields_ = [
-        *fields(c_void_p, "lds scratch"),
-        *fields(c_uint32, "lds_size x y z size_x size_y size_z waves live"),
-        *fields(c_uint32, "cluster_x cluster_y cluster_z inner_x inner_y inner_z in_cluster cluster_id"),
+        ("lds", c_void_p),
+        ("scratch", c_void_p),
+        ("lds_size", c_uint32),
+        *fields(c_uint32, "x y z"),  # its place in the grid
+        *fields(c_uint32, "size_x size_y size_z"),  # in work-items; less than a block at the grid's edge
+        ("waves", c_uint32),
+        ("live", c_uint32),  # those that have not ended
+        *fields(c_uint32, "cluster_x cluster_y cluster_z"),  # its cluster's place in the grid
+        *fields(c_uint32, "inner_x inner_y inner_z"),  # its place in the cluster
+        ("in_cluster", c_uint32),  # that place as one number
+        ("cluster_id", c_uint32),  # 0 in a launch without clusters
         ("barriers", Barrier * (1 + NAMED_BARRIERS)),  # the workgroup's own, then the named ones
     ]
 
@@ -154,26 +237,37 @@ class Wave(Structure):
     """The state that plugins declare comes before it. The vector registers follow, each a row of lanes."""
 
     _fields_ = [
-        *fields(c_uint32, "pc mode status ticket joined"),
-        ("passed", c_uint32 * 3),  # the generations that it has waited for: workgroup, named, cluster
-        *fields(c_void_p, "awaited"),
+        ("pc", c_uint32),  # an offset from the dispatch's `code_base`
+        ("mode", c_uint32),  # a `Mode`
+        ("status", c_uint32),  # a `Status`
+        ("ticket", c_uint32),  # it waits for as long as the word at `awaited` holds this
+        ("joined", c_uint32),  # the number of its named barrier, or 0
+        ("passed", c_uint32 * BARRIER_KINDS),  # the generation of each that it has waited for
+        ("awaited", c_void_p),
         # Everything above, with the registers, decides what the wave does next.
-        *fields(c_uint64, "instructions limit"),  # it yields at a loop edge once past the limit
+        ("instructions", c_uint64),  # that it has run
+        ("limit", c_uint64),  # it yields at a loop edge once it has run this many
         ("last_clock_reading", c_uint64),
         *fields(c_void_p, "group cluster dispatch lds scratch"),
-        *fields(c_uint64, "lanes fault_detail"),  # EXEC at the start
-        *fields(c_uint32, "index lds_size scratch_size fault fault_lane fault_size fault_writes"),
+        ("lanes", c_uint64),  # EXEC at the start
+        ("fault_detail", c_uint64),  # this and the other `fault` fields are those of an `Incident`
+        ("index", c_uint32),  # in its workgroup
+        ("lds_size", c_uint32),
+        ("scratch_size", c_uint32),  # bytes of each lane
+        *fields(c_uint32, "fault fault_lane fault_size fault_writes"),
         ("scalars", c_uint32 * (PLANES * SCALARS)),
     ]
 
 
 def aligned(size: int) -> int:
-    return round_up(size, 64)
+    return round_up(size, CACHE_LINE)
 
 
-WORK_ITEM_IDS = aligned(ctypes.sizeof(Wave))
-VECTORS = WORK_ITEM_IDS + 4 * 64
+# Offsets from the start of a wave's record.
+WORK_ITEM_IDS = aligned(ctypes.sizeof(Wave))  # a row, with x, y and z in ten bits each
+VECTORS = WORK_ITEM_IDS + 4 * _MOST_LANES
 
+# What the pointer fields with these names point to.
 _LINKS: dict[str, type[Structure]] = {"group": Group, "cluster": Cluster, "dispatch": Dispatch}
 
 
@@ -195,14 +289,17 @@ class Record:
         """The record that a field holds or points to."""
         if name in _LINKS:
             return self.at(getattr(self, name), _LINKS[name])
-        return self.at(self.address_of(name), field_type(self.layout, name))
+        layout = field_type(self.layout, name)
+        assert issubclass(layout, Structure), f"{name} is no record"
+        return self.at(self.address_of(name), layout)
 
     def at(self, place: Value, layout: type[Structure]) -> "Record":
         return Record(self.function, place, layout)
 
     def item(self, name: str, index: Value | int) -> "Record":
         """One record of an array field."""
-        layout = field_type(self.layout, name)._type_
+        layout = item_type(self.layout, name)
+        assert issubclass(layout, Structure), f"{name} holds no records"
         return Record(self.function, self.address_of(name) + index * ctypes.sizeof(layout), layout)
 
     def __getattr__(self, name: str) -> Value:
@@ -214,14 +311,21 @@ class Record:
         self.function.store(self.address_of(name), value)
 
 
-def field_type(layout: type[Structure], name: str) -> Any:
-    return next(field[1] for field in layout._fields_ if field[0] == name)
+def field_type(layout: type[Structure], name: str) -> FieldType:
+    return cast(FieldType, next(type for field, type, *_ in layout._fields_ if field == name))
 
 
-def scalar_type(ctype: Any) -> Type:
+def item_type(layout: type[Structure], name: str) -> FieldType:
+    """The type of an array field's items, or of any other field itself."""
+    type = field_type(layout, name)
+    return cast(FieldType, type._type_) if issubclass(type, ctypes.Array) else type
+
+
+def scalar_type(ctype: FieldType) -> Type:
     return POINTER if ctype is c_void_p else UNSIGNED[8 * ctypes.sizeof(ctype)]
 
 
 def lane_type(layout: type[Structure], path: str) -> Type:
+    """Of a field, or with a path like `group.waves` of a field of a record that this one points to."""
     link, _, name = path.rpartition(".")
     return scalar_type(field_type(_LINKS[link] if link else layout, name))

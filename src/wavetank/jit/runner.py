@@ -24,6 +24,7 @@ from wavetank.semantics.wave import Routine
 
 TURN = 1 << 12  # instructions before a wave lets the next one run
 INTERLEAVED = 1 << 14  # with a seed, a wave's turns are short and irregular for this many instructions
+_SHORT_TURN = 16  # such a turn has fewer instructions than this
 _FLOAT_ENVIRONMENT_BITS = 256  # room for any host's fenv_t
 
 
@@ -32,9 +33,9 @@ class Event(IntEnum):
 
     EXHAUSTED = 0  # no cluster is left to claim
     PAUSED = 1  # the budget is spent
-    SPINNING = 2
+    SPINNING = 2  # its waves keep polling memory, perhaps for a cluster that has yet to run
     BLOCKED = 3  # every wave waits at a barrier, or is held
-    UNTRANSLATED = 4
+    UNTRANSLATED = 4  # there is no code for where the wave is
     FAULT = 5
     # The stop conditions. The wave is about to run an instruction, and the cluster's turn is not over.
     AT_DEADLINE = 6  # or at a probe's request
@@ -61,7 +62,7 @@ def runner(host: Host, wave_size: int, stoppable: bool) -> Callable[[int], int]:
 
 @generates(_Run)
 def _run(f: Body, run: _Run) -> None:
-    # The host may flush denormals, or round in another way.
+    # The calling thread may flush denormals, or round in another way. Its settings are put back at the end.
     bits = _FLOAT_ENVIRONMENT_BITS
     environment = f.emit(f"call i{bits} @llvm.get.fpenv.i{bits}()")
     f.statement("call void @llvm.reset.fpenv()")
@@ -89,7 +90,8 @@ class _Scheduling:
         self._idle = f.variable(constant(0, U32))  # waves in a row that could not run
 
     def generate(self) -> Value:
-        f, cluster = self._f, self._cluster
+        f = self._f
+        cluster = self._cluster
         with f.count(records.CACHED_REGIONS) as slot:
             cluster.item("cache", slot).size = 0
         with f.loop() as self._loop:
@@ -115,7 +117,8 @@ class _Scheduling:
         return self._cluster.at(self._waves + position.to(U64) * self._stride, records.Wave)
 
     def _start_next_cluster(self) -> None:
-        f, cluster = self._f, self._cluster
+        f = self._f
+        cluster = self._cluster
         self._return_if(~claim(f, cluster), Event.EXHAUSTED)
         start_cluster(f, cluster)
         if self._stops is None:
@@ -130,7 +133,9 @@ class _Scheduling:
         cluster.turn = 0
 
     def _visit(self, wave: Record, position: Value, visit: Loop) -> None:
-        f, cluster = self._f, self._cluster
+        """Gives a wave its turn, or the rest of it, if it can run."""
+        f = self._f
+        cluster = self._cluster
         if self._stops is not None:
             with f.when(stops.is_held(self._stops, position)):
                 self._idle.set(self._idle.get() + 1)
@@ -150,7 +155,8 @@ class _Scheduling:
 
     def _begin_turn(self, wave: Record, visit: Loop) -> None:
         """Leaves the visit if the wave is not to run now."""
-        f, cluster = self._f, self._cluster
+        f = self._f
+        cluster = self._cluster
         status = wave.status
         with f.when(status != Status.READY):
             self._idle.set(self._idle.get() + 1)
@@ -163,15 +169,16 @@ class _Scheduling:
         with f.when((self._seed != 0) & (count < INTERLEAVED), rare=True):
             chance = scramble(cluster.random + 1)
             cluster.random = chance
-            wave.limit = count + (chance >> 8 & 15)
-            f.go_if(chance & 1 != 0, visit.end)
+            wave.limit = count + (chance >> 8 & _SHORT_TURN - 1)
+            f.go_if(chance & 1 != 0, visit.end)  # half of the time, the wave misses its turn
         cluster.in_turn = 1
         if self._stops is not None:
             self._return_if(stops.wants_pause(self._stops), Event.AT_PAUSE)
 
     def _run_to_stop(self, wave: Record, position: Value) -> Value:
         """Runs whole blocks where it can, and one instruction where a block holds a place to stop."""
-        f, conditions = self._f, self._stops
+        f = self._f
+        conditions = self._stops
         assert conditions is not None
         first = conditions.first_wave + self._cluster.index * self._wave_count.to(U64)
         number = first + position.to(U64)
@@ -194,7 +201,8 @@ class _Scheduling:
 
     def _enter(self, table_name: str, wave: Record) -> Value:
         """Runs the code for where a wave is, from one of the cluster's tables, until it returns a status."""
-        f, table = self._f, self._cluster.follow(table_name)
+        f = self._f
+        table = self._cluster.follow(table_name)
         status = f.variable(constant(Status.UNTRANSLATED, U32))
         key = wave.mode.to(U64) << 32 | wave.pc.to(U64) | OCCUPIED
         slot = f.variable(key * HASH >> 32)

@@ -8,7 +8,7 @@ import ctypes
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from wavetank.jit.records import Record, aligned, field_type, scalar_type
+from wavetank.jit.records import Record, aligned, item_type, scalar_type
 from wavetank.lanes import Type
 from wavetank.rounding import round_up
 from wavetank.semantics.state import Field, Scope, State
@@ -51,5 +51,4 @@ class States:
 
 
 def element_type(field: Field) -> Type:
-    ctype = field_type(field.state.layout, field.name)
-    return scalar_type(ctype._type_ if issubclass(ctype, ctypes.Array) else ctype)
+    return scalar_type(item_type(field.state.layout, field.name))

@@ -12,7 +12,7 @@ from ctypes import Structure, c_uint32, c_uint64, c_void_p
 from enum import IntEnum
 
 from wavetank.jit.block import Block
-from wavetank.jit.records import Record, Status, Wave, fields
+from wavetank.jit.records import Record, Status, Wave
 from wavetank.jit.vectors import mask_of
 from wavetank.lanes import U8, U32, U64, Value, constant, minimum, select
 
@@ -30,7 +30,16 @@ class Base(IntEnum):
 class Condition(Structure):
     """The mark at `pc` stops a wave only if, in some lane, `word >> shift & mask` is in this range."""
 
-    _fields_ = fields(c_uint32, "pc base offset per_lane shift mask lowest span")
+    _fields_ = [
+        ("pc", c_uint32),
+        ("base", c_uint32),  # a `Base`
+        ("offset", c_uint32),  # of the word, from there
+        ("per_lane", c_uint32),  # whether it is the first of a row, with a word for each lane
+        ("shift", c_uint32),
+        ("mask", c_uint32),
+        ("lowest", c_uint32),
+        ("span", c_uint32),  # the highest number of the range, less the lowest
+    ]
 
 
 class Stops(Structure):
@@ -38,7 +47,8 @@ class Stops(Structure):
         ("clock", c_uint64),  # instructions that all waves have run
         ("deadline", c_uint64),  # stop when the clock shows exactly this
         ("pause", c_uint64),  # stop at the start of the first wave's turn after the clock has shown this
-        *fields(c_uint64, "counted count"),  # stop this wave when it has run this many instructions
+        ("counted", c_uint64),  # a wave to stop when it has run `count` instructions
+        ("count", c_uint64),
         ("marked", c_uint64),  # the only wave that marks stop, if there is one
         ("traced", c_uint64),  # a wave to stop at every instruction
         ("passing", c_uint64),  # a wave that has been seen at its mark, and is to go on
@@ -51,7 +61,7 @@ class Stops(Structure):
         ("code_words", c_uint32),
         ("conditions", c_void_p),
         ("condition_count", c_uint32),
-        # The loop's word to the blocks:
+        # What the loop tells the blocks:
         ("running", c_uint64),  # the wave
         ("entered", c_uint64),  # its count of instructions when the loop entered the code
         ("horizon", c_uint64),  # the count that it may not pass
@@ -90,7 +100,8 @@ def _marks_before(stops: Record, word: Value | int) -> Value:
 
 def is_at_mark(stops: Record, wave: Record, number: Value, size: int) -> Value:
     """Whether a mark, or tracing, stops the wave where it is. `size` is its number of lanes."""
-    f, word = stops.function, wave.pc >> 2
+    f = stops.function
+    word = wave.pc >> 2
     applies = (stops.marked == 0) | (stops.marked == number)
     marked = applies & (_marks_before(stops, word) != _marks_before(stops, word + 1))
     traced = number == stops.traced
@@ -100,15 +111,15 @@ def is_at_mark(stops: Record, wave: Record, number: Value, size: int) -> Value:
     return stopped.get() != 0
 
 
+def _in_range(condition: Record, words: Value) -> Value:
+    return (words >> condition.shift & condition.mask) - condition.lowest <= condition.span
+
+
 def _meets_conditions(stops: Record, wave: Record, size: int) -> Value:
     f = stops.function
-    lanes = f.variable(constant(-1, U64))
+    lanes = f.variable(constant(-1, U64))  # those that meet every condition so far
     with f.count(stops.condition_count) as number:
         condition = stops.at(stops.conditions + number * ctypes.sizeof(Condition), Condition)
-
-        def holds(words: Value) -> Value:
-            return (words >> condition.shift & condition.mask) - condition.lowest <= condition.span
-
         with f.when(condition.pc == wave.pc):
             start = f.variable(wave.place)
             with f.when(condition.base == Base.GROUP):
@@ -117,8 +128,8 @@ def _meets_conditions(stops: Record, wave: Record, size: int) -> Value:
                 start.set(wave.scratch)
             place = start.get() + condition.offset
             with f.when(condition.per_lane != 0):
-                lanes.set(lanes.get() & mask_of(holds(f.load(place, U32, size))))
-            with f.when((condition.per_lane == 0) & ~holds(f.load(place, U32))):
+                lanes.set(lanes.get() & mask_of(_in_range(condition, f.load(place, U32, size))))
+            with f.when((condition.per_lane == 0) & ~_in_range(condition, f.load(place, U32))):
                 lanes.set(0)
     return lanes.get() != 0
 
@@ -135,7 +146,8 @@ def set_horizon(stops: Record, wave: Record, number: Value) -> None:
 
 def refuse_if_stopping(wave: Record, block: Block) -> None:
     """Leaves the translated code, at the start of a block, if the wave may have to stop in the block."""
-    f, stops = wave.function, stops_of(wave)
+    f = wave.function
+    stops = stops_of(wave)
     first = block.keys[0].address // 4
     through_last = _marks_before(stops, block.keys[-1].address // 4 + 1)
     too_far = wave.instructions + len(block.keys) > stops.horizon

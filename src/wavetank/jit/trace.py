@@ -1,5 +1,12 @@
-"""Runs instruction semantics over symbolic registers, to make a block."""
+"""Runs instruction semantics over symbolic registers, to make a block.
 
+Scalar registers are values until the block ends. Writes to vector registers stay pending, so that the next
+instruction takes their values directly, and a run of instructions becomes one loop over the lanes. That loop
+is closed, and its writes made, when something needs the whole wave: a ballot's result, or a routine that
+takes rows of lanes. A value's `stage` says how many loops must be closed before it is known.
+"""
+
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -35,7 +42,7 @@ from wavetank.jit.leaves import (
     StepResult,
     VectorRegister,
 )
-from wavetank.jit.routines.incidents import NO_LANE, Note
+from wavetank.jit.routines.incidents import Note, Occurrence
 from wavetank.jit.states import element_type
 from wavetank.jit.vectors import splat
 from wavetank.lanes import BOOL, TRUE, U32, U64, Constant, Op, Type, Value, constant, join, select
@@ -49,10 +56,13 @@ from wavetank.semantics.wave import AGPR, Cursor, Fault, Registers, Routine, Wav
 IDS = -1  # the work-item ids sit just before the vector registers, and are read like one
 PLANE = 2 * AGPR  # added to a vector register's number for each further copy of the register file
 _LONGEST_LOOP = 96  # register writes; LLVM's time and the host's spills grow faster than a loop does
+_CODE_ADDRESS = 0xFFFF_FFFC  # the bits that count: instructions start at dwords
 _EXEC_CHANGES = {Op.AND: ExecChange.NARROWS, Op.OR: ExecChange.WIDENS}  # by what combines EXEC with a mask
 
 
 class Context(Protocol):
+    """What a tracer needs of its translator."""
+
     target: Target
     kernel: Kernel
     host: Host
@@ -70,28 +80,30 @@ class _Write:
     """A write that has not reached the register file."""
 
     value: Value
-    exec: Value | None
+    exec: Value | None  # None if it wrote every lane
     whole: Value  # with the lanes that it left alone
 
 
 class Tracer(Wave):
     def __init__(self, context: Context, key: Key) -> None:
-        self.target, self.kernel, self.strict = context.target, context.kernel, context.strict
+        self.target = context.target
+        self.kernel = context.kernel
+        self.strict = context.strict
         self.size = context.kernel.wave_size
         self.cursor = Cursor(key.address, key.address, key.mode)
         self._width = context.host.vector_width
         self.lane_id = LaneId(U32, width=self._width)
         self.block = Block(key)
         self.ended = False  # the block has its exit
-        self.is_full = False
+        self.is_full = False  # it is to end after this instruction
         self._context = context
         self._scalars: dict[int, Value] = {}
         self._pairs: dict[int, Value] = {}
-        self._contents: dict[int, VectorRegister] = {}
+        self._contents: dict[int, VectorRegister] = {}  # as the register file holds them now
         self._pending: dict[int, _Write] = {}
         self._lane_bits: dict[Value, Value] = {}
-        self._loop = LaneLoop()
-        self._loops = 0
+        self._loop = LaneLoop()  # the open one
+        self._closed_loops = 0
         self._loop_length = 0
         self._stretch = Stretch()
         self._exec = self.exec
@@ -118,6 +130,7 @@ class Tracer(Wave):
         self._pairs.pop(index - 1, None)
 
     def _note_exec(self) -> Value:
+        """Gives EXEC, and starts a new stretch if it has changed."""
         old, new = self._exec, self.mask(EXEC)
         if new is not old:
             derived = any(arg is old for arg in new.args)
@@ -135,14 +148,20 @@ class Tracer(Wave):
     # Vector registers
 
     def _row(self, index: int, count: int = 1) -> int | None:
-        """AGPRs follow the VGPRs. Where the two share a file, a VGPR's number can reach them too."""
-        kernel, (plane, number) = self.kernel, divmod(index, PLANE)
-        accumulator, number = divmod(number, AGPR)
+        """Where registers start in the register file, or None if the kernel does not have them all.
+
+        AGPRs follow the VGPRs. Where the two share a file, a VGPR's number can reach them too.
+        """
+        kernel = self.kernel
+        plane, number = divmod(index, PLANE)
+        accumulator = number >= AGPR
+        number %= AGPR
+        first = kernel.vgprs if accumulator else 0
         limit = kernel.agprs if accumulator else kernel.total_vgprs
         if number + count <= limit:
-            return plane * PLANE + accumulator * kernel.vgprs + number
+            return plane * PLANE + first + number
         if self.strict:
-            self.fail(too_few_registers(bool(accumulator), number + count - 1, limit))
+            self.fail(too_few_registers(accumulator, number + count - 1, limit))
         return None
 
     def _stored(self, index: int) -> Value:
@@ -168,14 +187,19 @@ class Tracer(Wave):
     def set_vector(self, index: int, value: Value, *, all_lanes: bool = False) -> None:
         if (row := self._row(index)) is None:
             return
-        index, value, exec = row, value.view(U32), self._note_exec()
-        self._reach(value, value if all_lanes else self.lane_bit(exec))
+        index = row
+        value = value.view(U32)
+        exec = self._note_exec()
+        self._make_known(value, value if all_lanes else self.lane_bit(exec))
         if all_lanes:
             self._stretch.writes_all |= 1 << index
             write = _Write(value, None, value)
         else:
             earlier = self._pending.get(index)
-            others = earlier.whole.args[2] if earlier and earlier.exec is exec else self._whole(index)
+            if earlier and earlier.exec is exec:  # this write hides it in every active lane
+                _, _, others = earlier.whole.args
+            else:
+                others = self._whole(index)
             whole = Merge(index, self.lane_bit(exec), value, others, self._width)
             self._stretch.merges.append(whole)
             write = _Write(value, exec, whole)
@@ -189,12 +213,12 @@ class Tracer(Wave):
 
     # Lane loops
 
-    def _reach(self, *values: Value) -> None:
+    def _make_known(self, *values: Value) -> None:
         """Ends the open loop if these values need its ballots."""
-        if any(value.stage > self._loops for value in values):
-            self._close()
+        if any(value.stage > self._closed_loops for value in values):
+            self._close_loop()
 
-    def _close(self, needed: range = range(0)) -> None:
+    def _close_loop(self, needed: range = range(0)) -> None:
         """Ends the open loop. Results of calls stay where they are, unless their registers are `needed`."""
         step = len(self.block.steps)
         for index, write in list(self._pending.items()):
@@ -207,12 +231,13 @@ class Tracer(Wave):
         self._stretch.loop = self._loop
         self._end_stretch()
         self._loop = LaneLoop()
-        self._loops += 1
+        self._closed_loops += 1
         self._loop_length = 0
         self._lane_bits.clear()
 
     @staticmethod
     def _can_wait(write: _Write) -> bool:
+        """Whether it only moves a call's result to a register, which a later loop can do as well."""
         if not isinstance(write.value, InTemporary) or write.exec is None:
             return False
         active, _, others = write.whole.args
@@ -227,8 +252,8 @@ class Tracer(Wave):
         return self._reduction(Largest, U32, value) if value.width else value
 
     def _reduction(self, kind: type[Reduction], result: Type, source: Value) -> Value:
-        self._reach(source)
-        return kind(result, source, self._loop, stage=self._loops + 1)
+        self._make_known(source)
+        return kind(result, source, self._loop, stage=self._closed_loops + 1)
 
     def lane_bit(self, mask: Value) -> Value:
         if mask not in self._lane_bits:
@@ -239,7 +264,7 @@ class Tracer(Wave):
         if isinstance(mask, Constant) and mask.pattern in (0, mask.type.ones):
             return constant(mask.pattern, BOOL)
         # Inside one loop a comparison's result need not become a mask and back.
-        if mask.stage > self._loops:
+        if mask.stage > self._closed_loops:
             if isinstance(mask, Ballot):
                 return mask.source
             if mask.op in BITWISE:
@@ -258,19 +283,20 @@ class Tracer(Wave):
             if value.op is Op.COPY and isinstance(value.args[0], Constant):
                 placed[position] = ConstantRow(value.args[0].pattern, self._width)
             elif value.width and not isinstance(value, VectorRegister | InTemporary):
-                self._reach(value)
+                self._make_known(value)
                 space = Temporary(4 * self.size)
                 self._loop.outputs.append((space, value))
                 placed[position] = InTemporary(space, 0, self._width)
-                placed[position].stage = self._loops + 1
-        self._reach(*placed)
+                placed[position].stage = self._closed_loops + 1
+        self._make_known(*placed)
         return placed
 
     def _use_in_place(self, registers: Registers) -> None:
+        """Brings the register file up to date, for a step that works on these registers there."""
         span = range(registers.first, registers.first + registers.count)
         self._note_exec()
         if any(index in self._pending or (registers.written and index in self._contents) for index in span):
-            self._close(span)
+            self._close_loop(span)
 
     def _change_in_place(self, first: int, count: int) -> None:
         for index in range(first, first + count):
@@ -281,33 +307,38 @@ class Tracer(Wave):
         self, routine: Routine, *args: Value | Registers, vectors: int = 0, scalars: int = 0
     ) -> list[Value]:
         placed = iter(self._in_memory([arg for arg in args if isinstance(arg, Value)]))
-        found = {arg: self._row(arg.first, arg.count) for arg in args if isinstance(arg, Registers)}
-        moved = {span: replace(span, first=row) for span, row in found.items() if row is not None}
-        spans = moved.values()
-        space = Temporary(4 * (vectors * self.size + scalars)) if vectors or scalars else None
-        if len(moved) == len(found):
-            for span in spans:
-                self._use_in_place(span)
-            for span in sorted(spans, key=lambda span: not span.read):
-                bits = (1 << span.count) - 1 << span.first
-                if span.read:
-                    self._stretch.reads_all |= bits & ~self._stretch.writes_all
-                else:
-                    self._stretch.writes_all |= bits
-                    self._stretch.writes |= bits
-                if span.written:
-                    self._change_in_place(span.first, span.count)
-            ready = [moved[arg] if isinstance(arg, Registers) else next(placed) for arg in args]
-            self.block.steps.append(Call(routine, self.address, ready, space))
-        if space is None or len(moved) < len(found):
+        rows = {arg: self._row(arg.first, arg.count) for arg in args if isinstance(arg, Registers)}
+        spans = {arg: replace(arg, first=row) for arg, row in rows.items() if row is not None}
+        if len(spans) < len(rows):  # the kernel lacks some of the registers, so the call is left out
             return [constant(0, U32)] * (vectors + scalars)
-        rows: list[Value] = [InTemporary(space, 4 * self.size * n, self._width) for n in range(vectors)]
-        first = 4 * self.size * vectors
-        return rows + [InTemporary(space, first + 4 * n) for n in range(scalars)]
+        self._hand_over(spans.values())
+        ready = [spans[arg] if isinstance(arg, Registers) else next(placed) for arg in args]
+        row_size = 4 * self.size
+        space = Temporary(vectors * row_size + 4 * scalars) if vectors or scalars else None
+        self.block.steps.append(Call(routine, self.address, ready, space))
+        if space is None:
+            return []
+        results: list[Value] = [InTemporary(space, n * row_size, self._width) for n in range(vectors)]
+        return results + [InTemporary(space, vectors * row_size + 4 * n) for n in range(scalars)]
+
+    def _hand_over(self, spans: Collection[Registers]) -> None:
+        """Gets ready for a routine that reads or writes registers in the register file."""
+        for span in spans:
+            self._use_in_place(span)
+        stretch = self._stretch
+        for span in sorted(spans, key=lambda span: not span.read):  # it reads before it writes
+            registers = (1 << span.count) - 1 << span.first
+            if span.read:
+                stretch.reads_all |= registers & ~stretch.writes_all
+            else:
+                stretch.writes_all |= registers
+                stretch.writes |= registers
+            if span.written:
+                self._change_in_place(span.first, span.count)
 
     def call_if(self, when: Value, routine: Routine, *args: Value) -> None:
         if when.known != 0:
-            self._reach(when, *args)
+            self._make_known(when, *args)
             self.block.steps.append(Call(routine, self.address, list(args), None, when))
 
     def read_lane(self, value: Value, lane: Value) -> Value:
@@ -320,7 +351,7 @@ class Tracer(Wave):
 
     def write_lane(self, index: int, lane: Value, value: Value) -> None:
         if (row := self._row(index)) is not None:
-            self._reach(lane, value)
+            self._make_known(lane, value)
             self._use_in_place(Registers(row, 1, written=True))
             self._change_in_place(row, 1)
             self.block.steps.append(WriteLane(row, lane.to(U32) & self.size - 1, value.view(U32)))
@@ -333,7 +364,7 @@ class Tracer(Wave):
         return result + len(self.block.keys) if path == "instructions" else result
 
     def set_state(self, name: str | Field, value: Value) -> None:
-        self._reach(value)
+        self._make_known(value)
         self.block.steps.append(WriteState(name, value))
 
     def fail(self, fault: Fault | str, when: Value | None = None, detail: Value | None = None) -> None:
@@ -343,13 +374,12 @@ class Tracer(Wave):
         number = self._context.fault_number(fault)
         detail = constant(0, U64) if detail is None else detail.to(U64)
         if self._context.stops_at(fault):
-            self._reach(failed, detail)
+            self._make_known(failed, detail)
             self.block.steps.append(Check(failed, self.address, number, detail))
             if failed.known:
                 self.end()
         else:
-            no_access = constant(0, U32), constant(NO_LANE, U32), constant(0, U32)
-            self.call_if(failed, Note(), constant(number, U32), detail, *no_access)
+            self.call_if(failed, Note(), *Occurrence(constant(number, U32), detail))
 
     def approximate(self, operation: str) -> None:
         self.block.marks.add(self._context.mark_number(operation))
@@ -358,21 +388,24 @@ class Tracer(Wave):
 
     def _leave(self, exit: Exit) -> None:
         if not self.ended:
-            self.block.exit, self.ended = exit, True
+            self.block.exit = exit
+            self.ended = True
 
     @property
     def _next(self) -> Key:
         return Key(self.next_address, self.mode)
 
     def branch(self, address: int, when: Value | None = None, mode: Mode | None = None) -> None:
-        target = Key(address & 0xFFFF_FFFC, self.mode if mode is None else mode)
-        if when is None or when.known is not None:
-            self._leave(Exit(target if when is None or when.known else self._next))
+        target = Key(address & _CODE_ADDRESS, self.mode if mode is None else mode)
+        if when is None or when.known:
+            self._leave(Exit(target))
+        elif when.known == 0:
+            self._leave(Exit(self._next))
         else:
             self._leave(Exit(self._next, when, target))
 
     def jump(self, device_address: Value, *, returns: bool = False) -> None:
-        address = (device_address - self.state("dispatch.code_base")).to(U32) & ~3
+        address = (device_address - self.state("dispatch.code_base")).to(U32) & _CODE_ADDRESS
         self._leave(
             Exit(address=address, mode=constant(self.mode, U32), returns_to=self._next if returns else None)
         )
@@ -397,10 +430,10 @@ class Tracer(Wave):
 
     def begin_instruction(self) -> None:
         if self._loop_length >= _LONGEST_LOOP:
-            self._close()
+            self._close_loop()
 
     def finish(self) -> Block:
         self._leave(Exit(self._next))
         self._note_exec()
-        self._close(range(records.PLANES * PLANE))
+        self._close_loop(range(records.PLANES * PLANE))
         return self.block

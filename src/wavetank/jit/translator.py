@@ -69,7 +69,7 @@ class Translator:
         """Every block that direct branches and returns from calls lead to."""
         blocks: dict[Key, Block] = {}
         owners: dict[Key, Key] = {}  # for each instruction, its block
-        leaders = {root}
+        leaders = {root}  # where blocks start
         queue = [root]
         while queue:
             block = self.block(heappop(queue), probes, longest, leaders)
@@ -80,7 +80,9 @@ class Translator:
                     leaders.add(target)
                     heappush(queue, target)
                     if target in owners and owners[target] not in queue:
-                        heappush(queue, owners[target])  # it ran over the head of a loop
+                        heappush(
+                            queue, owners[target]
+                        )  # that block must now end at the target: trace it again
         return blocks
 
     def block(
@@ -88,7 +90,8 @@ class Translator:
     ) -> Block:
         """Of at most `longest` instructions. It ends before any of the `leaders`."""
         tracer = Tracer(self, key)
-        cursor, keys = tracer.cursor, tracer.block.keys
+        cursor = tracer.cursor
+        keys = tracer.block.keys
         wave = _viewed(tracer, probes)
         if key.address == START:
             for probe in probes:
@@ -129,6 +132,7 @@ class Translator:
 
 
 def _viewed(wave: Wave, probes: Sequence[Probe]) -> Wave:
+    """The wave inside each probe's view of it. Register copies are given out in order, from 1."""
     next_copy = 1 + sum(probe.register_copies for probe in probes)
     for probe in reversed(probes):
         next_copy -= probe.register_copies

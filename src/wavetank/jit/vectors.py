@@ -104,16 +104,17 @@ def concatenate(vectors: Sequence[Value]) -> Value:
 
 def recast(value: Value, type: Type) -> Value:
     """The same bits as a vector of another element type."""
-    return Recast(value, type, value.type.bits * (value.width or 1) // type.bits)
+    count = value.width or 1
+    return Recast(value, type, count * value.type.bits // type.bits)
 
 
 def _as_bits(conditions: Value) -> Value:
     return Recast(conditions, _BIT_SETS[conditions.width], 0)
 
 
-def mask_of(conditions: Value) -> Value:
-    """A vector of 4, 8, 16, 32 or 64 conditions as the low bits of a U64."""
-    return _as_bits(conditions).to(U64)
+def mask_of(conditions: Value, type: Type = U64) -> Value:
+    """A vector of 4, 8, 16, 32 or 64 conditions as the low bits of an integer."""
+    return _as_bits(conditions).to(type)
 
 
 def every(conditions: Value) -> Value:

@@ -1,4 +1,9 @@
-"""The small typed set of operations that every instruction is defined in."""
+"""The small typed set of operations that every instruction is defined in.
+
+A definition computes with `Value`s as if they were numbers. Nothing is calculated then: each operator adds a
+node to a graph, and `Op` lists the kinds of node. The JIT turns the graph into native code, and the
+sanitizers derive their rules from it.
+"""
 
 from wavetank.lanes.halves import join, split
 from wavetank.lanes.kinds import Op

@@ -34,7 +34,9 @@ def split(value: Value) -> tuple[Value, Value]:
 
 
 def _by_halves(value: Value) -> tuple[Value, Value] | None:
-    op, args = value.op, value.args
+    """The operation that made a value, redone on the halves of its arguments, if it can be."""
+    op = value.op
+    args = value.args
     if op is Op.CONVERT and not args[0].type.is_float:
         if args[0].type.signed:
             low = args[0].to(I32)
@@ -49,21 +51,26 @@ def _by_halves(value: Value) -> tuple[Value, Value] | None:
         return split(args[0])[0] * split(args[1])[0], (value.bits >> 32).to(U32)
     if op not in (Op.ADD, Op.SUB) and op not in BITWISE:
         return None
-    (a_low, a_high), (b_low, b_high) = split(args[0]), split(args[1])
+    a_low, a_high = split(args[0])
+    b_low, b_high = split(args[1])
     if op is Op.ADD:
         low = a_low + b_low
-        return low, a_high + b_high + (low < a_low).to(U32)
+        carry = (low < a_low).to(U32)
+        return low, a_high + b_high + carry
     if op is Op.SUB:
-        return a_low - b_low, a_high - b_high - (a_low < b_low).to(U32)
+        borrow = (a_low < b_low).to(U32)
+        return a_low - b_low, a_high - b_high - borrow
     return BITWISE[op](a_low, b_low), BITWISE[op](a_high, b_high)
 
 
 def _shifted(value: Value, count: int) -> tuple[Value, Value]:
     low, high = split(value.args[0])
     zero = constant(0, U32)
+    # Shift counts are taken modulo 32, so from 32 up `count` already stands for `count - 32`.
     if value.op is Op.SHL:
         return (zero, low << count) if count >= 32 else (low << count, high << count | low >> 32 - count)
     upper = high.view(I32) if value.type.signed else high
     if count >= 32:
-        return (upper >> count).bits, (upper >> 31).bits if value.type.signed else zero
+        extension = (upper >> 31).bits if value.type.signed else zero
+        return (upper >> count).bits, extension
     return low >> count | high << 32 - count, (upper >> count).bits

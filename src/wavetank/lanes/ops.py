@@ -7,6 +7,7 @@ from wavetank.lanes.types import BOOL, Type
 from wavetank.lanes.value import DotProduct, Lookup, Number, Value, constant
 
 TRUE, FALSE = constant(1, BOOL), constant(0, BOOL)
+_ALL_PICK_ZERO = 0x8080_8080  # the top bit of each of four selectors
 
 
 def select(condition: Value, then: Number, otherwise: Number) -> Value:
@@ -77,7 +78,7 @@ def dot_product(a: Value, b: Value, bits: int) -> Value:
 def pick_bytes(dword: Value, selectors: Number) -> Value:
     """Each byte of `selectors` names a byte of the U32 by its low two bits, or zero by its top bit."""
     selectors = dword.like(selectors)
-    if dword.known == 0 or (selectors & 0x80808080).known == 0x80808080:
+    if dword.known == 0 or (selectors & _ALL_PICK_ZERO).known == _ALL_PICK_ZERO:
         return dword.like(0)
     return _apply(Op.PICK_BYTES, dword, selectors)
 

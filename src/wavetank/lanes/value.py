@@ -16,6 +16,9 @@ from wavetank.lanes.types import BOOL, I32, POINTER, UNSIGNED, Type
 Number: TypeAlias = "Value | int | float"
 
 _FLOAT_FORMATS = {16: "<e", 32: "<f", 64: "<d"}
+# Looking a member up in an enum takes as long as a call, and tracing needs these two for most nodes.
+_CONSTANT = Op.CONSTANT
+_VIEW = Op.VIEW
 _COMMUTATIVE = frozenset({Op.ADD, Op.MUL, Op.AND, Op.OR, Op.XOR})
 FOLD: dict[Op, Callable[[int, int], int]] = {
     Op.ADD: operator.add,
@@ -64,12 +67,13 @@ class Value:
             raise TypeError(f"cannot view {self.type} as {type}")
         if isinstance(self, Constant):
             return Constant(type, self.pattern)
-        if self.op is Op.VIEW:
+        if self.op is _VIEW:
             return self.args[0].view(type)
-        return Value(Op.VIEW, type, (self,))
+        return Value(_VIEW, type, (self,))
 
     @property
     def bits(self) -> "Value":
+        """The same bits as an unsigned integer."""
         return self.view(UNSIGNED[self.type.bits])
 
     def to(self, type: Type) -> "Value":
@@ -93,6 +97,7 @@ class Value:
         return ((self >> index) & 1) != 0
 
     def like(self, other: Number) -> "Value":
+        """`other` as a value of this one's type."""
         if not isinstance(other, Value):
             return constant(other, self.type)
         if other.type is not self.type:
@@ -135,7 +140,11 @@ class Value:
     def __xor__(self, other: Number) -> "Value":
         return _arithmetic(Op.XOR, self, self.like(other))
 
-    __radd__, __rmul__, __rand__, __ror__, __rxor__ = __add__, __mul__, __and__, __or__, __xor__
+    __radd__ = __add__
+    __rmul__ = __mul__
+    __rand__ = __and__
+    __ror__ = __or__
+    __rxor__ = __xor__
 
     def _count(self, count: "Value | int") -> "Value":
         last = self.type.bits - 1
@@ -190,8 +199,8 @@ class Constant(Value):
     __slots__ = ("pattern",)
 
     def __init__(self, type: Type, pattern: int) -> None:
-        # Half of all nodes are constants, so this does without the search of arguments in `Value.__init__`.
-        self.op = Op.CONSTANT
+        # Constants are the commonest nodes, so this does without the search of arguments in `Value.__init__`.
+        self.op = _CONSTANT
         self.type = type
         self.args = ()
         self.width = self.stage = 0
@@ -250,6 +259,7 @@ def constant(number: int | float, type: Type) -> Value:
 
 
 def _arithmetic(op: Op, a: Value, b: Value) -> Value:
+    """Folds integer constants, and drops an operation by 0, 1 or all ones that changes nothing."""
     type = a.type
     if type.is_float:
         return Value(op, type, (a, b))
@@ -271,5 +281,5 @@ def _compare(op: Op, a: Value, b: Value) -> Value:
     if (left := a.known) is not None and (right := b.known) is not None:
         return constant(FOLD[op](left, right), BOOL)
     if b.known == 0 and op is Op.NE and a.op is Op.CONVERT and a.args[0].type is BOOL:
-        return a.args[0]
+        return a.args[0]  # a condition that was made a number, and is now tested again
     return Value(op, BOOL, (a, b))

@@ -79,7 +79,7 @@ def _bytes(count: int) -> str:
 
 def explain(job: Job, incident: Incident, memory: Memory, where: dict[str, Any]) -> Finding:
     kernel = job.kernel
-    address = incident.detail
+    address = incident.address
     size = incident.size
     scalar = incident.lane >= kernel.wave_size
     text, details = who(incident, with_lane=not scalar)
@@ -156,7 +156,7 @@ def _in_gap(
 def _global(
     job: Job, memory: Memory, access: str, incident: Incident, details: dict[str, object]
 ) -> tuple[Rule, str, str]:
-    address = incident.detail
+    address = incident.address
     size = incident.size
     near = nearest(job, memory, address)
     offset = address - near.start

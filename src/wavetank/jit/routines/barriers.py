@@ -1,4 +1,8 @@
-"""Barrier state. One host thread runs all the waves that share a barrier, so none of this is atomic."""
+"""Barrier state. One host thread runs all the waves that share a barrier, so none of this is atomic.
+
+A barrier completes when all its members have signalled, and its generation then moves on. A wave waits by
+leaving the address of that count in `awaited`, and in `ticket` the value that it must move past.
+"""
 
 import ctypes
 
@@ -8,7 +12,8 @@ from wavetank.jit.routines.library import Body, generates
 from wavetank.lanes import I32, U32, Value, constant, select
 from wavetank.semantics.barriers import CLUSTER, WORKGROUP, Await, Initialise, Inspect, Join, Leave, Signal
 
-PASSED = {WORKGROUP: 0, 0: 1, CLUSTER: 2}  # positions in a wave's `passed`
+JOINED = 0  # in place of a barrier's number: the named barrier that the wave has joined
+PASSED = {WORKGROUP: 0, JOINED: 1, CLUSTER: 2}  # positions in a wave's `passed`
 
 
 def complete_if_due(f: Body, barrier: Record) -> None:
@@ -29,6 +34,7 @@ def _arrive(f: Body, barrier: Record) -> None:
 
 
 def barrier_numbered(f: Body, number: Value) -> Record:
+    """Named barriers have positive numbers. Any other but the cluster's gives the workgroup's own."""
     own = f.wave.follow("group").address_of("barriers")
     named = own + select(number.view(I32) > 0, number, 0) * ctypes.sizeof(records.Barrier)
     place = select(number == CLUSTER, f.wave.follow("cluster").address_of("barrier"), named)
@@ -43,7 +49,7 @@ def _leave_unless_named(f: Body, number: Value) -> None:
 @generates(Signal)
 def _signal(f: Body, _: Signal, number: Value, members: Value, out: Value) -> None:
     barrier = barrier_numbered(f, number)
-    f.store(out, (barrier.signalled == 0).to(U32))
+    f.store(out, (barrier.signalled == 0).to(U32))  # whether this wave is the first
     with f.when(number != WORKGROUP):
         in_cluster = (number == CLUSTER) & (f.wave.follow("group").cluster_id != 0)
         with f.when(~in_cluster):
@@ -52,19 +58,26 @@ def _signal(f: Body, _: Signal, number: Value, members: Value, out: Value) -> No
     _arrive(f, barrier)
 
 
+def _nothing_to_wait_for(wave: Record, kind: int, number: Value) -> Value:
+    """Whether the wave has joined no named barrier, is in no cluster, or is alone in its workgroup."""
+    if kind == JOINED:
+        return number == 0
+    group = wave.follow("group")
+    return group.cluster_id == 0 if kind == CLUSTER else group.waves == 1
+
+
 @generates(Await)
 def _await(f: Body, routine: Await) -> None:
     wave = f.wave
-    number = constant(routine.number, U32) if routine.number else wave.joined
+    number = wave.joined if routine.number == JOINED else constant(routine.number, U32)
     barrier = barrier_numbered(f, number)
     if routine.signals:
         _arrive(f, barrier)
     place = wave.address_of("passed") + 4 * PASSED[routine.number]
-    passed, generation = f.load(place, U32), barrier.generation
+    passed = f.load(place, U32)
+    generation = barrier.generation
     wave.awaited = barrier.address_of("generation")
-    # Waiting is pointless with no named barrier, outside a cluster, or alone in a workgroup.
-    group = wave.follow("group")
-    with f.when({0: number, CLUSTER: group.cluster_id, WORKGROUP: group.waves - 1}[routine.number] == 0):
+    with f.when(_nothing_to_wait_for(wave, routine.number, number)):
         wave.ticket = generation - 1
         f.leave()
     # As on hardware, completions that a wave has not waited for count as one.
@@ -76,14 +89,15 @@ def _await(f: Body, routine: Await) -> None:
 def _initialise(f: Body, _: Initialise, number: Value, members: Value) -> None:
     _leave_unless_named(f, number)
     barrier = barrier_numbered(f, number)
-    barrier.members, barrier.signalled = select(members != 0, members, barrier.members), 0
+    barrier.members = select(members != 0, members, barrier.members)
+    barrier.signalled = 0
 
 
 @generates(Join)
 def _join(f: Body, _: Join, number: Value) -> None:
     with f.when((number.view(I32) >= 0) & (number != f.wave.joined)):
         f.wave.joined = number
-        f.store(f.wave.address_of("passed") + 4 * PASSED[0], barrier_numbered(f, number).generation)
+        f.store(f.wave.address_of("passed") + 4 * PASSED[JOINED], barrier_numbered(f, number).generation)
 
 
 @generates(Leave)

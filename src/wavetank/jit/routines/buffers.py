@@ -1,7 +1,12 @@
-"""Applies a buffer descriptor, and hands the accesses that remain to the plain routines."""
+"""Applies a buffer descriptor, and hands the accesses that remain to the plain routines.
+
+A linear buffer and the scratch descriptor become a single plain access. Under any other descriptor, `Locate`
+works out every lane's address and whether it is in range, for one dword of the access at a time.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from wavetank.jit.routines.library import Body, generates
 from wavetank.jit.vectors import elements, every, mask_of
@@ -14,12 +19,34 @@ from wavetank.semantics.memory.scalar import BoundedLoad
 from wavetank.semantics.wave import Routine
 
 
+class Where(NamedTuple):
+    """A buffer instruction's addressing arguments, in the order that its routine takes them."""
+
+    low: Value  # the descriptor's halves
+    high: Value
+    soffset: Value
+    immediate: Value
+    mask: Value
+    offsets: Value  # a row
+    indices: Value | None = None  # another, if the instruction has an index
+
+    @classmethod
+    def take(cls, args: Sequence[Value], *, indexed: bool) -> tuple["Where", Sequence[Value]]:
+        """From the front of a routine's arguments. Also gives the rest."""
+        count = len(cls._fields) if indexed else len(cls._fields) - 1
+        return cls(*args[:count]), args[count:]
+
+    @property
+    def arguments(self) -> list[Value]:
+        return [value for value in self if value is not None]
+
+
 @dataclass(frozen=True)
 class Locate(Routine):
     """Finds part of each lane's access, under any descriptor.
 
-    Takes the bytes to skip, the part's size, and a buffer instruction's addressing arguments. Gives a row of
-    lower and one of upper address halves, then the mask of the lanes that are in range.
+    Takes the bytes to skip, the part's size, and a `Where`. Gives a row of lower and one of upper address
+    halves, then the mask of the lanes that are in range.
     """
 
     dialect: Dialect
@@ -28,31 +55,37 @@ class Locate(Routine):
 
 
 class Located:
-    def __init__(self, f: Body, routine: Locate, skipped: Value, size: Value, where: Sequence[Value]) -> None:
-        self._f, self._rows = f, f.allocate(8 * f.size + 8)
-        f.run(routine, skipped, size, *where, self._rows)
-        self.mask = f.load(self._rows + 8 * f.size, U64)
+    """Runs `Locate`, and holds what it found."""
+
+    def __init__(self, f: Body, routine: Locate, skipped: Value, size: Value, where: Where) -> None:
+        self._f = f
+        self._rows = f.allocate(2 * f.row_size + 8)
+        f.run(routine, skipped, size, *where.arguments, self._rows)
+        self.mask = f.load(self._rows + 2 * f.row_size, U64)
 
     def access(self, access: Access, *rows: Value) -> None:
-        f, zero = self._f, constant(0, U64)
-        f.run_or_fail(replace(access, wide=True), zero, self.mask, self._rows, self._rows + 4 * f.size, *rows)
+        """Makes a plain access at the addresses, in the lanes that are in range."""
+        lower, upper = self._rows, self._rows + self._f.row_size
+        self._f.run_or_fail(replace(access, wide=True), constant(0, U64), self.mask, lower, upper, *rows)
 
 
 @generates(Locate)
 def _locate(f: Body, routine: Locate, skipped: Value, size: Value, *args: Value) -> None:
-    low, high, soffset, immediate, mask, offsets, *indices, out = args
-    resource = Resource(routine.dialect, low, high)
-    rules = Addressing(resource, soffset, immediate, indexed=routine.indexed, formatted=routine.formatted)
+    where, (out,) = Where.take(args, indexed=routine.indexed)
+    resource = Resource(routine.dialect, where.low, where.high)
+    rules = Addressing(
+        resource, where.soffset, where.immediate, indexed=routine.indexed, formatted=routine.formatted
+    )
     in_range = f.variable(constant(0, U64))
     with f.count(f.size, f.width) as lane:
         index = select(resource.adds_lane, elements(range(f.width)) + lane, 0)
-        if indices:
-            index += f.load(indices[0] + lane * 4, U32, f.width)
-        address, inside = rules.locate(index, f.load(offsets + lane * 4, U32, f.width), skipped, size)
+        if where.indices is not None:
+            index += f.load(where.indices + lane * 4, U32, f.width)
+        address, inside = rules.locate(index, f.load(where.offsets + lane * 4, U32, f.width), skipped, size)
         for n, half in enumerate(split(address)):
-            f.store(out + 4 * f.size * n + lane * 4, half)
+            f.store(out + f.row_size * n + lane * 4, half)
         in_range.set(in_range.get() | mask_of(inside) << lane)
-    f.store(out + 8 * f.size, in_range.get() & mask)
+    f.store(out + 2 * f.row_size, in_range.get() & where.mask)
 
 
 def clear(f: Body, place: Value, rows: int) -> None:
@@ -62,25 +95,25 @@ def clear(f: Body, place: Value, rows: int) -> None:
 
 @generates(BufferAccess)
 def _buffer_access(f: Body, routine: BufferAccess, *args: Value) -> None:
-    access, count = routine.access, 6 + routine.indexed
-    where, rows = args[:count], args[count:]
+    access = routine.access
+    where, rows = Where.take(args, indexed=routine.indexed)
     if not routine.indexed:
-        low, high, soffset, immediate, mask, offsets = where
-        rules = Addressing(Resource(routine.dialect, low, high), soffset, immediate, indexed=False)
-        with f.when(~(rules.resource.swizzled | rules.resource.adds_lane)):
-            _raw(f, access, rules, mask, offsets, rows)
+        resource = Resource(routine.dialect, where.low, where.high)
+        rules = Addressing(resource, where.soffset, where.immediate, indexed=False)
+        with f.when(~(resource.swizzled | resource.adds_lane)):
+            _raw(f, access, rules, where.mask, where.offsets, rows)
         if routine.dialect <= Dialect.RDNA1:  # later chips are given no scratch descriptor
             private = replace(access, space=Space.PRIVATE, dynamic_stack=routine.dynamic_stack)
-            _stack(f, private, rules, mask, offsets, rows)
+            _stack(f, private, rules, where.mask, where.offsets, rows)
 
-    clear(f, rows[-1], access.results)
+    clear(f, rows[-1], access.results)  # a lane that is out of range loads zeros
     locate = Locate(routine.dialect, routine.indexed)
     if access.update or access.size <= 4:
         Located(f, locate, constant(0, U32), constant(access.size, U32), where).access(access, *rows)
         return
     dword = replace(access, size=4, data=min(access.data, 1))
     for n in range(access.dwords):
-        row = rows[n] if access.data else rows[0] + 4 * f.size * n
+        row = rows[n] if access.data else rows[0] + f.row_size * n
         Located(f, locate, constant(4 * n, U32), constant(4, U32), where).access(dword, row)
 
 
@@ -90,17 +123,19 @@ def _raw(
     """Serves a linear buffer and leaves, unless the end of its range cuts some lane's access in two."""
     limit = minimum(rules.raw_limit, 0xFFFF_FFFF + min(access.size, 4))
     immediate = rules.immediate.to(U64)
-    room = limit - immediate - access.size
+    room = limit - immediate - access.size  # the greatest offset that is in range
     with f.when(room >> 32 == 0), f.when(every(f.load(offsets, U32, f.size) <= room.to(U32))):
         f.leave(f.run(access, rules.start + immediate, mask, offsets, *rows))
 
     vector = f.load(offsets, U32, f.size) + rules.immediate
 
     def fitting(size: int) -> Value:
+        """The active lanes whose first `size` bytes are in range."""
         last = (limit - size).to(U32)
         return select(limit >= size, mask_of(vector <= last) & mask, 0)
 
-    whole, moved = fitting(access.size), f.allocate(4 * f.size)
+    whole = fitting(access.size)
+    moved = f.allocate(f.row_size)
     with f.block() as attempt:
         with f.when(whole != mask):
             if access.size > 4 and not access.update:
@@ -114,11 +149,14 @@ def _stack(
     f: Body, access: Access, rules: Addressing, mask: Value, offsets: Value, rows: Sequence[Value]
 ) -> None:
     """Serves the scratch descriptor and leaves. Its layout is that of private memory."""
-    resource, wave, shift = rules.resource, f.wave, f.size.bit_length() - 1
+    resource = rules.resource
+    wave = f.wave
+    shift = f.size.bit_length() - 1
+    # Elements of a dword, interleaved across as many lanes as the wave has, and no limit.
     layout = resource.swizzled & resource.adds_lane & (resource.element_shift == 2)
     layout &= (resource.index_shift == shift) & (rules.raw_limit > 0xFFFF_FFFF)
     distance = rules.start - SCRATCH_BASE
-    with f.when(layout & (distance >> 32 == 0) & (distance & 4 * f.size - 1 == 0)):
+    with f.when(layout & (distance >> 32 == 0) & (distance & f.row_size - 1 == 0)):
         frame = (distance.to(U32).view(I32) >> shift).bits - wave.index * wave.scratch_size
         base = (frame + rules.immediate).to(U64)
         f.leave(f.run(access, base, mask, offsets, *rows))
@@ -126,6 +164,7 @@ def _stack(
 
 @generates(BoundedLoad)
 def _bounded_load(f: Body, load: BoundedLoad, address: Value, room: Value, out: Value) -> None:
+    """Dwords that start beyond the `room` left in the buffer read as zero."""
     with f.when(room > (load.size - 1) // 4 * 4):
         f.leave(f.run(ScalarLoad(load.size), address, out))
     f.store(out, constant(0, U32), -(-load.size // 4))

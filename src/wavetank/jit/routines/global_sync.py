@@ -9,7 +9,8 @@ from wavetank.semantics.memory.global_sync import Action, Synchronise
 @generates(Synchronise)
 def _synchronise(f: Body, routine: Synchronise, number: Value, value: Value, out: Value) -> None:
     resource = f.wave.follow("dispatch").item("global_syncs", number)
-    barrier, grants = resource.follow("barrier"), resource.address_of("grants")
+    barrier = resource.follow("barrier")
+    grants = resource.address_of("grants")
     match routine.action:
         case Action.INITIALISE:
             f.store(barrier.place, join(constant(0, U32), value + 1))
@@ -26,7 +27,7 @@ def _synchronise(f: Body, routine: Synchronise, number: Value, value: Value, out
                 f.go_if((asked - granted).view(I32) <= 0, retry.end)
                 f.go_if(f.compare_and_swap(grants, granted, asked) == granted, retry.end)
         case Action.ACQUIRE:
-            # No chip has both these and named barriers, so `joined` is free to hold the wave's place in line.
+            # No chip has both these and named barriers, so `joined` can hold the wave's place in the queue.
             wave = f.wave
             with f.when(wave.joined == 0):
                 wave.joined = f.fetch_add(resource.address_of("requests"), constant(1, U32)) + 1
@@ -38,7 +39,8 @@ def _synchronise(f: Body, routine: Synchronise, number: Value, value: Value, out
 def _arrive(f: Body, barrier: Record, next_members: Value) -> None:
     """Runtimes set the first round's count with a kernel of their own. Here the first arrival does."""
     generation = barrier.address_of("generation")
-    f.wave.awaited, f.wave.ticket = generation, f.load(generation, U32, volatile=True)
+    f.wave.awaited = generation
+    f.wave.ticket = f.load(generation, U32, volatile=True)
     with f.loop() as retry:
         counts = f.load(barrier.place, U64, volatile=True)
         signalled, members = split(counts)

@@ -5,18 +5,29 @@ occurrence and counts the rest. Python empties the list after each turn.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from wavetank.jit.records import INCIDENTS, WORK_ITEM_IDS, Failure
 from wavetank.jit.routines.library import Body, generates
-from wavetank.lanes import U32, U64, Value, maximum
+from wavetank.lanes import U32, U64, Value, constant, maximum
 from wavetank.semantics.wave import Routine
 
 NO_LANE = 0xFFFF_FFFF
 
 
+class Occurrence(NamedTuple):
+    """One occurrence of an error. The last three fields are for memory accesses. All but `detail` are U32."""
+
+    fault: Value  # a `Failure`, or the number of one of the program's faults
+    detail: Value  # U64: an access's address, or the number that the fault's message quotes
+    size: Value = constant(0, U32)
+    lane: Value = constant(NO_LANE, U32)
+    writes: Value = constant(0, U32)
+
+
 @dataclass(frozen=True)
 class Note(Routine):
-    """Takes the fault's number and detail, and the access's size, lane and whether it writes."""
+    """Takes the fields of an `Occurrence`."""
 
 
 @generates(Note)

@@ -1,4 +1,8 @@
-"""Moves between lanes, and to and from registers that are chosen as the kernel runs."""
+"""Moves between lanes, and to and from registers that are chosen as the kernel runs.
+
+A row is handled as a list of slices. A lane that takes from one that is off gets zero, so under a partial
+mask the source is masked first.
+"""
 
 from collections.abc import Sequence
 
@@ -20,18 +24,18 @@ def _slices(f: Body, row: Value) -> list[Value]:
 
 def _store(f: Body, row: Value, slices: Sequence[Value]) -> None:
     for number, value in enumerate(slices):
-        f.store(
-            row + 4 * f.width * number, value, f.width, volatile=True
-        )  # not as a masked store, which is slow
+        # Volatile stops LLVM from making a masked store of a selection, which is slow.
+        f.store(row + 4 * f.width * number, value, f.width, volatile=True)
 
 
 def _is_full(f: Body, mask: Value) -> Value:
-    return ~mask & (1 << f.size) - 1 == 0
+    return ~mask & f.full_mask == 0
 
 
 def _masked(
     f: Body, mask: Value, slices: Sequence[Value], others: Sequence[Value] | None = None
 ) -> list[Value]:
+    """The lanes outside the mask are taken from `others`, or are zero."""
     return [
         select(slice_of(f, mask, f.width * n), value, others[n] if others else 0)
         for n, value in enumerate(slices)
@@ -42,71 +46,88 @@ def _picked(f: Body, slices: Sequence[Value], sources: Sequence[int | None]) -> 
     """A slice of these lanes, with a host shuffle for each slice that they come from."""
     result = _zeros(f)
     for number in sorted({source // f.width for source in sources if source is not None}):
-        wanted = [-1 if source is None else source - number * f.width for source in sources]
-        indices = [f.width + place if 0 <= place < f.width else n for n, place in enumerate(wanted)]
+        indices = list(range(f.width))  # a lane keeps what it has, unless its source is in this slice
+        for lane, source in enumerate(sources):
+            if source is not None and source // f.width == number:
+                indices[lane] = f.width + source % f.width
         result = shuffle(indices, result, slices[number])
     return result
 
 
 @generates(Shuffle)
-def _(f: Body, routine: Shuffle, mask: Value, row: Value, results: Value) -> None:
+def _shuffle(f: Body, routine: Shuffle, mask: Value, row: Value, results: Value) -> None:
+    """If the routine `reports`, a second row of results is not zero in the lanes that got a value."""
     groups = [routine.sources[lane : lane + f.width] for lane in range(0, f.size, f.width)]
-    values, report = _slices(f, row), results + 4 * f.size
+    values = _slices(f, row)
+    report = results + f.row_size
+
+    def move(slices: Sequence[Value], place: Value) -> None:
+        _store(f, place, [_picked(f, slices, sources) for sources in groups])
+
     with f.when(~_is_full(f, mask)):
-        rows = [values, [~_zeros(f)] * len(values)][: 1 + routine.reports]
-        for place, slices in zip((results, report), rows, strict=False):
-            kept = _masked(f, mask, slices)
-            _store(f, place, [_picked(f, kept, sources) for sources in groups])
+        move(_masked(f, mask, values), results)
+        if routine.reports:
+            move(_masked(f, mask, [~_zeros(f)] * len(values)), report)
         f.leave()
-    _store(f, results, [_picked(f, values, sources) for sources in groups])
+    move(values, results)
     if routine.reports:
         _store(f, report, [elements([int(source is not None) for source in sources]) for sources in groups])
 
 
 def _within_slice(f: Body, start: Value, lanes: Value) -> Value:
-    """LLVM knows this as one permute."""
-    values, places = f.load(start, U32, f.width), lanes & f.width - 1
+    """Takes these lanes from the slice at `start`. LLVM knows this as one permute."""
+    values = f.load(start, U32, f.width)
+    places = lanes & f.width - 1
     return vector_of([element(values, element(places, n)) for n in range(f.width)])
 
 
 @generates(Gather)
-def _(f: Body, routine: Gather, mask: Value, row: Value, lanes: Value, results: Value) -> None:
-    source, copy = f.variable(row), f.allocate(4 * f.size)
+def _gather(f: Body, _: Gather, mask: Value, row: Value, lanes: Value, results: Value) -> None:
+    source = f.variable(row)
+    copy = f.allocate(f.row_size)
     with f.when(~_is_full(f, mask)):
         _store(f, copy, _masked(f, mask, _slices(f, row)))
         source.set(copy)
     row = source.get()
     for lane in range(0, f.size, f.width):
-        wanted, place = f.load(lanes + 4 * lane, U32, f.width) & f.size - 1, results + 4 * lane
-        first, last = (f.load(lanes + 4 * (lane + end), U32) & f.size - f.width for end in (0, f.width - 1))
-        from_first, from_last = (wanted & -f.width == start for start in (first, last))
-        # Butterflies and broadcasts fill a slice from one other, and shifts from two.
-        with f.block() as done:
-            with f.when(every(from_first)):
-                f.store(place, _within_slice(f, row + 4 * first, wanted))
-                done.leave()
-            with f.when(every(from_first | from_last)):
-                f.store(
-                    place, select(from_first, *(_within_slice(f, row + 4 * n, wanted) for n in (first, last)))
-                )
-                done.leave()
-            f.store(place, vector_of([f.load(row + element(wanted, n) * 4, U32) for n in range(f.width)]))
+        _gather_slice(f, row, lanes + 4 * lane, results + 4 * lane)
+
+
+def _gather_slice(f: Body, row: Value, lanes: Value, place: Value) -> None:
+    """Butterflies and broadcasts fill a slice from one other, and shifts from two. The rest go by lane."""
+    wanted = f.load(lanes, U32, f.width) & f.size - 1
+    # Where the slices start that the first and the last lane take from.
+    first = f.load(lanes, U32) & f.size - f.width
+    last = f.load(lanes + 4 * (f.width - 1), U32) & f.size - f.width
+    from_first = wanted & -f.width == first
+    from_last = wanted & -f.width == last
+    with f.block() as done:
+        with f.when(every(from_first)):
+            f.store(place, _within_slice(f, row + 4 * first, wanted))
+            done.leave()
+        with f.when(every(from_first | from_last)):
+            choices = [_within_slice(f, row + 4 * start, wanted) for start in (first, last)]
+            f.store(place, select(from_first, *choices))
+            done.leave()
+        f.store(place, vector_of([f.load(row + element(wanted, n) * 4, U32) for n in range(f.width)]))
 
 
 @generates(Scatter)
-def _(f: Body, routine: Scatter, mask: Value, row: Value, lanes: Value, results: Value) -> None:
+def _scatter(f: Body, _: Scatter, mask: Value, row: Value, lanes: Value, results: Value) -> None:
     f.store(results, constant(0, U32), f.size)
-    with each_lane(f, mask & (1 << f.size) - 1) as lane:
+    with each_lane(f, mask & f.full_mask) as lane:
         receiver = f.load(lanes + 4 * lane, U32) & f.size - 1
         f.store(results + 4 * receiver, f.load(row + 4 * lane, U32))
 
 
 @generates(ReadIndexed)
-def _(f: Body, routine: ReadIndexed, registers: Value, number: Value, results: Value) -> None:
-    _store(f, results, _slices(f, registers + 4 * f.size * number))
+def _read_indexed(f: Body, _: ReadIndexed, registers: Value, number: Value, results: Value) -> None:
+    _store(f, results, _slices(f, registers + f.row_size * number))
 
 
 @generates(WriteIndexed)
-def _(f: Body, routine: WriteIndexed, registers: Value, number: Value, mask: Value, row: Value) -> None:
-    register = registers + 4 * f.size * number
+def _write_indexed(
+    f: Body, _: WriteIndexed, registers: Value, number: Value, mask: Value, row: Value
+) -> None:
+    register = registers + f.row_size * number
     _store(f, register, _masked(f, mask, _slices(f, row), _slices(f, register)))

@@ -1,8 +1,12 @@
-"""Generates each routine once in a process, with the code that probes put around it."""
+"""Generates each routine once in a process, with the code that probes put around it.
 
-from collections.abc import Callable
+A definition names a routine with a `Routine` object. The function that is registered for its class with
+`generates` writes the code into a `Body`. That happens when code which calls it is linked.
+"""
+
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
 from wavetank.jit import native, records
 from wavetank.jit.function import Function
@@ -55,7 +59,9 @@ class Body(Function):
     def __init__(self, signature: Signature) -> None:
         super().__init__(signature.host, [POINTER, *signature.parameters])
         self.signature = signature
-        self.size = signature.wave_size
+        self.size = signature.wave_size  # lanes in the wave
+        self.row_size = 4 * self.size  # bytes of a row, which has a dword for each lane
+        self.full_mask = (1 << self.size) - 1
         self.wave = Record(self, self.parameters[0], records.Wave)
 
     def state(self, state: State) -> Record:
@@ -65,11 +71,8 @@ class Body(Function):
     def run(self, routine: Routine, *args: Value) -> Value:
         """Calls another routine for the same wave, and gives what it returns."""
         types = tuple(arg.type for arg in args)
-        return self.call(
-            Signature(routine, self.size, types, self.signature.surroundings, self.host),
-            self.wave.place,
-            *args,
-        )
+        signature = Signature(routine, self.size, types, self.signature.surroundings, self.host)
+        return self.call(signature, self.wave.place, *args)
 
     def run_unobserved(self, routine: Routine, *args: Value) -> Value:
         """Likewise, with no wrapper around it or around anything that it calls."""
@@ -108,7 +111,9 @@ def _next_generator(signature: Signature) -> tuple[int, Callable[..., None]]:
     return len(wrappers), _GENERATORS[type(signature.routine)]
 
 
-def address_of(signature: Any) -> int:
+def address_of(signature: Hashable) -> int:
+    """Of a routine's code, which is generated if this is its first use."""
+    assert isinstance(signature, Signature), f"{signature} is no routine"
     if signature not in _LOADED:
         position, generator = _next_generator(signature)
         body = Body(replace(signature, wrapped=position))

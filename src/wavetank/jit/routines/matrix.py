@@ -1,4 +1,8 @@
-"""Matrix products. A and B are unpacked once, and each tile of D then stays in host registers along k."""
+"""Matrix products. A and B are unpacked once, and each tile of D then stays in host registers along k.
+
+A tile is a few rows of a span of D's columns, held as one sum for each slice. A step along k multiplies an
+element of A, copied across a slice, by a slice of B's row. The finished sums are rounded to D's format.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -21,7 +25,7 @@ from wavetank.semantics.matrix.product import Matrix, Product
 from wavetank.semantics.matrix.shapes import Integer
 
 _HEIGHT = 4  # a tile is this many rows of a span. In vectors of 8, its eight sums keep two FMA units busy
-_UNROLLED = 8
+_UNROLLED = 8  # steps along k in one pass of the loop
 
 
 def _corners(f: Body) -> list[tuple[int, int]]:
@@ -36,12 +40,13 @@ class _Tile:
     a: Unpacked
     b: Unpacked
     choices: Unpacked | None  # for a sparse A, how far past its group of four each element's row of B is
-    column: Value
+    column: Value  # its first
     lines: Sequence[Value]  # of A, for the first row of each block that the tile spans
 
     def from_a(self, source: Unpacked, row: int, column: int, position: Value) -> Value:
         """What a slice of one row takes from A, or from something laid out by A's lines."""
-        each, step = min(self.product.columns, self.f.width), self.product.rows[0].step
+        each = min(self.product.columns, self.f.width)
+        step = self.product.rows[0].step
         lines = [self.lines[n // self.product.columns] for n in range(column, column + self.f.width, each)]
         places = [source.at(line, position) + row * step * source.size for line in lines]
         return concatenate([splat(self.f.load(place, source.type), each) for place in places])
@@ -50,11 +55,14 @@ class _Tile:
         return self.f.load(source.at(self.column, position) + column * source.size, source.type, self.f.width)
 
     def _step(self, sums: Sequence[Value], position: Value) -> list[Value]:
-        f, results = self.f, []
+        """Adds the products at one position along k."""
+        f = self.f
+        results = []
         for (row, column), total in zip(_corners(self.f), sums, strict=True):
             if self.choices:
                 further = f.load(self.choices.at(self.lines[0] + row, position), U32)
-                right = self.from_b(self.b, column, (position >> 1 << 2) + further)
+                group = position >> 1 << 2  # A keeps two elements of each group of four
+                right = self.from_b(self.b, column, group + further)
             else:
                 right = self.from_b(self.b, column, position)
             results.append(fma(self.from_a(self.a, row, column, position), right, total))
@@ -75,19 +83,17 @@ class _Tile:
 
     def add_scaled(self, sums: Sequence[Value], scales: Sequence[Unpacked]) -> list[Value]:
         """In double precision, since two scales can be far out of a single's range and still cancel."""
+        a_scales, b_scales = scales
         blocks = self.product.scales[0].layout.depth
         depth = self.product.a.layout.depth // blocks
 
         def block(sums: list[Value], n: Value) -> list[Value]:
             parts = zip(_corners(self.f), self.products(n * depth, depth), sums, strict=True)
-            return [
-                fma(
-                    part.to(F64),
-                    self.from_a(scales[0], row, column, n) * self.from_b(scales[1], column, n),
-                    total,
-                )
-                for (row, column), part, total in parts
-            ]
+            results = []
+            for (row, column), part, total in parts:
+                scale = self.from_a(a_scales, row, column, n) * self.from_b(b_scales, column, n)
+                results.append(fma(part.to(F64), scale, total))
+            return results
 
         return _fold(self.f, [total.to(F64) for total in sums], blocks, 1, block)
 
@@ -95,6 +101,7 @@ class _Tile:
 def _fold(
     f: Body, first: Sequence[Value], stop: int, step: int, update: Callable[[list[Value], Value], list[Value]]
 ) -> list[Value]:
+    """A counted loop that carries values: each pass gives `update` the last one's, and the count."""
     variables = [f.variable(value) for value in first]
     with f.count(stop, step) as index:
         for variable, value in zip(variables, update([v.get() for v in variables], index), strict=True):
@@ -128,34 +135,35 @@ def _copy(f: Body, matrix: Matrix, registers: Value) -> Value:
 
 def _tiles(f: Body, product: Product) -> list[list[int]]:
     """For each: its corner in C and in D, its first column, and its first line of A in each block."""
-    layout, columns = product.d.layout, product.columns
-    return [
-        [
-            *(locate(f, matrix, first, row)[0] for matrix in (product.c, product.d)),
-            first,
-            *(product.rows[column // columns][row] for column in range(first, first + SPAN, columns)),
-        ]
-        for first in range(0, layout.count, SPAN)
-        for row in range(0, layout.depth, _HEIGHT)
-    ]
+    layout = product.d.layout
+    tiles = []
+    for first in range(0, layout.count, SPAN):
+        blocks = [column // product.columns for column in range(first, first + SPAN, product.columns)]
+        for row in range(0, layout.depth, _HEIGHT):
+            in_c, _ = locate(f, product.c, first, row)
+            in_d, _ = locate(f, product.d, first, row)
+            tiles.append([in_c, in_d, first, *(product.rows[block][row] for block in blocks)])
+    return tiles
 
 
 @generates(Product)
 def _multiply(f: Body, product: Product, a: Value, b: Value, c: Value, d: Value, *extras: Value) -> None:
-    result, depth, zero = product.d.element, product.a.layout.depth, constant(0, U32)
+    result = product.d.element
+    depth = product.a.layout.depth
+    zero = constant(0, U32)
     # Singles hold every sum of the integers exactly. Doubles tell an overflow from a true infinity.
     wide = result is DOUBLE or (product.saturates and isinstance(result, Format))
     type = F64 if wide else F32
     left, right = unpack(f, product.a, a, type), unpack(f, product.b, b, type)
     choices = unpack(f, product.indices, extras[0], U32) if product.indices else None
     scales = [unpack(f, matrix, extras[n], F64) for n, matrix in enumerate(product.scales)]
-    if product.overlaps:
+    if product.overlaps:  # a tile of D would overwrite a later tile's C
         c = _copy(f, product.c, c)
     with each_row(f, _tiles(f, product)) as (c_corner, d_corner, column, *lines):
         tile = _Tile(f, product, left, right, choices, column, lines)
         if c.type is POINTER:
             sums = [read(f, product.c, *cell) for cell in _cells(f, product.c, c, c_corner)]
-        else:
+        else:  # a constant
             sums = [splat(decode_bits(product.c, c), f.width)] * len(_corners(f))
         if isinstance(result, Integer):
             add = saturating_add if product.saturates else Value.__add__

@@ -1,4 +1,8 @@
-"""Reads and writes the elements of matrices in registers."""
+"""Reads and writes the elements of matrices in registers.
+
+A line is a row of A or a column of B, C or D, and a position counts along it. Neighbouring lines lie in
+neighbouring lanes, so one load takes the same position of a slice of lines.
+"""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -29,6 +33,10 @@ from wavetank.semantics.matrix.product import Matrix
 from wavetank.semantics.matrix.shapes import XF32, Integer
 
 SPAN = 16  # lines that are worked on together; no layout splits them between groups of lanes
+# Bits of a half that is made of an 8-bit float with a 4-bit exponent.
+_WITHOUT_TOP_EXPONENT_BIT = 0xBFFF
+_MAGNITUDE = 0x3F80
+_SIGN = 0x8000
 
 
 @contextmanager
@@ -72,7 +80,9 @@ class Unpacked:
 
 
 def unpack(f: Body, matrix: Matrix, source: Value, type: Type) -> Unpacked:
-    layout, bits = matrix.layout, matrix.element.bits
+    """`source` points to the matrix's registers, or is the one value of all its elements."""
+    layout = matrix.layout
+    bits = matrix.element.bits
     result = Unpacked(f.allocate(layout.count * layout.depth * type.bits // 8), type, layout.count)
     together = min(32 // gcd(32, bits), layout.run)  # as many as fill whole dwords
     steps = [
@@ -94,6 +104,7 @@ def unpack(f: Body, matrix: Matrix, source: Value, type: Type) -> Unpacked:
 
 
 def _values(matrix: Matrix, dwords: list[Value], count: int) -> list[Value]:
+    """The first `count` elements in these dwords, decoded."""
     element = matrix.element
     if element.bits == 64:
         return [decode_bits(matrix, join(*dwords))]
@@ -101,7 +112,7 @@ def _values(matrix: Matrix, dwords: list[Value], count: int) -> list[Value]:
     if isinstance(element, Integer):
         dword = dwords[0].view(I32 if element.signed else U32)
         return [dword.field(n * element.bits, element.bits).view(I32) for n in range(count)]
-    if element is XF32:
+    if element is XF32:  # a single, without the low bits of its fraction
         return [(dwords[0] & -1 << SINGLE.fraction_bits - XF32.fraction_bits).view(F32)]
     if count * element.bits == 32 and not matrix.flushed and (values := _through_halves(element, dwords[0])):
         return values
@@ -110,7 +121,10 @@ def _values(matrix: Matrix, dwords: list[Value], count: int) -> list[Value]:
 
 
 def _through_halves(format: Format, dword: Value) -> list[Value]:
-    """The host converts halves in one instruction, and most bytes are a shift away from being halves."""
+    """The host converts halves in one instruction, and most bytes are a shift away from being halves.
+
+    Gives nothing for a format where that is not so.
+    """
     if format is not HALF and format is not BF8 and (format.bits, format.exponent_bits) != (8, 4):
         return []
     count = 32 // format.bits
@@ -120,8 +134,8 @@ def _through_halves(format: Format, dword: Value) -> list[Value]:
     if format is BF8:
         codes = codes.bits.to(U16) << 8
     elif format is not HALF:
-        codes = codes.to(I16).bits << 7 & 0xBFFF
-        nan = codes == 0x8000 if format.specials is Specials.ZERO_NAN else codes & 0x3F80 == 0x3F80
+        codes = codes.to(I16).bits << 7 & _WITHOUT_TOP_EXPONENT_BIT
+        nan = codes == _SIGN if format.specials is Specials.ZERO_NAN else codes & _MAGNITUDE == _MAGNITUDE
         codes |= select(nan, codes.like(0xFFFF), 0)
     values = [shuffle(range(n * width, (n + 1) * width), codes).view(F16).to(F32) for n in range(count)]
     factor = 2.0 ** (HALF.bias - format.bias)
@@ -141,11 +155,11 @@ def read(f: Body, matrix: Matrix, place: Value, shift: int) -> Value:
     """A slice of an accumulator."""
     bits = f.load(place, U32, f.width) >> shift
     wide = matrix.element.bits == 64
-    return decode_bits(matrix, join(bits, f.load(place + 4 * f.size, U32, f.width)) if wide else bits)
+    return decode_bits(matrix, join(bits, f.load(place + f.row_size, U32, f.width)) if wide else bits)
 
 
 def write(f: Body, matrix: Matrix, place: Value, shift: int, bits: Value) -> None:
-    if matrix.element.bits == 16:
+    if matrix.element.bits == 16:  # the other half of each dword stays
         bits = f.load(place, U32, f.width) & constant(0xFFFF0000 >> shift, U32) | bits << shift
     for n, dword in enumerate(split(bits) if matrix.element.bits == 64 else [bits]):
-        f.store(place + 4 * f.size * n, dword)
+        f.store(place + f.row_size * n, dword)

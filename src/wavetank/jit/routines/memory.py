@@ -7,6 +7,7 @@ single lanes. That hands the lanes which are not plainly in bounds to `strays`.
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from wavetank.jit.function import Loop
 from wavetank.jit.records import Failure
 from wavetank.jit.routines.library import Body, generates
 from wavetank.jit.routines.private import private_access
@@ -37,7 +38,10 @@ _FEW = 3  # lanes that are quickest served one by one
 
 @dataclass(frozen=True)
 class Window:
-    """An offset is safe if `offset + bias`, wrapped to 32 bits, is below `count`."""
+    """The memory that an access can reach without further checks, which starts at `origin` on the host.
+
+    An offset is safe if `offset + bias`, wrapped to 32 bits, is below `count`.
+    """
 
     origin: Value
     bias: Value
@@ -47,6 +51,7 @@ class Window:
         return self.origin + (offset + self.bias)
 
     def holds(self, offset: Value, further: int = 0) -> Value:
+        """Whether an offset is safe, and so is the one that is `further` on."""
         if further:
             return (offset + self.bias).to(U64) + further < self.count.to(U64)
         return offset + self.bias < self.count
@@ -57,16 +62,18 @@ def _access(f: Body, access: Access, base: Value, mask: Value, offsets: Value, *
     with f.when(mask == 0):
         f.leave()
     if access.wide:
-        _by_upper_half(f, access, base, mask, offsets, rest[0], rest[1:])
+        uppers, *rows = rest
+        _by_upper_half(f, access, base, mask, offsets, uppers, rows)
         return
     transfer = Transfer(f, access, rest)
     if access.space is Space.PRIVATE:
         private_access(f, transfer, base, mask, offsets)
         return
-    first = f.load(offsets + trailing_zeros(mask) * 4, U32)
-    window = (
-        global_window(f, access, base, first) if access.space is Space.GLOBAL else lds_window(f, access, base)
-    )
+    first = f.load(offsets + trailing_zeros(mask) * 4, U32)  # the first active lane's offset
+    if access.space is Space.GLOBAL:
+        window = global_window(f, access, base, first)
+    else:
+        window = lds_window(f, access, base)
     if access.update is None:
         _whole_wave(f, transfer, window, mask, offsets, first)
         remaining = f.variable(mask)
@@ -86,24 +93,11 @@ def _by_upper_half(
     f: Body, access: Access, base: Value, mask: Value, offsets: Value, uppers: Value, rest: Sequence[Value]
 ) -> None:
     """Serves 64-bit addresses as 32-bit offsets, once for each upper half among them: nearly always once."""
-
-    def aperture(upper: Value) -> Value:
-        return select(is_private(upper), PRIVATE_BASE >> 32, upper) if access.space is Space.FLAT else upper
-
     remaining = f.variable(mask)
     with f.loop() as loop:
         left = remaining.get()
-        upper = aperture(f.load(uppers + trailing_zeros(left) * 4, U32))
-        every_upper = aperture(f.load(uppers, U32, f.size))
-        lanes = f.variable(left)
-        with f.block() as alike:
-            # Branches, so that the host need not wait for the answer before it goes on.
-            with f.when(left == (1 << f.size) - 1):
-                f.go_if(every(every_upper == upper), alike.end)
-            others = left & mask_of(every_upper != upper)
-            with f.when(others != 0, rare=True):
-                lanes.set(left ^ others)
-        same = lanes.get()
+        upper = _aperture(access, f.load(uppers + trailing_zeros(left) * 4, U32))
+        same = _lanes_alike(f, left, _aperture(access, f.load(uppers, U32, f.size)), upper)
         with f.block() as served:
             if access.space is Space.FLAT:
                 for space, start in ((Space.LDS, SHARED_BASE), (Space.PRIVATE, PRIVATE_BASE)):
@@ -116,7 +110,26 @@ def _by_upper_half(
         remaining.set(left ^ same)
 
 
+def _aperture(access: Access, upper: Value) -> Value:
+    """Private flat addresses have many upper halves. They are all served as one."""
+    return select(is_private(upper), PRIVATE_BASE >> 32, upper) if access.space is Space.FLAT else upper
+
+
+def _lanes_alike(f: Body, mask: Value, values: Value, wanted: Value) -> Value:
+    """Those lanes of a mask that have the wanted value, which is nearly always all of them."""
+    lanes = f.variable(mask)
+    with f.block() as alike:
+        # Branches, so that the host need not wait for the answer before it goes on.
+        with f.when(mask == f.full_mask):
+            f.go_if(every(values == wanted), alike.end)
+        others = mask & mask_of(values != wanted)
+        with f.when(others != 0, rare=True):
+            lanes.set(mask ^ others)
+    return lanes.get()
+
+
 def global_window(f: Body, access: Access, base: Value, first: Value) -> Window:
+    """The part of the first lane's region that 32-bit offsets from `base` can reach."""
     region = region_at(f, base + first.to(U64))
     size = region.fast_writable_size if access.data else region.fast_size
     start = (region.start - base).view(I64)
@@ -133,10 +146,11 @@ def lds_window(f: Body, access: Access, base: Value) -> Window:
 def _whole_wave(
     f: Body, transfer: Transfer, window: Window, mask: Value, offsets: Value, first: Value
 ) -> None:
+    """Serves the access and leaves, if every lane is on and each one's bytes follow the last one's."""
     size = transfer.access.size
     span = (f.size - 1) * size
     with f.block() as attempt:
-        f.go_if(mask != (1 << f.size) - 1, attempt.end)
+        f.go_if(mask != f.full_mask, attempt.end)
         f.go_if(f.load(offsets + 4 * (f.size - 1), U32) - first != span, attempt.end)
         f.go_if(~window.holds(first, span), attempt.end)
         steps = elements(range(0, span + 1, size))
@@ -150,17 +164,20 @@ def _whole_wave(
 def _scattered(
     f: Body, transfer: Transfer, window: Window, mask: Value, offsets: Value, first: Value
 ) -> None:
-    """Loads for some of the lanes. Deciding slice by slice would cost more, in unpredictable branches."""
-    size, safe = transfer.access.size, f.allocate(4 * f.size)
+    """Serves a load by only some of the lanes and leaves, if all are safe. The others repeat the first.
+
+    Deciding slice by slice would cost more, in unpredictable branches.
+    """
+    size = transfer.access.size
+    safe = f.allocate(f.row_size)
     with f.block() as attempt:
-        f.go_if(mask == (1 << f.size) - 1, attempt.end)
+        f.go_if(mask == f.full_mask, attempt.end)
         following = f.load(offsets + minimum(trailing_zeros(mask) + 1, f.size - 1) * 4, U32)
         f.go_if(following - first == size, attempt.end)  # most likely contiguous
         highest = splat(constant(0, U32), f.width)
         for lead in range(0, f.size, f.width):
-            vector = (
-                select(slice_of(f, mask, lead), f.load(offsets + lead * 4, U32, f.width), first) + window.bias
-            )
+            active = slice_of(f, mask, lead)
+            vector = select(active, f.load(offsets + lead * 4, U32, f.width), first) + window.bias
             f.store(safe + lead * 4, vector, volatile=True)
             highest = maximum(highest, vector)
         f.go_if(~every(highest < window.count), attempt.end, rare=True)
@@ -188,29 +205,13 @@ def _by_slice(
     with f.count(f.size, f.width) as lane, f.block() as slice:
         bits = slice_bits(mask, lane, f.width)
         row = offsets + lane * 4
-        # Stores stay in lane order, so that the highest lane wins whatever EXEC is.
-        with f.when((bits == -1) & ((remaining.get() == 0) | (not access.data))):
-            vector, lead = f.load(row, U32, f.width), f.load(row, U32)
-            span = (f.width - 1) * access.size
-            with f.when(every(vector - elements(range(0, span + 1, access.size)) == lead)):  # noqa: SIM117
-                with f.when(window.holds(lead, span)):
-                    _contiguous(f, transfer, window.place(lead), lane)
-                    slice.leave()
-            if not access.data:
-                with f.when(every(vector == lead)), f.when(window.holds(lead)):
-                    one = f.load(window.place(lead), transfer.unit, access.dwords)
-                    transfer.slice_loaded(lane, shuffle(list(range(access.dwords)) * f.width, one))
-                    slice.leave()
-            with f.when(every(window.holds(vector))):
-                if access.data:
-                    for n in range(f.width):
-                        transfer.lane(lane + n, window.place(f.load(row + 4 * n, U32)))
-                else:
-                    f.store(safe, vector + window.bias, volatile=True)
-                    transfer.slice_loaded(lane, _gather(f, transfer, window, safe))
-                slice.leave()
+        whole = bits == -1
+        if access.data:  # stores stay in lane order, so that the highest lane wins whatever EXEC is
+            whole &= remaining.get() == 0
+        with f.when(whole):
+            _full_slice(f, transfer, window, lane, row, safe, slice)
         f.go_if(bits == 0, slice.end)
-        if not access.data:
+        if not access.data:  # the lanes that are off load from the first active lane's offset
             active = slice_of(f, mask, lane)
             vector = select(active, f.load(row, U32, f.width), first)
             with f.when(every(window.holds(vector))):
@@ -221,8 +222,35 @@ def _by_slice(
     return remaining.get()
 
 
+def _full_slice(
+    f: Body, transfer: Transfer, window: Window, lane: Value, row: Value, safe: Value, slice: Loop
+) -> None:
+    """Serves a slice whose lanes are all on, and leaves it, if the offsets at `row` are safe."""
+    access = transfer.access
+    vector = f.load(row, U32, f.width)
+    lead = f.load(row, U32)
+    span = (f.width - 1) * access.size
+    contiguous = every(vector - elements(range(0, span + 1, access.size)) == lead)
+    with f.when(contiguous), f.when(window.holds(lead, span)):
+        _contiguous(f, transfer, window.place(lead), lane)
+        slice.leave()
+    if not access.data:
+        with f.when(every(vector == lead)), f.when(window.holds(lead)):  # a broadcast
+            one = f.load(window.place(lead), transfer.unit, access.dwords)
+            transfer.slice_loaded(lane, shuffle(list(range(access.dwords)) * f.width, one))
+            slice.leave()
+    with f.when(every(window.holds(vector))):
+        if access.data:
+            for n in range(f.width):
+                transfer.lane(lane + n, window.place(f.load(row + 4 * n, U32)))
+        else:
+            f.store(safe, vector + window.bias, volatile=True)
+            transfer.slice_loaded(lane, _gather(f, transfer, window, safe))
+        slice.leave()
+
+
 def _gather(f: Body, transfer: Transfer, window: Window, row: Value) -> Value:
-    """`row` has the offsets with the window's bias added."""
+    """Loads a slice. `row` has the offsets with the window's bias added."""
     # Plain loads beat the gather instructions on most hosts. Volatile keeps the offsets' loads plain too.
     places = [window.origin + f.load(row + 4 * n, U32, volatile=True) for n in range(f.width)]
     if transfer.access.dwords == 1:
@@ -232,7 +260,8 @@ def _gather(f: Body, transfer: Transfer, window: Window, row: Value) -> Value:
 
 def _by_lane(f: Body, transfer: Transfer, window: Window, base: Value, mask: Value, offsets: Value) -> None:
     access = transfer.access
-    size, strays = access.size, f.variable(constant(0, U64))
+    size = access.size
+    strays = f.variable(constant(0, U64))
     with each_lane(f, mask) as lane, f.block() as done:
         offset = f.load(offsets + lane * 4, U32)
         address = transfer.address(base, offset)
@@ -241,7 +270,7 @@ def _by_lane(f: Body, transfer: Transfer, window: Window, base: Value, mask: Val
                 fail(f, Failure.MISALIGNED, address, size, lane, writes=True)
         place = f.variable(window.place(offset))
         with f.when(~window.holds(offset), rare=True), f.block() as elsewhere:
-            if access.space is Space.GLOBAL:
+            if access.space is Space.GLOBAL:  # it may be in another region than the first lane
                 region = region_at(f, address)
                 limit = region.fast_writable_size if access.data else region.fast_size
                 inside = address - region.start
@@ -257,7 +286,8 @@ def _by_lane(f: Body, transfer: Transfer, window: Window, base: Value, mask: Val
 @generates(ScalarLoad)
 def _scalar_load(f: Body, load: ScalarLoad, address: Value, out: Value) -> None:
     region = region_at(f, address)
-    offset, size = address - region.start, region.size
+    offset = address - region.start
+    size = region.size
     if load.size < 4:
         f.store(out, constant(0, U32))
     with f.when((offset >= size) | (offset + load.size > size), rare=True):

@@ -14,42 +14,54 @@ _NEIGHBOURS = 4096
 
 
 def private_access(f: Body, transfer: Transfer, base: Value, mask: Value, offsets: Value) -> None:
-    access, scratch, limit = transfer.access, f.wave.scratch, f.wave.scratch_size
-    step = min(access.size, 4)
-
-    def fits(offset: Value) -> Value:
-        return offset.to(U64) + access.size <= limit.to(U64)
-
+    """Moves whole rows if every lane has one safe offset, as a spill does. Otherwise goes lane by lane."""
+    access = transfer.access
+    scratch = f.wave.scratch
+    limit = f.wave.scratch_size
     if access.update is None:
         first = f.load(offsets + trailing_zeros(mask) * 4, U32)
         offset = first + base.to(U32)
         uniform = mask_of(f.load(offsets, U32, f.size) != first) & mask == 0
-        with f.when(uniform & fits(offset) & (offset & step - 1 == 0)):
+        with f.when(uniform & _fits(access, offset, limit) & _is_aligned(access, offset)):
             _rows(f, transfer, scratch + (offset & ~3) * f.size, (offset & 3) * 8, mask)
             f.leave()
-
     with each_lane(f, mask) as lane:
-        offset = f.load(offsets + lane * 4, U32) + base.to(U32)
+        _one_lane(f, transfer, scratch, limit, lane, f.load(offsets + lane * 4, U32) + base.to(U32))
 
-        def locate(byte: Value) -> Value:
-            return scratch + (((offset + byte) & ~3) * f.size + lane * 4 + ((offset + byte) & 3))
 
-        with f.block() as done:
-            with f.when(~fits(offset) | (offset & step - 1 != 0), rare=True):
-                if access.shadow is None:
-                    with f.when(~fits(offset)):
-                        _beyond_stack(f, access, offset, lane)
-                    filler = f.wave.follow("dispatch").pattern
-                else:
-                    filler = constant(access.shadow, U32)
-                transfer.by_bytes(lane, locate, minimum(saturating_sub(limit, offset), access.size), filler)
-                done.leave()
-            transfer.by_bytes(lane, locate, access.size, constant(0, U32), step)
+def _fits(access: Access, offset: Value, limit: Value) -> Value:
+    return offset.to(U64) + access.size <= limit.to(U64)
+
+
+def _is_aligned(access: Access, offset: Value) -> Value:
+    return offset & min(access.size, 4) - 1 == 0
+
+
+def _one_lane(f: Body, transfer: Transfer, scratch: Value, limit: Value, lane: Value, offset: Value) -> None:
+    access = transfer.access
+    fits = _fits(access, offset, limit)
+
+    def locate(byte: Value) -> Value:
+        position = offset + byte
+        return scratch + ((position & ~3) * f.size + lane * 4 + (position & 3))
+
+    with f.block() as done:
+        with f.when(~(fits & _is_aligned(access, offset)), rare=True):
+            if access.shadow is None:
+                with f.when(~fits):
+                    _beyond_stack(f, access, offset, lane)
+                filler = f.wave.follow("dispatch").pattern
+            else:
+                filler = constant(access.shadow, U32)
+            transfer.by_bytes(lane, locate, minimum(saturating_sub(limit, offset), access.size), filler)
+            done.leave()
+        transfer.by_bytes(lane, locate, access.size, constant(0, U32), step=min(access.size, 4))
 
 
 def _beyond_stack(f: Body, access: Access, offset: Value, lane: Value) -> None:
     """A dynamic stack that overflows would lose its return addresses here, so that wave cannot go on."""
-    limit, writes = f.wave.scratch_size.to(U64), bool(access.data)
+    limit = f.wave.scratch_size.to(U64)
+    writes = bool(access.data)
     far = offset.to(U64) + access.size > limit + _NEIGHBOURS
     with f.when(far | (limit == 0) | access.dynamic_stack):
         fail(f, Failure.PRIVATE, offset, access.size, lane, writes=writes)
@@ -57,13 +69,14 @@ def _beyond_stack(f: Body, access: Access, offset: Value, lane: Value) -> None:
 
 
 def _rows(f: Body, transfer: Transfer, start: Value, shift: Value, mask: Value) -> None:
+    """Moves the rows from `start` on. A byte or a short lies `shift` bits up in each lane's dword."""
     part = constant(transfer.unit.ones, U32)
     if transfer.unit is U32:
         shift = constant(0, U32)
 
     def move(lane: Value, active: Value | None) -> None:
         for n in range(transfer.access.dwords):
-            place = start + 4 * f.size * n + lane * 4
+            place = start + f.row_size * n + lane * 4
             held = f.load(place, U32, f.width)
             if transfer.data:
                 new = f.load(transfer.data[n] + lane * 4, U32, f.width)
@@ -71,7 +84,7 @@ def _rows(f: Body, transfer: Transfer, start: Value, shift: Value, mask: Value) 
             else:
                 transfer.store_row(transfer.results[n] + lane * 4, held >> shift & part, active)
 
-    with f.when(mask == (1 << f.size) - 1):
+    with f.when(mask == f.full_mask):
         with f.count(f.size, f.width) as lane:
             move(lane, None)
         f.leave()

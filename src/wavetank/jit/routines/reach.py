@@ -8,7 +8,7 @@ import ctypes
 from ctypes import Structure, c_uint32, c_uint64, c_void_p
 from dataclasses import dataclass
 
-from wavetank.jit.records import Failure, Record, fields
+from wavetank.jit.records import Failure, Record
 from wavetank.jit.routines.library import Body, generates
 from wavetank.jit.routines.regions import FindRegion, region_at
 from wavetank.lanes import U8, U16, U32, U64, Value, constant, maximum, minimum, saturating_sub, select
@@ -32,7 +32,7 @@ class Reach(Structure):
 class Axis(Structure):
     """An entry of a region's `views`, which machine.views lays out."""
 
-    _fields_ = fields(c_uint64, "stride count")
+    _fields_ = [("stride", c_uint64), ("count", c_uint64)]
 
 
 def new_reach(f: Body) -> Record:
@@ -40,6 +40,7 @@ def new_reach(f: Body) -> Record:
 
 
 def first_bytes(count: Value) -> Value:
+    """The set of an access's first `count` bytes."""
     return select(count >= 64, -1, (1 << count) - 1)
 
 
@@ -52,8 +53,10 @@ class Survey(Routine):
 
 @generates(Survey)
 def _survey(f: Body, survey: Survey, address: Value, size: Value, out: Value) -> None:
-    reach, dispatch = Record(f, out, Reach), f.wave.follow("dispatch")
+    reach = Record(f, out, Reach)
+    dispatch = f.wave.follow("dispatch")
     region = region_at(f, address)
+    # Failing a region with the first byte, take one with any byte of the access, or else of its page.
     for first, length in ((address, size), (address & -PAGE, constant(PAGE, U64))):
         with f.when(region.size == 0):
             f.run_unobserved(FindRegion(), first, length, region.place)
@@ -79,6 +82,7 @@ def _survey(f: Body, survey: Survey, address: Value, size: Value, out: Value) ->
             start == dispatch.kernarg, constant(Failure.KERNARG_OVERRUN, U32), Failure.OVERRUN
         )
 
+    # Hardware maps whole pages, so it survives an access that stays in those of the allocation.
     pages = (end + PAGE - 1 & -PAGE) - (start & -PAGE)
     within = address - (start & -PAGE)
     allowed = (region.writable_size if survey.writes else region.size) != 0
@@ -86,7 +90,9 @@ def _survey(f: Body, survey: Survey, address: Value, size: Value, out: Value) ->
 
 
 def _hold_against_views(f: Body, reach: Record, views: Value, offset: Value, size: Value) -> None:
-    owned, byte = f.variable(constant(0, U64)), f.variable(constant(0, U64))
+    """Sets `owned` and `room`, stepping over each run of a view's bytes at once and over gaps by the byte."""
+    owned = f.variable(constant(0, U64))
+    byte = f.variable(constant(0, U64))
     with f.loop() as runs:
         first = byte.get()
         f.go_if(first >= size, runs.end)
@@ -100,7 +106,8 @@ def _hold_against_views(f: Body, reach: Record, views: Value, offset: Value, siz
 
 def _room_in_views(f: Body, views: Value, offset: Value) -> Value:
     """The bytes from an offset to the end of a run of elements that has it, or 0 if none does."""
-    room, entry = f.variable(constant(0, U64)), f.variable(views)
+    room = f.variable(constant(0, U64))
+    entry = f.variable(views)
 
     def take() -> Record:
         place = entry.get()
@@ -127,7 +134,8 @@ class Fetch(Routine):
 @generates(Fetch)
 def _fetch(f: Body, _: Fetch, place: Value, size: Value, copy: Value) -> None:
     reach = Record(f, place, Reach)
-    host, present = reach.host, reach.present
+    host = reach.host
+    present = reach.present
     with f.count(size) as byte:
         f.store(copy + byte, (reach.filler >> (reach.address.to(U32) + byte) * 8).to(U8))
         with f.when(present.bit(byte)):
@@ -164,9 +172,11 @@ def _exchange(f: Body, _: Exchange, place: Value, size: Value, after: Value, bef
         f.store(after + byte, f.load(before + byte, U8))
     changed = f.variable(constant(0, U32))
     with f.count(size, 2) as pair, f.when(f.load(before + pair, U16) != f.load(after + pair, U16)):
+        # Both bytes of the short may exist, or only its lower or its upper one.
         for present, first, type in ((0b11, 0, U16), (0b01, 0, U8), (0b10, 1, U8)):
             with f.when(reach.present.field(pair, 2) == present):
-                host, byte = reach.host + pair + first, pair + first
+                host = reach.host + pair + first
+                byte = pair + first
                 old, new = f.load(before + byte, type), f.load(after + byte, type)
                 with f.when(f.compare_and_swap(host, old, new) != old):
                     with f.when(changed.get() == 0):

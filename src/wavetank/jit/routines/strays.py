@@ -8,6 +8,7 @@ access is reported, but for an atomic that a compiler has widened to a dword.
 from collections.abc import Callable, Sequence
 
 from wavetank.jit.records import Failure, Record
+from wavetank.jit.routines.incidents import NO_LANE
 from wavetank.jit.routines.library import Body
 from wavetank.jit.routines.reach import Commit, Exchange, Fetch, Survey, first_bytes, new_reach
 from wavetank.jit.routines.regions import fail, report
@@ -17,23 +18,25 @@ from wavetank.lanes import U32, U64, Value, constant, minimum, saturating_sub, s
 from wavetank.semantics.access import Access, Space
 
 _SMALLEST_LDS = 1 << 16  # bytes, of any chip
-_NO_LANE = -1
 # Contents to try for a widened atomic's neighbours. Each bit is both set and clear among them, and all are
 # ordinary numbers in every float format.
 _NEIGHBOURS = (0, 0x3C3C_3C3C, 0xC3C3_C3C3)
 
 
 def serve_strays(f: Body, transfer: Transfer, base: Value, mask: Value, offsets: Value) -> None:
-    access, size = transfer.access, transfer.access.size
+    access = transfer.access
+    size = transfer.access.size
     if access.space is Space.LDS and not access.update:
         mask = _serve_shared_far_address(f, transfer, base, mask, offsets)
-    reach, copy = new_reach(f), f.allocate(size)
+    reach = new_reach(f)
+    copy = f.allocate(size)
     reach.address = reach.room = 0
     reach.host = copy
     with each_lane(f, mask) as lane, f.block() as done:
         address = transfer.address(base, f.load(offsets + lane * 4, U32))
         # Lanes often follow one another in a row of a strided view, and then one survey serves them all.
         onward = address - reach.address
+        # Whether the lane can use memory itself, and needs no copy.
         direct = f.variable(((onward < reach.room) & (onward + size <= reach.room)).to(U32))
         with f.when(direct.get() == 0):
             _survey(f, access, reach, address, lane)
@@ -60,14 +63,15 @@ def serve_scalar(f: Body, address: Value, size: int, out: Value, *, widened: Val
     faults = f.run_unobserved(Survey(writes=False), address, constant(size, U64), reach.place) != 0
     with f.when(~widened):
         with f.when(faults):
-            fail(f, Failure.GLOBAL, address, size, _NO_LANE, writes=False)
-        _report(f, Access(Space.GLOBAL, size), reach, _NO_LANE)
+            fail(f, Failure.GLOBAL, address, size, NO_LANE, writes=False)
+        _report(f, Access(Space.GLOBAL, size), reach, NO_LANE)
     f.run_unobserved(Fetch(), reach.place, constant(size, U32), out)
 
 
 def _survey(f: Body, access: Access, reach: Record, address: Value, lane: Value) -> None:
     """Fills in `reach`, or fails."""
-    size, writes = access.size, bool(access.data)
+    size = access.size
+    writes = bool(access.data)
     if access.space is Space.GLOBAL:
         with f.when(f.run_unobserved(Survey(writes), address, constant(size, U64), reach.place) != 0):
             fail(f, Failure.GLOBAL, address, size, lane, writes=writes)
@@ -97,7 +101,8 @@ def _is_dword(address: Value, size: int) -> Value:
 
 
 def _report(f: Body, access: Access, reach: Record, lane: Value | int) -> None:
-    failure, address = reach.failure, reach.address
+    failure = reach.failure
+    address = reach.address
     if not access.data:
         # Such a load may fetch the first guess for a widened compare-and-swap.
         partial = _is_dword(address, access.size) & (reach.present != 0)
@@ -112,9 +117,11 @@ def _serve_shared_far_address(f: Body, transfer: Transfer, base: Value, mask: Va
 
     Kernels clear registers and turn lanes off with such an address, so it must be quick.
     """
-    access, lane = transfer.access, trailing_zeros(mask).to(U32)
+    access = transfer.access
+    lane = trailing_zeros(mask).to(U32)
     offset = f.load(offsets + lane * 4, U32)
-    address, others = transfer.address(base, offset), f.variable(mask)
+    address = transfer.address(base, offset)
+    others = f.variable(mask)
     with f.when(address >= f.wave.lds_size.to(U64)):
         failure = _lds_failure(f, access, address)
         with f.when(failure != 0):
@@ -135,7 +142,7 @@ def _update_part(f: Body, transfer: Transfer, reach: Record, lane: Value) -> Non
     size = constant(access.size, U32)
     before, after = f.allocate(access.size), f.allocate(access.size)
     f.run_unobserved(Fetch(), reach.place, size, before)
-    with f.block() as judged:
+    with f.block() as judged:  # it is reported, unless it is a byte's or a short's atomic, widened
         if access.size == 4:
             operands = [f.load(row + lane * 4, U32) for row in transfer.data]
             harmless = _spares_neighbours(f, access.update, f.load(before, U32), operands, reach.owned)
@@ -152,7 +159,7 @@ def _spares_neighbours(
     f: Body, update: Callable[..., Value], contents: Value, operands: Sequence[Value], owned: Value
 ) -> Value:
     """Whether an atomic on a dword leaves the bytes that are not owned alone, whatever they hold."""
-    own = constant(0, U32)
+    own = constant(0, U32)  # the bits of the owned bytes
     for byte in range(4):
         own |= select(owned.bit(byte), constant(0xFF << 8 * byte, U32), 0)
     # A compare-and-swap does something only if the neighbours are as one of its operands expects. Any other
@@ -165,7 +172,8 @@ def _spares_neighbours(
     for position, trial in enumerate(trials):
         f.store(table + 4 * position, trial)
 
-    differences, first_result = f.variable(constant(0, U32)), f.variable(constant(0, U32))
+    differences = f.variable(constant(0, U32))
+    first_result = f.variable(constant(0, U32))
     with f.count(4 * len(trials), 4) as step:
         old = contents & own | f.load(table + step, U32) & ~own
         new = update(old, *operands).bits

@@ -11,6 +11,7 @@ from wavetank.semantics.access import Access, Space
 
 @contextmanager
 def each_lane(f: Body, mask: Value) -> Iterator[Value]:
+    """Loops over the numbers of a mask's lanes, lowest first."""
     remaining = f.variable(mask)
     with f.loop() as loop:
         left = remaining.get()
@@ -26,12 +27,14 @@ def slice_of(f: Body, mask: Value, lane: Value | int) -> Value:
 
 
 class Transfer:
+    """`rows` point to each row of the data that the access takes, and then to the place for its results."""
+
     def __init__(self, f: Body, access: Access, rows: Sequence[Value]) -> None:
         self.f = f
         self.access = access
-        self.unit = UNSIGNED[8 * min(access.size, 4)]
+        self.unit = UNSIGNED[8 * min(access.size, 4)]  # what each row holds of a lane's bytes
         self.data = rows[: access.data]
-        self.results = [rows[-1] + 4 * f.size * n for n in range(access.results)]
+        self.results = [rows[-1] + f.row_size * n for n in range(access.results)]
 
     def address(self, base: Value, offset: Value) -> Value:
         """A lane's address, as a U64. LDS and private addresses wrap at 32 bits."""
@@ -40,30 +43,27 @@ class Transfer:
         return (base.to(U32) + offset).to(U64)
 
     def slice_to_store(self, lane: Value) -> Value:
-        rows = concatenate([self.f.load(row + lane * 4, U32, self.f.width) for row in self.data]).to(
-            self.unit
-        )
-        return shuffle(
-            [n * self.f.width + k for k in range(self.f.width) for n in range(len(self.data))], rows
-        )
+        """The data of the slice that starts at a lane, in memory's order: each lane's dwords together."""
+        width = self.f.width
+        rows = concatenate([self.f.load(row + lane * 4, U32, width) for row in self.data]).to(self.unit)
+        return shuffle([row * width + n for n in range(width) for row in range(len(self.data))], rows)
 
     def slice_loaded(self, lane: Value, block: Value, active: Value | None = None) -> None:
         """Takes a slice's data in memory's order. The other lanes' results are kept."""
         for n, row in enumerate(self.results):
-            self.store_row(
-                row + lane * 4, shuffle(range(n, block.width, len(self.results)), block).to(U32), active
-            )
+            dwords = shuffle(range(n, block.width, len(self.results)), block)
+            self.store_row(row + lane * 4, dwords.to(U32), active)
 
     def store_row(self, place: Value, value: Value, active: Value | None) -> None:
         if active is not None:
             value = select(active, value, self.f.load(place, U32, self.f.width))
-        self.f.store(
-            place, value, self.f.width, volatile=active is not None
-        )  # not as a masked store, which is slow
+        # Volatile stops LLVM from making a masked store of the selection, which is slow.
+        self.f.store(place, value, self.f.width, volatile=active is not None)
 
     def lane(self, lane: Value, place: Value) -> None:
         """Makes one lane's whole access."""
-        f, access = self.f, self.access
+        f = self.f
+        access = self.access
         data = [f.load(row + lane * 4, U32) for row in self.data]
         if access.update:
             results = self._update(place, data, access.update)
@@ -77,7 +77,9 @@ class Transfer:
             f.store(row + lane * 4, value)
 
     def _update(self, place: Value, data: list[Value], update: Callable[..., Value]) -> list[Value]:
-        f, wide = self.f, self.access.size == 8
+        """One lane's atomic. Gives the dwords that were there before."""
+        f = self.f
+        wide = self.access.size == 8
         type = UNSIGNED[8 * self.access.size]
         operands = [join(*data[n : n + 2]) for n in range(0, len(data), 2)] if wide else data
         seen = f.variable(f.load(place, type))
@@ -98,7 +100,8 @@ class Transfer:
 
         Those past `count` are not written, and read as the U32 `filler`, repeated.
         """
-        f, unit = self.f, UNSIGNED[8 * step]
+        f = self.f
+        unit = UNSIGNED[8 * step]
         copy = f.allocate(4 * self.access.dwords)
         f.store(copy, filler, self.access.dwords)
         if self.results:

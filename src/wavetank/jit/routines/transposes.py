@@ -1,4 +1,8 @@
-"""Transposes what a wave's lanes have loaded."""
+"""Transposes what a wave's lanes have loaded.
+
+The pattern is fixed, so elements of a byte or more move with the host's shuffles. Smaller ones are shifted
+out of their source lanes and packed again.
+"""
 
 from collections.abc import Sequence
 
@@ -16,14 +20,16 @@ _MOST_SHIFTED = 8  # lanes whose 6-bit elements are sure to lie in two dwords of
 @generates(Transpose)
 def _transpose(f: Body, routine: Transpose, mask: Value, *args: Value) -> None:
     *rows, out = args
-    with f.when(~mask & (1 << f.size) - 1 != 0), f.count(f.size, f.width) as lane:
+    with f.when(~mask & f.full_mask != 0), f.count(f.size, f.width) as lane:
         for row in rows:  # they are a load's results, which nothing else reads
             place = row + lane * 4
             f.store(place, select(slice_of(f, mask, lane), f.load(place, U32, f.width), 0), volatile=True)
     if routine.bits >= 8:
-        transposed, width = _by_shuffles, f.width
+        transposed = _by_shuffles
+        width = f.width
     else:
-        transposed, width = _by_shifts, min(f.width, _MOST_SHIFTED)
+        transposed = _by_shifts
+        width = min(f.width, _MOST_SHIFTED)
     for first in range(0, f.size, width):
         for n, value in enumerate(transposed(f, routine, rows, range(first, first + width))):
             f.store(out + 4 * (n * f.size + first), value)
@@ -38,19 +44,22 @@ def _by_shuffles(f: Body, routine: Transpose, rows: Sequence[Value], lanes: rang
     )
 
     def position(lane: int, n: int) -> int:
+        """Where in `loaded` element `n` of a lane's result is."""
         row, part = divmod(lane % routine.count, each)
         return (row * _GROUP + routine.source(lane, n) - group) * each + part
 
-    return [
-        recast(shuffle([position(lane, row * each + n) for lane in lanes for n in range(each)], loaded), U32)
-        for row in range(routine.results)
-    ]
+    results = []
+    for row in range(routine.results):
+        positions = [position(lane, row * each + n) for lane in lanes for n in range(each)]
+        results.append(recast(shuffle(positions, loaded), U32))
+    return results
 
 
 def _by_shifts(f: Body, routine: Transpose, rows: Sequence[Value], lanes: range) -> list[Value]:
     """For each element, a slice's lanes take neighbouring bits of one source lane."""
     bits = routine.bits
-    first, width = lanes.start, len(lanes)
+    first = lanes.start
+    width = len(lanes)
     fields = []
     row, start = divmod(first % routine.count * bits, 32)
     for n in range(routine.count):

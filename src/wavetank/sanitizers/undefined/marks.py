@@ -5,6 +5,7 @@ Marks lie as the data does, so the plain routines move those of LDS and scratch.
 the first bit.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
 from typing import NamedTuple
@@ -22,8 +23,15 @@ from wavetank.sanitizers.undefined.propagation import TAINT, Undefined
 from wavetank.semantics.access import Access, ScalarLoad, Space
 from wavetank.semantics.wave import Routine
 
+# The parts of a dword of marks. The bit between them is `TAINT`.
 DEFINED = 0x8080_8080
-_PIECES = 0x3F3F_3F3F
+_PIECES = 0x3F3F_3F3F  # of the origin
+_PIECE = 0x3F
+_OUTER_PIECES = 0x3F00_003F
+_LOWEST_BITS = 0x0101_0101
+
+MOST_DATA_ROWS = 4  # that one access stores
+_ADDED_ARGUMENTS = 4  # that `Tracked` takes before the marks of the data
 
 
 class Source(Enum):
@@ -49,13 +57,18 @@ class Origins:
         self._numbers: dict[Origin, int] = {}
 
     def number(self, source: Source, where: int) -> Value:
-        rest, first = divmod(len(self._numbers), 63)
-        third, second = divmod(rest, 63)
-        spread = first + 1 | second + 1 << 8 | third % 64 << 16
+        rest, first = divmod(len(self._numbers), _PIECE)
+        third, second = divmod(rest, _PIECE)
+        spread = first + 1 | second + 1 << 8 | (third & _PIECE) << 16
         return constant(self._numbers.setdefault(Origin(source, where), spread), U32)
 
     def find(self, number: int) -> Origin | None:
         return next((origin for origin, own in list(self._numbers.items()) if own == number & _PIECES), None)
+
+
+def _defined_flags(size: int) -> int:
+    """`DEFINED`, in as many bytes of a dword as an access of this size has."""
+    return DEFINED & (1 << 8 * min(size, 4)) - 1
 
 
 def to_marks(part: Undefined | None) -> Value:
@@ -66,15 +79,19 @@ def to_marks(part: Undefined | None) -> Value:
         return select(part.origin != 0, part.origin, DEFINED)
     # A byte with any defined bit counts as defined: it may be a bit field, or part of a mask.
     defined = ~part.bits
-    return ((defined & ~DEFINED) + (DEFINED - 0x0101_0101) | defined) & DEFINED | part.origin
+    carried = (defined & ~DEFINED) + (
+        DEFINED - _LOWEST_BITS
+    )  # any of a byte's low seven bits sets its top one
+    return (carried | defined) & DEFINED | part.origin
 
 
 def from_marks(marks: Value, size: int, load: Value) -> Undefined:
     """`load` is the origin of what no store has marked."""
-    missing = ~marks & (DEFINED & (1 << 8 * min(size, 4)) - 1)
-    pieces = marks & _PIECES
-    origin = select((marks & 0x3F00_003F) - 1 < 0x3F, pieces, load) if size >= 4 else load
-    origin |= select(marks & missing >> 1 != 0, constant(TAINT, U32), 0)
+    missing = ~marks & _defined_flags(size)
+    is_a_number = (marks & _OUTER_PIECES) - 1 < _PIECE  # its first piece is not zero, and its last is
+    origin = select(is_a_number, marks & _PIECES, load) if size >= 4 else load
+    tainted = marks & missing >> 1 != 0
+    origin |= select(tainted, constant(TAINT, U32), 0)
     return Undefined(select(missing != 0, origin, 0), (missing >> 7) * 0xFF)
 
 
@@ -87,40 +104,47 @@ class Tracked(Routine):
     """
 
     routine: Routine
-    data: int
-    results: int
+    data: int  # rows
+    results: int  # rows, or dwords if it is `scalar`
     scalar: bool
 
 
 @generates(Tracked)
 def _tracked(f: Body, tracked: Tracked, *args: Value) -> None:
     state = wave_state(f)
-    out, args = (args[-1:], args[:-1]) if tracked.results else ((), args)
-    own = len(args) - 4 - tracked.data
-    mask, uniform, lanes, wraps, *marks = args[own:]
+    out = args[-1:] if tracked.results else ()
+    own_count = len(args) - len(out) - tracked.data - _ADDED_ARGUMENTS
+    own = args[:own_count]
+    mask, uniform, lanes, wraps, *marks = args[own_count : len(args) - len(out)]
     with f.when((uniform != 0) & ((mask != 0) | tracked.scalar), rare=True):
         report_problem(f, Problem.UNDEFINED_ADDRESS, uniform, other=uniform)
     if not tracked.scalar:
-        _tell_lanes(f, Problem.UNDEFINED_ADDRESS, mask & mask_of(f.load(lanes, U32, f.size) != 0), lanes)
+        _report_lanes(f, Problem.UNDEFINED_ADDRESS, mask & mask_of(f.load(lanes, U32, f.size) != 0), lanes)
     state.wraps = wraps
     only_loads = isinstance(tracked.routine, Access | ScalarLoad) and not tracked.data
-    for n in range(0 if only_loads else 4):
-        f.store(
-            state.address_of("data") + 8 * n,
-            args[own - tracked.data + n] if n < tracked.data else constant(0, U64),
-        )
-        if n < tracked.data:
-            f.store(state.address_of("data_marks") + 8 * n, marks[n])
-    dwords = tracked.results * (1 if tracked.scalar else f.size)
+    if not only_loads:
+        _list_data(f, own[own_count - tracked.data :], marks)
+    dwords = tracked.results if tracked.scalar else tracked.results * f.size
     state.result_size = 4 * dwords
     if out:
         state.results = out[0]
         f.store(out[0] + 4 * dwords, constant(DEFINED, U32), dwords)
-    f.run_or_fail(tracked.routine, *args[:own], *out)
+    f.run_or_fail(tracked.routine, *own, *out)
     leave_or_halt(f)
 
 
-def _tell_lanes(f: Body, problem: Problem, lanes: Value, origins: Value) -> None:
+def _list_data(f: Body, rows: Sequence[Value], marks: Sequence[Value]) -> None:
+    """Leaves pointers to the data's rows and their marks, for the plain accesses that a routine comes to."""
+    state = wave_state(f)
+    for n in range(MOST_DATA_ROWS):
+        if n < len(rows):
+            f.store(state.address_of("data") + 8 * n, rows[n])
+            f.store(state.address_of("data_marks") + 8 * n, marks[n])
+        else:
+            f.store(state.address_of("data") + 8 * n, constant(0, U64))
+
+
+def _report_lanes(f: Body, problem: Problem, lanes: Value, origins: Value) -> None:
     with f.when(lanes != 0, rare=True), each_lane(f, lanes) as lane:
         origin = f.load(origins + lane * 4, U32) & ~DEFINED
         report_problem(f, problem, origin, other=origin, lane=lane)
@@ -128,10 +152,11 @@ def _tell_lanes(f: Body, problem: Problem, lanes: Value, origins: Value) -> None
 
 def _rows(f: Body, count: int, data: list[Value]) -> list[Value]:
     """The marks of data rows. Rows that a routine made up itself are defined."""
-    state, found = wave_state(f), []
+    state = wave_state(f)
+    found = []
     for row in data[:count]:
         marks = f.table([DEFINED] * f.size, U32)
-        for n in range(4):
+        for n in range(MOST_DATA_ROWS):
             given = f.load(state.address_of("data") + 8 * n, U64) == row.to(U64)
             marks = select(given, f.load(state.address_of("data_marks") + 8 * n, marks.type), marks)
         found.append(marks)
@@ -139,6 +164,7 @@ def _rows(f: Body, count: int, data: list[Value]) -> list[Value]:
 
 
 def result_marks(f: Body, out: Value, size: int) -> Value:
+    """Where the marks go of the results at `out`. Those of a routine's own intermediate loads are dropped."""
     state = wave_state(f)
     wanted = out.to(U64) - state.results.to(U64) < state.result_size.to(U64)
     return select(wanted, out + state.result_size, f.allocate(size))
@@ -153,32 +179,39 @@ def _replaces(access: Access) -> bool:
     return access.update(External(type), *operands) is operands[0]
 
 
+# What atomics do to the marks of LDS and scratch
+
+
 def _take(old: Value, *marks: Value) -> Value:
     return marks[0]
 
 
 def _combine(old: Value, *marks: Value) -> Value:
-    defined, taint = (int.from_bytes(bytes([byte]) * (old.type.bits // 8)) for byte in (0x80, 0x40))
+    """An undefined operand spoils the result. A defined one leaves it as defined as it was."""
+    defined = (DEFINED << 32 | DEFINED) & old.type.ones
+    taint = (TAINT << 32 | TAINT) & old.type.ones
     return select(marks[0] & defined == defined, old, marks[0] | taint)
 
 
 def _swap(old: Value, new: Value, expected: Value) -> Value:
+    """A swap whose expected value is partly undefined stands for an atomic on its other bytes."""
     guessed = expected & DEFINED != DEFINED
     return select(guessed, old | new & DEFINED, _combine(old, new))
 
 
 def follow(f: Body, access: Access, base: Value, mask: Value, offsets: Value, rows: list[Value]) -> None:
-    """Call once the access itself has been made."""
+    """Moves the marks as an access has just moved the data."""
     marks = _rows(f, access.data, rows)
     if access.results:
-        marks.append(result_marks(f, rows[-1], 4 * f.size * access.results))
+        marks.append(result_marks(f, rows[-1], f.row_size * access.results))
     if access.space is Space.GLOBAL:
         _follow_global(f, access, base, mask, offsets, rows, marks)
         return
     if access.space is Space.PRIVATE:
         _in_plane(f, "scratch", wave_state(f).scratch_marks, access, base, mask, offsets, *marks)
         return
-    group, spoils = group_state(f), _any_undefined(f, access, mask, marks)
+    group = group_state(f)
+    spoils = _any_undefined(f, access, mask, marks)
     with f.when(spoils | (group.defined < f.wave.lds_size)):
         group.defined = select(spoils, 0, group.defined)
         _in_plane(f, "lds", group.follow("lds").marks, access, base, mask, offsets, *marks)
@@ -195,13 +228,15 @@ def survey_lds(f: Body) -> None:
 
 
 def _any_undefined(f: Body, access: Access, mask: Value, marks: list[Value]) -> Value:
-    found, flags = FALSE, DEFINED & (1 << 8 * min(access.size, 4)) - 1
+    found = FALSE
+    flags = _defined_flags(access.size)
     for row in marks[: min(access.data, access.dwords)]:
         found |= mask & mask_of(~f.load(row, U32, f.size) & flags != 0) != 0
     return found
 
 
 def _in_plane(f: Body, field: str, plane: Value, access: Access, *args: Value) -> None:
+    """Repeats an access on marks, with the wave's pointer to its LDS or scratch turned to them meanwhile."""
     if is_swap(access):
         access = replace(access, update=_swap)
     elif access.update:
@@ -215,44 +250,62 @@ def _in_plane(f: Body, field: str, plane: Value, access: Access, *args: Value) -
 def _follow_global(
     f: Body, access: Access, base: Value, mask: Value, offsets: Value, rows: list[Value], marks: list[Value]
 ) -> None:
-    unit, device = UNSIGNED[8 * min(access.size, 4)], device_state(f)
-    flags, replaces = DEFINED & unit.ones, _replaces(access)
+    """Global memory is mostly defined, so nothing is done until something undefined has been stored."""
     copies = _any_undefined(f, access, mask, marks)
     with f.when(copies, rare=True):
-        untold = mask
-        for row in marks[: min(access.data, access.dwords)]:
-            vector = f.load(row, U32, f.size)
-            # An atomic computes with its operand, so any undefined one is a fault.
-            faulty = ~vector & flags & (vector << 1 if replaces else -1)
-            if is_swap(access):  # but it may put bytes back as they were, unless it knows none of them
-                new, expected = (f.load(data, U32, f.size) for data in rows[:2])
-                changed = changed_bytes(new, expected, 8) << 7
-                faulty = select(faulty == flags, faulty, faulty & changed)
-            lanes = untold & mask_of(faulty != 0)
-            _tell_lanes(f, Problem.UNDEFINED_STORE, lanes, row)
-            untold ^= lanes
+        _report_computed_stores(f, access, mask, rows, marks)
     with (
-        f.when(copies | (device.any_marked != 0)),
+        f.when(copies | (device_state(f).any_marked != 0)),
         each_shadowed_lane(f, False, access.size, base, mask, offsets) as (lane, address, shadow, index, _),
         f.when(copies | (shadow.marked != 0)),
-        f.block() as done,
     ):
-        place, inverted = shadow.marks + index, shadow.inverted.to(unit)
+        _follow_lane(f, access, marks, lane, address, shadow, index)
+
+
+def _report_computed_stores(
+    f: Body, access: Access, mask: Value, rows: list[Value], marks: list[Value]
+) -> None:
+    """Storing a mere copy of something undefined, such as a struct's padding, is no error."""
+    flags = _defined_flags(access.size)
+    unreported = mask
+    for row in marks[: min(access.data, access.dwords)]:
+        vector = f.load(row, U32, f.size)
+        faulty = ~vector & flags
+        if _replaces(access):  # any other atomic computes with its operand, so an undefined one is a fault
+            faulty &= vector << 1  # moves each byte's taint to its flag
+        if is_swap(access):  # but it may put bytes back as they were, unless it knows none of them
+            new, expected = (f.load(data, U32, f.size) for data in rows[:2])
+            changed = changed_bytes(new, expected, 8) << 7
+            faulty = select(faulty == flags, faulty, faulty & changed)
+        lanes = unreported & mask_of(faulty != 0)
+        _report_lanes(f, Problem.UNDEFINED_STORE, lanes, row)
+        unreported ^= lanes
+
+
+def _follow_lane(
+    f: Body, access: Access, marks: list[Value], lane: Value, address: Value, shadow: Record, index: Value
+) -> None:
+    """Loads and stores the marks of one lane's bytes, which are at `index` in their allocation."""
+    unit = UNSIGNED[8 * min(access.size, 4)]
+    flags = _defined_flags(access.size)
+    place = shadow.marks + index
+    inverted = shadow.inverted.to(unit)
+    with f.block() as done:
         for n in range(access.dwords):
             old = f.load(place + 4 * n, unit) ^ inverted
             if access.results:
-                f.store(marks[-1] + 4 * f.size * n + lane * 4, old.to(U32))
+                f.store(marks[-1] + f.row_size * n + lane * 4, old.to(U32))
             if not access.data:
                 continue
             if is_swap(access):
                 with f.when(f.load(marks[1] + lane * 4, U32) & flags != flags):  # its guess was undefined too
                     _define_bytes(f, place, f.load(marks[0] + lane * 4, U32) & ~old, inverted)
                     done.leave()
-            new = constant(flags, unit)
-            if replaces:
+            if _replaces(access):
                 given = f.load(marks[n] + lane * 4, U32).to(unit)
                 new = (given | given << 1) & flags  # what has just been reported is not reported again
             else:
+                new = constant(flags, unit)
                 with f.when(old != flags):
                     report_problem(f, Problem.UNDEFINED_STORE, constant(0, U32), address=address, lane=lane)
             with f.when(old != new):
@@ -277,7 +330,8 @@ def _list_as_marked(f: Body, shadow: Record) -> None:
 
 
 def follow_scalar(f: Body, size: int, address: Value, out: Value) -> None:
-    marks, one = result_marks(f, out, -(-size // 4) * 4), constant(1, U64)
+    marks = result_marks(f, out, -(-size // 4) * 4)
+    one = constant(1, U64)
     with (
         f.when(device_state(f).any_marked != 0),
         each_shadowed_lane(f, False, size, address, one, f.table([0], U32)) as (_, _, shadow, index, _),

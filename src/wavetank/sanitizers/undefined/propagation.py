@@ -1,6 +1,6 @@
 """How undefined bits pass through each lane operation. Every instruction's rule follows from these."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import NamedTuple
 
@@ -9,11 +9,7 @@ from wavetank.lanes import BOOL, U32, UNSIGNED, Op, Type, Value, constant, join,
 # In an origin: the value was computed from an undefined one, or read from unwritten LDS. It is no mere copy.
 TAINT = 0x4040_4040
 
-_MOVES_BITS = frozenset(
-    {Op.SHL, Op.SHR, Op.FUNNEL_RIGHT, Op.REVERSE_BITS, Op.PICK_BYTES}
-)  # by their last operand, if any
-_MOST_MERGED = 16
-_SAME_BITS = frozenset({Op.VIEW, Op.COPY})
+_MOST_MERGED = 16  # origins that `Undefined.merged` keeps track of
 
 
 class Undefined(NamedTuple):
@@ -30,22 +26,26 @@ class Undefined(NamedTuple):
         return self.bits is None and other.exact and (other.merged or {other.origin}) <= self.merged
 
     def of(self, type: Type) -> Value:
+        """The undefined bits, for a value of this type."""
         if self.bits is not None:
             return self.bits
         return _spread(self.origin != 0, type)
 
     def settled(self) -> "Undefined":
+        """The same, made `exact`."""
         if self.exact or self.bits is None:
             return self
         return self._replace(origin=select(self.bits != 0, self.origin, 0), exact=True)
 
     def tainted(self) -> "Undefined":
+        """The same, with the taint in its origin if that is still due."""
         if not self.computed:
             return self
         return self._replace(origin=select(self.origin != 0, self.origin | TAINT, 0), computed=False)
 
 
 def _alike(parts: Sequence[Undefined]) -> list[Undefined]:
+    """Makes their origins comparable: either the taint is still due on all of them, or on none."""
     return list(parts) if all(part.computed for part in parts) else [part.tainted() for part in parts]
 
 
@@ -66,94 +66,192 @@ def origin_of(parts: Sequence[Undefined]) -> Value:
 
 
 def _computed(parts: Sequence[Undefined], bits: Value | None = None, *, exact: bool = True) -> Undefined:
+    """The result of arithmetic on these operands. Without `bits`, any undefined bit spoils all of it."""
     parts = [part.settled() for part in parts]
     # One instruction's arithmetic keeps coming back to the same few operands.
-    if bits is None and (widest := next((a for a in parts if all(map(a.covers, parts))), None)):
-        return widest._replace(computed=True)
+    if bits is None:
+        for widest in parts:
+            if all(map(widest.covers, parts)):
+                return widest._replace(computed=True)
     merged = frozenset().union(*(part.merged or {part.origin} for part in parts))
-    return Undefined(
-        origin_of(parts), bits, exact, True, merged if len(merged) <= _MOST_MERGED else frozenset()
+    if len(merged) > _MOST_MERGED:
+        merged = frozenset()
+    return Undefined(origin_of(parts), bits, exact, computed=True, merged=merged)
+
+
+class _Operation:
+    """A value, and what is undefined in each of its arguments. Something is, in at least one."""
+
+    def __init__(self, value: Value, operands: Sequence[Undefined | None], parts: list[Undefined]) -> None:
+        self.value = value
+        self.operands = operands
+        self.parts = parts  # the operands that are not None
+        self.whole = all(part.bits is None for part in parts)  # each is undefined in all its bits or in none
+
+    def bits(self, position: int) -> Value:
+        """The undefined bits of an argument."""
+        operand = self.operands[position]
+        type = self.value.args[position].type
+        return constant(0, _plain(type)) if operand is None else operand.of(type)
+
+    def moved(self, bits: Value, *, loses_none: bool = False) -> Undefined | None:
+        """The result, if it is a mere copy of these undefined bits."""
+        if bits.known == 0:
+            return None
+        alike = _alike(self.parts)
+        exact = loses_none and all(part.exact for part in self.parts)
+        return Undefined(origin_of(alike), bits, exact, alike[0].computed)
+
+
+def _anything(operation: _Operation) -> Undefined:
+    return _computed(operation.parts)
+
+
+def _same_bits(operation: _Operation) -> Undefined:
+    return operation.parts[0]
+
+
+def _half(operation: _Operation) -> Undefined | None:
+    if operation.whole:
+        return operation.parts[0]
+    low, high = split(operation.bits(0))
+    return operation.moved(high if operation.value.op is Op.HIGH else low)
+
+
+def _join(operation: _Operation) -> Undefined | None:
+    return operation.moved(join(operation.bits(0), operation.bits(1)), loses_none=True)
+
+
+def _convert(operation: _Operation) -> Undefined | None:
+    result = operation.value.type
+    source = operation.value.args[0].type
+    if result.is_float or source.is_float:
+        return _anything(operation)
+    bits = operation.bits(0).view(source).to(result)
+    return operation.moved(_raw(bits), loses_none=result.bits >= source.bits)
+
+
+def _and_or(operation: _Operation) -> Undefined | None:
+    value = operation.value
+    is_and = value.op is Op.AND
+    # A mask that leaves no whole byte defined, as on a float's sign, is not worth following bit by bit.
+    if operation.whole and (mask := value.args[1].known) is not None:
+        passed = (mask if is_and else ~mask) & value.type.ones
+        if 0 not in passed.to_bytes(max(value.type.bits // 8, 1)):
+            return operation.parts[0]
+    # A defined zero decides an AND, and a defined one an OR. These are the bits that do not decide.
+    a, b = (_raw(arg) if is_and else ~_raw(arg) for arg in value.args)
+    return operation.moved(operation.bits(0) & (operation.bits(1) | b) | operation.bits(1) & a)
+
+
+def _rearrange(operation: _Operation) -> Undefined | None:
+    """The last of several arguments says where the bits go. If it is defined, undefined ones go there too."""
+    value = operation.value
+    moving = max(len(value.args) - 1, 1)
+    if any(operation.operands[moving:]):
+        return _anything(operation)
+    carried = [operation.bits(n).view(value.type) for n in range(moving)]
+    return operation.moved(_raw(Value(value.op, value.type, (*carried, *value.args[moving:]))))
+
+
+def _shift(operation: _Operation) -> Undefined | None:
+    value = operation.value
+    count = value.args[1]
+    shifted_part, count_part = operation.operands
+    if count_part is None and count.known is not None:  # the operators fold a shift of constants
+        bits = operation.bits(0).view(value.type)
+        return operation.moved(_raw(bits << count if value.op is Op.SHL else bits >> count))
+    if count_part is None:
+        return _rearrange(operation)
+    if shifted_part is None or shifted_part.bits is None:
+        return _anything(operation)
+    # The count may well be defined as the kernel runs. Then the bits only move, and otherwise all are spoilt.
+    shifted = _raw(Value(value.op, value.type, (operation.bits(0).view(value.type), count)))
+    count_part = count_part.settled()
+    origin = maximum(shifted_part.tainted().origin, count_part._replace(computed=True).tainted().origin)
+    return Undefined(origin, shifted | _spread(count_part.origin != 0, value.type), exact=False)
+
+
+def _bit_by_bit(operation: _Operation) -> Undefined:
+    """Carries are not followed, so that a sum of packed fields spoils only the fields that were undefined."""
+    if operation.whole or operation.value.type.is_float:
+        return _anything(operation)
+    return _computed(operation.parts, operation.bits(0) | operation.bits(1))
+
+
+def _multiply(operation: _Operation) -> Undefined:
+    """Low bits do not depend on high ones."""
+    if operation.whole or operation.value.type.is_float:
+        return _anything(operation)
+    either = operation.bits(0) | operation.bits(1)
+    return _computed(operation.parts, either | -either)
+
+
+def _equality(operation: _Operation) -> Undefined:
+    """Integers that differ in a defined bit are unequal, whatever the others hold."""
+    a, b = operation.value.args
+    if operation.whole or a.type.is_float:
+        return _anything(operation)
+    either = operation.bits(0) | operation.bits(1)
+    undecided = (either != 0) & ((_raw(a) ^ _raw(b)) & ~either == 0)
+    return _computed(operation.parts, undecided, exact=False)
+
+
+def _select(operation: _Operation) -> Undefined:
+    condition, then, otherwise = operation.value.args
+    type = operation.value.type
+    doubt = operation.operands[0]  # about the condition
+    if doubt and all(map(doubt.covers, operation.parts)):
+        return _anything(operation)
+
+    choices = [part and part.settled() for part in operation.operands[1:]]
+    computed = doubt is None and all(part.computed for part in choices if part)
+    if not computed:
+        choices = [part and part.tainted() for part in choices]
+    then_bits, otherwise_bits = operation.bits(1), operation.bits(2)
+    origin = select(condition, *(part.origin if part else constant(0, U32) for part in choices))
+    whole = all(part.bits is None for part in choices if part)
+    chosen = Undefined(
+        origin, None if whole else select(condition, then_bits, otherwise_bits), computed=computed
     )
+    if doubt is None:
+        return chosen
+
+    # Where the condition is undefined, so is each bit in which the two choices may differ.
+    in_doubt = doubt.of(BOOL)
+    differing = _raw(then) ^ _raw(otherwise) | then_bits | otherwise_bits
+    bits = select(in_doubt, differing, chosen.of(type))
+    return Undefined(select(in_doubt, doubt.origin | TAINT, origin), bits, exact=False)
+
+
+# For any other op, an undefined bit in an argument makes the whole result undefined.
+_RULES: dict[Op, Callable[[_Operation], Undefined | None]] = {
+    Op.VIEW: _same_bits,
+    Op.COPY: _same_bits,
+    Op.LOW: _half,
+    Op.HIGH: _half,
+    Op.JOIN: _join,
+    Op.CONVERT: _convert,
+    Op.AND: _and_or,
+    Op.OR: _and_or,
+    Op.SHL: _shift,
+    Op.SHR: _shift,
+    Op.FUNNEL_RIGHT: _rearrange,
+    Op.REVERSE_BITS: _rearrange,
+    Op.PICK_BYTES: _rearrange,
+    Op.ADD: _bit_by_bit,
+    Op.SUB: _bit_by_bit,
+    Op.XOR: _bit_by_bit,
+    Op.MUL: _multiply,
+    Op.EQ: _equality,
+    Op.NE: _equality,
+    Op.SELECT: _select,
+}
 
 
 def derive(value: Value, operands: Sequence[Undefined | None]) -> Undefined | None:
+    """What is undefined in a value, from what is in each of its arguments. None means nothing."""
     parts = [operand for operand in operands if operand is not None]
     if not parts:
         return None
-    op, type, args = value.op, value.type, value.args
-    whole = all(part.bits is None for part in parts)
-
-    def bits(position: int) -> Value:
-        operand = operands[position]
-        return (
-            constant(0, _plain(args[position].type)) if operand is None else operand.of(args[position].type)
-        )
-
-    def moved(result: Value, *, exact: bool = False) -> Undefined | None:
-        keeps = exact and all(part.exact for part in parts)
-        alike = _alike(parts)
-        return None if result.known == 0 else Undefined(origin_of(alike), result, keeps, alike[0].computed)
-
-    if op in _SAME_BITS:
-        return parts[0]
-    if op in (Op.LOW, Op.HIGH):
-        return parts[0] if whole else moved(split(bits(0))[op is Op.HIGH])
-    if op is Op.JOIN:
-        return moved(join(bits(0), bits(1)), exact=True)
-    if op is Op.CONVERT and not (type.is_float or args[0].type.is_float):
-        source = bits(0).view(args[0].type)
-        return moved(_raw(source.to(type)), exact=type.bits >= source.type.bits)
-    # A mask that leaves no whole byte defined, as on a float's sign, is not worth following bit by bit.
-    known = args[-1].known if op in (Op.AND, Op.OR) else None
-    if (
-        whole
-        and known is not None
-        and 0 not in ((known if op is Op.AND else ~known) & type.ones).to_bytes(8)[-type.bits // 8 :]
-    ):
-        return parts[0]
-    if op in (Op.AND, Op.OR):
-        # A defined zero decides an AND, and a defined one an OR.
-        a, b = (_raw(arg) if op is Op.AND else ~_raw(arg) for arg in args)
-        return moved(bits(0) & (bits(1) | b) | bits(1) & a)
-    if op is Op.SELECT and operands[0] and all(map(operands[0].covers, parts)):
-        return _computed(parts)
-    if op is Op.SELECT:
-        return _select(value, operands, bits(1), bits(2))
-    if op in _MOVES_BITS and (len(args) == 1 or operands[-1] is None):
-        carried = [bits(n).view(type) for n in range(max(len(args) - 1, 1))]
-        if op in (Op.SHL, Op.SHR) and args[1].known is not None:
-            return moved(_raw(carried[0] << args[1] if op is Op.SHL else carried[0] >> args[1]))
-        return moved(_raw(Value(op, type, (*carried, *args[len(carried) :]))))
-    if (
-        op in (Op.SHL, Op.SHR) and operands[0] and operands[0].bits is not None
-    ):  # by a count that may be defined
-        shifted = _raw(Value(op, type, (bits(0).view(type), args[1])))
-        count = parts[-1].settled()
-        origin = maximum(operands[0].tainted().origin, count._replace(computed=True).tainted().origin)
-        return Undefined(origin, shifted | _spread(count.origin != 0, type), exact=False)
-    if whole or type.is_float:
-        return _computed(parts)
-    if op in (Op.ADD, Op.SUB, Op.XOR):
-        return _computed(parts, bits(0) | bits(1))
-    if op is Op.MUL:  # low bits do not depend on high ones
-        either = bits(0) | bits(1)
-        return _computed(parts, either | -either)
-    if op in (Op.EQ, Op.NE) and not args[0].type.is_float:
-        either = bits(0) | bits(1)
-        return _computed(parts, (either != 0) & ((_raw(args[0]) ^ _raw(args[1])) & ~either == 0), exact=False)
-    return _computed(parts)
-
-
-def _select(value: Value, operands: Sequence[Undefined | None], then: Value, otherwise: Value) -> Undefined:
-    condition, choices = value.args[0], [part and part.settled() for part in operands[1:]]
-    computed = operands[0] is None and all(part.computed for part in choices if part)
-    choices = choices if computed else [part and part.tainted() for part in choices]
-    known = [part for part in choices if part]
-    origin = select(condition, *(part.origin if part else constant(0, U32) for part in choices))
-    bits = None if all(part.bits is None for part in known) else select(condition, then, otherwise)
-    chosen = Undefined(origin, bits, computed=computed)
-    if operands[0] is None:
-        return chosen
-    doubt, differ = operands[0].of(BOOL), _raw(value.args[1]) ^ _raw(value.args[2]) | then | otherwise
-    either = select(doubt, differ, chosen.of(value.type))
-    return Undefined(select(doubt, operands[0].origin | TAINT, origin), either, exact=False)
+    return _RULES.get(value.op, _anything)(_Operation(value, operands, parts))

@@ -1,6 +1,12 @@
-"""A view of a wave that keeps, for every register, which bits are undefined and where they came from."""
+"""A view of a wave that keeps, for every register, which bits are undefined and where they came from.
 
-from collections.abc import Callable, Container, Iterable
+Both are kept in planes, which are further copies of the register file. Reading a register notes its planes as
+what is known of the value. Writing one derives them from the graph of the value that is written, so no
+instruction needs a rule of its own. Memory routines are wrapped in `Tracked`.
+"""
+
+from collections.abc import Callable, Container, Iterable, Sequence
+from dataclasses import replace
 from functools import reduce
 from typing import NamedTuple
 
@@ -11,7 +17,7 @@ from wavetank.lanes import BOOL, U32, U64, Op, Value, constant, maximum, select
 from wavetank.sanitizers.reporting import ReportUndefined
 from wavetank.sanitizers.state import Problem
 from wavetank.sanitizers.undefined import propagation, wraps
-from wavetank.sanitizers.undefined.marks import Origins, Source, Tracked, from_marks, to_marks
+from wavetank.sanitizers.undefined.marks import MOST_DATA_ROWS, Origins, Source, Tracked, from_marks, to_marks
 from wavetank.sanitizers.undefined.products import MarkProduct
 from wavetank.sanitizers.undefined.propagation import Undefined, origin_of
 from wavetank.semantics.access import Access, ScalarLoad
@@ -72,7 +78,11 @@ class Tracker(ForwardingWave):
         if isinstance(value, LaneBit):
             mask = value.args[0]
             part = self._of(mask)
-            return part and Undefined(part.origin, self.lane_bit(part.of(mask.type)), False, part.computed)
+            if part is None:
+                return None
+            return Undefined(
+                part.origin, self.lane_bit(part.of(mask.type)), exact=False, computed=part.computed
+            )
         return propagation.derive(value, [self._of(arg) for arg in value.args])
 
     def _wrapped(self, value: Value) -> Value | None:
@@ -94,8 +104,10 @@ class Tracker(ForwardingWave):
         return value
 
     def _to_planes(self, value: Value, source: Source | None = None, index: int = 0) -> list[Value]:
-        if value is self._pattern and source:
-            return [~_ZERO, self._origins.number(source, index), _ZERO][: len(self._planes)]
+        """What each plane is to hold for a value, which may be going to the register `source` and `index`."""
+        if value is self._pattern and source:  # a starting wave fills its unset registers with this
+            planes = [~_ZERO, self._origins.number(source, index)]
+            return [*planes, _ZERO] if self._finds_wraps else planes
         part = self._of(value)
         part = self._undefined[value] = part and part.settled()
         planes = [part.of(U32), part.tainted().origin] if part else [_ZERO, _ZERO]
@@ -109,6 +121,7 @@ class Tracker(ForwardingWave):
         return origin_of(parts) if parts else _ZERO
 
     def _require(self, value: Value, problem: Problem) -> None:
+        """Reports the problem if any of a uniform value is undefined."""
         origin = self._origin_of([value])
         self.call_if(origin != 0, ReportUndefined(problem), origin)
 
@@ -129,9 +142,8 @@ class Tracker(ForwardingWave):
     def set_scalar(self, index: int, value: Value) -> None:
         value = value.view(U32)
         if index not in (EXEC, EXEC + 1):
-            for plane, contents in zip(
-                self._planes, self._to_planes(value, Source.SCALAR, index), strict=True
-            ):
+            planes = self._to_planes(value, Source.SCALAR, index)
+            for plane, contents in zip(self._planes, planes, strict=True):
                 super().set_scalar(index + plane * SCALARS, contents)
         elif index == EXEC or self.size == 64:
             self._require(value, Problem.UNDEFINED_BRANCH)
@@ -194,18 +206,17 @@ class Tracker(ForwardingWave):
         self, routine: Routine, run: Callable[..., list[Value]], args: list[Value | Registers]
     ) -> list[Value]:
         """What moves values between lanes or registers moves their planes in the same way."""
-        moved = {Transpose: range(1, len(args)), ReadIndexed: (), WriteIndexed: (3,)}.get(type(routine), (1,))
-        data = {
-            n: self._to_planes(arg) for n, arg in enumerate(args) if n in moved and isinstance(arg, Value)
-        }
+        data = {}
+        for n in _data_positions(routine, len(args)):
+            if isinstance(arg := args[n], Value):
+                data[n] = self._to_planes(arg)
         planes: list[list[Value]] = []
         for position, plane in enumerate(self._planes):
             mirrored = [_in_plane(arg, plane) for arg in args]
             for n, contents in data.items():
                 mirrored[n] = self.per_lane(contents[position])
-            if (
-                isinstance(routine, Transpose) and plane != self._bits_plane
-            ):  # it would cut an origin to pieces
+            # A transpose would cut an origin to pieces, so its results take the greatest of them all.
+            if isinstance(routine, Transpose) and plane != self._bits_plane:
                 origin = self.largest(reduce(maximum, (contents[position] for contents in data.values())))
                 planes.append([select(bits != 0, origin, 0) for bits in planes[0]])
             else:
@@ -227,7 +238,6 @@ class Tracker(ForwardingWave):
         super().call(MarkProduct(product, counts), *sources, *results)
 
     def _access(self, routine: Routine, args: list[Value], vectors: int, scalars: int) -> list[Value]:
-        access = getattr(routine, "access", routine)
         where, data = address_and_data(routine, args)
         if isinstance(routine, MoveTile):  # a descriptor's unused words may hold anything
             where = []
@@ -246,22 +256,42 @@ class Tracker(ForwardingWave):
             vectors=2 * vectors,
             scalars=2 * scalars,
         )
-        values, marks = results[: vectors + scalars], results[vectors + scalars :]
+        values = results[: vectors + scalars]
+        marks = results[vectors + scalars :]
         for value, mark in zip(values, marks, strict=True):
-            self._undefined[value] = from_marks(mark, getattr(access, "size", 4), self._here(Source.LOAD))
+            self._undefined[value] = from_marks(mark, _loaded_size(routine), self._here(Source.LOAD))
         return values
+
+
+def _data_positions(routine: Routine, count: int) -> Sequence[int]:
+    """Which of its `count` arguments a routine moves between lanes or registers."""
+    match routine:
+        case Transpose():  # (mask, *rows)
+            return range(1, count)
+        case ReadIndexed():  # (registers, number)
+            return ()
+        case WriteIndexed():  # (registers, number, mask, row)
+            return (3,)
+    return (1,)  # (mask, row, ...)
+
+
+def _loaded_size(routine: Routine) -> int:
+    """The bytes that each lane loads with one of the `MEMORY` routines. A format's results are dwords."""
+    access = routine.access if isinstance(routine, BufferAccess) else routine
+    return access.size if isinstance(access, Access | ScalarLoad | BoundedLoad) else 4
 
 
 def address_and_data(routine: Routine, args: list[Value]) -> tuple[list[Value], list[Value]]:
     """Divides the arguments of one of the `MEMORY` routines."""
-    access = getattr(routine, "access", routine)
-    count = 4 * routine.stores if isinstance(routine, FormatAccess) else getattr(access, "data", 0)
-    return args[: len(args) - count], args[len(args) - count :]
+    match routine:
+        case Access(data=rows) | BufferAccess(access=Access(data=rows)):
+            first = len(args) - rows
+        case FormatAccess(stores=True):
+            first = len(args) - MOST_DATA_ROWS
+        case _:
+            first = len(args)
+    return args[:first], args[first:]
 
 
 def _in_plane(arg: Value | Registers, plane: int) -> Value | Registers:
-    return (
-        Registers(arg.first + plane * PLANE, arg.count, arg.read, arg.written)
-        if isinstance(arg, Registers)
-        else arg
-    )
+    return replace(arg, first=arg.first + plane * PLANE) if isinstance(arg, Registers) else arg

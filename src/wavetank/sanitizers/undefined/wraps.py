@@ -1,4 +1,8 @@
-"""Offsets that lost their upper bits in 32-bit arithmetic. That matters only in buffers beyond 4 GiB."""
+"""Offsets that lost their upper bits in 32-bit arithmetic. That matters only in buffers beyond 4 GiB.
+
+Each 32-bit sum, product and left shift is repeated in 64 bits. Where the two differ, the value carries that
+instruction's origin. It is reported if it becomes the offset of an access to such a buffer.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import reduce
@@ -34,9 +38,11 @@ def derive(value: Value, operands: Sequence[Value | None], here: Callable[[], Va
     found = [operand for operand in operands if operand is not None]
     earlier = reduce(maximum, found) if found else None
     if value.op is Op.LOW and (factors := _narrow_factors(value.args[0])):
-        exact, args = _EXACT[Op.MUL], factors
+        exact = _EXACT[Op.MUL]
+        args = factors
     elif value.op in _EXACT and value.type.bits == 32:
-        exact, args = _EXACT[value.op], list(value.args)
+        exact = _EXACT[value.op]
+        args = list(value.args)
     else:
         return earlier
     # Signed or not, the operands give a result that 32 bits cannot hold.
@@ -61,6 +67,7 @@ def check(f: Body, base: Value, mask: Value, offsets: Value) -> None:
     row = wave_state(f).wraps
     with each_lane(f, mask & mask_of(f.load(row, U32, f.size) != 0)) as lane:
         address = base + f.load(offsets + lane * 4, U32).to(U64)
-        region, origin = region_at(f, address), f.load(row + lane * 4, U32)
+        region = region_at(f, address)
+        origin = f.load(row + lane * 4, U32)
         with f.when((region.size > LARGE) & (address - region.start < LARGE) & (origin != 0)):
             report_problem(f, Problem.WRAPPED, origin, other=origin, address=address, lane=lane)

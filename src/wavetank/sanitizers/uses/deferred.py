@@ -1,4 +1,9 @@
-"""A wave's lists of loads that the race checker has yet to hear of, and what it has used of them."""
+"""A wave's lists of loads that the race checker has yet to hear of, and what it has used of them.
+
+`recent` has the loads since the last checkpoint, each with bits of its own. At a checkpoint, a load that has
+been used is checked, one whose value is still in a register moves to `older`, and the rest are dropped. All
+the older loads share one bit.
+"""
 
 import ctypes
 from collections.abc import Iterator
@@ -67,7 +72,8 @@ def check_or_defer(
             load.base, load.mask, offsets = where
             f.store(load.address_of("offsets"), f.load(offsets, U32, f.size))
             # A buffer's range can make separate accesses of one instruction's dwords.
-            dword = (out.to(U64) - state.results.to(U64)).to(U32) // (4 if routine.scalar else 4 * f.size)
+            stride = 4 if routine.scalar else f.row_size
+            dword = (out.to(U64) - state.results.to(U64)).to(U32) // stride
             load.bit = state.expected_bit - 1 + dword
             load.epoch = epoch
             load.pc = f.wave.pc
@@ -119,6 +125,7 @@ def _clear(f: Body, sources: Record) -> None:
 
 
 def _add(f: Body, sources: Record, mask: Value, row: Value) -> None:
+    """Adds a row of bits. Those of a value that has crossed lanes count in every lane of their loads."""
     anywhere = everywhere = splat(constant(0, U32), f.width)
     for lane in range(0, f.size, f.width):
         bits = select(slice_of(f, mask, lane), f.load(row + lane * 4, U32, f.width), 0)
@@ -159,7 +166,7 @@ def _lanes_by_dword(f: Body, sources: Record, load: Record) -> tuple[Value, Valu
 @generates(Expect)
 def _expect(f: Body, _: Expect, bit: Value) -> None:
     state = wave_state(f)
-    state.expected_bit = bit + 1
+    state.expected_bit = bit + 1  # 0 means that the load is to be checked at once
     state.may_raise_flag = 0  # that store is past, and this load is not among those that it found live
 
 
@@ -186,6 +193,7 @@ def _use(f: Body, _: Use, mask: Value, sources: Value) -> None:
 
 
 def _hand_over(f: Body, load: Record, routine: Value, base: Value, lanes: Value) -> None:
+    """Calls the race checker as if the wave were still at the load."""
     with f.when(lanes != 0):
         pc = f.wave.pc
         f.wave.pc = load.pc
@@ -195,7 +203,8 @@ def _hand_over(f: Body, load: Record, routine: Value, base: Value, lanes: Value)
 
 @generates(_Check)
 def _check(f: Body, _: _Check, place: Value) -> None:
-    load, used = Record(f, place, Load), wave_state(f).follow("used")
+    load = Record(f, place, Load)
+    used = wave_state(f).follow("used")
     every, some = _lanes_by_dword(f, used, load)
     _hand_over(f, load, load.check_all, load.base, every)
     load.mask &= ~every
@@ -205,7 +214,8 @@ def _check(f: Body, _: _Check, place: Value) -> None:
 
 @generates(TakeStock)
 def _take_stock(f: Body, routine: TakeStock, live: Value) -> None:
-    state, every_lane = wave_state(f), constant(-1, U64)
+    state = wave_state(f)
+    every_lane = constant(-1, U64)
     recent, older, used, held = map(state.follow, ("recent", "older", "used", "held"))
     # With no room to keep loads waiting, this checkpoint and those up to the next final one are final too.
     full = (state.overflowed != 0) | (older.count + recent.count > DEFERRED)
@@ -232,7 +242,8 @@ def _take_stock(f: Body, routine: TakeStock, live: Value) -> None:
 
 
 def _keep_waiting(f: Body, load: Record, held: Record, older: Record) -> None:
-    load.mask = _lanes_by_dword(f, held, load)[1]
+    """Moves a load to the older ones, in the lanes where a live register still has some of it."""
+    _, load.mask = _lanes_by_dword(f, held, load)
     load.bit = _OLDER_NUMBER
     with f.when(load.mask != 0):
         f.store(_append(older).place, f.load(load.place, U8, ctypes.sizeof(Load)))

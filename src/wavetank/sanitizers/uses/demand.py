@@ -82,7 +82,7 @@ def liveness(graph: Graph) -> dict[int, Live]:
             # It may read lanes that are off, and leave some that are on as they were.
             return Live(active | instruction.reads, inactive | instruction.reads)
         active = active & ~instruction.writes | instruction.reads
-        return Live(active, inactive & ~_SCALARS)
+        return Live(active, inactive & ~_SCALARS)  # a scalar register belongs to no lane
 
     starts = {
         block: Live() if block.exit in (Exit.FLOW, Exit.END) else Live(_EVERY, _EVERY)
@@ -99,7 +99,7 @@ def unsure_results(graph: Graph, live: Mapping[int, Live], final: Container[int]
 
     Before an instruction in `final`, whatever is live counts as used.
     """
-    selected = 0
+    selected = 0  # registers that a select writes anywhere
     for _, instruction in graph:
         if instruction.opcode.operation in _SELECTS:
             selected |= instruction.writes
@@ -112,11 +112,8 @@ def unsure_results(graph: Graph, live: Mapping[int, Live], final: Container[int]
         return _Sure(_used_before(instruction, after.active, selected), after.later)
 
     starts = {block: _Sure(_EVERY, None if block.successors else {}) for block in graph.blocks}
-    return {
-        address
-        for address, instruction, _, after in _backwards(starts, step, _Sure.common)
-        if instruction.writes & ~after.active
-    }
+    solution = _backwards(starts, step, _Sure.common)
+    return {address for address, instruction, _, after in solution if instruction.writes & ~after.active}
 
 
 def _before_exec_write(instruction: Instruction, after: _Sure) -> _Sure:
@@ -133,7 +130,8 @@ def _before_exec_write(instruction: Instruction, after: _Sure) -> _Sure:
 
 def _used_before(instruction: Instruction, used: int, selected: int) -> int:
     """Takes and gives the registers that are sure to be used in every lane that is on."""
-    traits, operands = instruction.opcode.traits, instruction.operands
+    traits = instruction.opcode.traits
+    operands = instruction.operands
     before = used & ~instruction.writes
     if not traits.isdisjoint(USES):
         # Compilers turn a lane's store off by choosing an address that is out of range.
@@ -157,9 +155,9 @@ def _passed_on(instruction: Instruction, sources: int, used: int) -> int:
     operation = instruction.opcode.operation
     if not result or result & ~used:
         return 0
-    if operation in _SELECTS:
+    if operation in _SELECTS:  # only the condition is sure to matter
         return sources & ~operand_registers(instruction, ["src0", "src1"])
-    if operation in _MASKS:
+    if operation in _MASKS:  # a mask that is not a constant may be zero
         kinds = {instruction.operands[role].kind for role in ("src0", "src1")}
         return 0 if kinds.isdisjoint((Kind.CONSTANT, Kind.LITERAL)) else sources
     return sources

@@ -1,4 +1,9 @@
-"""Which loads to defer, which registers may hold their values, and where to take stock of them."""
+"""Which loads to defer, which registers may hold their values, and where to take stock of them.
+
+A load is deferred if some path leaves its result unused. Checkpoints go wherever the wave synchronises, at
+the first such load of each loop, and where the bits run out. A forward pass then finds the registers that the
+bits can reach, so that the tracker adds code for no others.
+"""
 
 from bisect import bisect_left
 from collections import defaultdict
@@ -12,6 +17,9 @@ from wavetank.analysis import CODE, Block, Constants, Exit, Graph, indexed, solv
 from wavetank.isa.instruction import Instruction
 from wavetank.sanitizers.uses import BITS
 from wavetank.sanitizers.uses.demand import EXEC_PAIR, USES, Live, liveness, unsure_results
+
+# EXEC holds no bits, so in a set of registers it can say that a load may be in the wave's lists.
+_LISTED = EXEC_PAIR
 
 
 class Finality(Enum):
@@ -51,8 +59,9 @@ def make_plan(graph: Graph, loads: Container[int], synchronising: Container[int]
         for address, instruction in graph
         if address in loads and address in unsure and instruction.writes.bit_count() <= BITS
     }
-    for address in _loads_of_arguments(graph) if deferred else ():
-        deferred.pop(address, None)
+    if deferred:
+        for address in _loads_of_arguments(graph):
+            deferred.pop(address, None)
     plan = Plan()
     if deferred:
         points = dict.fromkeys(_first_in_loops(graph, sorted(deferred)), Finality.NEVER) | points
@@ -119,25 +128,24 @@ def _give_bits(deferred: dict[int, Instruction], points: dict[int, Finality], pl
 
 
 def _follow_bits(graph: Graph, live: dict[int, Live], points: dict[int, Finality], plan: Plan) -> None:
-    listed = (
-        EXEC_PAIR  # which holds no bits, so in these sets it can say that a load may be in the wave's lists
-    )
+    """Fills in the plan's sets of registers, and those of its checkpoints that some load reaches."""
     arriving: dict[int, int] = defaultdict(int)
 
     def flow(block: Block, holding: int) -> list[tuple[Block, int]]:
         for address, instruction in block:
             arriving[address] |= holding
             if arriving[address] and address in points:
-                held = Live(*(registers & arriving[address] & ~listed for registers in live[address]))
+                held = Live(*(registers & arriving[address] & ~_LISTED for registers in live[address]))
                 plan.checkpoints[address] = Checkpoint(held, points[address])
                 holding = held.active | held.inactive
-                holding = holding | listed if holding and points[address] is not Finality.ALWAYS else 0
-            plan.holding[address] = plan.holding.get(address, 0) | holding & ~listed
+                still_waiting = holding and points[address] is not Finality.ALWAYS
+                holding = holding | _LISTED if still_waiting else 0
+            plan.holding[address] = plan.holding.get(address, 0) | holding & ~_LISTED
             computes = instruction.opcode.traits.isdisjoint(USES)
             if address in plan.first_bits or (computes and instruction.reads & plan.holding[address]):
                 plan.receiving[address] = instruction.writes & ~EXEC_PAIR
                 plan.ever_holding |= plan.receiving[address]
-                holding |= instruction.writes | listed
+                holding |= instruction.writes | _LISTED
         return [(successor, holding) for successor in block.successors]
 
     solve(dict.fromkeys(graph.blocks, 0), flow, or_)

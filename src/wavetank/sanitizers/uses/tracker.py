@@ -1,4 +1,9 @@
-"""A view of a wave that keeps, beside a register, which deferred loads its value came from."""
+"""A view of a wave that keeps, beside a register, which deferred loads its value came from.
+
+Those are its sources: a bit for each loaded dword, kept in a further copy of the register file. A computed
+value has the sources of all its operands, except that a select has only those of the side that it chose. When
+a value is used, its sources go to `deferred`.
+"""
 
 from collections.abc import Iterable, Iterator
 from functools import reduce
@@ -26,6 +31,7 @@ _ZERO = constant(0, U32)
 
 
 def _aged(bits: Value) -> Value:
+    """Sources after a checkpoint, where the recent loads gave up their own bits."""
     return select(bits & (RECENT | OLDER) != 0, bits & CROSSED | OLDER, 0)
 
 
@@ -34,6 +40,7 @@ def _up_to_highest(bits: Value) -> Value:
 
 
 def _members(registers: int) -> Iterator[int]:
+    """The numbers of a set's registers."""
     while registers:
         yield (registers & -registers).bit_length() - 1
         registers &= registers - 1
@@ -47,7 +54,7 @@ class UseTracker(ForwardingWave):
         self._plan = plan
         self._use_plane = plane
         self._next_bit: int | None = None  # in a load that is deferred
-        self._stocktakings: list[Checkpoint] = []
+        self._passed_checkpoints: list[Checkpoint] = []
         self._sources: dict[Value, tuple[Sources, int]] = {}  # with the number of checkpoints before them
         self._order: dict[Value, int] = {}
 
@@ -63,23 +70,23 @@ class UseTracker(ForwardingWave):
 
     def _take_stock(self, checkpoint: Checkpoint) -> None:
         active, inactive = checkpoint.live
-        on, off = _ZERO, _ZERO
+        on = off = _ZERO  # the sources that are live in the lanes that are on, and in the others
         for register in _members(active | inactive):
             bits = self._read_plane(register, all_lanes=True)
             if active >> register & 1:
                 on |= bits
             if inactive >> register & 1 or register < VGPR_BIT:
                 off |= bits
-            self._write_plane(
-                register, _ZERO if checkpoint.finality is Finality.ALWAYS else _aged(bits), all_lanes=True
-            )
+            kept = _ZERO if checkpoint.finality is Finality.ALWAYS else _aged(bits)
+            self._write_plane(register, kept, all_lanes=True)
         held = select(self.lane_bit(self.exec), on, off)
         self._untracked.call(TakeStock(checkpoint.finality), self.per_lane(held))
-        self._stocktakings.append(checkpoint)
+        self._passed_checkpoints.append(checkpoint)
 
     # What is known of a value
 
     def _only(self, bits: Value) -> Sources:
+        """One value as a set of sources."""
         if bits.known == 0:
             return _NONE
         self._order.setdefault(bits, len(self._order))
@@ -90,13 +97,13 @@ class UseTracker(ForwardingWave):
         return reduce(or_, sorted(sources, key=self._order.__getitem__), _ZERO)
 
     def _remember(self, value: Value, sources: Sources) -> None:
-        self._sources[value] = sources, len(self._stocktakings)
+        self._sources[value] = sources, len(self._passed_checkpoints)
 
     def _sources_of(self, value: Value) -> Sources:
         if value not in self._sources:
             self._remember(value, self._follow(value))
         sources, seen = self._sources[value]
-        if sources and (since := self._stocktakings[seen:]):
+        if sources and (since := self._passed_checkpoints[seen:]):
             settled = any(each.finality is Finality.ALWAYS for each in since)
             sources = _NONE if settled else self._only(_aged(self._bits(sources)))
             self._remember(value, sources)
@@ -106,6 +113,7 @@ class UseTracker(ForwardingWave):
         return _NONE.union(*map(self._sources_of, values))
 
     def _follow(self, value: Value) -> Sources:
+        """The sources of a value, from those of its operands."""
         if isinstance(value, Ballot):
             return self._across_lanes(self._sources_of(value.source))
         if value.op is Op.SELECT:
