@@ -14,6 +14,8 @@ HEADING = (
 )
 HEADING += " | traits | only on\n"
 
+WAVE_SIZES = {"gfx10": (32, 64), "gfx11": (32, 64), "gfx12": (32, 64), "gfx1250": (32,)}
+
 # LLVM's decoder tables in the order it tries them, each with the features that switch it on.
 TABLES = {
     "GFX10_B": "gfx10_b-encoding gfx10",
@@ -87,13 +89,13 @@ def unambiguous(rows):
 
 class Family:
     def __init__(self, dump, name):
-        self.dump, self.name = dump, name
+        self.dump = dump
+        self.name = name
         self.targets = {key: has for key, has in canonical(dump).items() if family_of(has) == name}
-        self.wave_sizes = {"gfx10": (32, 64), "gfx11": (32, 64), "gfx12": (32, 64), "gfx1250": (32,)}.get(
-            name, (64,)
-        )
+        self.wave_sizes = WAVE_SIZES.get(name, (64,))
         self._decodable = list(decodable(dump))
-        self._records, self._rows = {}, {}
+        self._records = {}
+        self._rows = {}
 
     def _records_of(self, data):
         name = data["!name"]
@@ -130,7 +132,9 @@ class Family:
             )
 
     def table(self):
-        users, order, columns = defaultdict(set), {}, {}
+        users = defaultdict(set)
+        order = {}
+        columns = {}
         for target, features in self.targets.items():
             for wave_size in self.wave_sizes:
                 true16 = {"real-true16"} if "true16" in features else set()
@@ -138,7 +142,9 @@ class Family:
                     if row not in columns:
                         columns[row] = row.columns()
                     count = passes(row.record, target)
-                    text = " | ".join(columns[row]) + f" passes={count}" * bool(count)
+                    text = " | ".join(columns[row])
+                    if count:
+                        text += f" passes={count}"
                     users[text].add((target, wave_size))
                     order.setdefault(text, (row.record.layout.name, row.record.op, rank(row), text))
         lines = [
@@ -147,7 +153,9 @@ class Family:
         return "".join([BANNER, HEADING, *lines])
 
     def _only(self, users):
-        targets, sizes = ({user[n] for user in users} for n in (0, 1))
+        """The last column: the targets and the wave size that a row is limited to, if any."""
+        targets = {target for target, _ in users}
+        sizes = {size for _, size in users}
         assert len(users) == len(targets) * len(sizes)
         names = sorted(targets) if len(targets) < len(self.targets) else []
         return " ".join(names + [f"wave{size}" for size in sizes if len(sizes) < len(self.wave_sizes)])

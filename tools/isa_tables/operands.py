@@ -34,7 +34,9 @@ MERGES = re.compile(
 def register_class(record, name):
     """LLVM's name for the registers that an operand can be, such as VS_64 or SReg_128_XNULL, or nothing."""
     kind = record.operands[name]
-    return kind["RegClass"]["def"] if "RegClass" in kind else kind["!name"] * ("HasVGPR" in kind)
+    if "RegClass" in kind:
+        return kind["RegClass"]["def"]
+    return kind["!name"] if "HasVGPR" in kind else ""
 
 
 def is_mask(registers):
@@ -87,7 +89,8 @@ def accepted(record, name, field):
         literal = False
     if is_mask(registers) and name not in record.outputs:
         constant = True
-    return vector + "s" * scalar + "c" * constant + "l" * literal + "d" * ("Lds" in registers)
+    letters = {"s": scalar, "c": constant, "l": literal, "d": "Lds" in registers}
+    return vector + "".join(letter for letter, allowed in letters.items() if allowed)
 
 
 def value_type(record, name, role):
@@ -158,7 +161,9 @@ def modifier_flags(record, name, role, field, kind):
         flags += "m"
     if "NOINLINE" in record.operands[name].get("OperandType", ""):
         flags += "p"
-    return flags + "z" * (record["SDWA"] and role == "sdst")
+    if record["SDWA"] and role == "sdst":
+        flags += "z"
+    return flags
 
 
 def zeroes_high(record):
@@ -187,12 +192,17 @@ def role_of(record, name, position):
 
 class Slot:
     def __init__(self, role, accepts, kind, field=None, flags="", hidden=False):
-        self.role, self.accepts, self.kind, self.field = role, accepts, kind, field
-        self.flags, self.hidden = flags, hidden
+        self.role = role
+        self.accepts = accepts
+        self.kind = kind
+        self.field = field
+        self.flags = flags
+        self.hidden = hidden
 
     def __str__(self):
         place = f"@{self.field}" if self.field not in (None, self.role) else ""
-        return f"{'-' * self.hidden}{self.role}{place}:{self.accepts}:{self.kind}:{self.flags}".rstrip(":")
+        prefix = "-" if self.hidden else ""
+        return f"{prefix}{self.role}{place}:{self.accepts}:{self.kind}:{self.flags}".rstrip(":")
 
     def as_source(self, role):
         flags = "".join(flag for flag in self.flags if flag in "h7")
@@ -218,9 +228,8 @@ def register_slot(record, name, position):
     )
     tied = record.base.ties.get(name, "")
     if role not in ("vdst", "sdst"):
-        slot.flags += "w" * (
-            (tied in record.base.outputs and role != "data") or "subvector" in record.operation
-        )
+        if (tied in record.base.outputs and role != "data") or "subvector" in record.operation:
+            slot.flags += "w"
     elif re.match(r"v_(permlane\d+_)?swap|s_bitset", record.operation):
         slot.flags += "r"
     elif (
@@ -237,7 +246,7 @@ def register_slot(record, name, position):
 
 def literal_slot(record, position):
     kind = re.search(r"f\d\d$|$", record.operation)[0] or "b32"
-    return Slot(f"src{position}", "literal", kind, flags="p" * record["SOPK"])
+    return Slot(f"src{position}", "literal", kind, flags="p" if record["SOPK"] else "")
 
 
 def add_implied(record, slots):
@@ -247,7 +256,7 @@ def add_implied(record, slots):
     if record.layout.encoding in ("vop2", "vopc", "vopd"):
         writes_vcc = "VCC" in record.implicit("Defs")
         if writes_vcc and "sdst" not in roles:
-            slots.insert("vdst" in roles, Slot("sdst", "vcc", "mask"))
+            slots.insert(1 if "vdst" in roles else 0, Slot("sdst", "vcc", "mask"))
         reads_vcc = record.operation.startswith("v_cndmask") or "VCC" in record.implicit("Uses")
         if reads_vcc and "src2" not in roles:
             slots.append(Slot("src2", "vcc", "mask", hidden=record.layout.encoding == "vopd"))

@@ -13,7 +13,9 @@ FLAG_BITS |= {"IsWMMA": 59, "GWS": 62, "IsSWMMAC": 63}
 
 class Record:
     def __init__(self, dump, data, family):
-        self.dump, self.data, self.family = dump, data, family
+        self.dump = dump
+        self.data = data
+        self.family = family
         self.name = data["!name"]
         self.outputs = {name: dump[kind] for kind, name in data["OutOperandList"]["args"]}
         self.operands = {name: dump[kind] for kind, name in data["InOperandList"]["args"]} | self.outputs
@@ -37,12 +39,19 @@ class Record:
             return self.data["TSFlags"][FLAG_BITS[flag]] or self.data[flag]
         return self.data.get(flag)
 
+    @property
+    def extension(self):
+        if "dpp8" in self.operands:
+            return "dpp8"
+        if self["DPP"]:
+            return "dpp"
+        return "sdwa" if self["SDWA"] else ""
+
     @cached_property
     def layout(self):
-        extension = "dpp8" if "dpp8" in self.operands else "dpp" * self["DPP"] or "sdwa" * self["SDWA"]
         leading = f"{self.ones & 0xFFFFFFFF:032b}"
         for layout in layouts(self.family).values():
-            fits = layout.extension == extension and layout.size <= self["Size"]
+            fits = layout.extension == self.extension and layout.size <= self["Size"]
             if fits and leading.startswith(layout.leading):
                 return layout
         raise LookupError(f"no {self.family} layout fits {self.name}")
@@ -94,7 +103,7 @@ class Half(Record):
     def __init__(self, dump, data, family, side):
         super().__init__(dump, data, family)
         index = "XY".index(side)
-        wide = "3" * data["VOPD3"]
+        wide = "3" if data["VOPD3"] else ""
         self.layout = layouts(family)[f"vopd.{side.lower()}{wide}"]
         own = re.fullmatch(r"V_DUAL_(.*)_X_(.*?)(_e96)?_gfx\d+", self.name)[index + 1]
         self.pseudo_name = "V_" + own.replace("BITOP2", "BITOP3")

@@ -53,9 +53,11 @@ IGNORED = re.compile(r"[sv]dst|src\d|data1?|addr\d*|imm.*|rsrc|sampler|attr.*")
 
 class Row:
     def __init__(self, record):
-        self.record, self.fields = record, record.layout.fields
+        self.record = record
+        self.fields = record.layout.fields
         self.live = 0  # the bits that operands and modifiers account for
-        self.operands, self.modifiers = [], []
+        self.operands = []
+        self.modifiers = []
         self._read_syntax()
         add_implied(record, self.operands)
         slots = [slot for slot in self.operands if isinstance(slot, Slot)]
@@ -99,6 +101,13 @@ class Row:
             else:
                 self._field(name, positional)
             sources = sum(isinstance(slot, Slot) and slot.role.startswith("src") for slot in self.operands)
+        self._add_unwritten_fields()
+        if record["MTBUF"]:
+            self.modifiers.sort(key=lambda name: name != "format")
+
+    def _add_unwritten_fields(self):
+        """Fields that matter, though the assembly has no word for them."""
+        record = self.record
         if is_mix(record):
             self.modifiers += ["-neg_lo", "-neg_hi"]
         if record["EXP"]:
@@ -109,8 +118,6 @@ class Row:
             for key, field in self.fields.items():
                 if key.startswith(("nsa", "addr")) and not (record["VIMAGE"] and key == "addr4"):
                     self.live |= field.mask
-        if record["MTBUF"]:
-            self.modifiers.sort(key=lambda name: name != "format")
 
     def _claim(self, field, name):
         self.live |= self.fields[field].mask
@@ -140,7 +147,8 @@ class Row:
 
     def _list(self, name):
         """Such as op_sel:zeros=013: the usual value, then the field's bits to show; _ and ^ show 0 and 1."""
-        record, bit = self.record, LISTS[name]
+        record = self.record
+        bit = LISTS[name]
         sources = [n for n in range(3) if f"src{n}" in record.operands]
         scaled = "scale_src0" in record.operands
         if record["IsWMMA"] or record["IsSWMMAC"] or sources == [0, 2]:
@@ -202,14 +210,19 @@ class Row:
         positional = (positional and ours in ("imm", "attr", "slot", "target")) or style == "hex"
         if ours == "attr_chan":
             token = "-" + token
-        (self.operands if positional and style != "optional" else self.modifiers).append(token)
+        if positional and style != "optional":
+            self.operands.append(token)
+        else:
+            self.modifiers.append(token)
 
     def _sort_constant_bits(self):
         """Splits what LLVM fixes into bits that choose this row and bits that hardware has no use for."""
-        record, layout = self.record, self.record.layout
+        record = self.record
+        layout = record.layout
         known = self.fields["op"].mask | ~(-1 << len(layout.leading)) << 32 - len(layout.leading)
         known |= layout.escape.mask if layout.escape else 0
-        constant, ones = record.constant & ~(-1 << layout.size * 8), record.ones
+        constant = record.constant & ~(-1 << layout.size * 8)
+        ones = record.ones
         variable = sum(1 << bit for bit in {bit for name in record.places for bit in record.bits_of(name)})
         if "has_soffset" in self.fields and not constant & self.fields["has_soffset"].mask:
             constant |= self.fields["has_soffset"].mask
@@ -219,9 +232,11 @@ class Row:
         if layout.encoding == "vopd":
             variable = 0
         left = (constant | variable) & ~known & ~self.live & ~(-1 << layout.size * 8)
-        self.selectors, self.mask, self.value = [], 0, 0
+        self.selectors = []
+        self.mask = 0
+        self.value = 0
         for name, field in self.fields.items():
-            mask = field.mask & constant & (left | known * (name == "done"))
+            mask = field.mask & constant & (left | known if name == "done" else left)
             if "valu" in self.traits:
                 chooses = name == "second" or (name == "acc_cd" and "mfma" in self.traits)
             else:
@@ -229,12 +244,16 @@ class Row:
             if mask and chooses:
                 part = f"&{field.read(mask) & ~(-1 << len(field.bits))}" if mask != field.mask else ""
                 self.selectors.append(f"{name}{part}={field.read(ones & mask)}")
-                self.mask, self.value, left = self.mask | mask, self.value | ones & mask, left & ~mask
+                self.mask |= mask
+                self.value |= ones & mask
+                left &= ~mask
         if left:
-            self.selectors.append(f"unused={left:#x}" + f"/{ones & left:#x}" * bool(ones & left))
+            filler = f"/{ones & left:#x}" if ones & left else ""
+            self.selectors.append(f"unused={left:#x}{filler}")
 
     def spelling(self):
-        record, layout = self.record, self.record.layout
+        record = self.record
+        layout = record.layout
         name = re.match(r"\w+", record.assembly)[0]
         first = next(iter((record.outputs or record.operands).values()), {})
         if first.get("PrintMethod") == "printVINTRPDst":
@@ -242,10 +261,13 @@ class Row:
         if first.get("PrintMethod") != "printVOPDst" or not re.match(r"\w+\$[sv]dst", record.assembly):
             return name
         if record["VOP3"]:
-            return name + ("_e64_dpp" if record["DPP"] else "_e64" * (not record["IsSingle"]))
+            if record["DPP"]:
+                return name + "_e64_dpp"
+            return name if record["IsSingle"] else name + "_e64"
         if layout.extension:
             return name + "_" + layout.extension.rstrip("8")
-        return name + "_e32" * ((record["VOP1"] or record["VOP2"]) and not record["IsSingle"])
+        has_longer_form = (record["VOP1"] or record["VOP2"]) and not record["IsSingle"]
+        return name + "_e32" if has_longer_form else name
 
     def columns(self):
         record = self.record
@@ -268,5 +290,11 @@ def image_address(record):
     """The parts of an image's address: x for each extra dword, then gradients, coordinates and a level."""
     base = record.dump[record["BaseOpcode"]]
     extra = sum(bit << n for n, bit in enumerate(base["NumExtraArgs"]))
-    gradients = ("h" if base["G16"] else "g") * base["Gradients"]
-    return "x" * extra + gradients + "c" * base["Coordinates"] + "l" * base["LodOrClampOrMip"]
+    parts = "x" * extra
+    if base["Gradients"]:
+        parts += "h" if base["G16"] else "g"
+    if base["Coordinates"]:
+        parts += "c"
+    if base["LodOrClampOrMip"]:
+        parts += "l"
+    return parts

@@ -4,6 +4,8 @@ import subprocess
 
 from dump import BANNER
 
+E_FLAGS = 48  # its offset in an ELF header
+
 # Each family shares an opcode table. A target belongs to the first whose feature it has.
 FAMILIES = {
     "gfx1250": "gfx1250-insts",
@@ -44,7 +46,7 @@ def version(name):
 def mach(name):
     """The machine number that the assembler puts in e_flags."""
     command = ["llvm-mc-22", "-triple=amdgcn-amd-amdhsa", f"-mcpu={name}", "-filetype=obj"]
-    return subprocess.run(command, input=b"", capture_output=True, check=True).stdout[48]
+    return subprocess.run(command, input=b"", capture_output=True, check=True).stdout[E_FLAGS]
 
 
 def targets_table(dump):

@@ -5,17 +5,24 @@ from functools import cache
 
 from wavetank.isa.targets import Target
 
+# Codes in a source field. Those below ZERO are scalar registers.
+ZERO = 128
+INVERSE_TWO_PI = 248
+LITERAL_64 = 254
+LITERAL = 255
+FIRST_VGPR = 256
+
 FLOAT_NAMES = dict(enumerate(("0.5", "-0.5", "1.0", "-1.0", "2.0", "-2.0", "4.0", "-4.0", "0.15915494"), 240))
-INTEGERS = {128 + n: n for n in range(65)} | {192 + n: -n for n in range(1, 17)}
+INTEGERS = {ZERO + n: n for n in range(65)} | {192 + n: -n for n in range(1, 17)}
 INLINE_CODES = frozenset(INTEGERS) | frozenset(FLOAT_NAMES)
 
-_INVERSE_TWO_PI = {"e": 0x3118, "f": 0x3E22F983, "d": 0x3FC45F306DC9C882}
+_INVERSE_TWO_PI_BITS = {"e": 0x3118, "f": 0x3E22F983, "d": 0x3FC45F306DC9C882}
 _DWORD = 0xFFFFFFFF
 
 
 def float_bits(code: int, struct_format: str) -> int:
-    if code == 248:
-        return _INVERSE_TWO_PI[struct_format]
+    if code == INVERSE_TWO_PI:
+        return _INVERSE_TWO_PI_BITS[struct_format]
     return int.from_bytes(struct.pack("<" + struct_format, float(FLOAT_NAMES[code])), "little")
 
 
@@ -51,7 +58,9 @@ def literal_value(bits: int, size: int, style: str, target: Target) -> int:
         return bits & _DWORD
     if size == 4 and style == "f64":
         return bits << 32
-    return bits | _DWORD << 32 if size == 4 and style == "i64" and bits >> 31 else bits
+    if size == 4 and style == "i64" and bits >> 31:
+        return bits | _DWORD << 32
+    return bits
 
 
 def _pair(value: int, target: Target) -> int:

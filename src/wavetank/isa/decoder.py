@@ -1,5 +1,9 @@
 """Turns machine code into `Instruction`s.
 
+The top bits of the first dword give the layout, the layout gives the opcode, and that gives a few rows of the
+family's table, among which fixed bits choose. Rows are parsed when they are first met, and instructions are
+remembered by their bytes, so a short run reads little of a table and a long one seldom decodes.
+
 Operations
     `Opcode.operation` is one name for every spelling and encoding. Where it covers two behaviours, a trait
     tells them apart: `zeroes_high` (a 16-bit result clears the rest of its register; without it the rest is
@@ -32,6 +36,7 @@ Traits
 
 from collections.abc import Iterator
 from functools import cache, cached_property, partial
+from typing import NamedTuple
 
 from wavetank.findings import InputError
 from wavetank.isa.forms import Form
@@ -44,19 +49,36 @@ from wavetank.isa.targets import TARGETS, Target
 MAX_SIZE = 20  # bytes in the longest instruction
 _MAX_KNOWN = 1 << 17
 
-# A layout, its opcode's mask, and its rows by the bits under that.
-_Half = tuple[Layout, int, dict[int, list[Form]]]
-_Candidate = tuple[int, set[int], list[_Half]]  # applies if the bits under the mask are in the set
+_TOP_BITS = 9  # of the first dword; enough to tell the encodings apart
+_TOP_SHIFT = 32 - _TOP_BITS
+_TOP_MASK = (1 << _TOP_BITS) - 1
+
+
+class _Half(NamedTuple):
+    """A whole instruction, or one of a dual-issue pair."""
+
+    layout: Layout
+    op_mask: int
+    rows: dict[int, list[Form]]  # by the bits under `op_mask`, filled in as they are met
+
+
+class _Candidate(NamedTuple):
+    """A way to read an instruction. It applies if the bits under `escape_mask` are one of `escapes`."""
+
+    escape_mask: int
+    escapes: set[int]
+    halves: list[_Half]
 
 
 class Decoder:
     def __init__(self, target: Target, wave_size: int) -> None:
         if wave_size not in target.wave_sizes:
             raise InputError(f"{target.name} has no wave{wave_size} mode")
-        self.target, self.wave_size = target, wave_size
+        self.target = target
+        self.wave_size = wave_size
         self._layouts = layouts(target.family)
         self.known: dict[bytes, Instruction] = {}  # by their bytes, of which none starts with another's
-        self._candidates: list[list[_Candidate] | None] = [None] * 512  # by the top nine bits
+        self._candidates: list[list[_Candidate] | None] = [None] * (1 << _TOP_BITS)
         self._forms = cache(self._parse_forms)
         self._slot = cache(partial(Slot, target=target, wave_size=wave_size))
 
@@ -72,7 +94,8 @@ class Decoder:
         if found := known.get(head[:12]):
             return found
         word = int.from_bytes(head, "little")
-        for form in self.match(word)[::-1]:
+        # The second of a pair comes first, to be the partner of the other.
+        for form in reversed(self.match(word)):
             if (found := form.decode(word, found)) is None:
                 break
         if found is None or found.size > len(head):
@@ -90,45 +113,48 @@ class Decoder:
         return tuple(form.opcode for form in self.forms())
 
     def forms(self) -> Iterator[Form]:
-        for name, op in dict.fromkeys(
-            tuple(line.split(" ", 2)[:2]) for line in table_lines(self.target.family)
-        ):
+        keys = (tuple(line.split(" ", 2)[:2]) for line in table_lines(self.target.family))
+        for name, op in dict.fromkeys(keys):
             layout = self._layouts[name]
             yield from self._forms(layout, layout.fields["op"].place(int(op)))
 
     def match(self, word: int) -> tuple[Form, ...]:
         """The row for the instruction at the low end of `word`: two for a dual-issue pair, or none."""
-        top_bits = word >> 23 & 511
+        top_bits = word >> _TOP_SHIFT & _TOP_MASK
         if (candidates := self._candidates[top_bits]) is None:
             candidates = self._candidates[top_bits] = self._find_layouts(top_bits)
         for escape_mask, escapes, halves in candidates:
-            if not escape_mask or word & escape_mask in escapes:
-                found: tuple[Form, ...] = ()
-                for layout, op_mask, rows in halves:
-                    if (forms := rows.get(op_bits := word & op_mask)) is None:
-                        forms = rows[op_bits] = self._forms(layout, op_bits)
-                    for form in forms:
-                        if word & form.mask == form.value:
-                            found += (form,)
-                            break
-                    else:
-                        break
-                else:
-                    return found
+            if (not escape_mask or word & escape_mask in escapes) and (found := self._rows_for(word, halves)):
+                return found
         return ()
 
+    def _rows_for(self, word: int, halves: list[_Half]) -> tuple[Form, ...]:
+        """A row for each half, or none at all if one of them has none."""
+        found: tuple[Form, ...] = ()
+        for layout, op_mask, rows in halves:
+            op_bits = word & op_mask
+            if (forms := rows.get(op_bits)) is None:
+                forms = rows[op_bits] = self._forms(layout, op_bits)
+            for form in forms:
+                if word & form.mask == form.value:
+                    found += (form,)
+                    break
+            else:
+                return ()
+        return found
+
     def _find_layouts(self, top_bits: int) -> list[_Candidate]:
-        leading = f"{top_bits:09b}"
+        leading = f"{top_bits:0{_TOP_BITS}b}"
         fitting = [layout for layout in self._layouts.values() if leading.startswith(layout.leading)]
         fitting = [layout for layout in fitting if layout.leading == fitting[0].leading]
-        halves: list[_Half] = [(layout, layout.fields["op"].mask, {}) for layout in fitting]
+        halves = [_Half(layout, layout.fields["op"].mask, {}) for layout in fitting]
         if fitting and fitting[0].encoding == "vopd":
-            return [(0, {0}, halves)]
-        escapes = [layout.escape or Field(()) for layout in fitting]
-        return [
-            (escape.mask, set(map(escape.place, half[0].escapes or (0,))), [half])
-            for escape, half in zip(escapes, halves, strict=True)
-        ]
+            return [_Candidate(0, set(), halves)]
+        candidates = []
+        for half in halves:
+            escape = half.layout.escape or Field(())
+            candidates.append(_Candidate(escape.mask, set(map(escape.place, half.layout.escapes)), [half]))
+        return candidates
 
     def _parse_forms(self, layout: Layout, op_bits: int) -> list[Form]:
         forms = []

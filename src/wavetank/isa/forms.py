@@ -2,13 +2,17 @@
 
 A row's columns are: layout and opcode, spelling, operation, operands (see the slots module), modifiers,
 fixed bits, implicit registers, traits, and the targets and wave size that it is limited to.
+
+Decoding is mostly look-up. A form remembers its fields, and each slot its operands, by the bits that they
+come from. `Form.decode` only combines those, and leaves all that is new or unusual to `_decode_any`.
 """
 
 import re
 from collections.abc import Callable
 from functools import cache
 
-from wavetank.isa import shapes
+from wavetank.isa import dpp, sdwa, shapes
+from wavetank.isa.immediates import hardware_field
 from wavetank.isa.instruction import (
     EXEC,
     FLAT_SCRATCH,
@@ -36,22 +40,32 @@ _ALWAYS = {
 }
 # Fixed bits that only say which operands there are.
 _UNREPORTED = re.compile(r"saddr|soffset|has_\w+|sve|acc\w*|src\d|addr\d*|data|second|sampler")
-_SDWA_LIMITS = {"dst_sel": 6, "src0_sel": 6, "src1_sel": 6, "dst_unused": 2}
-_PRESERVE = 2  # of dst_unused
+_SDWA_LIMITS = {
+    "dst_sel": sdwa.WHOLE_DWORD,
+    "src0_sel": sdwa.WHOLE_DWORD,
+    "src1_sel": sdwa.WHOLE_DWORD,
+    "dst_unused": sdwa.PRESERVE,
+}
 _SET_REGISTER = ("s_setreg_b32", "s_setreg_imm32_b32")
 _FLAT_SCRATCH_LOW = 20  # the hardware register through which gfx10 sets FLAT_SCRATCH
 _MAX_KNOWN_FIELDS = 2048
 
 
+def _with_counts(control: int, least: int = 0) -> set[int]:
+    return set(range(control + least, control + 16))
+
+
 @cache
 def _dpp_controls(target: Target, wide: bool) -> set[int]:
     if wide:  # 64-bit operands can only be broadcast along a row
-        return set(range(0x150, 0x160))
-    valid = {*range(0x100), 0x140, 0x141} | {base + n for base in (0x100, 0x110, 0x120) for n in range(1, 16)}
+        return _with_counts(dpp.ROW_SHARE)
+    valid = {*dpp.QUAD_PERMUTATIONS, dpp.ROW_MIRROR, dpp.ROW_HALF_MIRROR}
+    for shift in (dpp.ROW_SHL, dpp.ROW_SHR, dpp.ROW_ROR):
+        valid |= _with_counts(shift, least=1)
     if target.has("gfx10-insts"):
-        return valid | set(range(0x150, 0x170))
-    valid |= {0x130, 0x134, 0x138, 0x13C, 0x142, 0x143}
-    return valid | set(range(0x150, 0x160)) if target.has("gfx90a-insts") else valid
+        return valid | _with_counts(dpp.ROW_SHARE) | _with_counts(dpp.ROW_XMASK)
+    valid |= {dpp.WAVE_SHL, dpp.WAVE_ROL, dpp.WAVE_SHR, dpp.WAVE_ROR, dpp.ROW_BCAST_15, dpp.ROW_BCAST_31}
+    return valid | _with_counts(dpp.ROW_SHARE) if target.has("gfx90a-insts") else valid
 
 
 def _implicit(names: list[str], wave_size: int) -> int:
@@ -68,7 +82,9 @@ def _printed(text: str) -> str:
         return text
     flags, _, kind = "".join(rest[2:]).partition("=")
     styles = [style for flag, style in (("p", "plain"), ("t", "half"), ("m", "mix")) if flag in flags]
-    style = styles[0] if styles else "literal" * (rest[0] == "literal")
+    if rest[0] == "literal":
+        styles.append("literal")
+    style = styles[0] if styles else ""
     return f"{place.partition('@')[0]}:{style}:{kind}".rstrip(":")
 
 
@@ -79,10 +95,12 @@ class Form:
         (name,), (operation,), operands, modifiers, fixed, implicit, traits = (
             c.split() for c in columns[1:8]
         )
-        self.layout, self._target = layout, target
+        self.layout = layout
+        self._target = target
         self.op = int(columns[0].split()[1])
         settings = dict(trait.split("=") for trait in traits if "=" in trait)
-        shown = [tuple(item for item in items if item[0] != "-") for items in (operands, modifiers)]
+        shown_operands = tuple(_printed(item) for item in operands if not item.startswith("-"))
+        shown_modifiers = tuple(item for item in modifiers if not item.startswith("-"))
         self.opcode = Opcode(
             SUFFIX.sub("", name),
             operation,
@@ -90,7 +108,7 @@ class Form:
             frozenset(trait for trait in traits if "=" not in trait),
             layout.size,
             int(settings.get("passes", 0)),
-            Syntax(name, tuple(map(_printed, shown[0])), shown[1]),
+            Syntax(name, shown_operands, shown_modifiers),
             target,
             wave_size,
         )
@@ -102,7 +120,8 @@ class Form:
 
         keys = [item.lstrip("-").partition(":")[0] for item in operands + modifiers if item.count(":") < 2]
         keys += [key for key in self._parse_fixed(fixed) if not _UNREPORTED.fullmatch(key)]
-        keys += ["nsa"] * ("nsa" in layout.fields)
+        if "nsa" in layout.fields:
+            keys.append("nsa")
         self.fields: dict[str, Field] = {}
         self.field_mask = 0
         for key in keys:
@@ -113,6 +132,7 @@ class Form:
         self._dpp_controls = (
             _dpp_controls(target, "wide_dpp" in traits) if layout.extension == "dpp" else None
         )
+        # Whether its fields decide which operands it has, or how long they are.
         self.reshaped = bool(self._address_parts is not None or "f8f6f4" in traits or "export" in traits)
         special = self.reshaped or layout.extension or self._sets_hardware_register or "nsa" in self.fields
         self._plain = None if special else [(slot.role, slot.mask, slot.plain) for slot in self.slots]
@@ -124,7 +144,9 @@ class Form:
         for item in items:
             key, value = item.split("=")
             if key == "unused":
-                self.unused, self.filler, *_ = (int(number, 16) for number in [*value.split("/"), "0"])
+                unused, _, filler = value.partition("/")  # the filler is what LLVM puts in those bits
+                self.unused = int(unused, 16)
+                self.filler = int(filler or "0", 16)
                 continue
             name, _, part = key.partition("&")
             field = self.layout.fields[name]
@@ -149,8 +171,11 @@ class Form:
 
     def _reshape(self, operands: dict[str, Operand], fields: dict[str, int], word: int) -> bool:
         traits = self.opcode.traits
+        if "export" in traits:
+            shapes.select_exports(operands, fields)
+            return True
         if self._address_parts is None:
-            (shapes.select_exports if "export" in traits else shapes.size_matrices)(operands, fields)
+            shapes.size_matrices(operands, fields)
             return True
         shapes.size_image_data(operands, fields, traits, self._target)
         return shapes.size_image_address(
@@ -177,6 +202,14 @@ class Form:
                 writes |= written
         stray = word & self.unused ^ self.filler
         return Instruction(self.opcode, self.layout.size, operands, fields, "", reads, writes, None, 0, stray)
+
+    def _kept_by_extension(self, vdst: Operand, fields: dict[str, int], otherwise: int) -> int:
+        """The registers of a destination that keep part of their value under SDWA or DPP."""
+        if self.layout.extension == "sdwa":
+            return vdst.registers if fields.get("dst_unused") == sdwa.PRESERVE else 0
+        if self.layout.extension == "dpp" and not _writes_every_lane(fields):
+            return vdst.registers
+        return otherwise
 
     def _decode_any(
         self, word: int, fields: dict[str, int], partner: Instruction | None
@@ -205,24 +238,20 @@ class Form:
         if self.reshaped:
             if not self._reshape(operands, fields, word):
                 return None
-            reads = writes = 0
-            for role, operand in operands.items():
-                writes |= operand.registers * (role == "vdst")
-                reads |= operand.registers * (role != "vdst")
+            reads, writes = _reads_and_writes(operands)
         if layout.extension and "vdst" in operands:
-            if layout.extension == "sdwa":
-                keeps = operands["vdst"].registers * (fields.get("dst_unused") == _PRESERVE)
-            elif layout.extension == "dpp" and not _writes_every_lane(fields):
-                keeps = operands["vdst"].registers
-        if fields.get("gds"):
-            reads |= 1 << M0
-        if self._sets_hardware_register and (half := (fields["imm"] & 63) - _FLAT_SCRATCH_LOW) in (0, 1):
-            writes |= 1 << FLAT_SCRATCH + half
+            keeps = self._kept_by_extension(operands["vdst"], fields, keeps)
         reads |= self._reads
         writes |= self._writes
+        if fields.get("gds"):
+            reads |= 1 << M0
+        if self._sets_hardware_register:
+            writes |= _flat_scratch_written(fields["imm"])
         size = layout.size + literal_size + 4 * fields.get("nsa", 0)
         if partner:
-            reads, writes, size = reads | partner.reads, writes | partner.writes, max(size, partner.size)
+            reads = reads | partner.reads
+            writes = writes | partner.writes
+            size = max(size, partner.size)
             stray |= partner.stray
         merges = keeps & ~reads
         return Instruction(
@@ -239,5 +268,20 @@ class Form:
         )
 
 
+def _reads_and_writes(operands: dict[str, Operand]) -> tuple[int, int]:
+    reads = writes = 0
+    for role, operand in operands.items():
+        if role == "vdst":
+            writes |= operand.registers
+        else:
+            reads |= operand.registers
+    return reads, writes
+
+
+def _flat_scratch_written(immediate: int) -> int:
+    half = hardware_field(immediate).register - _FLAT_SCRATCH_LOW
+    return 1 << FLAT_SCRATCH + half if half in (0, 1) else 0
+
+
 def _writes_every_lane(fields: dict[str, int]) -> bool:
-    return fields["row_mask"] == fields["bank_mask"] == 15 and fields["bound_ctrl"] == 1
+    return fields["row_mask"] == fields["bank_mask"] == dpp.EVERY and fields["bound_ctrl"] == 1

@@ -7,6 +7,7 @@ rules about waits and hazards must know which of the two an instruction means.
 from functools import lru_cache
 from typing import NamedTuple
 
+from wavetank.isa import sdwa
 from wavetank.isa.instruction import Instruction, Kind, Operand
 from wavetank.isa.slots import HALVES
 from wavetank.isa.targets import Target
@@ -44,45 +45,49 @@ class HalfAccess(NamedTuple):
     writes: Halves  # all that may change, so also a half that is cleared
 
 
-_LOW, _HIGH, _BOTH = 1, 2, 3
+_LOW = 0b01
+_HIGH = 0b10
+_BOTH = _LOW | _HIGH
 _SDWA_PARTS = (_LOW, _LOW, _HIGH, _HIGH, _LOW, _HIGH, _BOTH)  # four bytes, two words, the dword
-_PRESERVE = 2  # of SDWA's dst_unused
 _PACKED_HALVES = ("v2b16", "v2f16", "v2bf16")
-_VECTOR_MEMORY = ("flat", "global", "scratch", "buffer")
 _MIX_HIGH = ("v_mad_mixhi_f16", "v_fma_mixhi_f16", "v_fma_mixhi_bf16")
 
 
-def _partial_loads() -> dict[str, int]:
-    parts = {"buffer_load_format_d16_hi_x": _HIGH}
-    for space in _VECTOR_MEMORY:
-        for size in ("ubyte", "sbyte", "short"):
-            parts[f"{space}_load_{size}_d16"] = _LOW
-            parts[f"{space}_load_{size}_d16_hi"] = _HIGH
-    for size in ("u8", "i8", "u16"):
-        parts[f"ds_read_{size}_d16"] = _LOW
-        parts[f"ds_read_{size}_d16_hi"] = _HIGH
-    for space in ("buffer", "tbuffer"):
-        parts[f"{space}_load_format_d16_x"] = parts[f"{space}_load_format_d16_xyz"] = _LOW
-    return parts
-
-
-def _partial_stores() -> dict[str, int]:
-    parts = {"buffer_store_format_d16_hi_x": _HIGH}
-    for space in _VECTOR_MEMORY:
-        for size in ("byte", "short"):
-            parts[f"{space}_store_{size}"] = _LOW
-            parts[f"{space}_store_{size}_d16_hi"] = _HIGH
-    for size in ("b8", "b16"):
-        parts[f"ds_write_{size}"] = _LOW
-        parts[f"ds_write_{size}_d16_hi"] = _HIGH
-    for space in ("buffer", "tbuffer"):
-        parts[f"{space}_store_format_d16_x"] = parts[f"{space}_store_format_d16_xyz"] = _LOW
-    return parts
+def _by_half(*, low: str, high: str) -> dict[str, int]:
+    return dict.fromkeys(low.split(), _LOW) | dict.fromkeys(high.split(), _HIGH)
 
 
 # The operations that use only half of their last data register, and which half.
-HALF_LOADS = _partial_loads()
-_HALF_STORES = _partial_stores()
+HALF_LOADS = _by_half(
+    low=(
+        "flat_load_ubyte_d16 flat_load_sbyte_d16 flat_load_short_d16 global_load_ubyte_d16 "
+        "global_load_sbyte_d16 global_load_short_d16 scratch_load_ubyte_d16 scratch_load_sbyte_d16 "
+        "scratch_load_short_d16 buffer_load_ubyte_d16 buffer_load_sbyte_d16 buffer_load_short_d16 "
+        "ds_read_u8_d16 ds_read_i8_d16 ds_read_u16_d16 buffer_load_format_d16_x buffer_load_format_d16_xyz "
+        "tbuffer_load_format_d16_x tbuffer_load_format_d16_xyz"
+    ),
+    high=(
+        "buffer_load_format_d16_hi_x flat_load_ubyte_d16_hi flat_load_sbyte_d16_hi flat_load_short_d16_hi "
+        "global_load_ubyte_d16_hi global_load_sbyte_d16_hi global_load_short_d16_hi "
+        "scratch_load_ubyte_d16_hi scratch_load_sbyte_d16_hi scratch_load_short_d16_hi "
+        "buffer_load_ubyte_d16_hi buffer_load_sbyte_d16_hi buffer_load_short_d16_hi ds_read_u8_d16_hi "
+        "ds_read_i8_d16_hi ds_read_u16_d16_hi"
+    ),
+)
+_HALF_STORES = _by_half(
+    low=(
+        "flat_store_byte flat_store_short global_store_byte global_store_short scratch_store_byte "
+        "scratch_store_short buffer_store_byte buffer_store_short ds_write_b8 ds_write_b16 "
+        "buffer_store_format_d16_x buffer_store_format_d16_xyz tbuffer_store_format_d16_x "
+        "tbuffer_store_format_d16_xyz"
+    ),
+    high=(
+        "buffer_store_format_d16_hi_x flat_store_byte_d16_hi flat_store_short_d16_hi "
+        "global_store_byte_d16_hi global_store_short_d16_hi scratch_store_byte_d16_hi "
+        "scratch_store_short_d16_hi buffer_store_byte_d16_hi buffer_store_short_d16_hi ds_write_b8_d16_hi "
+        "ds_write_b16_d16_hi"
+    ),
+)
 
 
 def loads_keep_other_half(target: Target) -> bool:
@@ -139,12 +144,14 @@ def _named_part(operand: Operand) -> int:
 
 
 def _read_part(instruction: Instruction, role: str) -> int:
-    opcode, fields, operand = instruction.opcode, instruction.fields, instruction.operands[role]
+    opcode = instruction.opcode
+    fields = instruction.fields
+    operand = instruction.operands[role]
     if role == "data":
         return _HALF_STORES.get(opcode.operation, _BOTH)
     if role not in ("src0", "src1", "src2") or "matrix" in opcode.traits:
         return _named_part(operand)
-    selected = _SDWA_PARTS[fields.get(f"{role}_sel", -1)]
+    selected = _SDWA_PARTS[fields.get(f"{role}_sel", sdwa.WHOLE_DWORD)]
     if selected != _BOTH:
         return selected
 
@@ -159,12 +166,18 @@ def _read_part(instruction: Instruction, role: str) -> int:
 
 
 def _written_part(instruction: Instruction, target: Target) -> int:
-    opcode, fields, vdst = instruction.opcode, instruction.fields, instruction.operands["vdst"]
+    opcode = instruction.opcode
+    fields = instruction.fields
+    vdst = instruction.operands["vdst"]
     if opcode.operation in HALF_LOADS:
         keeps = loads_keep_other_half(target) and not target.has("unpacked-d16-vmem")
         return HALF_LOADS[opcode.operation] if keeps else _BOTH
     if instruction.extension == "sdwa":
-        return _SDWA_PARTS[fields.get("dst_sel", -1)] if fields.get("dst_unused") == _PRESERVE else _BOTH
+        return (
+            _SDWA_PARTS[fields.get("dst_sel", sdwa.WHOLE_DWORD)]
+            if fields.get("dst_unused") == sdwa.PRESERVE
+            else _BOTH
+        )
     if opcode.operation in _MIX_HIGH:
         return _HIGH
     if "zeroes_high" in opcode.traits and not vdst.high:

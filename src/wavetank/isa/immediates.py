@@ -1,6 +1,7 @@
 """Immediates that pack several values: wait counts, hardware registers, messages, swizzles and formats."""
 
 from functools import cache
+from typing import NamedTuple
 
 from wavetank.isa.layouts import Field, includes, parse_field
 from wavetank.isa.targets import Target
@@ -24,6 +25,8 @@ _HARDWARE_REGISTERS = """
     gfx12-gfx1250 31=WAVE_DVGPR_ALLOC_LO 32=WAVE_DVGPR_ALLOC_HI
     gfx1250 28=IB_STS2 33=XNACK_STATE_PRIV 34=XNACK_MASK
 """
+_XNACK_MASK = 22
+_SHADER_CYCLES = 29
 _MESSAGES = """
     gfx8-gfx1250 1=INTERRUPT
     gfx8-gfx10 2=GS 3=GS_DONE 4=SAVEWAVE 15=SYSMSG
@@ -54,6 +57,11 @@ _DELAYS = (
 )
 _SKIPS = ("SAME", "NEXT", "SKIP_1", "SKIP_2", "SKIP_3", "SKIP_4")
 
+# The top bits of ds_swizzle_b32's offset choose its mode. Below these it holds three masks of five bits.
+SWIZZLE_QUAD = 0x8000
+SWIZZLE_ROTATE = 0xC000
+SWIZZLE_FFT = 0xE000
+
 DATA_FORMATS = (
     *("INVALID", "8", "16", "8_8", "32", "16_16", "10_11_11", "11_11_10", "10_10_10_2", "2_10_10_10"),
     *("8_8_8_8", "32_32", "16_16_16_16", "32_32_32", "32_32_32_32", "RESERVED_15"),
@@ -63,9 +71,13 @@ NUMBER_FORMATS = ("UNORM", "SNORM", "USCALED", "SSCALED", "UINT", "SINT", "RESER
 
 @cache
 def _table(text: str, family: str) -> dict[str, str]:
-    lines = (line.split() for line in text.strip().splitlines())
-    pairs = (item.split("=") for families, *items in lines if includes(families, family) for item in items)
-    return dict(pairs)
+    table = {}
+    for families, *items in map(str.split, text.strip().splitlines()):
+        if includes(families, family):
+            for item in items:
+                key, value = item.split("=")
+                table[key] = value
+    return table
 
 
 def wait_count_fields(target: Target) -> dict[str, Field]:
@@ -83,9 +95,21 @@ def dependency_count_fields(target: Target) -> dict[str, Field]:
     }
 
 
+class HardwareField(NamedTuple):
+    """The bits that s_getreg or s_setreg names."""
+
+    register: int
+    first: int
+    width: int
+
+
+def hardware_field(immediate: int) -> HardwareField:
+    return HardwareField(immediate & 63, immediate >> 6 & 31, (immediate >> 11 & 31) + 1)
+
+
 def hardware_register_name(number: int, target: Target) -> str | None:
     """Such as MODE, for the low six bits of the immediate of s_getreg and s_setreg."""
-    absent = 22 if target.has("gfx10-3-insts") else 29
+    absent = _XNACK_MASK if target.has("gfx10-3-insts") else _SHADER_CYCLES
     if target.family == "gfx10" and number == absent:
         return None
     return _table(_HARDWARE_REGISTERS, target.family).get(str(number))
@@ -100,8 +124,11 @@ def unified_formats(family: str) -> tuple[tuple[str, str], ...]:
     """The data and number format that each buffer format number stands for, from gfx10 on."""
     found = [("INVALID", "")]
     for data in DATA_FORMATS[1:-1]:
-        numbers = [*NUMBER_FORMATS[4 if data.startswith("32") else 0 : 6]]
-        numbers += ["FLOAT"] * (data.startswith(("16", "32")) or "11" in data)
+        numbers = ["UINT", "SINT"]
+        if not data.startswith("32"):
+            numbers = ["UNORM", "SNORM", "USCALED", "SSCALED", *numbers]
+        if data.startswith(("16", "32")) or "11" in data:
+            numbers.append("FLOAT")
         if family != "gfx10" and "11" in data:
             numbers = ["FLOAT"]
         elif family != "gfx10" and data == "10_10_10_2":
@@ -121,11 +148,9 @@ def waitcnt_text(value: int, target: Target) -> str:
 
 def depctr_text(value: int, target: Target) -> str:
     fields = dependency_count_fields(target)
-    return (
-        hex(value)
-        if value & ~sum(field.mask for field in fields.values())
-        else _counts(value, fields, "depctr_")
-    )
+    if value & ~sum(field.mask for field in fields.values()):
+        return hex(value)
+    return _counts(value, fields, "depctr_")
 
 
 def delay_text(value: int, target: Target) -> str:
@@ -140,16 +165,21 @@ def delay_text(value: int, target: Target) -> str:
 
 
 def hwreg_text(value: int, target: Target) -> str:
-    name = hardware_register_name(value & 63, target)
-    first, count = value >> 6 & 31, (value >> 11) + 1
-    part = "" if (first, count) == (0, 32) else f", {first}, {count}"
-    return f"hwreg({f'HW_REG_{name}' if name else value & 63}{part})"
+    number, first, width = hardware_field(value)
+    name = hardware_register_name(number, target)
+    register = f"HW_REG_{name}" if name else str(number)
+    if (first, width) == (0, 32):
+        return f"hwreg({register})"
+    return f"hwreg({register}, {first}, {width})"
 
 
 def message_text(value: int, target: Target) -> str:
-    number, operation, stream = value & 15, value >> 4 & 7, value >> 8 & 3
+    number = value & 15
+    operation = value >> 4 & 7
+    stream = value >> 8 & 3
     if target.has("gfx11-insts"):
-        number, operation, stream = value & 255, 0, 0
+        number = value & 255
+        operation = stream = 0
     if number | operation << 4 | stream << 8 != value:
         return str(value)
     name = message_name(number, target)
@@ -185,15 +215,17 @@ def version_text(value: int, target: Target) -> str:
 
 def swizzle_text(value: int, target: Target) -> str:
     """A number where the symbolic form would assemble to other bits."""
-    if value >= 0xC000 and target.has("gfx9-insts"):
-        if not value & 0x1FE0 and value >= 0xE000:
+    if value >= SWIZZLE_ROTATE and target.has("gfx9-insts"):
+        if not value & 0x1FE0 and value >= SWIZZLE_FFT:
             return f"swizzle(FFT,{value & 31})"
         return str(value) if value & 0x381F else f"swizzle(ROTATE,{value >> 10 & 1},{value >> 5 & 31})"
-    if value >> 8 == 0x80:
+    if value & ~0xFF == SWIZZLE_QUAD:
         return f"swizzle(QUAD_PERM,{','.join(str(value >> n & 3) for n in (0, 2, 4, 6))})"
-    keep, force, flip = value & 31, value >> 5 & 31, value >> 10
+    keep = value & 31
+    force = value >> 5 & 31
+    flip = value >> 10
     group = 32 - keep
-    if value >= 0x8000 or keep & force or flip & ~keep:
+    if value >= SWIZZLE_QUAD or keep & force or flip & ~keep:
         return str(value)
     if keep == 31 and flip.bit_count() == 1:
         return f"swizzle(SWAP,{flip})"
@@ -201,15 +233,24 @@ def swizzle_text(value: int, target: Target) -> str:
         return f"swizzle(REVERSE,{flip + 1})"
     if group > 1 and group.bit_count() == 1 and not flip:
         return f"swizzle(BROADCAST,{group},{force})"
-    bits = ("pi"[flip >> n & 1] if keep >> n & 1 else str(force >> n & 1) for n in range(4, -1, -1))
-    return f'swizzle(BITMASK_PERM,"{"".join(bits)}")'
+    letters = ""
+    for n in reversed(range(5)):
+        if keep >> n & 1:
+            letters += "i" if flip >> n & 1 else "p"  # inverted or preserved
+        else:
+            letters += str(force >> n & 1)
+    return f'swizzle(BITMASK_PERM,"{letters}")'
 
 
 def format_text(value: int, target: Target) -> str:
     if target.has("gfx10-insts"):
         known = unified_formats(target.family)
         return f"[BUF_FMT_{'_'.join(filter(None, known[value]))}]" if value < len(known) else str(value)
-    data, number = value & 15, value >> 4
-    parts = [f"BUF_DATA_FORMAT_{DATA_FORMATS[data]}"] * (data != 1)
-    parts += [f"BUF_NUM_FORMAT_{NUMBER_FORMATS[number]}"] * (number != 0)
+    data = value & 15
+    number = value >> 4
+    parts = []
+    if DATA_FORMATS[data] != "8":  # the defaults are left out
+        parts.append(f"BUF_DATA_FORMAT_{DATA_FORMATS[data]}")
+    if NUMBER_FORMATS[number] != "UNORM":
+        parts.append(f"BUF_NUM_FORMAT_{NUMBER_FORMATS[number]}")
     return f"[{','.join(parts)}]"

@@ -45,12 +45,15 @@ class Field:
 
 @cache
 def parse_field(text: str, base: int = 0) -> Field:
+    """From text such as `3:0,15:14`. A leading - makes it signed, ~ inverts a bit, and *n scales it."""
     text, _, scale = text.partition("*")
-    pieces, inverted = [], 0
+    pieces = []
+    inverted = 0
     for piece in text.lstrip("-").split(","):
         ends = [base + int(end) for end in piece.lstrip("~").split(":")]
         pieces.append((ends[-1], ends[0] - ends[-1] + 1))
-        inverted |= piece.startswith("~") << ends[-1]
+        if piece.startswith("~"):
+            inverted |= 1 << ends[-1]
     return Field(tuple(pieces), inverted, text.startswith("-"), int(scale or 1))
 
 
@@ -78,29 +81,40 @@ def _extended(base: Layout, extension: str, texts: dict[str, str]) -> Layout:
         for name, bit in zip(("src0", "src1"), fields.pop("scalar").bits, strict=True):
             if name in fields:
                 fields[name] = Field((*fields[name].pieces, (bit, 1)), inverted=1 << bit)
-    name, escapes = f"{base.name}+{extension}", _EXTENSIONS[extension]
+    name = f"{base.name}+{extension}"
+    escapes = _EXTENSIONS[extension]
     return Layout(name, base.encoding, base.size + 4, base.leading, fields, extension, escape, escapes)
 
 
 def includes(families: str, family: str) -> bool:
+    """Whether a list of families and ranges of them, such as `gfx8,gfx10-gfx12`, has this one."""
     spans = [[FAMILIES.index(end) for end in span.split("-")] for span in families.split(",")]
     return any(span[0] <= FAMILIES.index(family) <= span[-1] for span in spans)
 
 
-@cache
-def layouts(family: str) -> dict[str, Layout]:
-    """A family's layouts by name, those that are hardest to match first."""
+def _read_table(family: str) -> tuple[dict[str, str], dict[str, dict[str, str]]]:
+    """Each layout's `size:leading bits`, and the text of its fields. Later lines amend earlier ones."""
     heads: dict[str, str] = {}
     texts: dict[str, dict[str, str]] = {}
     for name, families, *items in map(str.split, table_lines("layouts")):
-        for item in items if includes(families, family) else ():
-            if item[0].isdigit():
-                heads[name], texts[name] = item, {}
+        if not includes(families, family):
+            continue
+        for item in items:
+            if item[0].isdigit():  # starts the layout afresh
+                heads[name] = item
+                texts[name] = {}
             elif item[0] == "-":
                 del texts[name][item[1:]]
             else:
                 key, text = item.split("=")
                 texts.setdefault(name, {})[key] = text
+    return heads, texts
+
+
+@cache
+def layouts(family: str) -> dict[str, Layout]:
+    """A family's layouts by name, those that are hardest to match first."""
+    heads, texts = _read_table(family)
     found = []
     for name, head in heads.items():
         size, leading = head.split(":")

@@ -1,4 +1,8 @@
-"""Lists a stretch of machine code as assembly, with each instruction's address and words in a comment."""
+"""Lists a stretch of machine code as assembly, with each instruction's address and words in a comment.
+
+Libraries have millions of instructions, so a line is made once for each distinct encoding, with a hole for
+the address. Branch targets and labels are filled in afterwards.
+"""
 
 from array import array
 from bisect import bisect_left
@@ -14,7 +18,9 @@ from wavetank.isa.stencils import Stencils
 
 _COLUMN = 58
 _MAX_KNOWN = 1 << 18
+_HEX_WIDTH = 9  # characters that `_hex` gives each dword
 
+# A plain tuple, for speed.
 # An instruction's size, its line with a hole for the address, and the instruction if it is a direct branch.
 _Line = tuple[int, str, Instruction | None]
 
@@ -65,26 +71,17 @@ class Lister:
 
         `notes` is given every instruction's address, and gives back lines to put before some, by index.
         """
-        lookup, words = self._known.get, _hex(code)
-        found: list[_Line] = []
-        offset, end = 0, len(code)
-        while offset < end:
-            line = (
-                lookup(code[offset : offset + 4])
-                or lookup(code[offset : offset + 8])
-                or self._line(code, offset, words)
-            )
-            found.append(line)
-            offset += line[0]
+        found = self._split(code)
         *addresses, _ = accumulate(map(itemgetter(0), found), initial=address)
-        lines = [line[1] % here for line, here in zip(found, addresses, strict=True)]
+        lines = [pattern % here for (_, pattern, _), here in zip(found, addresses, strict=True)]
 
         def index_of(place: int) -> int | None:
             index = bisect_left(addresses, place)
             return index if index < len(addresses) and addresses[index] == place else None
 
         names = dict(labels)
-        for index, branch in [(index, line[2]) for index, line in enumerate(found) if line[2]]:
+        branches = [(index, branch) for index, (_, _, branch) in enumerate(found) if branch]
+        for index, branch in branches:
             goal = branch.branch_target(addresses[index])
             assert goal is not None
             if index_of(goal) is None:
@@ -99,6 +96,23 @@ class Lister:
             if (labelled := index_of(place)) is not None:
                 lines[labelled] = f"{name}:\n{lines[labelled]}"
         return lines
+
+    def _split(self, code: bytes) -> list[_Line]:
+        """A line for each instruction. Most are known already, by their first four or eight bytes."""
+        lookup = self._known.get
+        words = _hex(code)
+        found = []
+        offset = 0
+        end = len(code)
+        while offset < end:
+            line = (
+                lookup(code[offset : offset + 4])
+                or lookup(code[offset : offset + 8])
+                or self._line(code, offset, words)
+            )
+            found.append(line)
+            offset += line[0]
+        return found
 
     def _before_label(self, branch: Instruction) -> str:
         return text(branch, self._decoder.target, "@").removesuffix("@")
@@ -115,12 +129,14 @@ class Lister:
         word = int.from_bytes(head, "little")
         forms = self._decoder.match(word)
         statement = self._stencils.text(forms, word)
-        branch, remembered = None, True
+        branch = None
+        remembered = True
         if not statement or (size := forms[0].layout.size) > len(head):
             instruction = self._decoder.decode(head, 0)
             if instruction is None:
                 return 4, _head(_directive(head[:4])) + "%06x: not an instruction", None
-            size, traits = instruction.size, instruction.opcode.traits
+            size = instruction.size
+            traits = instruction.opcode.traits
             # What follows a scale prefix can make it part of a longer instruction.
             remembered = "scale_prefix" not in traits
             if "direct" in traits:
@@ -130,8 +146,8 @@ class Lister:
             statement = self._stencils.text(forms, word) or text(instruction, self._decoder.target)
             if instruction.stray:
                 return size, f"{_head(_directive(head[:size]))}%06x: {statement}, with stray bits", None
-        first = offset // 4 * 9
-        line = size, f"{_head(statement)}%06x: {words[first : first + size // 4 * 9 - 1]}", branch
+        first = offset // 4 * _HEX_WIDTH
+        line = size, f"{_head(statement)}%06x: {words[first : first + size // 4 * _HEX_WIDTH - 1]}", branch
         if remembered:
             known[head[:size]] = line
         return line

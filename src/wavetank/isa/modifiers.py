@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 
-from wavetank.isa import immediates
+from wavetank.isa import dpp, immediates
 from wavetank.isa.targets import Target
 
 Fields = Mapping[str, int]
@@ -14,6 +14,7 @@ _SWITCHES = {
     *("matrix_a_reuse", "matrix_b_reuse"),
 }
 _PARTS = ("BYTE_0", "BYTE_1", "BYTE_2", "BYTE_3", "WORD_0", "WORD_1", "DWORD")
+_SLOTS = ("p10", "p20", "p0")
 _DIMENSIONS = ("1D", "2D", "3D", "CUBE", "1D_ARRAY", "2D_ARRAY", "2D_MSAA", "2D_MSAA_ARRAY")
 # Fields whose values have names: a prefix and the names.
 _NAMED: dict[str, tuple[str, tuple[str, ...]]] = {
@@ -43,11 +44,28 @@ _STYLES: dict[str, Callable[[int, Target], str]] = {
     "imm": lambda value, _: str(value) if value <= 64 else hex(value),
     "bitop3": lambda value, _: str(value) if value <= 10 else hex(value),
     "dpp8": lambda value, _: _list(value >> n & 7 for n in range(0, 24, 3)),
-    "slot": lambda value, _: ("p10", "p20", "p0")[value] if value < 3 else f"invalid_param_{value}",
+    "slot": lambda value, _: _SLOTS[value] if value < len(_SLOTS) else f"invalid_param_{value}",
 }
-_DPP_NAMES = {0x130: "wave_shl:1", 0x134: "wave_rol:1", 0x138: "wave_shr:1", 0x13C: "wave_ror:1"}
-_DPP_NAMES |= {0x140: "row_mirror", 0x141: "row_half_mirror", 0x142: "row_bcast:15", 0x143: "row_bcast:31"}
-_DPP_ROWS = {0x10: "row_shl", 0x11: "row_shr", 0x12: "row_ror", 0x15: "row_share", 0x16: "row_xmask"}
+_DPP_NAMES = {
+    dpp.WAVE_SHL: "wave_shl:1",
+    dpp.WAVE_ROL: "wave_rol:1",
+    dpp.WAVE_SHR: "wave_shr:1",
+    dpp.WAVE_ROR: "wave_ror:1",
+    dpp.ROW_MIRROR: "row_mirror",
+    dpp.ROW_HALF_MIRROR: "row_half_mirror",
+    dpp.ROW_BCAST_15: "row_bcast:15",
+    dpp.ROW_BCAST_31: "row_bcast:31",
+}
+_DPP_ROWS = {
+    dpp.ROW_SHL: "row_shl",
+    dpp.ROW_SHR: "row_shr",
+    dpp.ROW_ROR: "row_ror",
+    dpp.ROW_SHARE: "row_share",
+    dpp.ROW_XMASK: "row_xmask",
+}
+_OUTPUT_MODIFIERS = ("", "mul:2", "mul:4", "div:2")
+_DEVICE_SCOPE = 2
+_SYSTEM_SCOPE = 3
 
 
 def _list(values: Iterable[int]) -> str:
@@ -55,24 +73,27 @@ def _list(values: Iterable[int]) -> str:
 
 
 def _dpp_control(value: int, target: Target) -> str:
-    if value < 0x100:
+    if value in dpp.QUAD_PERMUTATIONS:
         return "quad_perm:" + _list(value >> n & 3 for n in (0, 2, 4, 6))
-    if value >> 4 == 0x15 and target.has("gfx90a-insts"):
+    if value & ~15 == dpp.ROW_SHARE and target.has("gfx90a-insts"):
         return f"row_newbcast:{value & 15}"
-    return _DPP_NAMES.get(value) or f"{_DPP_ROWS[value >> 4]}:{value & 15}"
+    return _DPP_NAMES.get(value) or f"{_DPP_ROWS[value & ~15]}:{value & 15}"
 
 
 def _temporal_hint(fields: Fields, traits: frozenset[str]) -> str:
-    hint, scope = fields["th"], fields.get("scope", 0)
+    hint = fields["th"]
+    scope = fields.get("scope", 0)
     if not hint:
         return ""
     if "atomic" in traits:
         names = ["", "RETURN", "NT", "NT_RETURN", "CASCADE_RT", "CASCADE_RT", "CASCADE_NT", "CASCADE_NT"]
-        return "th:TH_ATOMIC_" + (hex(hint) if hint > 3 and scope < 2 else names[hint])
+        return "th:TH_ATOMIC_" + (hex(hint) if hint > 3 and scope < _DEVICE_SCOPE else names[hint])
     storing = "store" in traits
     if hint == 7 and not storing:
         return "th:0x7"
-    third = "BYPASS" if scope == 3 else "WB" if storing else "LU"
+    third = "WB" if storing else "LU"
+    if scope == _SYSTEM_SCOPE:
+        third = "BYPASS"
     names = ["", "NT", "HT", third, "NT_RT", "RT_NT", "NT_HT", "NT_WB"]
     return f"th:TH_{'STORE' if storing else 'LOAD'}_{names[hint]}"
 
@@ -91,10 +112,11 @@ def _export_target(value: int, target: Target) -> str:
 def _bit_list(name: str, style: str) -> Printer:
     """For a style such as zeros=013: the usual value, then which bits to show; _ and ^ show 0 and 1."""
     usual, shown = style.split("=")
+    usual_bit = 1 if usual == "ones" else 0
 
     def show(fields: Fields) -> str:
         bits = ["_^".index(bit) if bit in "_^" else fields[name] >> int(bit) & 1 for bit in shown]
-        return "" if set(bits) == {int(usual == "ones")} else f"{name}:{_list(bits)}"
+        return "" if set(bits) == {usual_bit} else f"{name}:{_list(bits)}"
 
     return show
 
@@ -121,16 +143,18 @@ def modifier_printer(item: str, traits: frozenset[str], target: Target) -> Print
     if "=" in style:
         return _bit_list(name, style)
     if name in _SWITCHES:
-        return lambda fields: name * fields[name]
+        return lambda fields: name if fields[name] else ""
     if name == "omod":
-        return lambda fields: ("", "mul:2", "mul:4", "div:2")[fields[name]]
+        return lambda fields: _OUTPUT_MODIFIERS[fields[name]]
     if name == "dpp_ctrl":
         return lambda fields: _dpp_control(fields[name], target)
     if name == "th":
         return lambda fields: _temporal_hint(fields, traits)
     if style == "neg":
-        return lambda fields: f"neg:{_list(fields[name] >> n & 1 for n in range(3))}" * bool(fields[name])
+        return lambda fields: f"neg:{_list(fields[name] >> n & 1 for n in range(3))}" if fields[name] else ""
     value = immediate_printer(item, target)
     label = "" if style == "optional" else name + ":"
-    usual = None if name in _EVEN_IF_ZERO or style == "always" else int(name == "format")
+    if name in _EVEN_IF_ZERO or style == "always":
+        return lambda fields: label + value(fields)
+    usual = 1 if name == "format" else 0
     return lambda fields: "" if fields[name] == usual else label + value(fields)

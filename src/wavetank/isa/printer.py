@@ -1,11 +1,22 @@
-"""Prints instructions in LLVM's syntax, with 16-bit registers as true16 assembly writes them."""
+"""Prints instructions in LLVM's syntax, with 16-bit registers as true16 assembly writes them.
+
+An opcode's `Syntax` is turned once into a function for each operand and modifier. The text assembles to the
+same bytes, so a literal that would become an inline constant is written lit(...).
+"""
 
 from collections.abc import Callable
 from functools import cache, lru_cache
 
 from msgspec.structs import replace
 
-from wavetank.isa.constants import FLOAT_NAMES, INLINE_CODES, INTEGERS, inline_value
+from wavetank.isa.constants import (
+    FLOAT_NAMES,
+    INLINE_CODES,
+    INTEGERS,
+    INVERSE_TWO_PI,
+    float_bits,
+    inline_value,
+)
 from wavetank.isa.instruction import (
     EXEC,
     FLAT_SCRATCH,
@@ -37,7 +48,9 @@ def register_name(kind: Kind, index: int, dwords: int, target: Target) -> str:
         return _span("v" if kind is Kind.VGPR else "a", index, dwords)
     pairs = _PAIRS if target.has("gfx9-insts") else _PAIRS | {TBA: "tba", TBA + 2: "tma"}
     if pair := pairs.get(index & ~1):
-        return pair if dwords == 2 else pair + ("_lo", "_hi")[index & 1]
+        if dwords == 2:
+            return pair
+        return f"{pair}_hi" if index & 1 else f"{pair}_lo"
     if index == M0:
         return "m0"
     return _span("s", index, dwords) if index < TTMP else _span("ttmp", index - TTMP, dwords)
@@ -60,9 +73,9 @@ def _literal(operand: Operand, kind: str, size: int, mandatory: bool) -> str:
         return hex(bits >> 32 if kind == "f64" and not bits & 0xFFFFFFFF else bits)
     if mandatory:
         return hex(bits)
-    readings = (
-        {bits & 0xFFFF} if kind in ("f16", "bf16") else {bits, operand.value} if kind == "f64" else {bits}
-    )
+    readings = {bits & 0xFFFF} if kind in ("f16", "bf16") else {bits}
+    if kind == "f64":
+        readings.add(operand.value)
     if not readings.isdisjoint(_inlinable(kind)):
         return f"lit({bits:#x})"
     return hex(bits & 0xFFFF if kind in HALVES else bits)
@@ -72,27 +85,34 @@ def _modified(text: str, operand: Operand) -> str:
     if operand.sext:
         return f"sext({text})"
     if operand.abs:
-        return f"{'-' * operand.neg}|{text}|"
+        return f"-|{text}|" if operand.neg else f"|{text}|"
     if operand.neg:
         return f"neg({text})" if text[0] in "-0123456789" else "-" + text
     return text
 
 
+def _constant(operand: Operand) -> str:
+    code = operand.encoded
+    if code in INTEGERS:
+        return str(INTEGERS[code])
+    if code == INVERSE_TWO_PI and (
+        operand.type in ("b64", "f64") or operand.value >> 32 == float_bits(code, "d") >> 32
+    ):
+        return "0.15915494309189532"  # a double needs all its digits
+    return FLOAT_NAMES[code]
+
+
 def _plain(operand: Operand, half: bool, target: Target) -> str:
     if operand.kind is Kind.CONSTANT:
-        code = operand.encoded
-        wide = operand.type in ("b64", "f64") or operand.value >> 32 == 0x3FC45F30
-        return (
-            str(INTEGERS[code])
-            if code in INTEGERS
-            else FLOAT_NAMES[code] + "309189532" * (code == 248 and wide)
-        )
+        return _constant(operand)
     if operand.kind is Kind.NULL:
         return "null"
     if operand.kind is Kind.SPECIAL:
         return "src_" + operand.special
     name = register_name(operand.kind, operand.index, operand.dwords, target)
-    return name + (".l", ".h")[operand.high] if half and operand.kind is Kind.VGPR else name
+    if half and operand.kind is Kind.VGPR:
+        return f"{name}.h" if operand.high else f"{name}.l"
+    return name
 
 
 def _operand_part(role: str, style: str, opcode: Opcode, target: Target) -> Part:

@@ -31,17 +31,15 @@ def select_exports(operands: dict[str, Operand], fields: Mapping[str, int]) -> N
     sources = [operands.pop(f"src{n}") for n in range(4)]
     for n in range(4):
         if fields["en"] >> n & 1:
-            operands[f"src{n}"] = sources[n >> fields.get("compr", 0)]
+            operands[f"src{n}"] = sources[n // 2 if fields.get("compr") else n]
 
 
 def size_image_data(
     operands: dict[str, Operand], fields: Mapping[str, int], traits: frozenset[str], target: Target
 ) -> None:
-    dwords = (
-        4
-        if "gather4" in traits or ("msaa" in traits and target.has("gfx11-insts"))
-        else max(1, fields["dmask"].bit_count())
-    )
+    dwords = max(1, fields["dmask"].bit_count())
+    if "gather4" in traits or ("msaa" in traits and target.has("gfx11-insts")):
+        dwords = 4
     if fields.get("d16") and not target.has("unpacked-d16-vmem"):
         dwords = (dwords + 1) // 2
     for role in {"vdst", "data"} & operands.keys():
@@ -50,13 +48,23 @@ def size_image_data(
         del operands["vdst"]
 
 
+def _has_gradients(parts: str) -> bool:
+    return "g" in parts or "h" in parts
+
+
 def _address_dwords(parts: str, fields: Mapping[str, int], target: Target) -> int:
+    """In `parts`, x is an extra dword, g and h gradients of 32 and 16 bits, c coordinates and l a level."""
     coordinates, gradients = _DIMENSIONS[fields["dim"]]
-    count = coordinates * ("c" in parts) + ("l" in parts)
-    if "h" in parts or (fields["a16"] and not target.has("g16")):
-        gradients = gradients // 2 + gradients // 2 % 2
-    count = (count + 1) // 2 if fields["a16"] else count
-    return parts.count("x") + count + gradients * ("g" in parts or "h" in parts)
+    count = coordinates if "c" in parts else 0
+    if "l" in parts:
+        count += 1
+    if fields["a16"]:
+        count = (count + 1) // 2
+    if not _has_gradients(parts):
+        gradients = 0
+    elif "h" in parts or (fields["a16"] and not target.has("g16")):
+        gradients = gradients // 2 + gradients // 2 % 2  # two to a dword, and each direction starts a new one
+    return parts.count("x") + count + gradients
 
 
 def size_image_address(
@@ -72,9 +80,8 @@ def size_image_address(
     Before gfx10 only the image's descriptor knows how long the address is, and addr is its least length.
     """
     if "dim" not in fields:
-        operands["addr"] = _sized(
-            operands["addr"], max(1, parts.count("x") + 1 + ("g" in parts or "h" in parts))
-        )
+        least = parts.count("x") + (2 if _has_gradients(parts) else 1)
+        operands["addr"] = _sized(operands["addr"], least)
         return True
     dwords = _address_dwords(parts, fields, target)
     if "nsa" in layout.fields:
@@ -84,7 +91,7 @@ def size_image_address(
         if room == 1 and dwords > 12:
             dwords = 16
     else:
-        room = 4 + ("addr4" in layout.fields)
+        room = 5 if "addr4" in layout.fields else 4
     if dwords > room > 1 and not target.has("partial-nsa-encoding"):
         return False
     roles = ["addr", *(f"addr{n}" for n in range(1, min(room, dwords)))]

@@ -20,7 +20,15 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from wavetank.isa.constants import INLINE_CODES, inline_value, literal_value
+from wavetank.isa.constants import (
+    FIRST_VGPR,
+    INLINE_CODES,
+    LITERAL,
+    LITERAL_64,
+    ZERO,
+    inline_value,
+    literal_value,
+)
 from wavetank.isa.instruction import EXEC, FLAT_SCRATCH, M0, TTMP, VCC, XNACK_MASK, Kind, Operand
 from wavetank.isa.layouts import Layout
 from wavetank.isa.targets import Target
@@ -29,8 +37,9 @@ TBA = TTMP + 12  # gfx8 has twelve trap temporaries, so its tba and tma take the
 HALVES = ("b16", "f16", "bf16")
 
 _PAIRS = ("b64", "f64", "v2b32", "v2f32")
-_FIXED = {"vcc": VCC, "zero": 128, "literal": 255}
-_LITERAL_SIZES = {255: 4, 254: 8}
+_FIXED = {"vcc": VCC, "zero": ZERO, "literal": LITERAL}
+_LITERAL_SIZES = {LITERAL: 4, LITERAL_64: 8}
+_MODIFIER_FIELDS = {"n": "neg", "a": "abs", "x": "sext", "h": "op_sel", "m": "op_sel_hi"}  # by flag
 
 
 class Access(NamedTuple):
@@ -43,11 +52,26 @@ class Access(NamedTuple):
     stray: int
 
 
+def _m0_code(target: Target) -> int:
+    """gfx11 swapped the codes of M0 and null."""
+    return 125 if target.has("gfx11-insts") else 124
+
+
+def _blank(kind: str, wave_size: int) -> Operand:
+    """An operand of this type that names nothing yet."""
+    if kind.startswith("raw"):
+        return Operand(Kind.NULL, "raw", int(kind.removeprefix("raw")))
+    if kind == "mask":
+        return Operand(Kind.NULL, kind, wave_size // 32)
+    return Operand(Kind.NULL, kind, 2 if kind in _PAIRS else 1)
+
+
 @cache
 def _scalar_registers(target: Target) -> dict[int, tuple[int, int]]:
     """For each source code, the register's number and how many follow on from it, itself included."""
+    # Each run: its first code, its first register and its length. A later run overrides an earlier one.
     runs = [(0, 0, 106), (106, VCC, 2), (108, TTMP, 16), (126, EXEC, 2)]
-    runs.append((125 if target.has("gfx11-insts") else 124, M0, 1))
+    runs.append((_m0_code(target), M0, 1))
     if not target.has("gfx10-insts"):
         runs += [(102, FLAT_SCRATCH, 2), (104, XNACK_MASK, 2)]
     if not target.has("gfx9-insts"):
@@ -80,25 +104,22 @@ class Slot:
         self.role, _, field = place.partition("@")
         field = field or self.role
         kind, _, style = kind.partition("/")
-        self._target, self._style, self._sdwa = target, style or kind, layout.extension == "sdwa"
-        if kind.startswith("raw"):
-            self._blank = Operand(Kind.NULL, "raw", int(kind[3:]))
-        else:
-            self._blank = Operand(
-                Kind.NULL, kind, wave_size // 32 if kind == "mask" else 1 + (kind in _PAIRS)
-            )
+        self._target = target
+        self._style = style or kind
+        self._sdwa = layout.extension == "sdwa"
+        self._blank = _blank(kind, wave_size)
         if kind == "mask":
             self._style = f"b{wave_size}"
-        self._fixed = (_FIXED | {"m0": 125 if target.has("gfx11-insts") else 124}).get(self._accepts)
+        self._fixed = (_FIXED | {"m0": _m0_code(target)}).get(self._accepts)
         self.field = layout.fields[field] if self._fixed is None else None
         if self._fixed is not None:
             self._accepts = "scl"
 
         # Fields such as neg and op_sel have a bit for each source, then one for the destination.
         position = int(field[-1]) if field[-1].isdigit() else 3
-        wanted = {"n": "neg", "a": "abs", "x": "sext", "h": "op_sel", "m": "op_sel_hi"}
-        names = [name for flag, name in wanted.items() if flag in self.flags]
-        names += ["acc"] * self._accepts.startswith("va")
+        names = [name for flag, name in _MODIFIER_FIELDS.items() if flag in self.flags]
+        if self._accepts.startswith("va"):
+            names.append("acc")
         self._bits = {name: 1 << layout.fields[name].bits[: position + 1][-1] for name in names}
         self.mask = sum(self._bits.values()) | (self.field.mask if self.field else 0)
         # By the bits under `mask`, so at most a few thousand of each.
@@ -116,11 +137,11 @@ class Slot:
         if "z" in self.flags:
             code = code & 127 if code & 128 else VCC
         vector = self._accepts[0] in "va"
-        if code >= 256 or (vector and self.field and self.field.mask.bit_count() < 9):
+        if code >= FIRST_VGPR or (vector and self.field and self.field.mask.bit_count() < 9):
             operand = self._vector(blank, code & 255, "acc" in on) if vector else None
         elif code in INLINE_CODES:
             operand = self._constant(blank, code, "op_sel_hi" in on) if "c" in self._accepts else None
-        elif code == 255 or (code == 254 and self._target.has("64-bit-literals")):
+        elif code == LITERAL or (code == LITERAL_64 and self._target.has("64-bit-literals")):
             size = 8 if self._fixed and self._style == "f64" else _LITERAL_SIZES[code]
             operand = replace(blank, kind=Kind.LITERAL, encoded=size) if "l" in self._accepts else None
         else:
@@ -129,24 +150,27 @@ class Slot:
             return None
         found = self.known[word & self.mask] = self._access(operand)
         if operand.kind is not Kind.LITERAL and not (found.keeps or found.stray):
-            self.plain[word & self.mask] = found[:3]
+            self.plain[word & self.mask] = found.operand, found.reads, found.writes
         return found
 
     def _access(self, operand: Operand) -> Access:
         registers = operand.registers
         if operand.special in ("vccz", "execz") and self._target.has("gfx10-insts"):
-            registers &= registers >> 1
+            registers &= registers >> 1  # they test only the low half
         stray = 0
         if operand.misalignment and self.field:
             stray = self.field.place(operand.misalignment) ^ self.field.inverted
         if self.role in ("vdst", "sdst"):
-            reads, keeps = (registers * (flag in self.flags) for flag in "rk")
+            reads = registers if "r" in self.flags else 0
+            keeps = registers if "k" in self.flags else 0
             return Access(operand, reads, registers, keeps, stray)
-        return Access(operand, registers, registers * ("w" in self.flags), 0, stray)
+        writes = registers if "w" in self.flags else 0
+        return Access(operand, registers, writes, 0, stray)
 
     def with_literal(self, operand: Operand, bits: int) -> Operand:
         value = self._selected(operand, literal_value(bits, operand.encoded, self._style, self._target))
-        kind, dwords = operand.type, operand.dwords
+        kind = operand.type
+        dwords = operand.dwords
         return Operand(Kind.LITERAL, kind, dwords, 0, value, "", operand.neg, operand.abs, False, False, bits)
 
     def _vector(self, blank: Operand, index: int, accumulator: bool) -> Operand:
@@ -162,14 +186,17 @@ class Slot:
         return replace(blank, kind=Kind.CONSTANT, value=value, high=False, encoded=code)
 
     def _selected(self, operand: Operand, value: int) -> int:
-        return value >> 16 * operand.high & 0xFFFF if operand.type in HALVES and not self._sdwa else value
+        """The half of a constant that a 16-bit operand reads. SDWA makes its own choice from the dword."""
+        if operand.type not in HALVES or self._sdwa:
+            return value
+        return (value >> 16 if operand.high else value) & 0xFFFF
 
     def _scalar(self, blank: Operand, code: int) -> Operand | None:
         special = _special_sources(self._target).get(code)
         if special == "lds_direct":
             allowed = "d" in self._accepts or (self._accepts.startswith("vs") and blank.dwords == 1)
         else:
-            allowed = "s" in self._accepts and not (code > 127 and self.role == "sdst")
+            allowed = "s" in self._accepts and not (code >= ZERO and self.role == "sdst")
         if not allowed:
             return None
         if special == "null":
@@ -177,6 +204,7 @@ class Slot:
         if special:
             fits = blank.dwords <= (1 if special.endswith("_hi") else 2)
             return replace(blank, kind=Kind.SPECIAL, special=special) if fits else None
+        # A pair starts at an even register, and a longer tuple at a multiple of four.
         over = code % min(4, 1 << (blank.dwords - 1).bit_length())
         index, room = _scalar_registers(self._target).get(code - over, (0, 0))
         return (

@@ -32,8 +32,12 @@ class Target:
 
     @property
     def id(self) -> str:
-        settings = {name: getattr(self, name) for name in _SETTINGS}
-        return self.name + "".join(f":{name}{'-+'[on]}" for name, on in settings.items() if on is not None)
+        parts = [self.name]
+        for setting in _SETTINGS:
+            on = getattr(self, setting)
+            if on is not None:
+                parts.append(setting + ("+" if on else "-"))
+        return ":".join(parts)
 
     @property
     def generic(self) -> bool:
@@ -98,7 +102,8 @@ def target(id_text: str) -> Target:
     found = _BY_NAME[name]
     settings: dict[str, bool] = {}
     for part in parts:
-        setting, sign = part[:-1], part[-1:]
+        setting = part[:-1]
+        sign = part[-1:]
         if setting not in _SETTINGS or sign not in ("+", "-"):
             raise InputError(f"target {id_text!r}: {part!r} is not xnack+, xnack-, sramecc+ or sramecc-")
         if not found.has(_SETTINGS[setting]):

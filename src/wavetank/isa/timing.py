@@ -33,7 +33,8 @@ def wait_states(instruction: Instruction) -> int:
 
 def passes(instruction: Instruction) -> int:
     """The wait states of an MFMA or WMMA. One of mixed formats takes twice as long if a factor has 8 bits."""
-    count, traits = instruction.opcode.passes, instruction.opcode.traits
+    count = instruction.opcode.passes
+    traits = instruction.opcode.traits
     if "f8f6f4" in traits:
         is_mfma = not traits.isdisjoint(("mfma", "smfmac"))
         names = ("cbsz", "blgp") if is_mfma else ("matrix_a_fmt", "matrix_b_fmt")

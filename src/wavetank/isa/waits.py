@@ -21,6 +21,25 @@ _SPLIT_LIMITS = {
 }
 _GFX1250_LIMITS = dict.fromkeys(("asynccnt", "tensorcnt", "xcnt"), 63)
 _PAIRED = ("loadcnt", "storecnt")  # each can share an instruction with dscnt
+# The waits whose immediate has a byte for each of these counters, lowest first.
+_COUNTERS_OF_WAIT = {
+    "s_waitcnt_vmcnt": ("vmcnt",),
+    "s_waitcnt_vscnt": ("vscnt",),
+    "s_waitcnt_expcnt": ("expcnt",),
+    "s_waitcnt_lgkmcnt": ("lgkmcnt",),
+    "s_wait_loadcnt": ("loadcnt",),
+    "s_wait_storecnt": ("storecnt",),
+    "s_wait_samplecnt": ("samplecnt",),
+    "s_wait_bvhcnt": ("bvhcnt",),
+    "s_wait_expcnt": ("expcnt",),
+    "s_wait_dscnt": ("dscnt",),
+    "s_wait_kmcnt": ("kmcnt",),
+    "s_wait_xcnt": ("xcnt",),
+    "s_wait_asynccnt": ("asynccnt",),
+    "s_wait_tensorcnt": ("tensorcnt",),
+    "s_wait_loadcnt_dscnt": ("dscnt", "loadcnt"),
+    "s_wait_storecnt_dscnt": ("dscnt", "storecnt"),
+}
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -77,13 +96,16 @@ class Counters:
 
         # gfx8 has no global instructions, so nothing tells its flat accesses from global ones.
         self._flat_reaches_lds = target.has("flat-global-insts") and not split_groups
-        self._flat = self.loads, self.lds
+        # A flat access counts twice: as vector memory, and as LDS.
+        self.flat_loads = self.loads
+        self._flat_lds = self.lds
         self.tally_of: dict[Queue, Queue] = {}
         if self._flat_reaches_lds and not target.has("gfx10-insts"):
             # The half with no lanes to serve may report back at once, ahead of older operations.
             name = "flat operations"
-            self._flat = self._add(name, load, ordered=False), self._add(name, lds, ordered=False)
-            for flat, other in zip(self._flat, (self.loads, self.lds), strict=True):
+            self.flat_loads = self._add(name, load, ordered=False)
+            self._flat_lds = self._add(name, lds, ordered=False)
+            for flat, other in ((self.flat_loads, self.loads), (self._flat_lds, self.lds)):
                 tally = self._add(name, flat.counter, ordered=False, tallies=other)
                 self.tally_of |= {flat: tally, other: tally}
 
@@ -101,11 +123,6 @@ class Counters:
             Queue(len(self.queues), name, counter, self.limits.get(counter, 0), ordered, sources, tallies)
         )
         return self.queues[-1]
-
-    @property
-    def flat_loads(self) -> Queue:
-        """Where a flat load is counted as a vector load."""
-        return self._flat[0]
 
     def events(self, instruction: Instruction, registers: tuple[int, int] | None = None) -> list[Event]:
         """The queues that an instruction joins, with the registers that are unsafe until it has left them.
@@ -137,9 +154,10 @@ class Counters:
         for queue in (self._tensors, self._samples, self._rays):
             if queue.counter in traits:
                 return [queue]
-        flat = "flat" in traits and self._flat_reaches_lds
-        queue = self.stores if self.stores.counter in traits else self._flat[0] if flat else self.loads
-        return [queue, self._flat[1]] if flat else [queue]
+        stores = self.stores.counter in traits
+        if "flat" in traits and self._flat_reaches_lds:
+            return [self.stores if stores else self.flat_loads, self._flat_lds]
+        return [self.stores if stores else self.loads]
 
     def _other_queue(self, instruction: Instruction) -> Queue:
         traits = instruction.opcode.traits
@@ -150,14 +168,19 @@ class Counters:
 
     def waits(self, instruction: Instruction) -> dict[str, int]:
         """The most that each counter can hold once the instruction has issued. Full counts are left out."""
-        operation, fields = instruction.opcode.operation, instruction.fields
+        operation = instruction.opcode.operation
+        fields = instruction.fields
         if operation == "s_wait_idle" or (operation == "s_waitcnt" and self.split):
             counts = dict.fromkeys(self.limits, 0)
         elif operation == "s_waitcnt":
             counts = {name: field.read(fields["imm"]) for name, field in self._fields.items()}
-        elif "wait" in instruction.opcode.traits:
-            names = [name for name in operation.split("_") if name in self.limits]
-            counts = {name: fields["imm"] >> 8 * n & self.limits[name] for n, name in enumerate(names[::-1])}
+        elif operation in _COUNTERS_OF_WAIT:
+            names = _COUNTERS_OF_WAIT[operation]
+            counts = {
+                name: fields["imm"] >> 8 * n & self.limits[name]
+                for n, name in enumerate(names)
+                if name in self.limits
+            }
         else:
             counts = {"expcnt": fields["wait_exp"]} if "wait_exp" in fields else {}
         return {name: count for name, count in counts.items() if count < self.limits[name]}
@@ -168,7 +191,7 @@ class Counters:
         if not self.split:
             shared = " ".join(f"{name}({left[name]})" for name in self._fields if name in left)
             stores = [f"s_waitcnt_vscnt null, {left['vscnt']:#x}"] if "vscnt" in left else []
-            return [f"s_waitcnt {shared}"] * bool(shared) + stores
+            return [f"s_waitcnt {shared}", *stores] if shared else stores
         lines = []
         for name in _PAIRED:
             if name in left and "dscnt" in left:

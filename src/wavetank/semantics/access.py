@@ -11,6 +11,11 @@ from wavetank.semantics.wave import Routine, Wave
 _LDS_SIZES = (65536, 163840, 327680)
 
 
+def dwords_for(size: int) -> int:
+    """How many registers hold this many bytes."""
+    return (size + 3) // 4
+
+
 class Space(Enum):
     GLOBAL = "global"
     LDS = "LDS"
@@ -40,7 +45,7 @@ class Access(Routine):
 
     @property
     def dwords(self) -> int:
-        return -(-self.size // 4)
+        return dwords_for(self.size)
 
     @property
     def results(self) -> int:
@@ -94,4 +99,4 @@ def access(
 
 
 def scalar_load(wave: Wave, address: Value, size: int) -> list[Value]:
-    return wave.call(ScalarLoad(size), address, scalars=-(-size // 4))
+    return wave.call(ScalarLoad(size), address, scalars=dwords_for(size))

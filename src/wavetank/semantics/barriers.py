@@ -8,7 +8,9 @@ from wavetank.semantics.execution import Execution
 from wavetank.semantics.registry import defines
 from wavetank.semantics.wave import Routine
 
-WORKGROUP, CLUSTER = -1, -3  # barrier numbers; named barriers count from 1
+# Barrier numbers. Named barriers count from 1.
+WORKGROUP = -1
+CLUSTER = -3
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class Initialise(Routine):
 
 @dataclass(frozen=True)
 class Join(Routine):
-    pass
+    """Takes the number of the named barrier that the wave awaits from now on."""
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,8 @@ def signal_is_first(x: Execution) -> None:
 
 @defines("s_barrier_wait")
 def wait(x: Execution) -> None:
-    number = min(0, (x.field("imm") ^ 0x8000) - 0x8000)
+    signed = (x.field("imm") ^ 0x8000) - 0x8000
+    number = min(0, signed)  # every named barrier's number means the one that the wave has joined
     if number in (0, WORKGROUP, CLUSTER):  # the others belong to the trap handler
         x.wave.call(Await(number))
         x.wave.wait()
@@ -104,4 +107,5 @@ def leave(x: Execution) -> None:
 @defines("s_get_barrier_state")
 def get_state(x: Execution) -> None:
     members, signalled = x.wave.call(Inspect(), _number(x)[0], scalars=2)
-    x.write("sdst", 1 | members << 4 | signalled << 16 | _named_groups(x) << 24)
+    valid = 1
+    x.write("sdst", valid | members << 4 | signalled << 16 | _named_groups(x) << 24)

@@ -40,6 +40,7 @@ def extract(value: Value, first: Value, count: Value) -> Value:
     count = count.bits & value.type.bits - 1
     if not value.type.signed:
         return value >> first & low_ones(value, count)
+    # Shifts are modulo the width, so one by -count takes the field to the top, and the next extends its sign.
     return select(count == 0, 0, value >> first << -count >> -count)
 
 
@@ -53,7 +54,7 @@ def unpack_fields(dwords: Sequence[Value], size: int, count: int, start: int = 0
 
 def pack_fields(fields: Sequence[Value], size: int) -> list[Value]:
     """The dwords that hold these, from bit 0 up. Each must have no bits above its `size`."""
-    dwords = [constant(0, U32)] * -(-size * len(fields) // 32)
+    dwords = [constant(0, U32)] * ((size * len(fields) + 31) // 32)
     for position, field in enumerate(fields):
         index, shift = divmod(position * size, 32)
         dwords[index] |= field << shift
@@ -85,9 +86,14 @@ def subtract_with_borrow(a: Value, b: Value, borrow: Value) -> tuple[Value, Valu
 def add(a: Value, b: Value) -> tuple[Value, Value]:
     """The sum, and the carry or, for signed values, the overflow."""
     total = a + b
-    return total, (total ^ a) & (total ^ b) < 0 if a.type.signed else total < a
+    if a.type.signed:  # it overflows if its sign is unlike both of theirs
+        return total, (total ^ a) & (total ^ b) < 0
+    return total, total < a
 
 
 def subtract(a: Value, b: Value) -> tuple[Value, Value]:
+    """The difference, and the borrow or, for signed values, the overflow."""
     difference = a - b
-    return difference, (a ^ b) & (a ^ difference) < 0 if a.type.signed else a < b
+    if a.type.signed:
+        return difference, (a ^ b) & (a ^ difference) < 0
+    return difference, a < b

@@ -64,10 +64,12 @@ def _swap(type: Type, x: Execution) -> None:
 
 def truth_table(table: int, inputs: Sequence[Value]) -> Value:
     """Each bit is that of `table` numbered by the inputs' bits, the first input's the most significant."""
-    first, others = inputs[0], inputs[1:]
+    first = inputs[0]
+    others = inputs[1:]
     half = 1 << len(others)
     ones = (1 << half) - 1
-    when_set, when_clear = table >> half, table & ones
+    when_set = table >> half
+    when_clear = table & ones
 
     def given(part: int) -> Value:
         return truth_table(part, others) if others else first.like(-part)
@@ -211,7 +213,8 @@ def _first_bit_from_high(a: Value) -> Value:
     return bits.last_unlike_sign(a) if a.type.signed else bits.last_one(a)
 
 
-_EVERY_BYTE, _TOP_BITS = 0x01010101, 0x80808080
+_EVERY_BYTE = 0x01010101
+_TOP_BITS = 0x80808080
 
 
 def _filled(word: Value) -> Value:

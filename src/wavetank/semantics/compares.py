@@ -26,7 +26,8 @@ def holds(relation: Relation, a: Value, b: Value) -> Value:
     narrow = I32 if a.type.signed else U32
     if a.type.bits < 64:
         return relation(a.to(narrow), b.to(narrow))
-    (a_low, a_high), (b_low, b_high) = split(a), split(b)
+    a_low, a_high = split(a)
+    b_low, b_high = split(b)
     if relation in (eq, ne):
         differences = a_low ^ b_low | a_high ^ b_high
         return differences == 0 if relation is eq else differences != 0

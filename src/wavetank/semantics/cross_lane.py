@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from wavetank.isa.immediates import SWIZZLE_FFT, SWIZZLE_QUAD, SWIZZLE_ROTATE
 from wavetank.lanes import U32, Value, count_ones, select, trailing_zeros
 from wavetank.semantics import bits, indexing
 from wavetank.semantics.dpp import Pattern, within_groups
@@ -27,7 +28,9 @@ def _read_first_lane(x: Execution) -> None:
 
 @defines("v_writelane_b32")
 def _write_lane(x: Execution) -> None:
-    wave, value, lane = x.wave, x.src(0, U32), x.src(1, U32)
+    wave = x.wave
+    value = x.src(0, U32)
+    lane = x.src(1, U32)
     if "vdst" in x.m0_offsets:
         indexing.write(wave, x.register("vdst"), x.m0_offsets["vdst"], value, wave.exec.like(1) << lane)
     else:
@@ -37,11 +40,14 @@ def _write_lane(x: Execution) -> None:
 @family(v_mbcnt_lo_u32_b32=0, v_mbcnt_hi_u32_b32=32)
 def _count_below(first: int, x: Execution) -> None:
     """Counts the bits, of a mask of 32 lanes from `first`, that belong to earlier lanes."""
-    lane, mask = x.wave.lane_id, x.src(0, U32)
+    lane = x.wave.lane_id
+    mask = x.src(0, U32)
     if mask.known == U32.ones:  # how compilers ask for the lane's number
-        inside, whole = lane & 31, mask.like(32)
+        inside = lane & 31
+        whole = mask.like(32)
     else:
-        inside, whole = count_ones(mask & bits.low_ones(mask, lane)), count_ones(mask)
+        inside = count_ones(mask & bits.low_ones(mask, lane))
+        whole = count_ones(mask)
     if x.wave.size == 32:
         count = mask.like(0) if first else inside
     else:
@@ -136,21 +142,18 @@ def _generate_index(x: Execution) -> None:
 # Through the LDS crossbar, which touches no memory.
 
 
-# The top bits of a swizzle's offset choose its mode.
-_FFT_MODE = 0xE000
-_ROTATE_MODE = 0xC000
-_QUAD_MODE = 0x8000
 _ROTATE_RIGHT = 0x400
 
 
 def _swizzle_pattern(offset: int, rotates: bool) -> Pattern:
-    mask, amount = offset & 31, offset >> 5 & 31
-    if rotates and offset >= _FFT_MODE:  # reverses the bits of the lane's number
+    mask = offset & 31
+    amount = offset >> 5 & 31
+    if rotates and offset >= SWIZZLE_FFT:  # reverses the bits of the lane's number
         return lambda lane: int(f"{lane & 31:05b}"[::-1], 2) >> mask.bit_count() | lane & (32 | mask)
-    if rotates and offset >= _ROTATE_MODE:
+    if rotates and offset >= SWIZZLE_ROTATE:
         step = -amount if offset & _ROTATE_RIGHT else amount
         return lambda lane: lane & (32 | mask) | lane + step & 31 & ~mask
-    if offset & _QUAD_MODE:
+    if offset & SWIZZLE_QUAD:
         return within_groups(4, offset)
     # Otherwise it holds three masks of five bits, for an AND, an OR and an XOR.
     return lambda lane: lane & 32 | (lane & mask | amount) ^ offset >> 10

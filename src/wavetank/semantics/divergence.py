@@ -11,8 +11,11 @@ from wavetank.semantics.registry import defines
 
 def _fork(x: Execution, target: Value) -> None:
     """The path with fewer lanes runs first, and the other waits on a stack in the first SGPRs."""
-    wave, onward = x.wave, next_pc(x.wave)
-    exec, depth, condition = wave.exec, wave.scalar(FORKS), x.src(0, U64)
+    wave = x.wave
+    onward = next_pc(x.wave)
+    exec = wave.exec
+    depth = wave.scalar(FORKS)
+    condition = x.src(0, U64)
     passed, failed = exec & condition, exec & ~condition
     splits = (passed != 0) & (failed != 0)
     takes = select(splits, count_ones(passed) <= count_ones(failed), failed == 0)
@@ -56,7 +59,8 @@ def _begin_subvector_loop(x: Execution) -> None:
 
 @defines("s_subvector_loop_end")
 def _end_subvector_loop(x: Execution) -> None:
-    (low, high), saved = split(x.wave.pair(EXEC)), x.src(0, U32)
+    low, high = split(x.wave.pair(EXEC))
+    saved = x.src(0, U32)
     again = (high == 0) & (saved != 0)
     x.write("src0", select(again, low, saved))
     x.wave.set_scalar(EXEC, select(high != 0, saved, select(again, 0, low)))

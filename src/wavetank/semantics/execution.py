@@ -116,7 +116,8 @@ class Execution:
         return low, pick(self.field("op_sel_hi"), self.field("neg_hi"))
 
     def _halves(self, role: str, bits: int) -> tuple[Value, Value]:
-        operand, dwords = self.operands[role], self.dwords(role)
+        operand = self.operands[role]
+        dwords = self.dwords(role)
         if bits == 32:
             one_dword = operand.kind not in (Kind.VGPR, Kind.AGPR) and self.target.has("gfx12-insts")
             return dwords[0], dwords[0] if one_dword else dwords[-1]
@@ -146,7 +147,8 @@ class Execution:
 
     def write_packed(self, role: str, low: Value, high: Value) -> None:
         """Writes two results of 16 or 32 bits."""
-        low, high, bits = low.bits.to(U32), high.bits.to(U32), low.type.bits
+        bits = low.type.bits
+        low, high = low.bits.to(U32), high.bits.to(U32)
         self.write_dwords(role, [low, high] if bits == 32 else [low | high << 16])
 
     def write_dwords(self, role: str, values: Sequence[Value]) -> None:

@@ -7,6 +7,7 @@ from wavetank.lanes import U64, Value, select
 from wavetank.semantics.mode import BANK_BITS, GPR_INDEXING, bank_offset, slot
 from wavetank.semantics.wave import AGPR, Registers, Routine, Wave
 
+_FIRST_ENABLE = 12  # in M0, under GPR indexing
 # The operands that take all of M0. The other relative moves have an offset for each of their two.
 _RELATIVE = {
     "v_movrels_b32": ("src0",),
@@ -44,12 +45,15 @@ def m0_offsets(wave: Wave, instruction: Instruction) -> dict[str, Value]:
         return {}
     # Four bits enable it for the sources, then the destination.
     m0 = wave.scalar(M0)
-    enables = {role: m0.bit(12 + (slot(instruction, role) - 1) % 4) for role in instruction.operands}
+    enables = {
+        role: m0.bit(_FIRST_ENABLE + (slot(instruction, role) - 1) % 4) for role in instruction.operands
+    }
     return {role: select(enabled, m0 & 0xFF, 0) for role, enabled in enables.items()}
 
 
 def _relative_offsets(wave: Wave, instruction: Instruction) -> dict[str, Value]:
-    m0, operation = wave.scalar(M0), instruction.opcode.operation
+    m0 = wave.scalar(M0)
+    operation = instruction.opcode.operation
     if operation in _RELATIVE:
         return dict.fromkeys(_RELATIVE[operation], m0)
     destination = "vdst" if "vdst" in instruction.operands else "sdst"

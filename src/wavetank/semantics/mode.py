@@ -5,6 +5,9 @@ from enum import IntEnum
 from wavetank.isa.instruction import Instruction
 from wavetank.objects import Descriptor
 
+# The first bits of two fields. Each has two bits for 32-bit floats, and then two for those of 16 and 64.
+ROUNDING = 0
+DENORMALS = 4  # of each two, the lower allows denormal inputs and the upper denormal results
 DX10_CLAMP = 1 << 8
 IEEE = 1 << 9
 FP16_OVERFLOW = 1 << 23
@@ -32,27 +35,30 @@ class Mode(int):
     @classmethod
     def at_start(cls, descriptor: Descriptor) -> "Mode":
         return cls(
-            descriptor["float_round_mode_32"]
-            | descriptor["float_round_mode_16_64"] << 2
-            | descriptor["float_denorm_mode_32"] << 4
-            | descriptor["float_denorm_mode_16_64"] << 6
-            | descriptor["dx10_clamp"] * DX10_CLAMP
-            | descriptor["ieee_mode"] * IEEE
-            | descriptor["fp16_overflow"] * FP16_OVERFLOW
+            descriptor["float_round_mode_32"] << ROUNDING
+            | descriptor["float_round_mode_16_64"] << ROUNDING + 2
+            | descriptor["float_denorm_mode_32"] << DENORMALS
+            | descriptor["float_denorm_mode_16_64"] << DENORMALS + 2
+            | (DX10_CLAMP if descriptor["dx10_clamp"] else 0)
+            | (IEEE if descriptor["ieee_mode"] else 0)
+            | (FP16_OVERFLOW if descriptor["fp16_overflow"] else 0)
         )
 
     def with_field(self, first: int, count: int, bits: int) -> "Mode":
         mask = (1 << count) - 1 << first
         return Mode(self & ~mask | bits << first & mask)
 
+    def _setting(self, field: int, float_bits: int) -> int:
+        return self >> (field if float_bits == 32 else field + 2) & 0b11
+
     def rounding(self, float_bits: int) -> Rounding:
-        return Rounding(self >> (0 if float_bits == 32 else 2) & 3)
+        return Rounding(self._setting(ROUNDING, float_bits))
 
     def flushes_inputs(self, float_bits: int) -> bool:
-        return not self >> (4 if float_bits == 32 else 6) & 1
+        return not self._setting(DENORMALS, float_bits) & 0b01
 
     def flushes_outputs(self, float_bits: int) -> bool:
-        return not self >> (5 if float_bits == 32 else 7) & 1
+        return not self._setting(DENORMALS, float_bits) & 0b10
 
 
 def slot(instruction: Instruction, role: str) -> int:

@@ -115,7 +115,10 @@ def _move_immediate_if(x: Execution) -> None:
 
 @defines("s_movrels_b32", "s_movrels_b64", "s_movreld_b32", "s_movreld_b64", "s_movrelsd_2_b32")
 def _move_relative(x: Execution) -> None:
-    wave, source, result, offsets = x.wave, x.operands["src0"], x.operands["sdst"], x.m0_offsets
+    wave = x.wave
+    source = x.operands["src0"]
+    result = x.operands["sdst"]
+    offsets = x.m0_offsets
     values = x.dwords("src0")
     if "src0" in offsets and source.kind is Kind.SCALAR:
         values = [indexing.read_scalar(wave, source.index + n, offsets["src0"]) for n in range(source.dwords)]

@@ -1,19 +1,18 @@
 """Sub-dword addressing: bytes and words of the sources, and of the destination."""
 
 from wavetank.findings import UnsupportedError
+from wavetank.isa import sdwa
 from wavetank.isa.instruction import Operand
 from wavetank.lanes import I32, U32, Value
 from wavetank.semantics.execution import Execution
 
 _PARTS = ((0, 8), (8, 8), (16, 8), (24, 8), (0, 16), (16, 16), (0, 32))  # first bit and width, by selector
-_WHOLE = 6
-_SIGN_EXTEND, _PRESERVE = 1, 2
 
 
 class SubDword(Execution):
     def _part(self, field: str) -> tuple[int, int]:
-        selector = self.field(field, _WHOLE)
-        if selector > _WHOLE:
+        selector = self.field(field, sdwa.WHOLE_DWORD)
+        if selector > sdwa.WHOLE_DWORD:
             raise UnsupportedError(f"{field}:{selector} is reserved")
         return _PARTS[selector]
 
@@ -30,7 +29,7 @@ class SubDword(Execution):
     def _set_vector(self, role: str, offset: int, value: Value) -> None:
         first, width = self._part("dst_sel")
         unused = self.field("dst_unused")
-        value = value.view(I32 if unused == _SIGN_EXTEND else U32).field(0, width).bits << first
-        if unused == _PRESERVE:
+        value = value.view(I32 if unused == sdwa.SIGN_EXTEND else U32).field(0, width).bits << first
+        if unused == sdwa.PRESERVE:
             value |= self._vector(role, offset) & ~((1 << width) - 1 << first)
         super()._set_vector(role, offset, value)

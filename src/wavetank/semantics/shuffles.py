@@ -42,7 +42,8 @@ def shuffle(
 ) -> list[Value]:
     """`source` gives the lane that each lane reads, if any. Inactive lanes give zero, unless `inactive`."""
     routine = Shuffle(tuple(map(source, range(wave.size))), reports)
-    return wave.call(routine, _readable(wave, inactive), wave.per_lane(value), vectors=1 + reports)
+    results = 2 if reports else 1
+    return wave.call(routine, _readable(wave, inactive), wave.per_lane(value), vectors=results)
 
 
 def gather(wave: Wave, value: Value, lane: Value, *, inactive: bool = False) -> Value:

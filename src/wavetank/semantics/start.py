@@ -8,16 +8,27 @@ from wavetank.semantics.addresses import SCRATCH_BASE
 from wavetank.semantics.hardware_registers import EXCEPTIONS, FORKS
 from wavetank.semantics.wave import AGPR, Wave
 
+# The entry registers that are a copy of some of the wave's state, of 64 bits or of 32.
 _POINTERS = {
-    "dispatch_ptr": "packet",
-    "queue_ptr": "queue",
-    "kernarg_segment_ptr": "kernarg",
-    "dispatch_id": "id",
+    "dispatch_ptr": "dispatch.packet",
+    "queue_ptr": "dispatch.queue",
+    "kernarg_segment_ptr": "dispatch.kernarg",
+    "dispatch_id": "dispatch.id",
+}
+_WORDS = {
+    "workgroup_id_x": "group.x",
+    "workgroup_id_y": "group.y",
+    "workgroup_id_z": "group.z",
+    "grid_workgroup_count_x": "dispatch.grid_x",
+    "grid_workgroup_count_y": "dispatch.grid_y",
+    "grid_workgroup_count_z": "dispatch.grid_z",
+    "private_segment_size": "scratch_size",
 }
 
 
 def start(wave: Wave) -> None:
-    kernel, target = wave.kernel, wave.target
+    kernel = wave.kernel
+    target = wave.target
     # What nothing sets holds a pattern, since zeros would hide many bugs.
     pattern = wave.state("dispatch.pattern")
     for index in range(SCALARS):
@@ -34,7 +45,8 @@ def start(wave: Wave) -> None:
     if target.has("architected-sgprs"):
         _set_trap_temporaries(wave)
 
-    ids, dimensions = wave.work_item_ids(), min(kernel.descriptor["system_vgpr_workitem_id"], 2) + 1
+    ids = wave.work_item_ids()
+    dimensions = min(kernel.descriptor["system_vgpr_workitem_id"], 2) + 1
     if target.has("packed-tid"):
         wave.set_vector(0, ids.field(0, 10 * dimensions), all_lanes=True)
     else:
@@ -44,13 +56,11 @@ def start(wave: Wave) -> None:
 
 
 def _contents(wave: Wave, register: EntryRegister) -> list[Value]:
-    name, descriptor = register.name, wave.kernel.descriptor
+    name = register.name
     if name in _POINTERS:
-        return list(split(wave.state(f"dispatch.{_POINTERS[name]}")))
-    if name.startswith("workgroup_id"):
-        return [wave.state(f"group.{name[-1]}")]
-    if name.startswith("grid_workgroup_count"):
-        return [wave.state(f"dispatch.grid_{name[-1]}")]
+        return list(split(wave.state(_POINTERS[name])))
+    if name in _WORDS:
+        return [wave.state(_WORDS[name])]
     match name:
         case "private_segment_buffer":
             return _scratch_descriptor(wave)
@@ -58,22 +68,28 @@ def _contents(wave: Wave, register: EntryRegister) -> list[Value]:
             return list(split(constant(SCRATCH_BASE, U64)))
         case "flat_scratch_init":  # an offset from a hidden base, and the size for each work-item
             return [constant(0, U32), wave.state("scratch_size")]
-        case "private_segment_size":
-            return [wave.state("scratch_size")]
         case "private_segment_wavefront_offset":
             return [wave.state("index") * wave.state("scratch_size") * wave.size]
         case "workgroup_info":
             index = wave.state("index")
             info = (index == 0).to(U32) << 31 | wave.state("group.waves")
             return [info | index << 20 if wave.target.has("gfx10-3-insts") else info]
-    first = wave.state("dispatch.kernarg") + 4 * descriptor["user_sgpr_kernarg_preload_offset"]
-    size = wave.kernel.kernarg_size - 4 * descriptor["user_sgpr_kernarg_preload_offset"]
+    return _preloaded_arguments(wave, register)
+
+
+def _preloaded_arguments(wave: Wave, register: EntryRegister) -> list[Value]:
+    """Registers past the end of the arguments are left unset."""
+    skipped = 4 * wave.kernel.descriptor["user_sgpr_kernarg_preload_offset"]
+    first = wave.state("dispatch.kernarg") + skipped
+    size = wave.kernel.kernarg_size - skipped
     return [scalar_load(wave, first + 4 * n, 4)[0] for n in range(register.dwords) if 4 * n < size]
 
 
 def _scratch_descriptor(wave: Wave) -> list[Value]:
     """As a wave gets it: the dwords of its lanes alternate, and the lane's number is added to the index."""
-    swizzle, add_lane, index_stride = 1 << 31, 1 << 23, (3 if wave.size == 64 else 2) << 21
+    swizzle = 1 << 31
+    add_lane = 1 << 23
+    index_stride = (3 if wave.size == 64 else 2) << 21
     xyzw = 4 | 5 << 3 | 6 << 6 | 7 << 9
     rdna = 20 << 12 | 1 << 24 | 2 << 28  # 32-bit unsigned; resource level 1; no range check
     gcn = 4 << 12 | 4 << 15 | 1 << 19  # unsigned; 32 bits; elements of 4 bytes
@@ -88,8 +104,9 @@ def _set_trap_temporaries(wave: Wave) -> None:
     wave.set_scalar(TTMP + 9, x)
     has_y, has_z = (wave.kernel.descriptor[f"system_sgpr_workgroup_id_{axis}"] for axis in "yz")
     if has_y or has_z:
-        wave.set_scalar(TTMP + 7, y | z * has_z << 16)
-    wave.set_scalar(TTMP + 8, wave.state("index") << 25 | (has_y or has_z) << 30)
+        wave.set_scalar(TTMP + 7, y | z << 16 if has_z else y)
+    grid_yz_valid = 1 << 30 if has_y or has_z else 0
+    wave.set_scalar(TTMP + 8, wave.state("index") << 25 | grid_yz_valid)
     if wave.target.has("clusters"):
         inner = [wave.state(f"group.inner_{axis}") for axis in "xyz"]
         shape = [wave.state(f"dispatch.cluster_{axis}") - 1 for axis in "xyz"]

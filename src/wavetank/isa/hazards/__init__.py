@@ -1,4 +1,9 @@
-"""Dependencies that hardware does not check, so that code must keep the two instructions apart."""
+"""Dependencies that hardware does not check, so that code must keep the two instructions apart.
+
+Each hazard is one row (see `rows`): a trigger, a victim, the distance needed between them, a cure, a source
+and an example. Rows are grouped by the generation that brought them, and written in the terms of `parties`.
+This package only states them: the static checks search a kernel for them.
+"""
 
 from wavetank.isa.hazards import forwarding, gcn, gfx10, gfx11, gfx12, gfx908, mfma
 from wavetank.isa.hazards.cures import Cure

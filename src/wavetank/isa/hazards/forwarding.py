@@ -1,15 +1,14 @@
 """The VALU results that gfx942 and gfx950 cannot forward to the next instructions."""
 
+from wavetank.isa import sdwa
 from wavetank.isa.hazards import doubts
 from wavetank.isa.hazards import parties as p
-from wavetank.isa.hazards.rows import Hazard, Side
+from wavetank.isa.hazards.rows import EVERY_REGISTER, Hazard, Side
 from wavetank.isa.instruction import Instruction
 
 ON = "gfx940-insts"
 SOURCE = 'CDNA3 and CDNA4 manuals, "Manually Inserted Wait States"; LLVM'
 _GFX950 = 'CDNA4 manual, "Manually Inserted Wait States"; LLVM'
-
-_WHOLE = 6  # of dst_sel
 
 
 def _selects(instruction: Instruction) -> bool:
@@ -21,9 +20,11 @@ def _shifted(instruction: Instruction) -> int:
     """A destination whose new bits go somewhere other than where the ALU made them."""
     vdst = instruction.operands["vdst"]
     if instruction.extension == "sdwa":
-        return vdst.registers if instruction.fields.get("dst_sel", _WHOLE) != _WHOLE else 0
+        return (
+            vdst.registers if instruction.fields.get("dst_sel", sdwa.WHOLE_DWORD) != sdwa.WHOLE_DWORD else 0
+        )
     # The last two bits of op_sel pick a byte where the destination is a dword that keeps its other bytes.
-    return vdst.registers if instruction.fields["op_sel"] & (12 if vdst.type == "b32" else 8) else 0
+    return vdst.registers if instruction.fields["op_sel"] & (0b1100 if vdst.type == "b32" else 0b1000) else 0
 
 
 def _packed(instruction: Instruction) -> bool:
@@ -35,7 +36,9 @@ def _padded_anyway(instruction: Instruction) -> int:
 
 
 _TO_FP4 = p.operation(
-    *(f"v_cvt_scalef32_sr_pk_fp4_{source}" for source in ("f16", "bf16", "f32")),
+    "v_cvt_scalef32_sr_pk_fp4_f16",
+    "v_cvt_scalef32_sr_pk_fp4_bf16",
+    "v_cvt_scalef32_sr_pk_fp4_f32",
     "v_cvt_scalef32_pk_fp4_f16",
     "v_cvt_scalef32_pk_fp4_bf16",
 )
@@ -57,7 +60,7 @@ ROWS = (
         trigger=Side("dst_sel or op_sel moves a result within its VGPR", _selects, _shifted),
         victim=_TOUCHES,
         doubt=doubts.doubt_if(
-            lambda pair: not pair.registers & p.read(-1)(pair.second),
+            lambda pair: not pair.registers & p.read(EVERY_REGISTER)(pair.second),
             doubts.disputed("the manual names only reads, while LLVM says that a write can corrupt the ECC"),
         ),
         source=SOURCE,

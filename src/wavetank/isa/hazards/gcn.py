@@ -3,8 +3,10 @@
 from wavetank.isa.hazards import doubts
 from wavetank.isa.hazards import parties as p
 from wavetank.isa.hazards.cures import Cure
-from wavetank.isa.hazards.rows import Clock, Doubt, Hazard, Pair, Side
+from wavetank.isa.hazards.rows import EVERY_REGISTER, Clock, Doubt, Hazard, Pair, Side
+from wavetank.isa.immediates import hardware_field
 from wavetank.isa.instruction import M0, Instruction, Kind
+from wavetank.isa.targets import Target
 
 ON = "!no-data-dep-hazard"
 MANUAL = 'Vega and CDNA manuals, "Manually Inserted Wait States"'
@@ -19,7 +21,8 @@ _M0_WRITE = Side("a scalar instruction writes M0", p.trait("salu"), p.written(1 
 _SCALAR_MOVREL = p.both(p.trait("relative"), p.trait("salu"))
 _ADDTID = p.operation("ds_read_addtid_b32", "ds_write_addtid_b32")
 _MESSAGE = p.either(p.trait("message"), p.operation("s_ttracedata"))
-_SMEM, _VMEM = p.trait("smem"), p.trait("vmem")
+_SMEM = p.trait("smem")
+_VMEM = p.trait("vmem")
 
 
 def _dpp(instruction: Instruction) -> bool:
@@ -36,9 +39,9 @@ def _dpp_doubt(pair: Pair) -> Doubt | None:
 
 def _vskip_position(instruction: Instruction) -> int | None:
     """Which bit of the source s_setreg copies to MODE.VSKIP."""
-    imm = instruction.fields["imm"]
-    position = _VSKIP_BIT - (imm >> 6 & 31)
-    return position if p.hardware_register(instruction) == p.MODE and 0 <= position <= imm >> 11 else None
+    register, first, width = hardware_field(instruction.fields["imm"])
+    position = _VSKIP_BIT - first
+    return position if register == p.MODE and 0 <= position < width else None
 
 
 def _may_leave_vskip_off(pair: Pair) -> bool:
@@ -54,7 +57,8 @@ def _zero_flags(instruction: Instruction) -> int:
 
 
 def _wide_store(instruction: Instruction) -> bool:
-    traits, data = instruction.opcode.traits, instruction.operands.get("data")
+    traits = instruction.opcode.traits
+    data = instruction.operands.get("data")
     return (
         "vmem" in traits and "store" in traits and data is not None and ("image" in traits or data.dwords > 2)
     )
@@ -71,6 +75,11 @@ def _late_data(instruction: Instruction) -> int:
 def _sgpr_offset(instruction: Instruction) -> bool:
     offset = instruction.operands.get("soffset")
     return offset is not None and offset.kind is Kind.SCALAR
+
+
+def _store_waits(first: Instruction, second: Instruction, target: Target) -> int:
+    waits = 0 if _sgpr_offset(first) else 1
+    return waits + 1 if target.has("gfx940-insts") else waits
 
 
 def _store_doubt(pair: Pair) -> Doubt | None:
@@ -96,7 +105,7 @@ def _memory_scalars(instruction: Instruction) -> int:
 
 
 def _m0_if_needed(instruction: Instruction) -> int:
-    return (_MESSAGE(instruction) or instruction.fields.get("gds", 0)) << M0
+    return 1 << M0 if _MESSAGE(instruction) or instruction.fields.get("gds") else 0
 
 
 def _indexes_by_m0(instruction: Instruction) -> bool:
@@ -107,8 +116,8 @@ def _m0_as_index(instruction: Instruction) -> int:
     traits = instruction.opcode.traits
     if "valu" in traits:
         direct = any(operand.special == "lds_direct" for operand in instruction.operands.values())
-        return (direct or "graphics" in traits) << M0
-    return ("vmem" not in traits or "lds_dma" in traits or instruction.fields["lds"]) << M0
+        return 1 << M0 if direct or "graphics" in traits else 0
+    return 1 << M0 if "vmem" not in traits or "lds_dma" in traits or instruction.fields["lds"] else 0
 
 
 def _clobbers_source(first: Instruction, second: Instruction) -> bool:
@@ -135,7 +144,7 @@ def _clause(name: str, on: str, kind: str, example: str) -> Hazard:
             f"a {kind} memory instruction joins it, so that it overwrites one of its own sources", test
         ),
         clock=Clock.NONE,
-        waits=lambda first, second, target: int(_clobbers_source(first, second)),
+        waits=lambda first, second, target: 1 if _clobbers_source(first, second) else 0,
         window=1,
         amount="a break",
         ends=p.ended_by(lambda i: not test(i)),
@@ -255,7 +264,7 @@ ROWS = (
             _late_data,
         ),
         victim=p.VALU_OVERWRITES,
-        waits=lambda first, second, target: target.has("gfx940-insts") + (not _sgpr_offset(first)),
+        waits=_store_waits,
         window=2,
         amount="1 wait state, or none with an SGPR offset; 1 more from gfx942",
         doubt=_store_doubt,
@@ -311,7 +320,11 @@ ROWS = (
         name="valu-then-dpp-destination",
         on=ON,
         trigger=p.VALU_WRITES_VGPR,
-        victim=Side("a DPP instruction overwrites it", _dpp, lambda i: i.writes & p.VECTORS & ~p.read(-1)(i)),
+        victim=Side(
+            "a DPP instruction overwrites it",
+            _dpp,
+            lambda i: i.writes & p.VECTORS & ~p.read(EVERY_REGISTER)(i),
+        ),
         waits=2,
         rare_victim=True,
         severity="note",

@@ -3,23 +3,41 @@
 from wavetank.isa.hazards import doubts
 from wavetank.isa.hazards import parties as p
 from wavetank.isa.hazards.cures import Cure, wait_alu
-from wavetank.isa.hazards.rows import UNLINKED, Clock, Hazard, Latched, Pair, Side
+from wavetank.isa.hazards.rows import EVERY_REGISTER, UNLINKED, Clock, Hazard, Latched, Pair, Side
 from wavetank.isa.instruction import Instruction
 from wavetank.isa.targets import Target
 
 SOURCE = "Mesa, README-ISA.md; LLVM"
 
-_LDS, _VMEM = UNLINKED >> 1, UNLINKED >> 2  # two more registers that no instruction names
+# Two more registers that no instruction names.
+_LDS = UNLINKED >> 1
+_VMEM = UNLINKED >> 2
 _SALU = p.trait("salu")
 _SEGMENT = p.trait("ds", "vmem", but="flat cache")
 _NO_HELP = p.operation("s_setvskip", "s_version")
 _VM_VSRC = p.drains("vm_vsrc")
 _FLOAT_ATOMIC = p.operation(
-    *(
-        f"{space}_atomic_{name}"
-        for space in ("buffer", "flat", "global", "image")
-        for name in ("fcmpswap", "fcmpswap_x2", "fmin", "fmax", "min_f64", "max_f64")
-    )
+    "buffer_atomic_fcmpswap",
+    "buffer_atomic_fcmpswap_x2",
+    "buffer_atomic_fmin",
+    "buffer_atomic_fmax",
+    "buffer_atomic_min_f64",
+    "buffer_atomic_max_f64",
+    "flat_atomic_fcmpswap",
+    "flat_atomic_fcmpswap_x2",
+    "flat_atomic_fmin",
+    "flat_atomic_fmax",
+    "flat_atomic_min_f64",
+    "flat_atomic_max_f64",
+    "global_atomic_fcmpswap",
+    "global_atomic_fcmpswap_x2",
+    "global_atomic_fmin",
+    "global_atomic_fmax",
+    "global_atomic_min_f64",
+    "global_atomic_max_f64",
+    "image_atomic_fcmpswap",
+    "image_atomic_fmin",
+    "image_atomic_fmax",
 )
 
 
@@ -113,7 +131,7 @@ ROWS = (
         name="branch-between-lds-and-vmem",
         on="lds-branch-vmem-war-hazard",
         primer=Side("an LDS or vector memory instruction runs", _SEGMENT, _memory_kind),
-        forgets=lambda i: -_separates(i),
+        forgets=lambda i: EVERY_REGISTER if _separates(i) else 0,
         trigger=Side(
             "a branch follows", p.both(p.trait("branch"), p.trait("direct")), lambda i: _LDS | _VMEM
         ),

@@ -7,7 +7,7 @@ from wavetank.isa.hazards import doubts
 from wavetank.isa.hazards import parties as p
 from wavetank.isa.hazards.cures import V_NOP, Cure, wait_alu
 from wavetank.isa.hazards.gfx10 import SOURCE, sources_read
-from wavetank.isa.hazards.rows import Clock, Hazard, Latched, Pair, Side
+from wavetank.isa.hazards.rows import EVERY_REGISTER, Clock, Hazard, Latched, Pair, Side
 from wavetank.isa.instruction import Instruction, Kind
 from wavetank.isa.targets import Target
 from wavetank.isa.timing import passes
@@ -25,9 +25,17 @@ _SELECT = "v_cndmask_b32 v1, 0, v0, s[0:1]"
 
 # On gfx1250 these take one pass, as does fp4 by fp4. LLVM 22 allows two; later versions and Triton do not.
 _ONE_PASS = {
-    f"v_wmma_{d}_16x16x64_{a}8_{b}8" for d in ("f32", "f16") for a in ("fp", "bf") for b in ("fp", "bf")
+    "v_wmma_f32_16x16x64_fp8_fp8",
+    "v_wmma_f32_16x16x64_fp8_bf8",
+    "v_wmma_f32_16x16x64_bf8_fp8",
+    "v_wmma_f32_16x16x64_bf8_bf8",
+    "v_wmma_f16_16x16x64_fp8_fp8",
+    "v_wmma_f16_16x16x64_fp8_bf8",
+    "v_wmma_f16_16x16x64_bf8_fp8",
+    "v_wmma_f16_16x16x64_bf8_bf8",
 }
 _FP4 = 4
+_DEALLOC_VGPRS = 3  # the message
 
 
 def coexecuting(wmma: Instruction, target: Target) -> int:
@@ -38,6 +46,10 @@ def coexecuting(wmma: Instruction, target: Target) -> int:
     if both_fp4 or wmma.opcode.operation in _ONE_PASS:
         return 1
     return passes(wmma) * (1 if "swmmac" in wmma.opcode.traits else 2)
+
+
+def _before_factor(first: Instruction, second: Instruction, target: Target) -> int:
+    return 1 + coexecuting(first, target) if "xdl" in second.opcode.traits else 1
 
 
 def _lds_direct(instruction: Instruction) -> bool:
@@ -86,12 +98,13 @@ _WAVE32 = f"{doubts.OLD_COMPILER}. Wave32 code (-mno-wavefrontsize64) has no suc
 
 
 def _valu_mask_write(name: str, among: int, counter: str, register: str) -> Latched:
+    primer = _MASK_READ
+    if among == p.VCC_PAIR:
+        primer = primer._replace(text="a VALU instruction reads VCC as a lane mask")
     return Latched(
         name=name,
         on=WAVE64,
-        primer=_MASK_READ
-        if among != p.VCC_PAIR
-        else _MASK_READ._replace(text="a VALU instruction reads VCC as a lane mask"),
+        primer=primer,
         forgets=p.written(p.SGPRS),
         trigger=Side("a VALU instruction overwrites it", p.VALU, p.written(among)),
         victim=Side("a VALU instruction reads it", p.VALU, p.read(among)),
@@ -134,7 +147,7 @@ ROWS = (
         trigger=WMMA_RESULT,
         victim=Side("a WMMA takes it as A, B or an index", WMMA, FACTORS),
         clock=Clock.VALU,
-        waits=lambda first, second, target: 1 + coexecuting(first, target) * ("xdl" in second.opcode.traits),
+        waits=_before_factor,
         window=lambda first: 1 + 2 * passes(first),
         amount="1 VALU instruction; on gfx1250, 1 more than before other VALU instructions",
         cure=V_NOP,
@@ -186,7 +199,7 @@ ROWS = (
         name="mask-write",
         on=WAVE64,
         primer=_MASK_READ,
-        forgets=lambda i: -1 if _reads_scalar(i) else i.writes,
+        forgets=lambda i: EVERY_REGISTER if _reads_scalar(i) else i.writes,
         trigger=_SALU_WRITES,
         victim=Side("a scalar instruction reads it", _SALU, p.read(p.SGPRS)),
         ends=p.drains("sa_sdst"),
@@ -251,7 +264,7 @@ ROWS = (
         victim=Side(
             "a direct LDS load overwrites it, with no wait of its own",
             _lds_direct,
-            lambda i: i.writes * i.fields.get("wait_vm_vsrc", 1),
+            lambda i: i.writes if i.fields.get("wait_vm_vsrc", 1) else 0,
         ),
         clock=Clock.NONE,
         ends=_vmem_done,
@@ -272,7 +285,7 @@ ROWS = (
         victim=Side(
             "s_sendmsg frees the wave's VGPRs",
             p.operation("s_sendmsg"),
-            p.only(lambda i: i.fields["imm"] == 3),
+            p.only(lambda i: i.fields["imm"] == _DEALLOC_VGPRS),
         ),
         rare_victim=True,
         severity="warning",

@@ -4,7 +4,18 @@ from wavetank.isa.hazards import doubts
 from wavetank.isa.hazards import parties as p
 from wavetank.isa.hazards.cures import V_NOP, wait_alu
 from wavetank.isa.hazards.gfx11 import FACTORS, WMMA, coexecuting
-from wavetank.isa.hazards.rows import UNLINKED, Clock, Counted, Doubt, Hazard, Latched, Pair, Side, Test
+from wavetank.isa.hazards.rows import (
+    EVERY_REGISTER,
+    Clock,
+    Counted,
+    Doubt,
+    Hazard,
+    Latched,
+    Pair,
+    Side,
+    Test,
+)
+from wavetank.isa.immediates import hardware_field
 from wavetank.isa.instruction import Instruction
 from wavetank.isa.targets import Target
 from wavetank.isa.timing import passes
@@ -13,12 +24,20 @@ GFX1250 = "gfx1250-insts"
 _CASES = 'manual, "Specific Dependency Cases"'
 _LLVM_ONLY = "The manual does not list it."
 
-_STATUS, _STATE_PRIV, _EXCEPTIONS, _USER_EXCEPTIONS, _SCHED_MODE = 2, 4, 17, 18, 26
+# Hardware registers
+_STATUS = 2
+_STATE_PRIV = 4
+_EXCEPTIONS = 17
+_USER_EXCEPTIONS = 18
+_SCHED_MODE = 26
+
 _EXPERT = 2  # of SCHED_MODE's low two bits
 _ENTER = "s_setreg_imm32_b32 hwreg(HW_REG_WAVE_SCHED_MODE, 0, 2), 2"
 _EVEN = int("01" * 64, 2)
-_SCRATCH_BASES = {"flat_scratch_base_lo": 1 << 102, "flat_scratch_base_hi": 1 << 103}
-_SCRATCH_REGISTERS = {20: 1 << 102, 21: 1 << 103}
+_S102 = 1 << 102
+_S103 = 1 << 103
+_SCRATCH_BASES = {"flat_scratch_base_lo": _S102, "flat_scratch_base_hi": _S103}
+_SCRATCH_REGISTERS = {20: _S102, 21: _S103}
 _MEMORY_WAITS = p.operation(
     "s_wait_loadcnt", "s_wait_storecnt", "s_wait_samplecnt", "s_wait_bvhcnt", "s_wait_dscnt"
 )
@@ -34,18 +53,31 @@ _ARRIVE = p.operation("ds_atomic_async_barrier_arrive_b64")
 
 def expert_mode_after(instruction: Instruction) -> bool | None:
     """Whether it surely turns expert scheduling on; None if it leaves the mode alone."""
-    if not p.SETREG(instruction) or instruction.fields["imm"] & 0x7FF != _SCHED_MODE:
+    if not p.SETREG(instruction):
         return None
-    return instruction.fields["imm"] >> 11 > 0 and instruction.operands["src0"].value & 3 == _EXPERT
+    register, first, width = hardware_field(instruction.fields["imm"])
+    if register != _SCHED_MODE or first != 0:
+        return None
+    return width >= 2 and instruction.operands["src0"].value & 3 == _EXPERT
 
 
 def _pairs_read(instruction: Instruction) -> int:
+    """Both halves of every aligned pair of which it reads either."""
     registers = instruction.reads & p.SGPRS
-    return ((registers | registers >> 1) & _EVEN) * 3
+    lower_halves = (registers | registers >> 1) & _EVEN
+    return lower_halves | lower_halves << 1
 
 
 def _sgpr_write(name: str, writer: Side, reader: Test, among: int, counter: str, lines: str) -> Latched:
     by_valu = writer.kind is p.VALU
+    expiry = "a scalar memory, buffer or image instruction"
+    if by_valu:
+        expiry += ", or a scalar read of such a register"
+        victim = "a VALU instruction reads the new value"
+        remark = ""
+    else:
+        victim = "a scalar or VALU instruction reads the new value"
+        remark = "A warning for a scalar read of VCC that a VALU write also reaches, which LLVM overlooks."
     return Latched(
         name=name,
         on="gfx12-insts !gfx1250-insts",
@@ -54,18 +86,13 @@ def _sgpr_write(name: str, writer: Side, reader: Test, among: int, counter: str,
         stays_primed=True,
         padded_across_calls=True,
         overlooked=0 if by_valu else p.VCC_PAIR,
-        remark=""
-        if by_valu
-        else "A warning for a scalar read of VCC that a VALU write also reaches, which LLVM overlooks.",
-        forgets=lambda i: -(i.opcode.operation == "ds_nop"),
+        remark=remark,
+        forgets=lambda i: EVERY_REGISTER if i.opcode.operation == "ds_nop" else 0,
         trigger=writer._replace(registers=p.written(among)),
-        victim=Side(
-            f"a {'' if by_valu else 'scalar or '}VALU instruction reads the new value", reader, p.read(among)
-        ),
+        victim=Side(victim, reader, p.read(among)),
         ends=p.ended_by(_SMEM_OR_DESCRIPTOR, p.drains(counter)),
         settles=lambda i: by_valu and _SCALAR_READER(i) and bool(i.reads & among),
-        expiry="a scalar memory, buffer or image instruction"
-        + ", or a scalar read of such a register" * by_valu,
+        expiry=expiry,
         cure=wait_alu(counter),
         source='RDNA4 manual, "Data Dependency Resolution"; LLVM',
         example=("gfx1201", lines.replace("[]", f"[s_wait_alu depctr_{counter}(0)]")),
@@ -100,7 +127,9 @@ def _valu_weight(instruction: Instruction) -> int:
 
 def _memory_queue(instruction: Instruction) -> str:
     traits = instruction.opcode.traits
-    return "lds" if "ds" in traits else "flat" if traits & {"flat", "global", "scratch"} else "other"
+    if "ds" in traits:
+        return "lds"
+    return "flat" if traits & {"flat", "global", "scratch"} else "other"
 
 
 def _memory_count(instruction: Instruction) -> int | None:
@@ -317,7 +346,7 @@ ROWS = (
         trigger=Side(
             "an instruction writes s102 or s103",
             p.both(p.has_sdst, p.trait("salu", "valu")),
-            lambda i: UNLINKED * bool(i.writes >> 102 & 3),
+            p.only(lambda i: bool(i.writes & (_S102 | _S103))),
         ),
         victim=Side("an instruction reads the same half of the flat scratch base", p.trait("salu", "valu")),
         clock=Clock.SGPR_WRITES,

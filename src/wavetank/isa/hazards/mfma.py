@@ -34,7 +34,8 @@ def window(instruction: Instruction) -> int:
 
 def _real_distance(pair: Pair) -> int:
     """The wait states that pass, given that an MFMA cannot start until the last has had all its passes."""
-    now, free = 0, passes(pair.first)
+    now = 0
+    free = passes(pair.first)
     for instruction in (*pair.between, pair.second):
         if MFMA(instruction):
             now = max(now + 1, free)
@@ -91,7 +92,7 @@ def _until_written(first: Instruction, second: Instruction, target: Target) -> i
         return 6 if count == 4 else count + 3
     if not _XDL(first):
         return count + 2
-    return count + 3 + (target.has("gfx950-insts") and count > 2)
+    return count + 4 if target.has("gfx950-insts") and count > 2 else count + 3
 
 
 def _until_stored(first: Instruction, second: Instruction, target: Target) -> int:
@@ -106,12 +107,14 @@ def _overlapped(first: Instruction, second: Instruction, target: Target) -> int:
     if not target.has("gfx90a-insts"):
         return 2
     if _DGEMM(first):
-        return 0 if _XDL(second) else 4 if count == 4 else count + 1
+        if _XDL(second):
+            return 0
+        return 4 if count == 4 else count + 1
     if not target.has("gfx940-insts"):
-        return count + _DGEMM(second)
+        return count + 1 if _DGEMM(second) else count
     if not _XDL(first):
         return 0 if _XDL(second) and target.has("gfx950-insts") else count
-    return count + 1 + (target.has("gfx950-insts") and (count > 2 or _XDL(second)))
+    return count + 2 if target.has("gfx950-insts") and (count > 2 or _XDL(second)) else count + 1
 
 
 def _chained(first: Instruction, second: Instruction) -> bool:
@@ -157,6 +160,17 @@ def _widths(instruction: Instruction) -> int:
 
 def _source_overwritten(first: Instruction, second: Instruction, target: Target) -> int:
     return passes(first) - 1 if _XDL(first) else 0
+
+
+def _before_load(first: Instruction, second: Instruction, target: Target) -> int:
+    if first.writes & second.writes:
+        return _until_written(first, second, target)
+    return _source_overwritten(first, second, target)
+
+
+def _read_or_written_by_valu(instruction: Instruction) -> int:
+    written = instruction.writes if _OTHER_VALU(instruction) else 0
+    return (instruction.reads | written) & p.VECTORS
 
 
 def _after_dot(first: Instruction, second: Instruction, target: Target) -> int:
@@ -262,9 +276,7 @@ ROWS = (
         on=ON,
         trigger=Side("an MFMA writes a vector register or reads it as C", MFMA, p.roles("vdst", "src2")),
         victim=Side("a load overwrites it", p.MEMORY, p.written(p.VECTORS)),
-        waits=lambda first, second, target: (
-            _until_written if first.writes & second.writes else _source_overwritten
-        )(first, second, target),
+        waits=_before_load,
         window=window,
         amount="as for a VALU instruction",
         severity="note",
@@ -300,7 +312,7 @@ ROWS = (
         victim=Side(
             "an instruction uses it, other than as the accumulator of the same dot product",
             p.either(p.VALU, p.MEMORY),
-            lambda i: (i.reads | i.writes * _OTHER_VALU(i)) & p.VECTORS,
+            _read_or_written_by_valu,
         ),
         waits=_after_dot,
         window=3,

@@ -5,8 +5,8 @@ from functools import lru_cache
 from wavetank.isa.halves import Halves, halves
 from wavetank.isa.hazards.cures import alu_count
 from wavetank.isa.hazards.doubts import SHIPPED, doubt_if
-from wavetank.isa.hazards.rows import UNLINKED, Expiry, Pair, Registers, Side, Test
-from wavetank.isa.immediates import wait_count_fields
+from wavetank.isa.hazards.rows import EVERY_REGISTER, UNLINKED, Expiry, Pair, Registers, Side, Test
+from wavetank.isa.immediates import hardware_field, wait_count_fields
 from wavetank.isa.instruction import AGPR_BIT, EXEC, M0, VCC, VGPR_BIT, Instruction, Kind, Opcode
 from wavetank.isa.targets import Target
 
@@ -21,6 +21,8 @@ SCALAR_OPERANDS = SGPRS | 1 << M0 | EXEC_PAIR
 _HIGH_HALVES = VECTORS.bit_length()  # a set of halves is a register set, with a second one from this bit
 _WIDE_TYPES = frozenset({"b32", "f32", "b64", "f64", "v2b32", "v2f32", "mask", "raw"})
 _whole_opcodes: dict[Opcode, bool] = {}
+
+_OWN_WAITS = {"vmcnt": "s_waitcnt_vmcnt", "lgkmcnt": "s_waitcnt_lgkmcnt", "vscnt": "s_waitcnt_vscnt"}
 
 MODE = 1  # the hardware register
 
@@ -134,7 +136,7 @@ def overwrites_source(pair: Pair) -> bool:
     return bool(halves_read(pair.first, pair.target) & halves_written(pair.second, pair.target))
 
 
-def roles(*names: str, among: int = -1) -> Registers:
+def roles(*names: str, among: int = EVERY_REGISTER) -> Registers:
     @lru_cache(1 << 12)
     def registers(instruction: Instruction) -> int:
         found = 0
@@ -167,7 +169,7 @@ def has_mask(instruction: Instruction) -> bool:
 
 
 def hardware_register(instruction: Instruction) -> int:
-    return instruction.fields["imm"] & 63
+    return hardware_field(instruction.fields["imm"]).register
 
 
 def names_register(*numbers: int) -> Registers:
@@ -193,7 +195,7 @@ def waits_for_zero(instruction: Instruction, counter: str, target: Target) -> bo
     if name == "s_waitcnt":
         field = wait_count_fields(target).get(counter)
         return field is not None and field.read(instruction.fields["imm"]) == 0
-    return name == f"s_waitcnt_{counter}" and not instruction.fields["imm"] and not instruction.reads
+    return name == _OWN_WAITS[counter] and not instruction.fields["imm"] and not instruction.reads
 
 
 def ended_by(test: Test, wait: Expiry | None = None) -> Expiry:

@@ -13,6 +13,7 @@ from wavetank.isa.timing import wait_states
 
 # A register that no instruction names. It stands for "whatever registers the two use".
 UNLINKED = 1 << SCALARS - 1
+EVERY_REGISTER = -1
 
 Test = Callable[[Instruction], bool]
 Registers = Callable[[Instruction], int]
@@ -30,9 +31,9 @@ class Clock(Enum):
     def ticks(self, instruction: Instruction) -> int:
         traits = instruction.opcode.traits
         if self is Clock.VALU:
-            return "valu" in traits
+            return 1 if "valu" in traits else 0
         if self is Clock.SGPR_WRITES:
-            return "sdst" in instruction.operands and "smem" not in traits
+            return 1 if "sdst" in instruction.operands and "smem" not in traits else 0
         if self is Clock.NONE:
             return 0
         return wait_states(instruction)
@@ -131,7 +132,7 @@ class Latched(Hazard):
     stays_primed: bool = False  # hardly any code undoes its primer
     padded_across_calls: bool = False  # by LLVM, whose other workarounds stop at a function's edges
     overlooked: int = 0  # registers that LLVM leaves unguarded if another path has another row's write
-    forgets: Registers | None = None  # the registers that an instruction makes safe again; -1 for all
+    forgets: Registers | None = None  # the registers that an instruction makes safe again
     settles: Test | None = None  # like `ends`, but may look at the scalar operands
 
 

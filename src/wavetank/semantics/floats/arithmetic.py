@@ -52,13 +52,17 @@ class Arithmetic:
 
     @classmethod
     def of(cls, x: Execution, format: Format) -> "Arithmetic":
-        mode, bits = x.mode, format.bits
-        saturates, clamps = bits <= 16 and bool(mode & FP16_OVERFLOW), bool(x.field("clamp"))
+        mode = x.mode
+        bits = format.bits
+        saturates = bits <= 16 and bool(mode & FP16_OVERFLOW)
+        clamps = bool(x.field("clamp"))
         factor = _OUTPUT_FACTORS[x.field("omod")]
         if x.target.has("gfx12-insts"):  # which has no IEEE or DX10_CLAMP bit
-            nans, clamps_nan = Nans.LOSE_QUIETED, True
+            nans = Nans.LOSE_QUIETED
+            clamps_nan = True
         else:
-            nans, clamps_nan = Nans.SIGNALLING_WIN if mode & IEEE else Nans.LOSE, bool(mode & DX10_CLAMP)
+            nans = Nans.SIGNALLING_WIN if mode & IEEE else Nans.LOSE
+            clamps_nan = bool(mode & DX10_CLAMP)
             factor = factor if mode.flushes_outputs(bits) and not mode & IEEE else 1
         if format not in (HALF, SINGLE, DOUBLE):
             return cls(format, saturates=saturates, clamps=clamps, clamps_nan=clamps_nan, nans=nans)
@@ -109,7 +113,7 @@ class Arithmetic:
         if self.format is not HALF or self.rounding is Rounding.NEAREST_EVEN:
             return encode(self.format, value, saturate=self.saturates)
         bits = rounding.narrow(value, F16, self.rounding).bits.to(U32)
-        if self.saturates:
+        if self.saturates:  # step back from an infinity that only rounding made
             bits -= (((bits & HALF.magnitude) == HALF.exponent) & (abs(value) < INFINITY)).to(U32)
         return bits
 

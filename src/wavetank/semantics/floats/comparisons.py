@@ -182,11 +182,14 @@ _POSITIVE_ZERO = 6
 
 def _in_classes(format: Format, x: Execution) -> Value:
     """The mask's bits: signalling NaN, quiet NaN, then from negative infinity up to positive infinity."""
-    bits, dropped = source(x, 0, format), 0
+    bits = source(x, 0, format)
+    dropped = 0
     if format is DOUBLE:  # whose low half only matters for being zero or not
         low, high = split(bits)
-        bits, dropped = high | (low != 0).to(U32), 32
-    magnitude, infinity = (bits & format.magnitude >> dropped).view(I32), format.exponent >> dropped
+        bits = high | (low != 0).to(U32)
+        dropped = 32
+    magnitude = (bits & format.magnitude >> dropped).view(I32)
+    infinity = format.exponent >> dropped
     steps = (0, (1 << format.fraction_bits - dropped) - 1, infinity - 1)
     nonzero, normal, infinite = ((magnitude > step).to(U32) for step in steps)
     rank = nonzero + normal + infinite  # how many classes lie between it and zero

@@ -41,7 +41,8 @@ from wavetank.semantics.registry import defines, family
     v_cvt_f64_f32=(DOUBLE, SINGLE),
 )
 def _float_to_float(result: Format, source: Format, x: Execution) -> None:
-    rules, value = Arithmetic.of(x, result), load(x, 0, source)
+    rules = Arithmetic.of(x, result)
+    value = load(x, 0, source)
     store(x, rules.narrow(value) if source is DOUBLE else value.to(result.host), result)
 
 

@@ -30,14 +30,17 @@ _TINY_EXPONENT = {SINGLE: 23, DOUBLE: 53}
 def _scale(format: Format, x: Execution) -> None:
     """Scales one of the two operands out of reach of denormals. The flag says that the quotient is scaled."""
     value, denominator, numerator = (load(x, position, format) for position in range(3))
-    is_denominator, is_numerator = value == denominator, value == numerator
+    is_denominator = value == denominator
+    is_numerator = value == numerator
     great_quotient = exponent_field(numerator) - exponent_field(denominator) >= _GREAT_EXPONENT_GAP[format]
     tiny_quotient = abs(numerator) * (1 / format.least_normal) < abs(denominator)
     tiny_reciprocal = abs(denominator) > 1 / format.least_normal
     tiny_numerator = exponent_field(numerator) <= _TINY_EXPONENT[format]
     tiny_denominator = abs(denominator) < format.least_normal
 
-    one, up, down = value.like(1), _SCALE[format], 1 / _SCALE[format]
+    one = value.like(1)
+    up = _SCALE[format]
+    down = 1 / _SCALE[format]
     factor = select(tiny_quotient, select(is_numerator, up, one), select(tiny_numerator, up, one))
     # Where the quotient is tiny too the manuals scale the denominator up, which would overflow.
     factor = select(tiny_reciprocal, select(tiny_quotient & ~is_denominator, one, down), factor)
@@ -56,7 +59,8 @@ def _fma_and_unscale(format: Format, x: Execution) -> None:
     """
     rules = replace(Arithmetic.of(x, format), flushes_inputs=False)
     a, b, c = (rules.load(source(x, position, format)) for position in range(3))
-    scaled, scale = x.wave.lane_bit(x.wave.mask(VCC)), _SCALE[format]
+    scaled = x.wave.lane_bit(x.wave.mask(VCC))
+    scale = _SCALE[format]
     factor = select(scaled, select(abs(c) < 2, 1 / scale, c.like(scale)), 1)
     total = rules.fma(a, b, c)
     if rules.rounding is Rounding.NEAREST_EVEN:
@@ -75,10 +79,12 @@ def _fma_and_unscale(format: Format, x: Execution) -> None:
 @unpacked(v_div_fixup_f16=HALF, v_div_fixup_f32=SINGLE, v_div_fixup_f64=DOUBLE)
 @on_values
 def _fix_up(rules: Arithmetic, quotient: Value, denominator: Value, numerator: Value) -> Value:
-    format, one = rules.format, quotient.like(1)
+    format = rules.format
+    one = quotient.like(1)
     infinite = (denominator == 0) | (abs(numerator) == INFINITY)
     zero = (abs(denominator) == INFINITY) | (numerator == 0)
-    magnitude, shortfall = abs(quotient), quotient.like(0)
+    magnitude = abs(quotient)
+    shortfall = quotient.like(0)
     if format is not HALF:
         gap = exponent_field(numerator) - exponent_field(denominator)
         underflows = gap < -format.bias - format.fraction_bits

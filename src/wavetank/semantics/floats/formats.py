@@ -78,7 +78,7 @@ class Format:
     def greatest_code(self) -> int:
         if self.specials is Specials.IEEE:
             return self.exponent - 1
-        return self.magnitude - (self.specials is Specials.TOP_NAN)
+        return self.magnitude - 1 if self.specials is Specials.TOP_NAN else self.magnitude
 
     @property
     def greatest(self) -> float:
@@ -135,7 +135,8 @@ def flush(format: Format, bits: Value) -> Value:
 def _is_flush(format: Format, bits: Value) -> bool:
     if bits.op is not Op.SELECT or bits.args[0].op is not Op.EQ:
         return False
-    (exponent, zero), sign, original = bits.args[0].args, *bits.args[1:]
+    is_denormal, sign, original = bits.args
+    exponent, zero = is_denormal.args
     return zero.known == 0 and all(
         part.op is Op.AND and part.args[0] is original and part.args[1].known == mask
         for part, mask in ((exponent, format.exponent), (sign, format.sign))
@@ -161,12 +162,17 @@ def decode(format: Format, bits: Value) -> Value:
     return (value | (bits & format.sign) << 32 - format.bits).view(F32)
 
 
+def _as_exponent(biased: int) -> int:
+    """In its place among a single's bits."""
+    return biased << SINGLE.fraction_bits
+
+
 def _magnitude(format: Format, code: Value) -> Value:
-    shifted = code << 23 - format.fraction_bits
+    shifted = code << SINGLE.fraction_bits - format.fraction_bits
     if format is E8M0:
-        return maximum(shifted, 1 << 22)
+        return maximum(shifted, 1 << SINGLE.fraction_bits - 1)  # code 0 is 2^-127, a denormal single
     # A denormal, read as if it were normal, is halfway between its value and the least normal.
-    as_normal = (shifted + (127 - format.bias << 23)).view(F32)
+    as_normal = (shifted + _as_exponent(SINGLE.bias - format.bias)).view(F32)
     return minimum(as_normal, fma(as_normal, 2, -format.least_normal)).bits
 
 
@@ -187,7 +193,8 @@ def encode(format: Format, value: Value, *, saturate: bool = False, noise: Value
         return select(is_nan(value), value.bits | SINGLE.quiet, value.bits + increment) >> 16
     code = _rounded_code(format, abs(value), noise)
     saturate = format.specials is Specials.NONE or (saturate and format.bits < 16)
-    code = minimum(code, format.greatest_code + (not saturate))
+    # The code after the greatest number's is infinity, or a NaN in a format that has none.
+    code = minimum(code, format.greatest_code if saturate else format.greatest_code + 1)
     sign = value.bits >> 32 - format.bits & format.sign
     if format.specials is Specials.ZERO_NAN:
         return select(is_nan(value), format.sign, select(code == 0, 0, code | sign))
@@ -199,11 +206,13 @@ def encode(format: Format, value: Value, *, saturate: bool = False, noise: Value
 
 def _rounded_code(format: Format, magnitude: Value, noise: Value | None) -> Value:
     """The code that a magnitude would have if the format had more exponents."""
-    dropped = 23 - format.fraction_bits
+    dropped = SINGLE.fraction_bits - format.fraction_bits
     magnitude = minimum(magnitude, 2 * format.greatest)
-    least = 128 - format.bias << 23
+    # The power of two at or below the magnitude, as a single's bits. Denormals share the least normal's.
+    least = _as_exponent(SINGLE.bias + 1 - format.bias)
     binade = maximum(magnitude.bits & SINGLE.exponent, least)
-    places = magnitude * ((254 + format.fraction_bits << 23) - binade).view(F32)
+    # Count it in units of the format's last place, which is to scale it by 2^fraction_bits / binade.
+    places = magnitude * (_as_exponent(2 * SINGLE.bias + format.fraction_bits) - binade).view(F32)
     if noise is None:
         whole = round_even(places).to(I32).bits
     else:

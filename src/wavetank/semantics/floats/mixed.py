@@ -51,9 +51,11 @@ def _mix(kind: _Mix, x: Execution) -> None:
         return Arithmetic.of(x, format) if fused else Arithmetic.of(x, format).flushing
 
     def operand(position: int) -> Value:
-        bits, format = x.dwords(f"src{position}")[0], SINGLE
+        bits = x.dwords(f"src{position}")[0]
+        format = SINGLE
         if x.field("op_sel_hi") >> position & 1:
-            bits, format = bits >> 16 * (x.field("op_sel") >> position & 1), narrow
+            bits = bits >> 16 * (x.field("op_sel") >> position & 1)
+            format = narrow
         return rules(format).load(_with_abs_and_neg(x, position, bits, format))
 
     a, b, c = map(operand, range(3))

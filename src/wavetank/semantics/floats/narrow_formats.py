@@ -47,21 +47,23 @@ def _as_meant(x: Execution, format: Format) -> Format:
 
 
 def _write(x: Execution, codes: Sequence[Value], size: int) -> None:
-    total, dwords = size * len(codes), pack_fields(codes, size)
+    total = size * len(codes)
+    dwords = pack_fields(codes, size)
     if total == 8:
         replace_part(x, dwords[0], 8, x.field("byte_sel", x.field("op_sel") >> 2))
     elif total == 16:
-        replace_part(x, dwords[0], 16, x.operands["vdst"].high | x.field("op_sel") >> 3)
+        replace_part(x, dwords[0], 16, 1 if x.operands["vdst"].high else x.field("op_sel") >> 3)
     else:
         x.write_dwords("vdst", dwords)
 
 
 def _read_small(x: Execution, format: Format, count: int) -> Iterator[Value]:
-    total, start = format.bits * count, 0
+    total = format.bits * count
+    start = 0
     if total == 8:
         start = 8 * x.field("byte_sel", x.field("op_sel") & 3)
     elif total == 16:
-        start = 16 * (x.operands["src0"].high | x.field("op_sel") & 1)
+        start = 16 if x.operands["src0"].high or x.field("op_sel") & 1 else 0
     return unpack_fields(x.dwords("src0"), format.bits, count, start)
 
 
@@ -82,10 +84,16 @@ def _own_scale(x: Execution, format: Format) -> Value:
 def _shared_scale(x: Execution, format: Format) -> Value:
     """Both halves of the wave take scales from the 16 lanes that scale_sel picks, each from its own byte."""
     half, second, third, fourth = (x.field("scale_sel") >> bit & 1 for bit in range(4))
-    if format.bits < 8:
-        byte, step = (second, 2) if third else (2 * second, 1)
+    # The byte for the first sixteen lanes, and how many bytes later the other sixteen find theirs.
+    if format.bits == 8:
+        byte = 2 * second + third
+        step = fourth
+    elif third:
+        byte = second
+        step = 2
     else:
-        byte, step = 2 * second + third, fourth
+        byte = 2 * second
+        step = 1
     scales = x.dwords("src1", all_lanes=True)[0]
     if scales.width:
         (scales,) = shuffle(x.wave, scales, lambda lane: lane % 16 + 16 * half, inactive=True)
@@ -318,7 +326,8 @@ def _narrow(form: _Narrowing, small: Format, wide: Format, x: Execution) -> None
     """The elements of two sources interleave. After them come any seed, and then any scale."""
     count, sources, noise, scaled = form
     note(x)
-    small, saturates = _as_meant(x, small), Arithmetic.of(x, HALF).saturates
+    small = _as_meant(x, small)
+    saturates = Arithmetic.of(x, HALF).saturates
     columns = zip(*(_read_wide(x, n, wide, count // sources) for n in range(sources)), strict=True)
     values = [Arithmetic.of(x, wide).load(bits) for column in columns for bits in column]
     if scaled:

@@ -88,14 +88,17 @@ def fma_shortfall(a: Value, b: Value, c: Value, nearest: Value) -> Value:
     assert a.type is not F32
     # Scale the greater term to about 1, so that nothing overflows or underflows. A term too small to touch
     # the other's bits only counts for its sign, and can be brought closer.
-    (a, a_exponent), (b, b_exponent), (c, c_exponent) = frexp(a), frexp(b), frexp(c)
+    a, a_exponent = frexp(a)
+    b, b_exponent = frexp(b)
+    c, c_exponent = frexp(c)
     product_exponent = select(a * b == 0, -4096, a_exponent + b_exponent)
     c_exponent = select(c == 0, -4096, c_exponent)
     top = maximum(product_exponent, c_exponent)
     a *= power_of_two(maximum(product_exponent - top, -256), a.type)
     c *= power_of_two(maximum(c_exponent - top, -256), c.type)
     # Boldo and Muller's exact error of a fused multiply-add.
-    unbounded, product = fma(a, b, c), a * b
+    unbounded = fma(a, b, c)
+    product = a * b
     partial, tail = _two_sum(c, fma(a, b, -product))
     head, middle = _two_sum(product, partial)
     error = (head - unbounded) + middle + tail

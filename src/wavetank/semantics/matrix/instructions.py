@@ -75,7 +75,9 @@ def _negated(instruction: Instruction, target: Target, matrix: Matrix, position:
     low, high = (_field(instruction, name, position) for name in ("neg_lo", "neg_hi"))
     if position == 2:
         return replace(matrix, flipped=low << element.bits - 1, absolute=bool(high))
-    return replace(matrix, flipped={16: low << 15 | high << 31, 32: low << 31}.get(element.bits, 0))
+    if element.bits == 16:
+        return replace(matrix, flipped=low << 15 | high << 31)
+    return replace(matrix, flipped=low << 31 if element.bits == 32 else 0)
 
 
 class _Flushes(NamedTuple):
@@ -88,7 +90,8 @@ class _Flushes(NamedTuple):
 
 def _flushes(shape: Shape, target: Target, mode: Mode) -> _Flushes:
     if shape.unit is Unit.MFMA and shape.a is SINGLE:
-        inputs, older = mode.flushes_inputs(32), not target.has("gfx940-insts")
+        inputs = mode.flushes_inputs(32)
+        older = not target.has("gfx940-insts")
         return _Flushes(inputs, inputs and older, mode.flushes_outputs(32) and older)
     always = shape.a in (HALF, BFLOAT) and target.has("gfx90a-insts") and not target.has("gfx940-insts")
     return _Flushes(always, always, always)
@@ -113,7 +116,8 @@ def _indices(instruction: Instruction, layout: Layout) -> Matrix:
 
 
 def _scales(instruction: Instruction, shape: Shape, position: int) -> Matrix:
-    count, depth = shape.m if position == 0 else shape.n, shape.k // shape.scaled
+    count = shape.m if position == 0 else shape.n
+    depth = shape.k // shape.scaled
     if shape.unit is Unit.MFMA:
         byte = _field(instruction, "op_sel", position) | _field(instruction, "op_sel_hi", position) << 1
         return Matrix(E8M0, Layout(count, depth, count, 1, tuple(range(depth))), first=8 * byte)
@@ -135,6 +139,7 @@ def _product(instruction: Instruction, shape: Shape, target: Target, wave_size: 
     b = Matrix(b_element, places.b, flushed=flushes.factors)
     c = Matrix(shape.c, places.d, flushed=flushes.c)
     d = Matrix(shape.d, places.d, flushed=flushes.d)
+    # On RDNA3 a 16-bit element of C or D has a register to itself, and op_sel picks its half.
     if shape.d.bits == 16 and not target.has("gfx12-insts"):
         c = d = replace(d, padded=True, first=16 * _field(instruction, "op_sel", 2))
     if shape.unit is Unit.MFMA and shape.a not in (None, DOUBLE) and not shape.sparse:
@@ -151,7 +156,7 @@ def _product(instruction: Instruction, shape: Shape, target: Target, wave_size: 
         places.columns,
         rows,
         _indices(instruction, places.a) if shape.sparse else None,
-        tuple(_scales(instruction, shape, position) for position in range(2) if shape.scaled),
+        (_scales(instruction, shape, 0), _scales(instruction, shape, 1)) if shape.scaled else (),
         _saturates(instruction, shape, target, mode),
     )
 

@@ -81,7 +81,8 @@ def _rdna3(shape: Shape, wave_size: int) -> Layouts:
     """
     copies = wave_size // 16
     source = Layout(wave_size, shape.k, wave_size, shape.k, (0,))
-    rows = tuple(range(17 * copy, 16 * (copy + 1), copies) for copy in range(copies))
+    # A's copies are 16 lines apart, and each starts one row later than the one before.
+    rows = tuple(range(16 * copy + copy, 16 * (copy + 1), copies) for copy in range(copies))
     return Layouts(source, source, replace(source, depth=16 // copies, run=16 // copies), 16, rows)
 
 

@@ -16,7 +16,9 @@ class Integer:
 
 Element: TypeAlias = Format | Integer
 
-INT4, INT8, INT32 = Integer(4), Integer(8), Integer(32)
+INT4 = Integer(4)
+INT8 = Integer(8)
+INT32 = Integer(32)
 XF32 = Format("xf32", 32, 8, 10, 127)  # a single's bits, of which only the upper nineteen count
 
 

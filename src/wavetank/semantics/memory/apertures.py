@@ -35,10 +35,12 @@ def check_flat_scratch(x: Execution, address: Value | None = None) -> None:
         return
     offset = wave.state("index") * wave.state("scratch_size") * wave.size
     if x.target.has("gfx9-insts"):
-        held, wanted = wave.pair(FLAT_SCRATCH), offset.to(U64) + SCRATCH_BASE
+        held = wave.pair(FLAT_SCRATCH)
+        wanted = offset.to(U64) + SCRATCH_BASE
         cure = "set it to flat scratch init plus the wave's private segment offset"
     else:
-        held, wanted = wave.scalar(FLAT_SCRATCH + 1), offset >> 8
+        held = wave.scalar(FLAT_SCRATCH + 1)
+        wanted = offset >> 8
         cure = "set flat_scratch_hi to flat scratch init plus the wave's private segment offset, over 256"
     lanes = wave.exec if address is None else x.mask_of(_in_private(address))
     message = "private memory is accessed, but FLAT_SCRATCH ({detail:#x}) is not this wave's stack"

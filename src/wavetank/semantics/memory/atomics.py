@@ -107,7 +107,8 @@ def decrement(old: Value, limit: Value) -> Value:
 
 def ordered_add(old: Value, data: Value) -> Value:
     """The turn wraps at a limit that the graphics driver sets. Twelve bits are assumed."""
-    (turn, total), (mine, amount) = split(old), split(data)
+    turn, total = split(old)
+    mine, amount = split(data)
     return select(turn == mine, join(turn + 1 & 0xFFF, total + amount), old)
 
 
@@ -125,7 +126,8 @@ def float_add(format: Format) -> Atomic:
     def update(x: Execution, space: Space) -> Update:
         inputs = outputs = False
         if space is Space.LDS and _follows_mode(x, space) and format is not DOUBLE:
-            inputs, outputs = x.mode.flushes_inputs(format.bits), x.mode.flushes_outputs(format.bits)
+            inputs = x.mode.flushes_inputs(format.bits)
+            outputs = x.mode.flushes_outputs(format.bits)
         elif format is SINGLE and not x.target.has("memory-atomic-fadd-f32-denormal-support"):
             inputs = outputs = True
         return FloatAdd(Arithmetic(format, flushes_inputs=inputs, flushes_outputs=outputs))

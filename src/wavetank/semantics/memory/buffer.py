@@ -65,7 +65,8 @@ class FormatAccess(Routine):
 
 
 def _addressing(x: Execution, mask: Value | None) -> list[Value]:
-    wave, first = x.wave, x.operands["rsrc"].index
+    wave = x.wave
+    first = x.operands["rsrc"].index
     lanes = x.dwords("addr") if "addr" in x.operands else []
     offset = lanes.pop() if x.field("offen") else constant(0, U32)
     return [

@@ -1,4 +1,8 @@
-"""Buffer formats: where an element's components lie, and how each becomes a register's value."""
+"""Buffer formats: where an element's components lie, and how each becomes a register's value.
+
+The format is only known when the kernel runs. So it is looked up in a table of descriptions, every kind of
+conversion is worked out, and `select` keeps the one that applies.
+"""
 
 from functools import cache
 
@@ -22,7 +26,12 @@ from wavetank.semantics.floats.formats import HALF, decode, encode
 from wavetank.semantics.memory.resources import Dialect
 from wavetank.semantics.mode import Rounding
 
-_UNORM, _SNORM, _USCALED, _SSCALED, _UINT, _SINT, _, _FLOAT = range(8)
+_SNORM = NUMBER_FORMATS.index("SNORM")
+_UINT = NUMBER_FORMATS.index("UINT")
+_SINT = NUMBER_FORMATS.index("SINT")
+_FLOAT = NUMBER_FORMATS.index("FLOAT")
+_HALF_ONE = 0x3C00
+_SINGLE_ONE = 0x3F80_0000
 _TRUNCATING = Arithmetic(HALF, Rounding.TO_ZERO)
 
 
@@ -39,9 +48,8 @@ def _describe(data: str, number: str) -> int:
 def _descriptions(dialect: Dialect) -> list[int]:
     if dialect <= Dialect.VEGA:
         return [_describe(data, number) for data in DATA_FORMATS for number in NUMBER_FORMATS]
-    return [
-        _describe(*names) for names in unified_formats("gfx10" if dialect is Dialect.RDNA1 else "gfx11")
-    ] + [0]
+    known = unified_formats("gfx10" if dialect is Dialect.RDNA1 else "gfx11")
+    return [*(_describe(*names) for names in known), 0]
 
 
 class Element:
@@ -49,15 +57,19 @@ class Element:
 
     def __init__(self, dialect: Dialect, typed: Value, described: Value, *, halves: bool) -> None:
         """`typed` is the instruction's format, or -1 to use the one that the descriptor has `described`."""
+        # Before RDNA, an instruction has the data and number formats in the opposite order to a descriptor.
         own = (typed & 15) << 3 | typed >> 4 if dialect <= Dialect.VEGA else typed
         description = lookup(_descriptions(dialect), select(typed == -1, described.to(U32), own), U64)
         *self.widths, self.size, kind = (description.field(8 * n, 8).to(U32) for n in range(6))
-        self._halves, self._float, self._signed = halves, kind == _FLOAT, kind.bit(0) & (kind != _FLOAT)
-        self._integer, self._normalised = (kind == _UINT) | (kind == _SINT), kind <= _SNORM
+        self._halves = halves
+        self._float = kind == _FLOAT
+        self._signed = kind.bit(0) & (kind != _FLOAT)
+        self._integer = (kind == _UINT) | (kind == _SINT)
+        self._normalised = kind <= _SNORM
 
     @property
     def one(self) -> Value:
-        return select(self._integer, self.size.like(1), 0x3C00 if self._halves else 0x3F80_0000)
+        return select(self._integer, self.size.like(1), _HALF_ONE if self._halves else _SINGLE_ONE)
 
     def _greatest(self, width: Value) -> Value:
         return width.like(-1) >> 32 - width + self._signed.to(U32)
@@ -84,7 +96,8 @@ class Element:
 
     def pack(self, value: Value, width: Value) -> Value:
         """A component, from a register's value. What does not fit is clamped."""
-        integer, number = value, value.view(F32)
+        integer = value
+        number = value.view(F32)
         if self._halves:
             integer = select(self._signed, value.view(I32).field(0, 16).bits, value & 0xFFFF)
             number = decode(HALF, value)

@@ -2,11 +2,12 @@
 
 from typing import NamedTuple
 
+from wavetank.isa.halves import loads_keep_other_half
 from wavetank.lanes import I32, U32, Value, constant
-from wavetank.semantics.access import Fence
+from wavetank.semantics.access import Fence, dwords_for
 from wavetank.semantics.execution import Execution
 
-LOW, HIGH = 0, 16
+LOW, HIGH = 0, 16  # the first bits of a register's halves
 
 
 class Data(NamedTuple):
@@ -16,7 +17,7 @@ class Data(NamedTuple):
 
     @property
     def dwords(self) -> int:
-        return (self.size + 3) // 4
+        return dwords_for(self.size)
 
 
 def extended(value: Value, data: Data) -> Value:
@@ -28,8 +29,7 @@ def write_loaded(x: Execution, data: Data, values: list[Value]) -> None:
     values = [extended(value, data) for value in values]
     if data.half is not None:
         values[-1] = (values[-1] & 0xFFFF) << data.half
-        # Chips that may have ECC on their registers write whole dwords, with zeros in the other half.
-        if not x.target.has("sramecc-support") or x.target.sramecc is False:
+        if loads_keep_other_half(x.target):
             values[-1] |= x.dwords("vdst")[len(values) - 1] & 0xFFFF0000 >> data.half
     # TFE asks for one more dword, which would be set if the memory were not resident.
     if x.field("tfe"):

@@ -25,7 +25,8 @@ class Slots:
         self._base = (start & ~3) + x.field("offset")
 
     def fill(self, data: Data, values: list[Value]) -> None:
-        wave, values = self._wave, [extended(value, data) for value in values]
+        wave = self._wave
+        values = [extended(value, data) for value in values]
         places = wave.lane_id * (4 if len(values) == 1 else 16)
         access(wave, Space.LDS, 4 * len(values), places, base=self._base, mask=self.mask, data=values)
 

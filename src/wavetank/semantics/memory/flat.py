@@ -42,14 +42,17 @@ class Place:
     """Where an instruction's lanes point: a uniform base, and what each lane adds to it."""
 
     def __init__(self, x: Execution, space: Space, size: int) -> None:
-        self.x, self.space, self.size = x, space, size
+        self.x = x
+        self.space = space
+        self.size = size
         self.base, self.lanes = self._private() if space is Space.PRIVATE else self._global()
         if space is Space.PRIVATE:
             apertures.check_flat_scratch(x)
             return
         if space is Space.FLAT:
             if x.target.has("flat-gvs-mode"):  # earlier chips choose the aperture before adding the offset
-                self.base, self.lanes = constant(0, U64), self.base + self.lanes
+                self.lanes = self.base + self.lanes
+                self.base = constant(0, U64)
             apertures.check_flat(
                 x, self.lanes, wide_atomic=size == 8 and "atomic" in x.instruction.opcode.traits
             )
@@ -264,8 +267,10 @@ def store(space: Space, data: Data, x: Execution) -> None:
     global_atomic_fcmpswap_x2=float_compare_swap(DOUBLE),
 )
 def atomic(space: Space, kind: Atomic, x: Execution) -> None:
-    place, data = Place(x, space, kind.size), x.dwords("data")
-    update, lds_update = kind.update(x, Space.GLOBAL), kind.update(x, Space.LDS)
+    place = Place(x, space, kind.size)
+    data = x.dwords("data")
+    update = kind.update(x, Space.GLOBAL)
+    lds_update = kind.update(x, Space.LDS)
     if space is not Space.FLAT or update == lds_update:
         write_old(x, place.access(data, update))
         return
@@ -319,15 +324,19 @@ def load_multicast(size: int, x: Execution) -> None:
 def block(space: Space, role: str, x: Execution) -> None:
     """M0 says which of the 32 registers take part, and only those need exist."""
     stores = role == "data"
-    wave, place, first = x.wave, Place(x, space, 4 * _BLOCK), x.register(role)
-    chosen, count = wave.scalar(M0), min(max(wave.kernel.vgprs - first, 0), _BLOCK)
+    wave = x.wave
+    place = Place(x, space, 4 * _BLOCK)
+    first = x.register(role)
+    chosen = wave.scalar(M0)
+    count = min(max(wave.kernel.vgprs - first, 0), _BLOCK)
     if wave.strict:
         for n in range(count, _BLOCK):
             wave.fail(too_few_registers(False, first + n, wave.kernel.vgprs), chosen.bit(n))
     for n in range(_BLOCK if stores else count):
         if chosen.bit(n).known == 0:
             continue
-        held, mask = wave.vector(first + n if n < count else 0), select(chosen.bit(n), wave.exec, 0)
+        held = wave.vector(first + n if n < count else 0)
+        mask = select(chosen.bit(n), wave.exec, 0)
         data = [held] if stores else []
         for value in access(wave, space, 4, place.lanes, base=place.base + 4 * n, mask=mask, data=data):
             x.later(partial(wave.set_vector, first + n, select(chosen.bit(n), value, held)))

@@ -29,7 +29,8 @@ class Synchronise(Routine):
 
 
 def _call(action: Action, x: Execution) -> Value:
-    wave, value = x.wave, constant(1, U32)
+    wave = x.wave
+    value = constant(1, U32)
     if "data" in x.operands:  # with no lane on, lane 0 still supplies it
         value = wave.read_lane(x.dwords("data", all_lanes=True)[0], trailing_zeros(wave.exec))
     number = (wave.scalar(M0) >> 16) + x.field("offset") & RESOURCES - 1

@@ -34,7 +34,8 @@ _M0_SMALL = Fault(
 
 
 def read_m0(x: Execution) -> Value:
-    wave, m0 = x.wave, x.wave.scalar(M0)
+    wave = x.wave
+    m0 = wave.scalar(M0)
     if wave.strict and m0.known is None:
         wave.fail(_M0_UNSET, (m0 == wave.state("dispatch.pattern")) & (wave.exec != 0))
     return m0
@@ -58,7 +59,9 @@ def _access(
         return access(wave, Space.LDS, size, address, base=offset, mask=mask, data=data, update=update)
 
     # gfx8 aligns every address, and takes a limit from M0.
-    address, alignment, limit = address + offset, 1 << (size - 1).bit_length(), read_m0(x).field(0, 17)
+    address += offset
+    alignment = 1 << (size - 1).bit_length()
+    limit = read_m0(x).field(0, 17)
     if wave.strict and alignment > 1:
         message = f"an LDS access of {size} bytes is not aligned to {alignment}"
         fault = Fault(MEMORY_LDS_MISALIGNED, message, "align the address, or use narrower accesses")
@@ -137,9 +140,9 @@ def write_two(size: int, stride: int, x: Execution) -> None:
     ds_wrxchg2st64_rtn_b64=(8, 64 * 8),
 )
 def exchange_two(size: int, stride: int, x: Execution) -> None:
-    (first, second), swap = _two_offsets(x, stride), atomics.swap
-    old = _access(x, size, first, x.dwords("data"), swap)
-    other = old if second == first else _access(x, size, second, x.dwords("data1"), swap)
+    first, second = _two_offsets(x, stride)
+    old = _access(x, size, first, x.dwords("data"), atomics.swap)
+    other = old if second == first else _access(x, size, second, x.dwords("data1"), atomics.swap)
     write_old(x, old + other)
 
 
@@ -283,10 +286,12 @@ def compare_store(kind: Atomic, x: Execution) -> None:
 )
 def atomic_from_lds(kind: Atomic, x: Execution) -> None:
     """The data is some dwords away in LDS. The offset says how many, or that the address's top bits do."""
-    address, offset = x.read("addr", U32), constant(x.field("offset"), I32)
+    address = x.read("addr", U32)
+    offset = constant(x.field("offset"), I32)
     distance = offset.field(0, 15)
     if x.field("offset") >> 15:
-        address, distance = address.field(0, 17), address.view(I32) >> 17
+        distance = address.view(I32) >> 17
+        address = address.field(0, 17)
     data = _access(x, kind.size, 0, address=address + (distance.bits << 2))
     _access(x, kind.size, 0, data, kind.update(x, Space.LDS), address=address)
 
@@ -308,7 +313,8 @@ def write_by_lane(x: Execution) -> None:
 @family(ds_append=atomics.add, ds_consume=atomics.subtract)
 def count_lanes(update: Update, x: Execution) -> None:
     """One lane makes the update, and all get its result."""
-    wave, active = x.wave, x.wave.exec
+    wave = x.wave
+    active = wave.exec
     offset = x.field("offset") if x.target.has("gfx12-insts") else _from_m0(x)
     count = count_ones(active).to(U32)
     (old,) = _access(x, 4, offset, [count], update, address=constant(0, U32), mask=active & -active)

@@ -6,6 +6,7 @@ from wavetank.isa.targets import Target
 from wavetank.lanes import FALSE, U32, U64, Value, constant, minimum, saturating_sub, select
 
 _UNLIMITED = constant(1 << 62, U64)
+_STRIDE_SHIFTS = constant(0x5320, U64)  # a nibble for each stride scale: 1, 4, 8 and 32 times
 
 
 class Dialect(IntEnum):
@@ -18,36 +19,52 @@ class Dialect(IntEnum):
 
     @classmethod
     def of(cls, target: Target) -> "Dialect":
-        steps = (
-            "gfx9-insts",
-            "gfx10-insts",
-            "gfx11-insts",
-            "gfx12-insts",
-            "45-bit-num-records-buffer-resource",
-        )
-        return cls(sum(map(target.has, steps)))
+        for dialect, feature in (
+            (cls.CDNA5, "45-bit-num-records-buffer-resource"),
+            (cls.RDNA4, "gfx12-insts"),
+            (cls.RDNA3, "gfx11-insts"),
+            (cls.RDNA1, "gfx10-insts"),
+            (cls.VEGA, "gfx9-insts"),
+        ):
+            if target.has(feature):
+                return dialect
+        return cls.GCN3
 
 
 class Resource:
-    """The fields of a descriptor, from its two U64 halves. Numbers are U64."""
+    """The fields of a descriptor, from its two U64 halves. Numbers are U64.
+
+    A swizzled buffer interleaves its records: `1 << element_shift` bytes of each of `1 << index_shift`
+    records come before the next bytes of the first. `adds_lane` adds each lane's number to its index.
+    """
 
     def __init__(self, dialect: Dialect, low: Value, high: Value) -> None:
         self.dialect = dialect
         self.is_buffer = high >> 62 == 0
         if dialect is Dialect.CDNA5:
-            self.base, self.records = low.field(0, 57), low >> 57 | high.field(0, 38) << 7
-            self.stride, self.stride_scale = high.field(44, 14), high.field(58, 2)
-            self.swizzled, self.adds_lane, self.range_rule = high.bit(60), FALSE, high.field(61, 1)
-            self.element_shift, self.index_shift = constant(4, U64), constant(5, U64)
+            self.base = low.field(0, 57)
+            self.records = low >> 57 | high.field(0, 38) << 7
+            self.stride = high.field(44, 14)
+            self.stride_scale = high.field(58, 2)
+            self.swizzled = high.bit(60)
+            self.adds_lane = FALSE
+            self.range_rule = high.field(61, 1)
+            self.element_shift = constant(4, U64)
+            self.index_shift = constant(5, U64)
             self.format = self.selects = constant(1, U64)  # it has neither, and is never unbound
             return
-        self.base, self.stride, self.records = low.field(0, 48), low.field(48, 14), high.field(0, 32)
-        self.stride_scale = high.field(50, 2) * (dialect is Dialect.RDNA4)
-        self.selects, self.format = high.field(32, 12), high.field(44, 6 if dialect >= Dialect.RDNA3 else 7)
-        self.index_shift, self.adds_lane = high.field(53, 2) + 3, high.bit(55)
+        self.base = low.field(0, 48)
+        self.stride = low.field(48, 14)
+        self.records = high.field(0, 32)
+        self.stride_scale = high.field(50, 2) if dialect is Dialect.RDNA4 else constant(0, U64)
+        self.selects = high.field(32, 12)
+        self.format = high.field(44, 6 if dialect >= Dialect.RDNA3 else 7)
+        self.index_shift = high.field(53, 2) + 3
+        self.adds_lane = high.bit(55)
         self.range_rule = high.field(60, 2)
         if dialect >= Dialect.RDNA3:
-            self.swizzled, self.element_shift = low >> 62 != 0, select(low.bit(63), constant(4, U64), 2)
+            self.swizzled = low >> 62 != 0
+            self.element_shift = select(low.bit(63), constant(4, U64), 2)
         else:
             self.swizzled = low.bit(63)
             self.element_shift = high.field(51, 2) + 1 if dialect is Dialect.GCN3 else constant(2, U64)
@@ -66,22 +83,25 @@ class Addressing:
     ) -> None:
         self.resource = resource
         dialect = resource.dialect
-        self.soffset, self.immediate = soffset.to(U64), immediate  # a lane's offset plus `immediate` wraps
+        self.soffset = soffset.to(U64)
+        self.immediate = immediate  # a lane's offset plus this wraps at 32 bits
         if dialect is Dialect.CDNA5:
-            self.soffset, self.immediate = self.soffset + immediate.to(U64), constant(0, U32)
-        self.stride = resource.stride << (constant(0x5320, U64) >> resource.stride_scale * 4 & 7)
+            self.soffset += immediate.to(U64)
+            self.immediate = constant(0, U32)
+        self.stride = resource.stride << (_STRIDE_SHIFTS >> resource.stride_scale * 4 & 7)
         data_format = resource.format >> 3 if dialect <= Dialect.VEGA else resource.format
         if dialect <= Dialect.VEGA and not formatted:
             self.stride |= select(resource.adds_lane, data_format << 14, 0)
         bound = resource.is_buffer & ((data_format != 0) | resource.adds_lane)
-        # The index must be below the first. The access must end within the second, and the third if it is
-        # measured from the start of record 0.
         indices, self._offsets, self._bytes = self._limits(indexed)
         self._indices = select(bound, indices, 0)
 
     def _limits(self, indexed: bool) -> tuple[Value, Value, Value]:
-        resource, stride = self.resource, self.stride
-        records, rule = resource.records, resource.range_rule
+        """The limit on the index, on an access's end within its record, and on its end within the buffer."""
+        resource = self.resource
+        stride = self.stride
+        records = resource.records
+        rule = resource.range_rule
         remaining = saturating_sub(records, self.soffset)
 
         def only(condition: Value, limit: Value) -> Value:
@@ -125,8 +145,11 @@ class Addressing:
         `index` includes the lane's number if the descriptor adds that.
         """
         resource = self.resource
-        index, offset, skipped = index.to(U64), (offset + self.immediate).to(U64), skipped.to(U64)
-        record, end = index * self.stride, offset + skipped + size.to(U64)
+        index = index.to(U64)
+        offset = (offset + self.immediate).to(U64)
+        skipped = skipped.to(U64)
+        record = index * self.stride
+        end = offset + skipped + size.to(U64)
         inside = (index < self._indices) & (end <= self._offsets) & (record + end <= self._bytes)
         linear = record + offset + skipped
         if resource.dialect is not Dialect.CDNA5:
@@ -134,12 +157,15 @@ class Addressing:
         return select(resource.swizzled, self._swizzle(index, offset, skipped), self.start + linear), inside
 
     def _swizzle(self, index: Value, offset: Value, skipped: Value) -> Value:
-        resource, start = self.resource, self.start
+        resource = self.resource
+        start = self.start
         if resource.dialect >= Dialect.RDNA4:
-            start, offset = resource.base, offset + self.soffset
+            start = resource.base
+            offset += self.soffset
             if resource.dialect is Dialect.RDNA4:
                 offset &= 0xFFFF_FFFF
-        element, group = resource.element_shift, resource.index_shift
+        element = resource.element_shift
+        group = resource.index_shift
         # The dwords of an access follow one another inside a large element, and have a small one each.
         after = select(element > 2, skipped, 0)
         offset += skipped - after

@@ -46,7 +46,8 @@ class _Place(NamedTuple):
 def _locate(x: Execution, size: int, scale: int) -> _Place:
     """Each part of the address is aligned on its own."""
     order(x)
-    aligned, base = -min(size, 4), x.operands["saddr"]
+    aligned = -min(size, 4)
+    base = x.operands["saddr"]
     offset = constant(x.field("offset") & aligned, U64)
     if "soffset" in x.operands:
         offset += x.read("soffset", U32).to(U64) * (size if x.field("scale_offset") else scale) & aligned

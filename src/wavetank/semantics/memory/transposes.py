@@ -122,7 +122,8 @@ def read_lds(routine: Transpose, x: Execution) -> None:
 )
 def load_lds(routine: Transpose, x: Execution) -> None:
     """CDNA5 ignores EXEC."""
-    wave, mask = x.wave, constant(-1, x.wave.mask_type)
+    wave = x.wave
+    mask = constant(-1, wave.mask_type)
     (address,) = x.dwords("addr", all_lanes=True)
     rows = access(wave, Space.LDS, routine.size, address, base=x.field("offset"), mask=mask)
     for n, value in enumerate(_transposed(x, routine, mask, rows)):
