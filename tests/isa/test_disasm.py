@@ -130,3 +130,8 @@ def test_workers_print_what_one_process_does(disasm, monkeypatch):
     monkeypatch.setattr(pool, "can_fork", lambda: sys.platform == "linux")  # whatever threads pytest has
     assert disasm(data) == alone
     assert started == [2] * (sys.platform == "linux")
+
+
+def test_an_address_in_several_operands_is_listed_as_one(disasm):
+    line = "image_bvh_intersect_ray v[4:7], [v0, v1, v[8:10], v[12:14], v[16:18]], s[4:7]"
+    assert line in disasm(assemble_kernel(line, "gfx1201"))

@@ -43,6 +43,8 @@ class Stencils:
         form = forms[0]
         if form.reshaped or instruction.size != form.layout.size:  # a literal is not under any mask
             return
+        if "image" in form.opcode.traits:  # its address operands are printed as one list
+            return
         for form, half in zip(forms, (instruction, instruction.partner), strict=False):
             assert half is not None
             operands, modifiers = text_parts(half, self._target)
