@@ -16,7 +16,7 @@ from wavetank.semantics.registry import DEFINITIONS, Definition
 from wavetank.semantics.sdwa import SubDword
 from wavetank.semantics.wave import Wave
 
-# In the order in which they are searched: first those that the static checks need.
+# In the order in which they are searched: first those that the static checks need, and last the rarest.
 _MODULES = (
     "scalar",
     "control",
@@ -26,11 +26,25 @@ _MODULES = (
     "integer",
     "bitwise",
     "barriers",
-    "divergence",
-    "floats",
-    "memory",
+    "memory.scalar",
+    "memory.flat",
+    "memory.lds",
+    "memory.buffer",
+    "memory.caches",
+    "floats.algebra",
+    "floats.comparisons",
+    "floats.conversions",
+    "floats.transcendentals",
+    "floats.division",
+    "floats.mixed",
     "integer_dots",
     "matrix.instructions",
+    "floats.narrow_formats",
+    "memory.direct",
+    "memory.transposes",
+    "memory.tensors",
+    "memory.global_sync",
+    "divergence",
 )
 _BY_EXTENSION = {"": Execution, "dpp": Permuted, "dpp8": Permuted, "sdwa": SubDword}
 

@@ -92,6 +92,7 @@ def pairwise(*, clamp: Clamp | None = None, **types: Type) -> Decorator:
 
 
 def _limited_sum(type: Type, a: Value, b: Value) -> Value:
+    """The sum, kept within the range of `type`. The values may have been promoted from it."""
     return saturating_add(a, b) if type.bits > 16 else clip(a + b, type.least, type.greatest)
 
 

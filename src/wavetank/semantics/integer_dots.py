@@ -1,6 +1,5 @@
 """Sums over the elements of packed integers: dot products and absolute differences."""
 
-from collections.abc import Iterable
 from functools import reduce
 from operator import add
 from typing import NamedTuple
@@ -24,10 +23,6 @@ from wavetank.semantics.integer import elements, lanewise, pack, saturates
 from wavetank.semantics.registry import family
 
 
-def _total(values: Iterable[Value]) -> Value:
-    return reduce(add, values)
-
-
 def _accumulate(x: Execution, value: Value, addend: Value) -> Value:
     return saturating_add(value, addend) if x.field("clamp") else value + addend
 
@@ -37,7 +32,8 @@ def _dot2(short: Type, type: Type, x: Execution) -> None:
     def dot(a_low: Value, a_high: Value, b_low: Value, b_high: Value, addend: Value) -> Value:
         return a_low * b_low + a_high * b_high + addend
 
-    sources = [half.to(type) for position in (0, 1) for half in x.packed(position, short)] + [x.src(2, type)]
+    halves = *x.packed(0, short), *x.packed(1, short)
+    sources = [*(half.to(type) for half in halves), x.src(2, type)]
     x.write("vdst", saturates(dot, sources, type).to(type) if x.field("clamp") else dot(*sources))
 
 
@@ -70,9 +66,11 @@ class _Sad(NamedTuple):
 
 def _distance(a: Value, b: Value, *, width: int = 8, masked: bool = False) -> Value:
     """The masked forms leave out the elements whose reference, in `b`, is zero."""
-    pairs = zip(elements(a, width), elements(b, width), strict=True)
-    gaps = ((maximum(p, q) - minimum(p, q), q) for p, q in pairs)
-    return _total(select(reference == 0, 0, gap) if masked else gap for gap, reference in gaps)
+    gaps = []
+    for value, reference in zip(elements(a, width), elements(b, width), strict=True):
+        gap = maximum(value, reference) - minimum(value, reference)
+        gaps.append(select(reference == 0, 0, gap) if masked else gap)
+    return reduce(add, gaps)
 
 
 @family(

@@ -1,11 +1,7 @@
-"""Floating-point instructions, apart from matrix ones. Importing a module registers its definitions."""
+"""Floating-point instructions, apart from matrix ones.
 
-from wavetank.semantics.floats import (  # noqa: F401
-    algebra,
-    comparisons,
-    conversions,
-    division,
-    mixed,
-    narrow_formats,
-    transcendentals,
-)
+Registers hold bits. `formats` converts those to and from the host's floats, `arithmetic` applies an
+instruction's modes and modifiers, and `operands` joins the two to an instruction's operands. `rounding`,
+`selection` and `updates` are shared steps, and `approximations` lists the results that may differ from
+hardware's. The other modules define instructions.
+"""

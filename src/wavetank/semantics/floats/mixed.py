@@ -90,9 +90,8 @@ def _dot2(result: Format, format: Format, x: Execution) -> None:
     clamps = modes.clamps and not x.target.has("gfx11-insts")
     sums = replace(modes.nearest, flushes_inputs=flushes, flushes_outputs=flushes, factor=1, clamps=clamps)
     a, b = ([factors.load(bits) for bits in packed_source(x, position, format)] for position in (0, 1))
-    addend = apply_modifiers(
-        source(x, 2, result), result, absolute=False, negated=bool(x.field("neg_lo") & 4)
-    )
+    negated = bool(x.field("neg_lo") & 0b100)
+    addend = apply_modifiers(source(x, 2, result), result, absolute=False, negated=negated)
     write(x, sums.store(_dot(x, sums.load(addend), a, b)), result.bits)
 
 

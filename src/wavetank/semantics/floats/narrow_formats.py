@@ -204,9 +204,8 @@ def _halved(seed: Value) -> Iterator[Value]:
 class _Narrowing(NamedTuple):
     elements: int
     sources: int = 1  # operands that hold them
-    noise: Callable[[Value], Iterator[Value]] | None = (
-        None  # for stochastic rounding: each element's, from the seed
-    )
+    # For stochastic rounding: makes each element's noise from the seed.
+    noise: Callable[[Value], Iterator[Value]] | None = None
     scaled: bool = False
 
 

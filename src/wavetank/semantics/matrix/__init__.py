@@ -1,4 +1,5 @@
-"""Matrix instructions: MFMA, SMFMAC, WMMA and SWMMAC. Importing `instructions` defines them."""
+"""Matrix instructions: MFMA, SMFMAC, WMMA and SWMMAC.
 
-# First, because its table of approximations reads `shapes`, which in turn needs its formats.
-from wavetank.semantics import floats  # noqa: F401
+`shapes` names each operation with its sizes and types, and `layouts` says which lane and register hold each
+element. `instructions` adds an instruction's modifiers to those, and asks the translator for the `Product`.
+"""

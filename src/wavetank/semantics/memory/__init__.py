@@ -1,13 +1,5 @@
-"""Memory instructions. Importing a module registers its definitions."""
+"""Memory instructions.
 
-from wavetank.semantics.memory import (  # noqa: F401
-    buffer,
-    caches,
-    direct,
-    flat,
-    global_sync,
-    lds,
-    scalar,
-    tensors,
-    transposes,
-)
+A definition works out each lane's address and data, and asks for the access as a `Routine` (see `access`).
+The translator's routine then checks the bounds and moves the bytes.
+"""
