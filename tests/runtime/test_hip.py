@@ -135,6 +135,12 @@ def test_the_program_goes_on_where_hardware_would():
     assert {"wait-missing", "memory-lds-out-of-bounds"} <= set(done.rules)
 
 
+def test_a_kernels_own_allocation_is_not_taken_for_the_hosts():
+    overrun = faulty("device_heap").findings[0]
+    assert overrun["details"]["memory"] == ["device allocation 1"]
+    assert "allocated_by" not in overrun["details"]
+
+
 def test_a_host_pointer_is_called_one():
     done = faulty("host_pointer")
     assert done.rules == ["memory-out-of-bounds"]

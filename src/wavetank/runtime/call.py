@@ -17,8 +17,7 @@ from wavetank.api.device import Device
 from wavetank.findings import Error
 from wavetank.runtime.client.process import BadAddress
 from wavetank.runtime.client.sites import Site
-from wavetank.runtime.forwarder import wire
-from wavetank.runtime.forwarder.wire import Gone, Order, Request, Wire
+from wavetank.runtime.forwarder.wire import BuiltIn, Gone, Order, Request, Wire
 from wavetank.runtime.probes import Probe
 from wavetank.runtime.session import Session
 from wavetank.runtime.table import Api, Function, Status
@@ -125,7 +124,7 @@ class Call:
         session = self.session
         connection = self.wire
         session.serving.call = self
-        while (request := connection.receive()).number != wire.RESULT:
+        while (request := connection.receive()).number != BuiltIn.RESULT:
             with session.lock:
                 # What other threads posted before this request was made must be handled first.
                 while session.handled < request.after and not session.ended:
@@ -158,7 +157,7 @@ class Call:
 
     def _handle(self, request: Request) -> int:
         """The call's result, which is a status unless the function returns something else."""
-        if request.number >= wire.OPEN:
+        if request.number >= BuiltIn.OPEN:
             return self._built_in(request)
         session = self.session
         function = self._functions[request.number]
@@ -207,7 +206,7 @@ class Call:
         session = self.session
         self.name = "the runtime"
         self._frames = b""
-        if request.number == wire.EXIT:
+        if request.number == BuiltIn.EXIT:
             for step in session.on_exit:
                 self._guarded(step)
             session.exited = True

@@ -1,4 +1,4 @@
-"""`exec --capture`"""
+"""`exec --capture`: attaches a recorder to each device, and tells it which shared pages are worth saving."""
 
 import os
 from collections.abc import Iterator
@@ -13,12 +13,14 @@ from wavetank.wording import counted
 
 
 def _survey(span: range) -> list[range] | None:
-    """Even reading an untouched page of shared memory would allocate it."""
+    """The parts of a mapping that hold data. Even reading an untouched shared page would allocate it."""
     if (shared := arena.at(span.start)) is None:
         return sparse.touched(span)
     if not aliases.live.find(span.start):
         return _written(shared, span)
-    found, at = [], span.start
+    # It is a run of aliases, whose pages are where their sources are in the file.
+    found = []
+    at = span.start
     while at < span.stop and (alias := aliases.live.find(at)):
         shift = alias.start - alias.source.address
         source = range(at - shift, alias.source.address + alias.size)
@@ -28,8 +30,10 @@ def _survey(span: range) -> list[range] | None:
 
 
 def _written(shared: arena.Arena, span: range) -> list[range]:
+    """The parts that are not holes in the arena's file."""
     base = shared.span.start
-    at, found = span.start - base, []
+    at = span.start - base
+    found = []
     with suppress(OSError):  # nothing but holes is left
         while (start := os.lseek(shared.descriptor, at, os.SEEK_DATA)) + base < span.stop:
             at = os.lseek(shared.descriptor, start, os.SEEK_HOLE)
@@ -42,12 +46,12 @@ def capturing(server: Server, path: Path | None, dispatch: int | None, kernel: s
     if path is None:
         yield
         return
-    recorder, reporter = Recorder(path, dispatch, kernel), server.reporter
+    reporter = server.reporter
+    recorder = Recorder(path, dispatch, kernel)
     recorder.survey = _survey
     server.settings.on_device.append(recorder.watch)
     yield
-    ran = f"{counted(recorder.seen, 'time')}"
-    ran = f"{kernel} ran {ran}" if kernel else f"kernels ran {ran}"
+    ran = f"{kernel or 'kernels'} ran {counted(recorder.seen, 'time')}"
     if recorder.error:
         reporter.give_up(str(recorder.error))
     elif recorder.saved:

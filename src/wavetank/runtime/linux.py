@@ -8,6 +8,7 @@ from wavetank.findings import UnsupportedError
 from wavetank.machine.pages import NO_RESERVE
 
 PAGE = 4096
+OUR_FILES = "memfd:wavetank"  # in the name that /proc gives a `sparse_file`
 _MFD_CLOEXEC = 1
 _MAP_FAILED = -1
 

@@ -1,11 +1,16 @@
-"""Starts a program, and serves it and its descendants until it ends."""
+"""Starts a program, and serves it and its descendants until it ends.
 
+The server listens on a socket whose path is in the program's environment. Each connection gets a thread: one
+that stands for a process makes its `Session`, and one for a client thread serves that thread's calls. When
+the program has ended, its descendants get a moment to follow. The run then says what it could not check.
+"""
+
+import ctypes
 import importlib
 import logging
 import os
 import signal
 import socket
-import struct
 import subprocess
 import tempfile
 import threading
@@ -23,19 +28,25 @@ from wavetank.runtime.call import Call
 from wavetank.runtime.client import signals
 from wavetank.runtime.client.process import Process
 from wavetank.runtime.client.program import Family, gpu_targets, located
-from wavetank.runtime.forwarder import wire
 from wavetank.runtime.forwarder.libraries import numbered
 from wavetank.runtime.forwarder.redirection import Redirection
-from wavetank.runtime.forwarder.wire import Gone, Wire
+from wavetank.runtime.forwarder.wire import BuiltIn, Gone, Wire, wt_join, wt_open, wt_opened
 from wavetank.runtime.memory import arena
-from wavetank.runtime.reports.reporting import Reporter
+from wavetank.runtime.reports.reporting import LogHandler, Reporter
 from wavetank.runtime.reports.trace import Trace
 from wavetank.runtime.session import GRACE, POLL, Session
-from wavetank.runtime.session.session import log_handler
 from wavetank.runtime.session.settings import Settings
 from wavetank.runtime.table import Api
 
 APIS = ("hip", "hsa")  # packages of wavetank.runtime, each with an `api`
+_SIGNALLED = 128  # a shell adds this to the number of the signal that ended a program
+_PARENT_POLL = 0.05  # seconds
+
+
+class _Credentials(ctypes.Structure):
+    """Linux's struct ucred."""
+
+    _fields_ = (("pid", ctypes.c_int), ("uid", ctypes.c_uint), ("gid", ctypes.c_uint))
 
 
 def apis() -> list[Api]:
@@ -62,29 +73,37 @@ class Server:
             redirection = Redirection(apis(), cleanup)
             listener = cleanup.enter_context(socket.socket(socket.AF_UNIX))
             environment = redirection.environment(_listen(listener, cleanup))
-            log, handler = logging.getLogger("wavetank"), log_handler(self.reporter)
+            log = logging.getLogger("wavetank")
+            handler = LogHandler(self.reporter)
             log.addHandler(handler)
             cleanup.callback(log.removeHandler, handler)
             with signals.caught(self._on_signal):
-                family = Family(command, environment, cleanup)
-                self.program = family.program
-                for number in self._early_signals:
-                    self.program.send_signal(number)
-                acceptor = threading.Thread(target=self._accept, args=(listener,), daemon=True)
-                acceptor.start()
-                if status := self.program.wait():
-                    self._hurry.set()
-                self._wait_for_descendants(family, redirection)
-                listener.shutdown(socket.SHUT_RDWR)
-                acceptor.join()
-                self._hang_up()
+                status = self._serve_family(Family(command, environment, cleanup), listener, redirection)
             if status == 0:
                 self._review_coverage(
                     [located(command[0]), *(each.program for each in redirection.started())]
                 )
-        if status < 0 and -status not in (signal.SIGINT, signal.SIGPIPE):
-            self.reporter.say(f"the program was ended by signal {-status} ({signal.strsignal(-status)})")
-        return 128 - status if status < 0 else status
+        if status >= 0:
+            return status
+        number = -status
+        if number not in (signal.SIGINT, signal.SIGPIPE):
+            self.reporter.say(f"the program was ended by signal {number} ({signal.strsignal(number)})")
+        return _SIGNALLED + number
+
+    def _serve_family(self, family: Family, listener: socket.socket, redirection: Redirection) -> int:
+        """Gives the program's return code, which is negative if a signal ended it."""
+        self.program = family.program
+        for number in self._early_signals:
+            self.program.send_signal(number)
+        acceptor = threading.Thread(target=self._accept, args=(listener,), daemon=True)
+        acceptor.start()
+        if status := self.program.wait():
+            self._hurry.set()
+        self._wait_for_descendants(family, redirection)
+        listener.shutdown(socket.SHUT_RDWR)
+        acceptor.join()
+        self._hang_up()
+        return status
 
     # Ending
 
@@ -170,43 +189,43 @@ class Server:
 
     def _serve(self, connection: socket.socket) -> None:
         with connection, suppress(Gone):
-            pid, user, _ = struct.unpack(
-                "3i", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+            size = ctypes.sizeof(_Credentials)
+            peer = _Credentials.from_buffer_copy(
+                connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, size)
             )
-            if user == os.geteuid():
+            if peer.uid == os.geteuid():
                 link = Wire(connection)
                 hello = link.receive()
-                words = memoryview(hello.arguments).cast("Q")
                 try:
-                    if hello.number == wire.OPEN:
-                        self._serve_process(link, pid, *words)
+                    if hello.number == BuiltIn.OPEN:
+                        self._serve_process(link, peer.pid, wt_open.from_buffer_copy(hello.arguments))
                     else:
-                        self._serve_thread(link, *words)
+                        self._serve_thread(link, wt_join.from_buffer_copy(hello.arguments))
                 except Error as error:
                     self.reporter.give_up(str(error))
         del self._connections[threading.current_thread()]
 
-    def _serve_process(self, link: Wire, pid: int, parent: int, posted: int, mapped: int) -> None:
-        """A forked child names its parent's session, and the arena that it has inherited."""
+    def _serve_process(self, link: Wire, pid: int, hello: wt_open) -> None:
         session = Session(pid, self.settings, self.reporter, self.trace)
-        session.arena.mapped = arena.at(mapped)
+        session.arena.mapped = arena.at(hello.arena)
         with self._lock:
             self._sessions.append(session)
             number = len(self._sessions)
-        if parent:
-            elder = self._sessions[parent - 1]
-            with elder.lock:
-                while elder.handled < posted and (elder.calls or not elder.ended):
-                    elder.turn.wait(0.05)
-                session.inherit(elder)
+        if hello.parent:
+            parent = self._sessions[hello.parent - 1]
+            with parent.lock:
+                # What the parent posted before the fork, such as its kernels' registration, is inherited too.
+                while parent.handled < hello.parent_posted and (parent.calls or not parent.ended):
+                    parent.turn.wait(_PARENT_POLL)
+                session.inherit(parent)
         with suppress(Gone):
-            link.send(number, os.getpid(), session.pins.descriptor)
+            link.write(bytes(wt_opened(session=number, server=os.getpid(), pages=session.pins.descriptor)))
             link.receive()  # nothing comes but the end
         session.end(self._hurry)
 
-    def _serve_thread(self, link: Wire, number: int, thread: int) -> None:
-        session = self._sessions[number - 1]
-        call = Call(session, link, thread, self._functions)
+    def _serve_thread(self, link: Wire, hello: wt_join) -> None:
+        session = self._sessions[hello.session - 1]
+        call = Call(session, link, hello.thread, self._functions)
         with session.lock:
             if session.ended:
                 return

@@ -21,6 +21,7 @@ __global__ void meet(int *count, int total) {
   atomicAdd(count, 1);
   while (__hip_atomic_load(count, __ATOMIC_ACQUIRE, __HIP_MEMORY_SCOPE_AGENT) < total) {}
 }
+__global__ void overrun_own(int bytes) { ((volatile char *)malloc(bytes))[bytes + 64] = 1; }
 
 SCENARIO(overrun) {
   int *x;
@@ -47,6 +48,11 @@ SCENARIO(stale) {
 }
 
 SCENARIO(host_pointer) { fill<<<1, 64>>>((int *)malloc(256)); }
+
+SCENARIO(device_heap) {
+  zeros(1);
+  overrun_own<<<1, 1>>>(1 << 20);
+}
 
 SCENARIO(too_large) {
   fill<<<1, 2048>>>(zeros(2048));

@@ -1,13 +1,12 @@
 """Memory that kernels allocate for themselves. It lasts until they free it, across dispatches."""
 
 import itertools
-from functools import cached_property
 
 from wavetank.findings import InputError
 from wavetank.machine.memory import Mapping, Memory
 from wavetank.machine.services import blocks
 
-_STATE = 1 << 17  # bytes that ockl's allocator keeps its books in; they start as zeros
+_STATE = 1 << 17  # bytes that ockl's allocator keeps its records in; they start as zeros
 _STATE_NAME = "the device heap's own records"
 _SLAB = 1 << 21  # it finds a small block's slab by rounding the address down to this
 
@@ -16,11 +15,14 @@ class Heap:
     def __init__(self, memory: Memory) -> None:
         self._memory = memory
         self._live: dict[int, Mapping] = {}
+        self._state: Mapping | None = None
         self._numbers = itertools.count(1)
 
-    @cached_property
+    @property
     def state(self) -> Mapping:
-        return blocks.allocate(self._memory, _STATE, _STATE_NAME)
+        if self._state is None:
+            self._state = blocks.allocate(self._memory, _STATE, _STATE_NAME)
+        return self._state
 
     def allocate(self, size: int) -> int:
         """Null if there is no room."""
@@ -38,12 +40,15 @@ class Heap:
     @property
     def mappings(self) -> list[Mapping]:
         """Its blocks, and its records if anything has asked for them."""
-        return [*self._live.values(), *([self.state] if "state" in vars(self) else [])]
+        mappings = list(self._live.values())
+        if self._state:
+            mappings.append(self._state)
+        return mappings
 
     def adopt(self, mapping: Mapping) -> None:
         """Takes on one of another heap's `mappings`."""
         if mapping.name == _STATE_NAME:
-            self.state = mapping
+            self._state = mapping
         else:
             self._live[mapping.start] = mapping
 

@@ -1,36 +1,51 @@
 """The services of one device, and their use by one dispatch."""
 
-import struct
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from ctypes import Structure, c_uint8, c_uint32, sizeof
 from functools import cached_property
 from math import prod
 
 from wavetank.findings import Error, KernelError, UnsupportedError
+from wavetank.machine.abi import POINTER_SIZE
 from wavetank.machine.arguments import Arguments, Outcome
 from wavetank.machine.memory import Mapping, Memory
 from wavetank.machine.plan import Plan
-from wavetank.machine.services import assertions, blocks, hostcall
+from wavetank.machine.services import assertions, blocks
 from wavetank.machine.services.heap import Heap
-from wavetank.machine.services.hostcall import Hostcall, Messages
+from wavetank.machine.services.hostcall import Hostcall, Messages, Service
 from wavetank.machine.services.printf_buffer import PrintfBuffer
 from wavetank.machine.services.transcript import Console, Sink, Transcript
 from wavetank.objects import Kernel
 from wavetank.rules.memory import MEMORY_INVALID_FREE
 
-_PRINTF, _HOSTCALL = "hidden_printf_buffer", "hidden_hostcall_buffer"
-_HEAP, GRID = "hidden_heap_v1", "hidden_multigrid_sync_arg"
-# ockl's mg_info. Only the barrier's count and the number of workgroups, which come last, serve a lone grid.
-_GRID_INFO = struct.Struct("<32x8xI4x")
+_PRINTF = "hidden_printf_buffer"
+_HOSTCALL = "hidden_hostcall_buffer"
+_HEAP = "hidden_heap_v1"
+GRID = "hidden_multigrid_sync_arg"
+_TURN_POLL = 1e-4  # seconds
 _SPARE_CLUSTERS = 64  # for each thread: the scheduler may pass the device's limit to start what it overtook
+
+
+class _GridInfo(Structure):
+    """ockl's mg_info."""
+
+    _fields_ = (
+        ("_for_several_grids", c_uint8 * 32),
+        ("barrier", c_uint32 * 2),  # it starts as zeros
+        ("num_wg", c_uint32),
+        ("_padding", c_uint32),
+    )
 
 
 def slots_of(kernel: Kernel, cooperative: bool) -> dict[str, int]:
     """The kernarg offsets of the hidden arguments that point to services."""
-    kinds = {_PRINTF, _HOSTCALL, _HEAP, *[GRID] * cooperative}
-    return {a.kind: a.offset for a in kernel.arguments if a.kind in kinds and a.size == 8}
+    kinds = {_PRINTF, _HOSTCALL, _HEAP}
+    if cooperative:
+        kinds.add(GRID)
+    return {a.kind: a.offset for a in kernel.arguments if a.kind in kinds and a.size == POINTER_SIZE}
 
 
 class Services:
@@ -49,7 +64,7 @@ class Services:
         """A turn knows only the memory that was mapped when it began, so it must not meet a newer address."""
         earlier = self.turns.copy()
         while earlier & self.turns:
-            time.sleep(1e-4)
+            time.sleep(_TURN_POLL)
 
 
 class Session:
@@ -63,33 +78,46 @@ class Session:
         self.hostcall: Hostcall | None = None
         self._grid: Mapping | None = None
         for kind, offset in plan.service_slots.items():
-            if offset + 8 <= len(arguments.block):
-                struct.pack_into("<Q", arguments.block, offset, self._provide(kind).start)
+            if offset + POINTER_SIZE <= len(arguments.block):
+                pointer = self._provide(kind).start.to_bytes(POINTER_SIZE, "little")
+                arguments.block[offset : offset + POINTER_SIZE] = pointer
 
     def _provide(self, kind: str) -> Mapping:
-        services, geometry = self._services, self._plan.geometry
+        """What a hidden argument points to."""
         if kind == _PRINTF:
-            spare = services.spare_printf
-            self._printf = spare.pop() if spare else PrintfBuffer(services.memory)
-            return self._printf.mapping
-        if kind == _HEAP:
-            return services.heap.state
-        groups = prod(geometry.layout.cluster)
+            return self._provide_printf()
+        if kind == _HOSTCALL:
+            return self._provide_hostcall()
         if kind == GRID:
-            # The race checks must see the barrier, since it orders the kernel's own accesses.
-            self._grid = blocks.allocate(
-                services.memory, _GRID_INFO.size, "the grid's barrier", internal=False
-            )
-            _GRID_INFO.pack_into(self._grid.contents(), 0, geometry.clusters * groups)
-            return self._grid
+            return self._provide_grid()
+        return self._services.heap.state
+
+    def _provide_printf(self) -> Mapping:
+        spare = self._services.spare_printf
+        self._printf = spare.pop() if spare else PrintfBuffer(self._services.memory)
+        return self._printf.mapping
+
+    def _provide_hostcall(self) -> Mapping:
+        """A buffer with a packet for each wave that can be resident."""
+        geometry = self._plan.geometry
+        memory = self._services.memory
+        spare = self._services.spare_hostcall
         clusters = min(geometry.clusters, geometry.resident + _SPARE_CLUSTERS * self._plan.threads)
-        waves = clusters * groups * geometry.layout.waves
-        while services.spare_hostcall and services.spare_hostcall[-1].packets <= waves:
-            services.memory.remove(services.spare_hostcall.pop().mapping)
-        self.hostcall = (
-            services.spare_hostcall.pop() if services.spare_hostcall else Hostcall(services.memory, waves)
-        )
+        waves = clusters * prod(geometry.layout.cluster) * geometry.layout.waves
+        while spare and spare[-1].packets <= waves:
+            memory.remove(spare.pop().mapping)
+        self.hostcall = spare.pop() if spare else Hostcall(memory, waves)
         return self.hostcall.mapping
+
+    def _provide_grid(self) -> Mapping:
+        geometry = self._plan.geometry
+        # The race checks must see the barrier, since it orders the kernel's own accesses.
+        self._grid = blocks.allocate(
+            self._services.memory, sizeof(_GridInfo), "the grid's barrier", internal=False
+        )
+        info = _GridInfo.from_buffer(self._grid.contents())
+        info.num_wg = geometry.clusters * prod(geometry.layout.cluster)
+        return self._grid
 
     @cached_property
     def _transcript(self) -> Transcript:
@@ -120,16 +148,17 @@ class Session:
             self._answer(self.hostcall)
 
     def _answer(self, buffer: Hostcall) -> None:
-        packets, allocated = buffer.take(), False
+        packets = buffer.take()
+        allocated = False
         try:
             for packet in packets:
                 service, lanes, words = buffer.request(packet)
-                if service == hostcall.PRINTF:
+                if service == Service.PRINTF:
                     self._messages.add(lanes, words)
-                elif service == hostcall.DEVICE_MEMORY:
+                elif service == Service.DEVICE_MEMORY:
                     requests = words[lanes, :2].tolist()
                     words[lanes, 0] = [self._memory_request(*request) for request in requests]
-                    allocated |= not all(address for address, _ in requests)
+                    allocated |= any(not address for address, _ in requests)
                 else:
                     raise UnsupportedError(
                         f"{self._plan.kernel.name} asks for hostcall service {service}; only "
@@ -142,6 +171,7 @@ class Session:
         buffer.release(packets)
 
     def _memory_request(self, address: int, size: int) -> int:
+        """Frees `address`, or if that is null allocates."""
         if not address:
             return self._services.heap.allocate(size)
         if not self._services.heap.free(address):
@@ -159,7 +189,6 @@ class Session:
 
     def end(self, error: Error | None) -> Error | None:
         """Prints what is left, however the dispatch ended, and gives its error. No thread may be in it."""
-        services = self._services
         try:
             if self.has_calls:
                 self.answer_calls()
@@ -169,17 +198,22 @@ class Session:
             error = self._print(self._printf, error)
         if isinstance(error, KernelError) and (failed := self._transcript.assertions):
             error = KernelError(assertions.explain(finding, failed) for finding in error.findings)
+        self._give_back(stopped=bool(error))
+        return error
+
+    def _give_back(self, *, stopped: bool) -> None:
+        """Keeps the buffers that another dispatch can use, and unmaps the rest."""
+        services = self._services
         if self._printf and self._printf.clear():
             services.spare_printf.append(self._printf)
         elif self._printf:
             services.memory.remove(self._printf.mapping)
-        if self.hostcall and not error:
+        if self.hostcall and not stopped:
             services.spare_hostcall.append(self.hostcall)
         elif self.hostcall:  # stopped waves still hold packets
             services.memory.remove(self.hostcall.mapping)
         if self._grid:
             services.memory.remove(self._grid)
-        return error
 
     def _print(self, buffer: PrintfBuffer, error: Error | None) -> Error | None:
         try:
@@ -190,6 +224,6 @@ class Session:
             finally:
                 self._transcript.flush()
         except Error as refusal:
-            overflowed = buffer.used > buffer.mapping.size - 8  # which is what the kernel faulted on
-            return refusal if overflowed else error or refusal
+            # An overflow is what the kernel faulted on, so it is the better explanation.
+            return refusal if buffer.has_overflowed else error or refusal
         return error

@@ -12,7 +12,8 @@ from wavetank.findings.text import inert
 from wavetank.machine.services import assertions
 from wavetank.machine.services.formatting import Arguments, formatted
 
-STDOUT, STDERR = 1, 2
+STDOUT = 1
+STDERR = 2
 Sink = Callable[[int, bytes], object]  # takes STDOUT or STDERR, and whole messages
 
 _BATCH = 1 << 12  # messages
@@ -66,6 +67,8 @@ class Console:
 
 
 class Transcript:
+    """Formats messages, notes failed assertions among them, and passes them on in batches."""
+
     def __init__(self, sink: Sink, kept: list[bytes]) -> None:
         self.assertions: dict[assertions.Assertion, None] = {}  # those that failed, in order
         self._sink = sink
@@ -84,9 +87,10 @@ class Transcript:
         return len(message)
 
     def flush(self) -> None:
-        unsent, self._unsent = self._unsent, []
+        unsent = self._unsent
+        self._unsent = []
         for stream, messages in itertools.groupby(unsent, itemgetter(0)):
-            self._kept.append(b"".join(map(itemgetter(1), messages)))
+            self._kept.append(b"".join([text for _, text in messages]))
             try:
                 self._sink(stream, self._kept[-1])
             except Exception as error:

@@ -15,12 +15,23 @@ from wavetank.findings import UnsupportedError
 from wavetank.runtime.forwarder.wire import Gone
 from wavetank.runtime.linux import PAGE, libc
 
-_VECTOR = struct.Struct("=2Q").pack
+_iovec = struct.Struct("=2Q").pack  # a struct iovec, from its base and length
+_ADDRESSES = 1 << 64
 _LONGEST_STRING = 1 << 20
-_FUTEX, _FUTEX_WAITS = "202", (0, 9)  # FUTEX_WAIT and FUTEX_WAIT_BITSET
-_PAGEMAP_CHUNK = 1 << 16  # entries, each of 8 bytes
-_PRESENT_OR_SWAPPED = 3 << 62
 _TERMINALS = {4, 5, *range(136, 144)}  # major device numbers: consoles and serial lines, /dev/tty, /dev/pts
+
+# /proc/PID/stat, counted from the field after the program's name. See proc_pid_stat(5).
+_MINOR_FAULTS = 7
+_MAJOR_FAULTS = 9
+
+_PAGEMAP_ENTRY = 8  # bytes
+_PAGEMAP_CHUNK = 1 << 16  # entries
+_PRESENT_OR_SWAPPED = 3 << 62
+
+_SYS_FUTEX = "202"
+_FUTEX_COMMAND = 0x7F  # the bits of its operation that are not flags
+_FUTEX_WAIT = 0
+_FUTEX_WAIT_BITSET = 9
 
 for _function in (libc.process_vm_readv, libc.process_vm_writev):
     _function.restype = ctypes.c_ssize_t
@@ -37,6 +48,8 @@ class BadAddress(Exception):
 
 
 class Region(NamedTuple):
+    """A line of /proc/PID/maps."""
+
     start: int
     end: int
     access: str
@@ -51,7 +64,7 @@ class Process:
 
     def _transfer(self, function: Any, local: int, remote: int, size: int) -> None:
         while size:
-            done = function(self.pid, _VECTOR(local, size), 1, _VECTOR(remote, size), 1, 0)
+            done = function(self.pid, _iovec(local, size), 1, _iovec(remote, size), 1, 0)
             if done <= 0:
                 number = ctypes.get_errno()
                 if number == errno.ESRCH:
@@ -61,7 +74,9 @@ class Process:
                         "this system does not let exec use process_vm_readv on the program"
                     )
                 raise BadAddress(remote, "read" if function is libc.process_vm_readv else "write")
-            local, remote, size = local + done, remote + done, size - done
+            local += done
+            remote += done
+            size -= done
 
     def read_into(self, local: int, address: int, size: int) -> None:
         self._transfer(libc.process_vm_readv, local, address, size)
@@ -71,21 +86,18 @@ class Process:
 
     def read(self, address: int, size: int) -> bytes:
         if size > PAGE:  # before allocating for a size that may be nonsense
-            self.read((address + size - 1) % (1 << 64), 1)
+            self.read_last_byte(address, size)
         buffer = ctypes.create_string_buffer(size)
         self.read_into(ctypes.addressof(buffer), address, size)
         return buffer.raw
 
+    def read_last_byte(self, address: int, size: int) -> None:
+        """Only to raise `BadAddress` if there is none."""
+        self.read((address + size - 1) % _ADDRESSES, 1)
+
     def write(self, address: int, data: bytes) -> None:
         buffer = ctypes.create_string_buffer(data, len(data))
         self.write_from(ctypes.addressof(buffer), address, len(data))
-
-    def get(self, address: int, layout: str) -> tuple[Any, ...]:
-        """`layout` is for the struct module, with C's alignment."""
-        return struct.unpack(layout, self.read(address, struct.calcsize(layout)))
-
-    def put(self, address: int, layout: str, *values: Any) -> None:
-        self.write(address, struct.pack(layout, *values))
 
     def string(self, address: int) -> str:
         data = b""
@@ -136,17 +148,19 @@ class Process:
         return bool(status and stat.S_ISCHR(status.st_mode) and os.major(status.st_rdev) in _TERMINALS)
 
     def page_faults(self) -> int:
-        """Of all its threads so far. See proc_pid_stat(5)."""
+        """Of all its threads so far."""
         fields = self._text("stat").rpartition(")")[2].split()
-        return int(fields[7]) + int(fields[9]) if fields else 0
+        return int(fields[_MINOR_FAULTS]) + int(fields[_MAJOR_FAULTS]) if fields else 0
 
     def has_touched(self, address: int, size: int) -> bool | None:
         """Whether any of these pages is in its page tables, or None if those cannot be read."""
-        first, last = address // PAGE, (address + size - 1) // PAGE
+        first = address // PAGE
+        last = (address + size - 1) // PAGE
         try:
             with (self._folder / "pagemap").open("rb", buffering=0) as file:
                 for page in range(first, last + 1, _PAGEMAP_CHUNK):
-                    entries = os.pread(file.fileno(), 8 * min(_PAGEMAP_CHUNK, last + 1 - page), 8 * page)
+                    count = min(_PAGEMAP_CHUNK, last + 1 - page)
+                    entries = os.pread(file.fileno(), _PAGEMAP_ENTRY * count, _PAGEMAP_ENTRY * page)
                     if not entries:
                         return None
                     if (np.frombuffer(entries, np.uint64) & _PRESENT_OR_SWAPPED).any():
@@ -157,24 +171,25 @@ class Process:
 
     def environment(self) -> dict[str, str]:
         """As it was when the program started."""
-        return {
-            name: value for name, _, value in (s.partition("=") for s in self._text("environ").split("\0"))
-        }
+        settings = (setting.partition("=") for setting in self._text("environ").split("\0"))
+        return {name: value for name, _, value in settings}
 
     def regions(self) -> list[Region]:
         regions = []
         for line in self._text("maps").split("\n")[:-1]:
-            span, access, offset, _, _, *path = line.split(maxsplit=5)
+            span, access, offset, _device, _inode, *path = line.split(maxsplit=5)
             start, end = (int(bound, 16) for bound in span.split("-"))
             regions.append(Region(start, end, access, int(offset, 16), "".join(path)))
         return regions
 
     def has_active_thread(self, but: Collection[int]) -> bool:
         """Whether any other thread does more than wait, with no time limit, for another of its threads."""
-        for task in self._folder.glob("task/*"):
-            if int(task.name) not in but:
-                call = self._text(f"task/{task.name}/syscall").split()
-                waits = call[:1] == [_FUTEX] and int(call[2], 16) & 0x7F in _FUTEX_WAITS
-                if not waits or int(call[4], 16):
-                    return True
-        return False
+        threads = (int(task.name) for task in self._folder.glob("task/*"))
+        return any(thread not in but and not self._waits_endlessly(thread) for thread in threads)
+
+    def _waits_endlessly(self, thread: int) -> bool:
+        number, *arguments = self._text(f"task/{thread}/syscall").split() or [""]
+        if number != _SYS_FUTEX:
+            return False
+        _address, operation, _value, timeout = (int(each, 16) for each in arguments[:4])
+        return operation & _FUTEX_COMMAND in (_FUTEX_WAIT, _FUTEX_WAIT_BITSET) and not timeout

@@ -1,4 +1,8 @@
-"""Where in the host program a call was made."""
+"""Where in the host program a call was made.
+
+A call brings its return addresses. They are turned into files and offsets at once, while the process is
+there. Symbols and lines are read from those files only if a finding shows the site.
+"""
 
 import mmap
 import re
@@ -6,6 +10,7 @@ from bisect import bisect_right
 from collections.abc import Iterator, Mapping
 from functools import cache, cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from wavetank.findings import Error, Source
 from wavetank.findings.text import near, one_line, shortened
@@ -21,7 +26,15 @@ _OURS = re.compile(r"/(memfd:)?lib(wavetank-client|amdhip64|hsa-runtime64)\.so[.
 _WRAPPER = re.compile(r"__device_stub__|^(\w+ )?hip[A-Z]\w*[<(]|^hip[A-Z]\w*$|interceptor_backtrace")
 
 
+class _Caller(NamedTuple):
+    function: str | None = None
+    source: Source | None = None
+    place: str = ""  # a file's name and an offset, for when there is no source
+
+
 class _Binary:
+    """The symbols and lines of a program or a library."""
+
     def __init__(self, path: str) -> None:
         with Path(path).open("rb") as file:
             self._file = elf.Elf(memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)))
@@ -34,18 +47,25 @@ class _Binary:
 
     def frames(self, offset: int) -> list[tuple[str | None, Source | None]]:
         """At an offset in the file, innermost first."""
-        loaded = (s for s in self._file.program_headers if s.type == elf.PT_LOAD)
-        address = next(
-            (s.address + offset - s.offset for s in loaded if 0 <= offset - s.offset < s.file_size), 0
-        )
-        index = bisect_right(self._functions, address, key=_address) - 1
-        inside = index >= 0 and address - self._functions[index].address < self._functions[index].size
-        name = demangle(self._functions[index].name) if inside else None
+        address = self._address_of(offset)
+        name = self._function_at(address)
         found: list[Frame] = self._debug.frames(address) if self._debug else []
         # A stub's debug information gives it its kernel's name.
         if name and "__device_stub__" in name:
             found = []
         return [(frame.function or name, frame.source) for frame in found] or [(name, None)]
+
+    def _address_of(self, offset: int) -> int:
+        for segment in self._file.program_headers:
+            if segment.type == elf.PT_LOAD and 0 <= offset - segment.offset < segment.file_size:
+                return segment.address + offset - segment.offset
+        return 0
+
+    def _function_at(self, address: int) -> str | None:
+        index = bisect_right(self._functions, address, key=_address) - 1
+        if index >= 0 and address - self._functions[index].address < self._functions[index].size:
+            return demangle(self._functions[index].name)
+        return None
 
 
 def _address(symbol: Symbol) -> int:
@@ -64,19 +84,21 @@ class Site:
     """A call and its stack. Names and lines are looked up only if it is shown, perhaps after the exit."""
 
     def __init__(self, function: str, frames: list[tuple[str, int]]) -> None:
+        """`frames` has each caller's file and its offset in that, innermost first."""
         self.function = function
         self._frames = frames
 
-    def _callers(self) -> Iterator[tuple[str | None, Source | None, str]]:
+    def _callers(self) -> Iterator[_Caller]:
         for path, offset in self._frames:
             binary = _binary(path)
             for name, source in binary.frames(offset) if binary else [(None, None)]:
                 if not (name and _WRAPPER.search(name)):
-                    yield name, source, f"{Path(path).name}+{offset:#x}"
+                    yield _Caller(name, source, f"{Path(path).name}+{offset:#x}")
 
     @cached_property
-    def _caller(self) -> tuple[str | None, Source | None, str]:
-        return next(self._callers(), (None, None, ""))
+    def _caller(self) -> _Caller:
+        """The innermost that is the user's own."""
+        return next(self._callers(), _Caller())
 
     @property
     def binary(self) -> str:
@@ -85,7 +107,7 @@ class Site:
 
     @property
     def source(self) -> Source | None:
-        return self._caller[1]
+        return self._caller.source
 
     @property
     def details(self) -> dict[str, object]:
@@ -110,21 +132,34 @@ class Sites:
         self._known: dict[tuple[str, bytes], Site] = {}
 
     def region(self, address: int) -> Region | None:
-        for again in (False, True):
-            if again:
-                self._regions = self._process.regions() or self._regions
-            index = bisect_right(self._regions, address, key=lambda region: region.start) - 1
-            if index >= 0 and address < self._regions[index].end:
-                found = self._regions[index]
-                return found._replace(path=self._spellings.get(found.path, found.path))
-        return None
+        """The process's map is read again only for an address that it did not have."""
+        found = self._known_region(address)
+        if found is None:
+            self._regions = self._process.regions() or self._regions
+            found = self._known_region(address)
+        return found and found._replace(path=self._spellings.get(found.path, found.path))
+
+    def _known_region(self, address: int) -> Region | None:
+        index = bisect_right(self._regions, address, key=lambda region: region.start) - 1
+        return self._regions[index] if index >= 0 and address < self._regions[index].end else None
+
+    def in_program(self, stack: list[int]) -> list[int]:
+        """A call's return addresses, from the first that is outside our own libraries."""
+        for depth, address in enumerate(stack):
+            if self._programs_region(address):
+                return stack[depth:]
+        return []
+
+    def _programs_region(self, address: int) -> Region | None:
+        region = self.region(address)
+        return region if region and region.path.startswith("/") and not _OURS.search(region.path) else None
 
     def site(self, function: str, stack: bytes) -> Site:
         if (site := self._known.get((function, stack))) is None:
             frames = []
             for address in memoryview(stack).cast("Q"):
-                region = self.region(address)
-                if region and region.path.startswith("/") and not _OURS.search(region.path):
-                    frames.append((region.path, address - 1 - region.start + region.offset))
+                if region := self._programs_region(address):
+                    in_call = address - 1  # a return address may belong to the next line
+                    frames.append((region.path, in_call - region.start + region.offset))
             site = self._known[function, stack] = Site(function, frames)
         return site

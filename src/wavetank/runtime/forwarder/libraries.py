@@ -1,11 +1,17 @@
-"""Generates, builds and caches the libraries that a client loads in place of ROCm's."""
+"""Generates, builds and caches the libraries that a client loads in place of ROCm's.
+
+Each API gets a library, in which each function packs its arguments and passes them to `wavetank_call`. That
+is in a core library which they share, so that a process has one connection. A third kind, the auditor, makes
+the dynamic linker load them. All are compiled once for each machine and version, with whatever C compiler
+there is.
+"""
 
 import hashlib
 import importlib.util
 import platform
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -14,11 +20,13 @@ import msgspec
 from wavetank import cache, files
 from wavetank.findings import InputError, UnsupportedError
 from wavetank.findings.errors import installing
+from wavetank.runtime.forwarder.wire import Flag
 from wavetank.runtime.table import Api, Function
 from wavetank.toolchain import programs
 
 AUDITOR = "libwavetank-audit.so"
 _CORE = "libwavetank-client.so"
+_BY_VALUE = "struct bytes"  # and then its size
 _NATIVE = Path(__file__).parent / "native"
 _LIBRARY = files.Kind("a library of wavetank's", lambda _head: True)  # only the cache holds them
 
@@ -31,43 +39,54 @@ def numbered(apis: Sequence[Api]) -> list[Function]:
 
 
 def _definition(number: int, function: Function) -> Iterator[str]:
-    name, types = function.name, function.types
-    parameters = ", ".join(f"{each.name} a{index}" for index, each in enumerate(types)) or "void"
-    values = ", ".join(f"a{index}" for index in range(len(types)))
-    flags = " | ".join(["0", *["WT_SITED"] * function.sited, *["WT_POSTED"] * function.posted])
-    fields = "".join(f"_Alignas(8) {each.name} a{index}; " for index, each in enumerate(types))
+    """The lines of C for `forward_NAME`, and for the exported function that calls it."""
+    name = function.name
+    declarations = [f"{each.name} a{index}" for index, each in enumerate(function.types)]
+    parameters = ", ".join(declarations) or "void"
+    fields = "".join(f"_Alignas(8) {declaration}; " for declaration in declarations)
+    values = ", ".join(f"a{index}" for index in range(len(declarations)))
+    flags = Flag(0)
+    if function.sited:
+        flags |= Flag.SITED
+    if function.posted:
+        flags |= Flag.POSTED
     yield f"enum {{ NUMBER_{name} = {number} }};"
     yield f"static inline __attribute__((always_inline)) uint64_t forward_{name}({parameters}) {{"
     yield f"  struct {{ {fields}}} packed = {{{values}}};"
-    yield f"  return wavetank_call({number}, {flags}, &packed, sizeof packed);\n}}"
+    yield f"  return wavetank_call({number}, {flags.value}, &packed, sizeof packed);\n}}"
     if function.exported and name not in function.api.native:
         yield f"uint64_t {name}({parameters}) {{ return RESULT(forward_{name}({values})); }}"
 
 
+def _structs_by_value(functions: Iterable[Function]) -> Iterator[str]:
+    """The definition of each type that `table.by_value` has named."""
+    names = {each.name for function in functions for each in function.types}
+    for name in sorted(names):
+        if name.startswith(_BY_VALUE):
+            yield f"{name} {{ uint32_t word[{name.removeprefix(_BY_VALUE)} / 4]; }};"
+
+
 def _source(api: Api, functions: list[Function]) -> str:
-    own = [(number, function) for number, function in enumerate(functions) if function.api is api]
-    structs = {each.name for _, function in own for each in function.types if each.name.startswith("struct")}
+    own = {number: function for number, function in enumerate(functions) if function.api is api}
     lines = ['#include "client.h"', api.before, "#ifndef RESULT\n#define RESULT(status) (status)\n#endif"]
-    lines += [
-        f"{name} {{ uint32_t word[{name.removeprefix('struct bytes')} / 4]; }};" for name in sorted(structs)
-    ]
-    lines += [line for pair in own for line in _definition(*pair)]
+    lines += _structs_by_value(own.values())
+    for number, function in own.items():
+        lines += _definition(number, function)
     return "\n".join([*lines, api.after])
 
 
 def _version_script(api: Api) -> str:
     """A name that is in no version satisfies a reference to any, as long as the library defines that one."""
-    members = {v: "".join(f"{name}; " for name, own in api.names.items() if own == v) for v in api.versions}
-    return "".join(f"{version} {{ {names}}};\n" for version, names in members.items())
+    script = ""
+    for version in api.versions:
+        members = "".join(f"{name}; " for name, own in api.names.items() if own == version)
+        script += f"{version} {{ {members}}};\n"
+    return script
 
 
 def _compiler() -> list[str]:
     if found := next(filter(None, map(shutil.which, ("cc", "gcc", "clang"))), None):
         return [found]
-    return _zig()
-
-
-def _zig() -> list[str]:
     wheel = importlib.util.find_spec("ziglang")
     if wheel and wheel.origin:
         return [str(Path(wheel.origin).with_name("zig")), "cc"]
@@ -96,6 +115,7 @@ def _compile(folder: Path, sources: dict[str, str], apis: Sequence[Api]) -> Buil
 
 
 def build(apis: Sequence[Api]) -> Built:
+    """From the cache, if they have been built from the same sources before."""
     if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
         raise UnsupportedError("exec needs Linux on x86-64")
     functions = numbered(apis)

@@ -1,4 +1,4 @@
-"""Makes a program and its descendants load our libraries, and keeps a roll of the programs that they run.
+"""Makes a program and its descendants load our libraries, and keeps a list of the programs that they run.
 
 native/audit.c does the work in each process. The libraries that it hands out are copies in memory, so nothing
 that happens to the cache during the run can harm them. The folder in the cache serves linkers, and tools that
@@ -33,7 +33,7 @@ class Redirection:
         self._cleanup = cleanup
         built = libraries.build(apis)
         self._copies = {name: self._in_memory(name, data) for name, data in built.items()}
-        self._roll = self._in_memory("roll", b"")
+        self._roll = self._in_memory("roll", b"")  # each process appends its id and its program
         self._folder: str | None = None
         with suppress(InputError):  # a program that is linked already does not need it
             self._folder = self._plainly_named(libraries.install(built, apis, cleanup))
@@ -45,6 +45,7 @@ class Redirection:
         return path_of(descriptor)
 
     def _plainly_named(self, folder: Path) -> str:
+        """A name that can go in a search path."""
         if not _SPECIAL.search(str(folder)):
             return str(folder)
         descriptor = os.open(folder, os.O_PATH)
@@ -64,6 +65,7 @@ class Redirection:
             WAVETANK_LIBRARIES=":".join(replaced),
             WAVETANK_ROLL=self._roll,
         )
+        # These go before whatever the user has set.
         first = {"LD_AUDIT": self._copies[libraries.AUDITOR], "LSAN_OPTIONS": _LSAN_OPTIONS}
         if self._folder:
             first |= {"LD_LIBRARY_PATH": self._folder, "LIBRARY_PATH": self._folder}

@@ -8,12 +8,15 @@ from collections.abc import Callable
 from functools import partial
 
 from wavetank.findings import UnsupportedError
-from wavetank.runtime.call import Call
+from wavetank.runtime.client.thread import ClientThread
 from wavetank.runtime.linux import libc
 from wavetank.runtime.memory.arena import Block
 from wavetank.runtime.memory.extents import Extents
 
-_ANYWHERE, _THERE = 1, 3  # MREMAP_MAYMOVE, and that with MREMAP_FIXED
+_MREMAP_MAYMOVE = 1
+_MREMAP_FIXED = 2
+_ANYWHERE = _MREMAP_MAYMOVE
+_THERE = _MREMAP_MAYMOVE | _MREMAP_FIXED
 _FAILED = (1 << 64) - 1
 
 libc.mremap.restype = ctypes.c_size_t
@@ -25,8 +28,10 @@ Remap = Callable[..., int]  # one process's mremap
 class Alias:
     """`start` is inside another block, which this hides until it is closed."""
 
-    def __init__(self, call: Call, clients_mremap: int, source: Block, start: int, size: int) -> None:
-        self.start, self.size, self.name = start, size, "an alias"
+    def __init__(self, call: ClientThread, clients_mremap: int, source: Block, start: int, size: int) -> None:
+        self.start = start
+        self.size = size
+        self.name = "an alias"
         self.source = source
         self._clients_mremap = clients_mremap
         self._hidden_in_client = self._cover(partial(call.invoke, clients_mremap))
@@ -36,11 +41,12 @@ class Alias:
     def _cover(self, remap: Remap) -> int:
         """Gives the address at which the hidden pages are kept."""
         kept = remap(self.start, 0, self.size, _ANYWHERE, 0)
-        if _FAILED in (kept, remap(self.source.address, 0, self.size, _THERE, self.start)):
+        shown = remap(self.source.address, 0, self.size, _THERE, self.start)
+        if _FAILED in (kept, shown):
             raise UnsupportedError("the system allows no more mappings; raise vm.max_map_count")
         return kept
 
-    def close(self, call: Call | None) -> None:
+    def close(self, call: ClientThread | None) -> None:
         """With no call if the client has gone."""
         live.remove(self)
         libc.mremap(self._hidden_here, self.size, self.size, _THERE, self.start)

@@ -12,9 +12,14 @@ from bisect import bisect_right, insort
 from collections import deque
 
 from wavetank.findings import UnsupportedError
+from wavetank.rounding import round_up
 from wavetank.runtime.linux import PAGE, libc, map_file, sparse_file
 
+# Gaps between blocks are fractions of the arena. In one of the usual size they are 4 GiB, and later 2 MiB.
+_WIDE_GAPS = 1 << 11
+_NARROW_GAPS = 1 << 22
 _ROOMY = 1024  # blocks that get the wide gap
+_SKEWS = 251  # pages; the gap varies, so that no stride leads from one block to the next
 _LEAST_GAP = 16 * PAGE  # a page fault maps neighbours this far away, which must not be another block's
 
 
@@ -27,7 +32,9 @@ class Block:
     """Zeroed, page-aligned memory, given back when the last reference goes: make it its mapping's owner."""
 
     def __init__(self, arena: "Arena", address: int, size: int) -> None:
-        self.arena, self.address, self.size = arena, address, size
+        self.arena = arena
+        self.address = address
+        self.size = size
 
     def view(self) -> memoryview:
         return view(self.address, self.size)
@@ -49,7 +56,7 @@ class Arena:
             os.close(self.descriptor)
             raise
         self._next = span.start
-        self._used: list[tuple[int, int]] = []
+        self._used: list[tuple[int, int]] = []  # each block's start and end, in order
         self._released: deque[int] = deque()  # finalisers run at any time, so they take no lock
         self._count = 0
         self._lock = threading.Lock()
@@ -68,10 +75,9 @@ class Arena:
             while self._released:
                 del self._used[bisect_right(self._used, (self._released.popleft(), 0))]
             self._count += 1
-            # In an arena of the usual size the gaps are 4 GiB and then 2 MiB.
-            usual = max(len(self.span) >> (11 if self._count <= _ROOMY else 22), _LEAST_GAP)
-            # The gap varies, so that no stride leads from one block to the next.
-            skew = self._count % 251 * PAGE % usual
+            fraction = _WIDE_GAPS if self._count <= _ROOMY else _NARROW_GAPS
+            usual = max(len(self.span) // fraction, _LEAST_GAP)
+            skew = self._count % _SKEWS * PAGE % usual
             for gap in (usual + skew, _LEAST_GAP):
                 if start := self._take(size, gap):
                     return Block(self, start, size)
@@ -79,20 +85,22 @@ class Arena:
 
     def _take(self, size: int, gap: int) -> int | None:
         """The next free place that has `gap` on each side."""
-        for _ in range(len(self._used) + 2):
+        for _ in range(len(self._used) + 2):  # enough to pass every block, and to wrap around once
             start = self._next + gap
             if start + size + gap > self.span.stop:
                 start = self.span.start + gap
-            end = start + size + -size % PAGE
-            index = bisect_right(self._used, (end + gap, 0))
-            if end <= self.span.stop and (not index or self._used[index - 1][1] + gap <= start):
+            end = start + round_up(size, PAGE)
+            before = bisect_right(self._used, (end + gap, 0))  # how many blocks start below its upper gap
+            taken_up_to = self._used[before - 1][1] if before else self.span.start
+            if end <= self.span.stop and taken_up_to + gap <= start:
                 insort(self._used, (start, end))
                 self._next = end
                 return start
-            self._next = self._used[index - 1][1] if index else self.span.start
+            self._next = taken_up_to
         return None
 
     def release(self, address: int, size: int, remove: int = mmap.MADV_REMOVE) -> None:
+        """`remove` is bound early, for the same reason as `_advise`."""
         self._advise(address, size, remove)
         self._released.append(address)
 

@@ -1,34 +1,36 @@
-"""Gives the device a client's own memory, by moving its pages into a file that both processes map."""
+"""Gives the device a client's own memory, by moving its pages into a file that both processes map.
+
+The client does the moving (native/moving.c), and its addresses stay as they were. A pin's first and last
+page may hold other things, and another pin too, so each is a piece apart, with a count of its users.
+"""
 
 import ctypes
 import mmap
 import os
 import time
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
+from wavetank.rounding import round_up
 from wavetank.runtime import linux
 from wavetank.runtime.client.process import BadAddress, Process
+from wavetank.runtime.client.thread import ClientThread
 from wavetank.runtime.forwarder.wire import Order
-from wavetank.runtime.linux import PAGE, libc
-
-if TYPE_CHECKING:
-    from wavetank.runtime.call import Call
+from wavetank.runtime.linux import OUR_FILES, PAGE, libc
 
 _ADDRESS_SPACE = 1 << 47
-_FILE = "memfd:wavetank"  # in its name under /proc
 
 
 class Window:
     """Where this process sees pinned memory. It stays mapped for as long as something refers to it."""
 
     def __init__(self, descriptor: int, address: int, size: int) -> None:
-        self.address, self.size = address, size
+        self.address = address
+        self.size = size
         self.pieces: list[range] = []  # that are shared for it
         self._first = address - address % PAGE
-        self._length = address + size - self._first + -(address + size) % PAGE
+        self._length = round_up(address + size, PAGE) - self._first
         self._base = linux.map_file(descriptor, self._first, self._length)
-        self._unmap = libc.munmap
+        self._unmap = libc.munmap  # modules' globals may be gone when the last finalisers run
         self.host = self._base + address - self._first
 
     @property
@@ -36,7 +38,7 @@ class Window:
         return range(self._first, self._first + self._length)
 
     def __del__(self) -> None:
-        if hasattr(self, "host"):
+        if hasattr(self, "host"):  # or else the mapping failed
             self._unmap(self._base, self._length)
 
 
@@ -53,36 +55,37 @@ class Pins:
         """Changes what wavetank_epoch() gives. It is on the file's first page, which no program can pin."""
         self.epoch = ctypes.c_uint64.from_address(self._first_page.host).value = time.monotonic_ns()
 
-    def pin(self, call: "Call", address: int, size: int, *, writable: bool = True) -> Window:
+    def pin(self, call: ClientThread, address: int, size: int, *, writable: bool = True) -> Window:
         """The bytes must not overlap another pin's. Read-only pages cannot change, so they are copied."""
-        for end in (address, (address + size - 1) % (1 << 64)):  # before mapping a size that may be nonsense
-            call.process.read(end, 1)
+        # Before mapping a size that may be nonsense.
+        call.process.read(address, 1)
+        call.process.read_last_byte(address, size)
         if address + size > _ADDRESS_SPACE:
             raise BadAddress(address, "read")
         window = Window(self.descriptor, address, size)
-        pages = window.pages
-        for start, stop in pairwise(sorted({pages.start, pages.start + PAGE, pages.stop - PAGE, pages.stop})):
-            piece = range(start, stop)
-            if piece not in self._users and call.order(Order.SHARE, start, len(piece), 1):
+        for piece in _pieces(window.pages):
+            refused = piece not in self._users and call.order(Order.SHARE, piece.start, len(piece), True)
+            if refused:
                 self.unpin(call, window)
                 if writable:
-                    raise BadAddress(max(start, address), "write")
+                    raise BadAddress(max(piece.start, address), "write")
                 call.process.read_into(window.host, address, size)
                 break
             self._users[piece] = self._users.get(piece, 0) + 1
             window.pieces.append(piece)
         return window
 
-    def unpin(self, call: "Call", window: Window) -> None:
+    def unpin(self, call: ClientThread, window: Window) -> None:
         # The program may have freed the memory first, and something else may be there now.
         ours = _still_shared(call.process, window.pages)
         for piece in window.pieces:
             self._users[piece] -= 1
             if not self._users[piece]:
                 del self._users[piece]
-                mapped = sum(max(min(r.stop, piece.stop) - max(r.start, piece.start), 0) for r in ours)
-                whole = mapped == len(piece)
-                if not call.order(Order.UNSHARE, piece.start, len(piece), whole) and (whole or not mapped):
+                mapped = sum(_overlap(span, piece) for span in ours)
+                is_whole = mapped == len(piece)
+                refused = call.order(Order.UNSHARE, piece.start, len(piece), is_whole)
+                if not refused and (is_whole or not mapped):  # the client has no use for the file's pages
                     libc.madvise(window.host - window.address + piece.start, len(piece), mmap.MADV_REMOVE)
         window.pieces = []
 
@@ -90,8 +93,18 @@ class Pins:
         os.close(self.descriptor)
 
 
+def _pieces(pages: range) -> list[range]:
+    """The first page, those in the middle, and the last."""
+    bounds = sorted({pages.start, pages.start + PAGE, pages.stop - PAGE, pages.stop})
+    return [range(start, stop) for start, stop in pairwise(bounds)]
+
+
+def _overlap(first: range, second: range) -> int:
+    return max(min(first.stop, second.stop) - max(first.start, second.start), 0)
+
+
 def _still_shared(client: Process, pages: range) -> list[range]:
     """The client's mappings of the file, or at least those among these pages."""
-    if _FILE in client.mapped_file(pages):
+    if OUR_FILES in client.mapped_file(pages):
         return [pages]
-    return [range(r.start, r.end) for r in client.regions() if _FILE in r.path and r.offset == r.start]
+    return [range(r.start, r.end) for r in client.regions() if OUR_FILES in r.path and r.offset == r.start]

@@ -16,7 +16,8 @@ from wavetank.runtime.memory.touches import Touches
 from wavetank.runtime.reports.reporting import Reporter
 
 # The usual place: Linux puts programs below it and libraries above it, and AddressSanitizer leaves it free.
-START, SIZE = 0x6700_0000_0000, 1 << 43
+START = 0x6700_0000_0000
+SIZE = 1 << 43
 _ALLOWED = range(1 << 46, 1 << 47)  # machine.memory gives out the addresses below
 _MARGIN = 1 << 35  # left free around what is there, for heaps and stacks to grow into
 _SMALLEST = 1 << 24
@@ -59,6 +60,7 @@ class ClientArena:
 
 
 def _place(client: Process, maps: Callable[[Arena], bool]) -> Arena:
+    """One that other clients have, if this one can map it too, and otherwise a new one."""
     with _lock:
         largest = _largest(client)
         for arena in ARENAS:
@@ -96,6 +98,7 @@ def _candidates(client: Process, size: int) -> Iterator[range]:
 
 
 def _holes(client: Process) -> Iterator[range]:
+    """What is free in both processes, less the margins. Some are empty."""
     free = _ALLOWED.start
     for region in sorted([*Process(os.getpid()).regions(), *client.regions()]):
         yield range(free, min(region.start, _ALLOWED.stop) - _MARGIN)

@@ -59,11 +59,13 @@ class Touches:
         """Removes the newest that are not yet freed, and gives them oldest first."""
         blocks: list[Block] = []
         while self._untouched and len(blocks) < count:
-            if block := self._untouched.pop()():
+            reference = self._untouched.pop()
+            if block := reference():
                 blocks.append(block)
         return blocks[::-1]
 
     def _define_touched(self, count: int, largest: int | None) -> list[Block]:
+        """Looks at the newest `count` blocks, but for those above a size. Gives the ones that it defined."""
         touched = []
         for block in self._take(count):
             if (largest is None or block.size <= largest) and self._is_touched(block):

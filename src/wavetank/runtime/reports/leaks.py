@@ -17,7 +17,7 @@ def findings(live: Iterable[tuple[Site, int]]) -> Iterator[Finding]:
     for site, size in live:
         by_place[str(site)].append((site, size))
     for place, leaks in by_place.items():
-        site = leaks[0][0]
+        site, _ = leaks[0]
         total = sum(size for _, size in leaks)
         yield MEMORY_LEAK.finding(
             f"{_amount(total, len(leaks))}, made by {place}",

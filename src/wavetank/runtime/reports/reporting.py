@@ -1,5 +1,6 @@
 """What a run has found: printed as it comes, and kept for the report and the exit status."""
 
+import logging
 import re
 import sys
 import threading
@@ -20,10 +21,16 @@ from wavetank.runtime.client.sites import Site
 from wavetank.runtime.reports import leaks
 from wavetank.wording import counted
 
+# The exit statuses of a run whose program succeeded.
+_FOUND_ERRORS = 1
+_COULD_NOT_CHECK = 2
+
 _HINTS = 3  # the latest refused calls, which are the likeliest to say why a program failed
 
 
 class Reporter:
+    """One for the whole run. Any thread may call it."""
+
     def __init__(self, policy: Policy, end_program: Callable[[], None]) -> None:
         self._policy = policy
         self._end_program = end_program
@@ -97,38 +104,54 @@ class Reporter:
 
     def conclude(self, status: int) -> int:
         """Sums up, and gives the exit status for a program that ended with `status`."""
-        stopped, self._stopped = self._stopped, False
+        stopped = self._stopped
+        self._stopped = False  # so that it speaks again
         if stopped:
             self.say("the program was ended at its first error")
         if status and not self.has_failed:
             for site, reason in self._hints:
                 self.say(f"{site}: {reason}")
-        if self._leaks:
-            self.say(leaks.summary(self._leaks))
-        for (severity, rule), count in self._counts.items():
-            if severity != "error" and count > SHOWN:
-                self.say(f"{severity}[{rule}]: {count - SHOWN:,} more; --report lists them")
-        report = self.report
-        totals = Counter(severity for (severity, _) in self._counts.elements())
-        if totals["error"] or totals["warning"]:
-            self.say(", ".join(counted(totals[each], each) for each in SEVERITIES if totals[each]))
-        denied = UNANALYSED in self._policy.selection.deny and report.unanalysed
+        self._sum_up()
         if status and not stopped:
             return status
         if self._has_errors:
-            return 1
+            return _FOUND_ERRORS
         if self.broken:
-            return 2
-        if denied:
-            self.say(f"error: {counted(len(report.unanalysed), 'part')} not analysed, which --deny forbids")
-            return 1
+            return _COULD_NOT_CHECK
+        unanalysed = self.report.unanalysed
+        if unanalysed and UNANALYSED in self._policy.selection.deny:
+            self.say(f"error: {counted(len(unanalysed), 'part')} not analysed, which --deny forbids")
+            return _FOUND_ERRORS
         return 0
+
+    def _sum_up(self) -> None:
+        if self._leaks:
+            self.say(leaks.summary(self._leaks))
+        totals: Counter[str] = Counter()
+        for (severity, rule), count in self._counts.items():
+            totals[severity] += count
+            if severity != "error" and count > SHOWN:
+                self.say(f"{severity}[{rule}]: {count - SHOWN:,} more; --report lists them")
+        if totals["error"] or totals["warning"]:
+            self.say(", ".join(counted(totals[each], each) for each in SEVERITIES if totals[each]))
+
+
+class LogHandler(logging.Handler):
+    """The machine logs a warning about a kernel that makes no progress, since that may never end."""
+
+    def __init__(self, reporter: Reporter) -> None:
+        super().__init__()
+        self._reporter = reporter
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._reporter.add(each for each in record.args or () if isinstance(each, Finding))
 
 
 def _likeness(finding: Finding) -> object:
-    shape = re.sub(r"0x[0-9a-f]+|\d[\d,]*", "", finding.message)
+    """Equal for findings that would read the same, but for their figures."""
+    wording = re.sub(r"0x[0-9a-f]+|\d[\d,]*", "", finding.message)
     # Kernels that call one library function share its warnings.
     shared = finding.severity != "error" and finding.source and finding.instruction
     kernel = None if shared else finding.kernel
     place = kernel, finding.address, finding.source, finding.details.get("place")
-    return finding.rule, finding.severity, repr(place), shape
+    return finding.rule, finding.severity, repr(place), wording

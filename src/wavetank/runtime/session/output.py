@@ -12,7 +12,8 @@ class Output:
     """A file or a pipe gets the exact bytes. A terminal, or the stream with the findings, gets safe text."""
 
     def __init__(self, client: Process, server: Process) -> None:
-        self._client, self._server = client, server
+        self._client = client
+        self._server = server
         self._pending: deque[tuple[int, bytes]] = deque()
         self._screens = {stream: Screen() for stream in (STDOUT, STDERR)}
 

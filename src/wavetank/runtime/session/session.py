@@ -1,25 +1,29 @@
-"""One client process: its devices, its allocations, and what it has yet to be told."""
+"""One client process: its devices, its allocations, and what it has yet to be told.
 
-import logging
+The session watches each of its devices' jobs, and passes their findings to the run's reporter. When the
+process goes, `end` lets its work finish if it can, and says what was left unchecked. HIP and HSA keep their
+own state here too, under `state`.
+"""
+
 import os
 import queue
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar
 
 from wavetank.api.device import Device
 from wavetank.findings import Error, Finding, InputError, KernelError
 from wavetank.findings.rule import RULES
-from wavetank.findings.text import near, one_line
+from wavetank.findings.text import near
 from wavetank.machine.job import Job
 from wavetank.machine.plugin import JobObserver
 from wavetank.machine.scheduler import CANCELLED
 from wavetank.runtime.client.process import Process
 from wavetank.runtime.client.sites import Site, Sites
+from wavetank.runtime.client.thread import ClientThread
 from wavetank.runtime.forwarder.wire import Order
 from wavetank.runtime.memory import arena
 from wavetank.runtime.memory.pinning import Pins
@@ -28,19 +32,20 @@ from wavetank.runtime.memory.touches import Touches
 from wavetank.runtime.reports import leaks
 from wavetank.runtime.reports.reporting import Reporter
 from wavetank.runtime.reports.trace import Trace
+from wavetank.runtime.session import explaining
 from wavetank.runtime.session.output import Output
 from wavetank.runtime.session.settings import Settings
 from wavetank.runtime.session.waiting import Program, Waiting
 
-if TYPE_CHECKING:
-    from wavetank.runtime.call import Call
-
 State = TypeVar("State")
+Task = Callable[[Any], None]  # work for a thread of the client, which is given that thread's `Call`
 
 GRACE = 2.0  # seconds for which work may go on once it should have ended
 POLL = 0.005  # seconds between looks at such work
 
 _DEVICE_SPACING = 1 << 41  # so that an address of one device's code or variables is not another's too
+_HW_QUEUES = 4  # unless GPU_MAX_HW_QUEUES says otherwise
+_MOST_HW_QUEUES = 1024
 _MISLED = "the host wrote device memory unseen, so what is allocated so far is not checked for unset values"
 _ENDED = InputError("the program has ended")
 
@@ -56,38 +61,48 @@ class Session:
     """Handlers run one at a time, under `lock`, which they give up while they wait or call the client."""
 
     def __init__(self, pid: int, settings: Settings, reporter: Reporter, trace: Trace | None) -> None:
-        self.settings, self.reporter, self.trace = settings, reporter, trace
+        self.settings = settings
+        self.reporter = reporter
+        self.trace = trace
         self.process = Process(pid)
+        self.program = self.process.program
         self.environment = self.process.environment()
         self.sites = Sites(self.process, settings.spellings())
-        self.program = self.process.program
-        self._touches = Touches(self.process, self._touched, reporter)
-        self.arena = ClientArena(self.process, self._maps, self._touches, reporter)
-        self.serving = threading.local()  # its `call` is the one that this thread serves
-        self.pins = Pins()
+        self.output = Output(self.process, Process(os.getpid()))
+        self.devices: dict[int, Device] = {}
+        self.states: dict[Any, Any] = {}
+
+        # Its threads
         self.lock = threading.Lock()
         self.turn = threading.Condition(self.lock)  # `handled` has moved, or `calls` has shrunk
         self.handled = 0  # posted requests
-        self.calls: set[Call] = set()
+        self.calls: set[ClientThread] = set()
         self.blocked: set[int] = set()  # the client's threads that wait for us
-        self.connected = True
-        self.exited = False  # in good order
-        self.ended = False
-        self.output = Output(self.process, Process(os.getpid()))
-        self.errands: queue.SimpleQueue[Callable[[Call], None] | None] = queue.SimpleQueue()
+        self.serving = threading.local()  # its `call` is the one that this thread serves
+        self.errands: queue.SimpleQueue[Task | None] = queue.SimpleQueue()  # None ends the errand thread
         self.has_errand_thread = False
-        self.devices: dict[int, Device] = {}
-        self.states: dict[Any, Any] = {}
-        self.on_exit: list[Callable[[Call], None]] = []  # the program is exiting in good order
-        self.on_end: list[Callable[[], object]] = []  # it has gone, in whatever way
+        self.waiting = Waiting(self.process, self.blocked, self.devices)
+
+        # Its memory
+        self._touches = Touches(self.process, self._touched, reporter)
+        self.arena = ClientArena(self.process, self._maps, self._touches, reporter)
+        self.pins = Pins()
         self.on_touch: list[Callable[[int], object]] = []  # it has touched the guarded block at this address
         self._constants: dict[bytes, arena.Block] = {}
         self._allocators: dict[str, Site] = {}  # by the allocation's name
-        self._live: dict[str, tuple[Site, int]] = {}
-        self._started: dict[Job, float] = {}
-        self._reported: Error | None = None
+        self._live: dict[str, tuple[Site, int]] = {}  # the site and size of what would be a leak
+
+        # Its jobs
+        self._started: dict[Job, float] = {}  # for the trace
+        self._reported: Error | None = None  # the last error that stopped one
         self._cut_short: str | None = None  # a kernel that was running when the process ended
-        self.waiting = Waiting(self.process, self.blocked, self.devices)
+
+        # Its end
+        self.connected = True
+        self.exited = False  # in good order
+        self.ended = False
+        self.on_exit: list[Task] = []  # the program is exiting in good order
+        self.on_end: list[Callable[[], object]] = []  # it has gone, in whatever way
 
     def state(self, kind: Callable[["Session"], State]) -> State:
         """An API's own state. If it has a method `inherit`, that is given its like in a forking parent."""
@@ -104,7 +119,7 @@ class Session:
     # Shared memory
 
     def _maps(self, candidate: arena.Arena) -> bool:
-        call: Call = self.serving.call
+        call: ClientThread = self.serving.call
         return not call.order(Order.MAP, candidate.descriptor, candidate.span.start, len(candidate.span))
 
     def _touched(self, address: int) -> None:
@@ -132,27 +147,35 @@ class Session:
         """Each process has its own, as it has its own queues and address space on hardware."""
         if ordinal not in self.devices:
             self.arena.attach()
-            settings, queues = self.settings, self.environment.get("GPU_MAX_HW_QUEUES", "")
-            device = Device(
-                settings.device,
-                threads=settings.threads,
-                checks=settings.checks,
-                seed=settings.seed,
-                policy=settings.policy,
-                hw_queues=min(int(queues), 1024) if queues.isdecimal() and int(queues) else 4,
-                max_instructions=settings.max_instructions,
-                on_output=self.output.add,
-            )
-            engine = device.engine
-            engine.memory.leave_gap(ordinal * _DEVICE_SPACING)
-            engine.is_checked = settings.selects
-            watch = engine.scheduler.dispatcher.watch
-            watch.outside = Program(self.waiting, watch)
-            engine.attach(JobObserver(started=self._job_started, finished=partial(self._finished, ordinal)))
-            for hook in settings.on_device:
-                hook(engine)
-            self.devices[ordinal] = device
+            self.devices[ordinal] = self._new_device(ordinal)
         return self.devices[ordinal]
+
+    def _new_device(self, ordinal: int) -> Device:
+        settings = self.settings
+        device = Device(
+            settings.device,
+            threads=settings.threads,
+            checks=settings.checks,
+            seed=settings.seed,
+            policy=settings.policy,
+            hw_queues=self._hw_queues(),
+            max_instructions=settings.max_instructions,
+            on_output=self.output.add,
+        )
+        engine = device.engine
+        engine.memory.leave_gap(ordinal * _DEVICE_SPACING)
+        engine.is_checked = settings.selects
+        watch = engine.scheduler.dispatcher.watch
+        watch.outside = Program(self.waiting, watch)
+        engine.attach(JobObserver(started=self._job_started, finished=partial(self._job_finished, ordinal)))
+        for hook in settings.on_device:
+            hook(engine)
+        return device
+
+    def _hw_queues(self) -> int:
+        text = self.environment.get("GPU_MAX_HW_QUEUES", "")
+        wanted = int(text) if text.isdecimal() else 0
+        return min(wanted or _HW_QUEUES, _MOST_HW_QUEUES)
 
     def _job_started(self, job: Job) -> None:
         if self.settings.checks == "all":
@@ -160,14 +183,27 @@ class Session:
         if self.trace:
             self._started[job] = time.perf_counter()
 
-    def _finished(self, ordinal: int, job: Job) -> None:
+    def _job_finished(self, ordinal: int, job: Job) -> None:
         origin = job.origin if isinstance(job.origin, Origin) else None
-        kernel, site = job.kernel, origin and origin.site
-        self.reporter.kernels.add(kernel.name)
+        self.reporter.kernels.add(job.kernel.name)
+        self._report_job(job, origin.site if origin else None)
+        if self.trace:
+            self.trace.span(
+                self.process.pid,
+                f"device {ordinal} {origin.track if origin else ''}",
+                "kernel",
+                job.kernel.demangled,
+                self._started.pop(job),
+                grid=job.plan.geometry.grid,
+                block=job.plan.geometry.block,
+                instructions=job.outcome.instructions,
+            )
+
+    def _report_job(self, job: Job, site: Site | None) -> None:
         findings = list(job.outcome.findings)
         repeated = job.error is not None and job.error is self._reported  # a deadlock fails several jobs
         if job.error is _ENDED:
-            self._cut_short = kernel.demangled
+            self._cut_short = job.kernel.demangled
         elif job.failure and job.error is not CANCELLED and not repeated:
             self._reported = job.error
             if isinstance(job.failure, KernelError):
@@ -179,17 +215,6 @@ class Session:
             self.reporter.say(_MISLED, unanalysed=True)
         if findings:
             self._show(findings, site)
-        if self.trace:
-            self.trace.span(
-                self.process.pid,
-                f"device {ordinal} {origin.track if origin else ''}",
-                "kernel",
-                kernel.demangled,
-                self._started.pop(job),
-                grid=job.plan.geometry.grid,
-                block=job.plan.geometry.block,
-                instructions=job.outcome.instructions,
-            )
 
     @contextmanager
     def traced(self, track: str, name: str, **details: object) -> Iterator[None]:
@@ -219,43 +244,16 @@ class Session:
         self._show(self.settings.policy.review(findings), launch)
 
     def _show(self, findings: Iterable[Finding], launch: Site | None) -> None:
-        self.reporter.add([self._with_sites(finding, launch) for finding in findings])
+        sited = [explaining.with_sites(finding, launch, self._allocators) for finding in findings]
+        self.reporter.add(
+            [explaining.with_owner_of_address(each, self.sites, self.devices) for each in sited]
+        )
 
     def report_error(self, error: Error, site: Site | None) -> None:
         if isinstance(error, KernelError):
             self.report(error.findings, site)
         else:
             self.reporter.give_up(f"{site.function}: {error}" if site else str(error))
-
-    def _with_sites(self, finding: Finding, launch: Site | None) -> Finding:
-        notes, details = list(finding.notes), dict(finding.details)
-        if launch:
-            notes.append(f"{'launched' if finding.kernel else 'called'} by {launch}")
-            details["launched_by"] = launch.details
-        for name in cast(list[str], details.get("memory", [])):
-            if allocator := self._allocators.get(name):
-                notes.append(f"{name} was made by {allocator}")
-                details.setdefault("allocated_by", allocator.details)
-        return self._explain_address(replace(finding, notes=tuple(notes), details=details))
-
-    def _explain_address(self, finding: Finding) -> Finding:
-        """An address that is far from all of one device's memory may be the host's, or another device's."""
-        address = finding.details.get("address")
-        if not (finding.details.get("far_from_any") and isinstance(address, int)):
-            return finding
-        note: tuple[str, ...] = ()
-        cure = "check how the address is computed"
-        for ordinal, device in list(self.devices.items()):
-            if device.engine.memory.at(address):
-                note, cure = (
-                    (f"the address is in device {ordinal}'s memory",),
-                    "enable peer access, or copy the data",
-                )
-        if (region := self.sites.region(address)) and "memfd:wavetank" not in region.path:
-            name = f" ({one_line(region.path)})" if region.path else ""
-            note = (f"the address is in the program's ordinary memory{name}",)
-            cure = "pass memory that the runtime has allocated or registered, as with hipMalloc"
-        return replace(finding, notes=(*note, *finding.notes), help=cure)
 
     # Ending
 
@@ -314,6 +312,7 @@ class Session:
             self.reporter.add(self.settings.policy.review(leaks.findings(self._live.values())))
         self.pins.close()
         self.devices.clear()
+        # A child that it forked may have yet to connect, and inherit these.
         self.states = {kind: state for kind, state in self.states.items() if hasattr(state, "inherit")}
         for hooks in (self.on_end, self.on_exit, self.on_touch):
             hooks.clear()
@@ -321,13 +320,3 @@ class Session:
 
 def _is_about_unset_value(finding: Finding) -> bool:
     return RULES[finding.rule].family == "uninit"
-
-
-def log_handler(reporter: Reporter) -> logging.Handler:
-    """The machine logs a warning about a kernel that makes no progress, since that may never end."""
-
-    class Forward(logging.Handler):
-        def emit(self, record: logging.LogRecord) -> None:
-            reporter.add(each for each in record.args or () if isinstance(each, Finding))
-
-    return Forward()

@@ -9,6 +9,9 @@ from wavetank.engine import Checks, Engine
 from wavetank.findings.policy import Policy
 from wavetank.objects.names import demangle, matching
 
+_GIB = 1 << 30
+_LEAST_MEMORY = 16  # GiB that a device has by default, even on a smaller host
+
 
 @dataclass(kw_only=True)
 class Settings:
@@ -28,8 +31,8 @@ class Settings:
     @property
     def capacity(self) -> int:
         """Bytes on each device. Pages cost nothing until they are touched."""
-        host = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 30
-        return (self.memory or max(host, 16)) << 30
+        host = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // _GIB
+        return (self.memory or max(host, _LEAST_MEMORY)) * _GIB
 
     def spellings(self) -> dict[str, str]:
         """The baseline's name for each file, by real path. `check` may have been given a link to it."""

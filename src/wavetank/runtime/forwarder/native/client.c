@@ -15,12 +15,8 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-enum { OPEN = 0xfff0, JOIN, RESULT, SERVE, EXIT };
-enum { RETURN, INVOKE, PRINT, SPAWN, SHARE, UNSHARE, MAP };
-enum { FRAMES = 10 };
+enum { FRAMES = 10 };  // return addresses that a sited call brings
 
-struct request { uint32_t size; uint16_t number; uint8_t flags, frames; uint64_t posted; };
-struct order { uint64_t kind, value[7]; };
 struct link { int socket; struct link *next; };
 struct range { char *start, *end; struct range *next; uint8_t at_fork[PAGE]; };
 
@@ -43,7 +39,8 @@ static void transfer(int socket, void *data, size_t size, int sending) {
     ssize_t done = sending ? send(socket, at, size, MSG_NOSIGNAL) : recv(socket, at, size, 0);
     if (done < 0 && errno == EINTR) continue;
     if (done <= 0) fail("lost the connection to `wavetank exec`");
-    at += done, size -= done;
+    at += done;
+    size -= done;
   }
 }
 
@@ -51,7 +48,7 @@ static void transfer(int socket, void *data, size_t size, int sending) {
 static void request(int socket, uint32_t number, uint32_t flags, const void *arguments, size_t size) {
   void *frames[FRAMES];
   int count = flags & WT_SITED ? backtrace(frames, FRAMES) : 0;
-  struct request head = {sizeof head + size + 8 * count, number, flags, count,
+  wt_request head = {sizeof head + size + 8 * count, number, flags, count,
                          __atomic_fetch_add(&posted, !!(flags & WT_POSTED), __ATOMIC_SEQ_CST)};
   char message[head.size];
   memcpy(message, &head, sizeof head);
@@ -95,10 +92,10 @@ static uint64_t map_arena(uint64_t descriptor, uint64_t start, uint64_t size) {
 }
 
 static void open_session(void) {
-  struct { uint64_t session, server, pages, unused[5]; } reply;
-  uint64_t hello[] = {parent, parent_posted, arena};
+  wt_opened reply;
+  wt_open hello = {parent, parent_posted, arena};
   lifeline = dial();
-  request(lifeline, OPEN, 0, hello, sizeof hello);
+  request(lifeline, WT_OPEN, 0, &hello, sizeof hello);
   transfer(lifeline, &reply, sizeof reply, 0);
   session = reply.session;
   server = reply.server;
@@ -118,8 +115,8 @@ static int connection(void) {
     links = link;
     pthread_mutex_unlock(&lock);
     pthread_setspecific(link_key, link);
-    uint64_t hello[] = {session, syscall(SYS_gettid)};
-    request(link->socket, JOIN, 0, hello, sizeof hello);
+    wt_join hello = {session, syscall(SYS_gettid)};
+    request(link->socket, WT_JOIN, 0, &hello, sizeof hello);
   }
   return link->socket;
 }
@@ -143,11 +140,13 @@ static uint64_t set_shared(char *start, size_t size, int shared, int still_mappe
   int failed = still_mapped && move_pages(start, size, shared ? pages : PRIVATE, 0);
   if (shared && !failed) {
     *range = (struct range){start, start + size, ranges};
-    ranges = range, range = 0;
+    ranges = range;
+    range = 0;
   }
   for (struct range **at = &ranges; !shared && *at; at = &(*at)->next)
     if ((*at)->start == start) {
-      range = *at, *at = range->next;
+      range = *at;
+      *at = range->next;
       break;
     }
   pthread_mutex_unlock(&lock);
@@ -184,13 +183,16 @@ static void in_child(void) {
     parent = session;
     parent_posted = posted;
   }
-  lifeline = -1, posted = 0, ranges = 0, epoch = 0;
+  lifeline = -1;
+  posted = 0;
+  ranges = 0;
+  epoch = 0;
   pthread_setspecific(link_key, 0);
   pthread_mutex_unlock(&lock);
 }
 
 static void *serve(void *unused) {
-  wavetank_call(SERVE, 0, 0, 0);
+  wavetank_call(WT_SERVE, 0, 0, 0);
   return unused;
 }
 
@@ -208,22 +210,22 @@ uint64_t wavetank_call(uint32_t number, uint32_t flags, const void *arguments, s
   int saved = errno, socket = connection();
   request(socket, number, flags, arguments, size);
   while (!(flags & WT_POSTED)) {
-    struct order order;
+    wt_order order;
     uint64_t *v = order.value, result = 0;
     pthread_t thread;
     transfer(socket, &order, sizeof order, 0);
     switch (order.kind) {
-      case RETURN: errno = saved; return v[0];
-      case PRINT: print(socket, v[0] == 2 ? stderr : stdout, v[1]); continue;
-      case INVOKE:
+      case WT_RETURN: errno = saved; return v[0];
+      case WT_PRINT: print(socket, v[0] == STDERR_FILENO ? stderr : stdout, v[1]); continue;
+      case WT_INVOKE:
         result = ((uint64_t(*)(uint64_t, uint64_t, uint64_t, uint64_t, uint64_t, uint64_t))v[0])(
             v[1], v[2], v[3], v[4], v[5], v[6]);
         break;
-      case SPAWN: result = pthread_create(&thread, 0, serve, 0) || pthread_detach(thread); break;
-      case MAP: result = map_arena(v[0], v[1], v[2]); break;
-      default: result = set_shared((char *)v[0], v[1], order.kind == SHARE, v[2]);
+      case WT_SPAWN: result = pthread_create(&thread, 0, serve, 0) || pthread_detach(thread); break;
+      case WT_MAP: result = map_arena(v[0], v[1], v[2]); break;
+      default: result = set_shared((char *)v[0], v[1], order.kind == WT_SHARE, v[2]);
     }
-    request(socket, RESULT, 0, &result, sizeof result);
+    request(socket, WT_RESULT, 0, &result, sizeof result);
   }
   errno = saved;
   return 0;
@@ -238,5 +240,5 @@ __attribute__((constructor)) static void start(void) {
 
 // Kernels that are still running may yet print, or go wrong.
 __attribute__((destructor)) static void finish(void) {
-  if (lifeline >= 0) wavetank_call(EXIT, 0, 0, 0);
+  if (lifeline >= 0) wavetank_call(WT_EXIT, 0, 0, 0);
 }

@@ -4,7 +4,7 @@
 #include <stdint.h>
 #include <string.h>
 
-enum { WT_SITED = 1, WT_POSTED = 2 };
+#include "wire.h"
 
 // Sends a call's packed arguments and gives its result, or 0 at once if it is posted.
 uint64_t wavetank_call(uint32_t number, uint32_t flags, const void *arguments, size_t size);

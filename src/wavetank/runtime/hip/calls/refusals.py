@@ -51,7 +51,7 @@ class _Unread:
 
 def unless_handled(hip: Hip, findings: Sequence[Finding], code: int) -> Status:
     """Gives the status to raise. The findings are reported at the end if nothing has looked at it."""
-    if not callers.reads_status(hip.call):
+    if not _reads_status(hip):
         unread = hip.session.state(_Unread).findings[hip, code]
         for finding in findings:
             unread.setdefault((hip.call.site, finding.rule), finding)
@@ -62,5 +62,9 @@ def unless_handled(hip: Hip, findings: Sequence[Finding], code: int) -> Status:
 def last_error_given(hip: Hip, code: Int) -> None:
     """hipGetLastError or its like is about to return an error. Programs also call that just to clear one."""
     unread = hip.session.state(_Unread).findings
-    if (hip, code) in unread and callers.reads_status(hip.call):
+    if (hip, code) in unread and _reads_status(hip):
         del unread[hip, code]
+
+
+def _reads_status(hip: Hip) -> bool:
+    return callers.reads_status(hip.process, hip.session.sites.in_program(hip.call.stack))
