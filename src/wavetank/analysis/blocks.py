@@ -66,12 +66,18 @@ class Block:
     def end(self) -> int:
         return self.addresses[-1] + self.instructions[-1].size
 
+    @property
+    def branch_target(self) -> int | None:
+        """Where the branch or call that ends it goes, unless a register decides that."""
+        return self.instructions[-1].branch_target(self.addresses[-1])
+
 
 class Function:
     """All that is reachable from an entry without following calls. Tail calls are part of it."""
 
     def __init__(self, address: int, mode: int, link: int | None) -> None:
-        self.address, self.mode = address, mode
+        self.address = address
+        self.mode = mode
         self.link = link  # the first register of the return address; None for a kernel
         self.entry: Block | None = None  # None if not even one instruction can be decoded
         self.blocks: list[Block] = []  # by address
@@ -109,7 +115,8 @@ class Function:
     @cached_property
     def closure(self) -> list["Function"]:
         """This function, then all that it is known to call, directly or not."""
-        found, seen = [self], {self}
+        found = [self]
+        seen = {self}
         for function in found:
             for block in function.calls:
                 if block.callee and block.callee not in seen:

@@ -1,16 +1,21 @@
-"""What a path's branches say about the registers, gathered backwards to see whether a wave can take it."""
+"""What a path's branches say about the registers, gathered backwards to see whether a wave can take it.
+
+Each branch adds a test: a term that must not be zero. Going back over an instruction substitutes its results
+into the tests. Tests that share variables are tied together, and such a group goes to the solver whenever one
+of them changes. A group that is too large to decide is dropped, which may leave the path in doubt.
+"""
 
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from functools import lru_cache, reduce
-from itertools import count, permutations
+from itertools import permutations
 from operator import or_
 from typing import NamedTuple
 
 from wavetank.analysis import symbolic
 from wavetank.analysis.blocks import Block
-from wavetank.analysis.known import State, destination
+from wavetank.analysis.known import State
 from wavetank.analysis.modes import SWITCHES
-from wavetank.analysis.register_sets import members
+from wavetank.analysis.register_sets import EXEC_PAIR, members
 from wavetank.analysis.satisfy import plainly_satisfiable, satisfiable
 from wavetank.analysis.terms import Node, Op, Term, free, make, negate, substitute
 from wavetank.isa.instruction import EXEC, VCC, Instruction, Kind
@@ -56,7 +61,7 @@ class Conditions(NamedTuple):
             registers & symbolic.clobbered(instruction), address, symbolic.results[instruction]
         )
         if earlier is not None and registers >> VCC & 1 and _tests_flag(instruction):
-            return earlier.adding(symbolic.any_bit(instruction.reads & 3 << EXEC), essential=False)
+            return earlier.adding(symbolic.any_bit(instruction.reads & EXEC_PAIR), essential=False)
         return earlier
 
     def replacing(self, registers: int, address: int, values: Mapping[int, Term]) -> "Conditions | None":
@@ -84,11 +89,14 @@ class Conditions(NamedTuple):
         return found
 
     def _input(self, address: int, register: int) -> Node:
-        """In a loop, each round's input is another."""
-        labels = ((address, register, number) for number in count())
-        return free(next(each for each in labels if all(each not in test.term.leaves for test in self.tests)))
+        """An input that no test mentions yet, since in a loop each round's is another."""
+        serial = 0
+        while any((address, register, serial) in test.term.leaves for test in self.tests):
+            serial += 1
+        return free((address, register, serial))
 
     def _with(self, kept: frozenset[Test], new: Iterable[tuple[Term, bool]]) -> "Conditions | None":
+        """With some of the old tests, and new ones: each a term, and whether it is essential."""
         added = set()
         for term, essential in new:
             if term == 0:
@@ -102,20 +110,28 @@ class Conditions(NamedTuple):
             small = all(test.term.size <= _LARGEST_TERM for test in group)
             if small and plainly_satisfiable([test.term for test in group]):
                 continue
-            tests -= group
-            essentials = frozenset(test.term for test in group if test.essential)
-            if not _is_tractable([test.term for test in group]):
-                group = {test for test in group if test.essential}
-            terms = frozenset(test.term for test in group)
-            verdict = satisfiable(terms) if _is_tractable(terms) else None
-            if verdict is False:
+            outcome = _decide(group)
+            if outcome is None:
                 return None
-            # One test alone has nothing to contradict.
-            unsettled = verdict is None and len(essentials) > 1
-            doubtful = doubtful or unsettled or (verdict is not None and _entangled(essentials))
-            if verdict and any(term.registers for term in terms):  # or else no more can be learnt from them
-                tests |= group
+            tests -= group
+            tests |= outcome.tests
+            doubtful = doubtful or outcome.doubtful
         return Conditions(frozenset(tests), doubtful)
+
+
+def _decide(group: set[Test]) -> Conditions | None:
+    """What is worth keeping of some tests that are tied together. None if they contradict each other."""
+    essentials = frozenset(test.term for test in group if test.essential)
+    if not _is_tractable([test.term for test in group]):
+        group = {test for test in group if test.essential}
+    terms = frozenset(test.term for test in group)
+    verdict = satisfiable(terms) if _is_tractable(terms) else None
+    if verdict is None:
+        return Conditions(doubtful=len(essentials) > 1)  # one test alone has nothing to contradict
+    if not verdict:
+        return None
+    can_change = any(term.registers for term in terms)  # or else no more can be learnt from them
+    return Conditions(frozenset(group if can_change else ()), _entangled(essentials))
 
 
 def _is_tractable(terms: Collection[Node]) -> bool:
@@ -128,7 +144,7 @@ def _is_tractable(terms: Collection[Node]) -> bool:
 
 
 def _tests_flag(instruction: Instruction) -> bool:
-    """Such a branch is there only where some lane is on."""
+    """Whether it takes a flag's lanes that are on into VCC. Compilers do that only where some lane is on."""
     if instruction.opcode.operation not in _FLAG_TESTS or not instruction.writes >> VCC & 1:
         return False
     source = instruction.operands["src0"]
@@ -165,13 +181,15 @@ def _entangled(terms: frozenset[Node]) -> bool:
     variables = [_variables(term) for term in terms]
     if any(not variable.leaves for each in variables for variable in each):
         return True
-    return any(
-        _source(unknown) != _source(other) and not unknown.leaves.isdisjoint(other.leaves)
-        for first, second in permutations(variables, 2)
-        for unknown in first - second
-        for other in second
-        if unknown.args
-    )
+    for first, second in permutations(variables, 2):
+        for unknown in first - second:
+            if unknown.args and any(_may_depend(unknown, other) for other in second):
+                return True
+    return False
+
+
+def _may_depend(unknown: Node, other: Node) -> bool:
+    return _source(unknown) != _source(other) and not unknown.leaves.isdisjoint(other.leaves)
 
 
 def _source(variable: Node) -> Hashable:
@@ -218,11 +236,12 @@ def _implied(tests: frozenset[Test]) -> frozenset[Test]:
 def on_branch(block: Block, address: int) -> Term:
     """What must be so for the branch that ends a block to lead to this address."""
     test = symbolic.tested(block.instructions[-1])
-    if test is None or destination(block, taken=True) == block.end:
+    if test is None or block.branch_target == block.end:
         return 1
     registers, taken_if_set = test
     is_set = symbolic.any_bit(registers)
-    return is_set if taken_if_set == (address != block.end) else negate(is_set)
+    is_taken = address != block.end
+    return is_set if is_taken == taken_if_set else negate(is_set)
 
 
 def on_edge(block: Block, successor: Block) -> Term:

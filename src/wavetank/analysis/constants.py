@@ -18,7 +18,6 @@ from wavetank.analysis.solver import solve
 from wavetank.isa.instruction import SCALARS, Instruction, Kind, Operand
 from wavetank.lanes import U32, Op, Value, split
 from wavetank.lanes.evaluation import evaluate
-from wavetank.semantics.access import ScalarLoad
 
 CODE = "code"  # the base of addresses in the code object
 LINK = "return address"
@@ -179,8 +178,8 @@ class Constants:
 
     def _loaded(self, address: int, result: Returned) -> _Known | None:
         """One word of a code address, if a scalar load fetches one from the code object."""
-        match result.call:
-            case ScalarLoad(), (Value() as source,):
+        match result.arguments:
+            case [Value() as source]:  # a load from a buffer has its range too
                 pointer = _pointer(*(self._evaluate(address, word) for word in split(source)))
                 stored = self._table(pointer.offset) if pointer and pointer.base == CODE else None
                 return None if stored is None else _words(Pointer(CODE, stored))[result.word]

@@ -5,10 +5,9 @@ registers are symbols, and what it writes is kept as the instruction's `Formula`
 formulas in its own domain, and takes whatever it cannot evaluate to be unknown.
 """
 
-from dataclasses import dataclass, field
 from functools import cache
-from typing import NamedTuple
 
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from wavetank.analysis.memo import Memo
@@ -83,25 +82,18 @@ class OneLane(External):
     __slots__ = ()
 
 
-class Call(NamedTuple):
-    """Work that a definition hands to a routine, such as a memory access."""
-
-    routine: Routine
-    args: tuple[Value | Registers, ...]
-
-
 class Returned(External):
-    """One word of a call's result."""
+    """One word of what a routine, such as a scalar load, gives for these arguments."""
 
-    __slots__ = ("call", "word")
+    __slots__ = ("arguments", "word")
 
-    def __init__(self, call: Call, word: int) -> None:
+    def __init__(self, arguments: tuple[Value | Registers, ...], word: int) -> None:
         super().__init__(U32, width=_WIDTH)
-        self.call = call
+        self.arguments = arguments
         self.word = word
 
 
-class LaneWrite(NamedTuple):
+class LaneWrite(Struct):
     register: int
     lane: Value
     value: Value
@@ -110,8 +102,7 @@ class LaneWrite(NamedTuple):
 LANE_ID = External(U32, width=_WIDTH)
 
 
-@dataclass(slots=True)
-class Formula:
+class Formula(Struct):
     """Registers that the instruction writes, and that this does not mention, get unknown values."""
 
     # U32 values, by the register's bit in a register set. A vector register takes its value under EXEC.
@@ -207,8 +198,7 @@ class _Tracer(Wave):
     def call(
         self, routine: Routine, *args: Value | Registers, vectors: int = 0, scalars: int = 0
     ) -> list[Value]:
-        call = Call(routine, args)
-        return [Returned(call, word) for word in range(vectors + scalars)]
+        return [Returned(args, word) for word in range(vectors + scalars)]
 
     def per_lane(self, value: Value) -> Value:
         return value

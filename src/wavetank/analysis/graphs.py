@@ -1,4 +1,8 @@
-"""A kernel's control-flow graph, made of functions that the kernels of a code object share."""
+"""A kernel's control-flow graph, made of functions that the kernels of a code object share.
+
+A `Program` scans each function once for each mode and return register that it is called with. A `Graph` is a
+kernel's own function with all that it calls, and adds the edges of calls and returns.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -23,34 +27,39 @@ class Program:
     """The code of one object at one wave size."""
 
     def __init__(self, code: CodeObject, wave_size: int) -> None:
-        self.code, self.target, self.wave_size = code, code.target, wave_size
+        self.code = code
+        self.target = code.target
+        self.wave_size = wave_size
         self._text = Text(code, decoder(code.target, wave_size))
-        self._functions: dict[tuple[int, int, int | None], Function] = {}
+        self._functions: dict[tuple[int, int, int], Function] = {}  # by address, mode and link
 
     def function(self, address: int, mode: int = 0, link: int | None = None) -> Function:
         """The function at an address, with all that it calls. Callees are kept for next time."""
-        pending: list[Function] = []
-
-        def find(*key: int) -> Function:
-            if (found := self._functions.get((key[0], key[1], key[2]))) is None:
-                found = self._functions[key[0], key[1], key[2]] = Function(*key)
-                pending.append(found)
-            return found
-
+        unscanned: list[Function] = []
         if link is None:
-            pending.append(root := Function(address, mode, None))
+            root = Function(address, mode, None)
+            unscanned.append(root)
         else:
-            root = find(address, mode, link)
-        for function in pending:
+            root = self._callee(address, mode, link, unscanned)
+        for function in unscanned:
             scan = Scan(self._text, function)
             for block, target in scan.calls.items():
-                block.callee = find(target, block.mode, _link(block))
+                block.callee = self._callee(target, block.mode, _link(block), unscanned)
             for block, targets in scan.choices.items():
                 if _link(block) not in ABI_LINKS:
                     block.choices = tuple(
-                        find(target, block.mode, _link(block)) for target in sorted(targets)
+                        self._callee(target, block.mode, _link(block), unscanned)
+                        for target in sorted(targets)
                     )
         return root
+
+    def _callee(self, address: int, mode: int, link: int, unscanned: list[Function]) -> Function:
+        """One that is new has no blocks yet, and is added to `unscanned`."""
+        key = address, mode, link
+        if key not in self._functions:
+            self._functions[key] = Function(address, mode, link)
+            unscanned.append(self._functions[key])
+        return self._functions[key]
 
     def callable_functions(self, link: int) -> list[Function]:
         """What a call through an unknown pointer may reach: every function that is not a kernel."""
@@ -76,7 +85,9 @@ class Graph:
     """All the code that a kernel can reach. Iterating gives (address, instruction) pairs."""
 
     def __init__(self, program: Program, kernel: Kernel, root: Function | None = None) -> None:
-        self.program, self.kernel, self.target = program, kernel, program.target
+        self.program = program
+        self.kernel = kernel
+        self.target = program.target
         self.root = root or program.function(kernel.start)
         self.entry = self.root.entry
         self.functions = self.root.closure  # the kernel's own, then those that it is known to call
@@ -99,8 +110,9 @@ class Graph:
         links = {_link(block) for block in self.indirect_calls}.intersection(ABI_LINKS)
         found = [function for link in links for function in self.program.callable_functions(link)]
         found += [function for block in self.indirect_calls for function in block.choices]
+        reached = dict.fromkeys(callee for function in found for callee in function.closure)
         known = set(self.functions)
-        return list(dict.fromkeys(f for function in found for f in function.closure if f not in known))
+        return [function for function in reached if function not in known]
 
     @cached_property
     def gaps(self) -> list[Gap]:
@@ -132,20 +144,20 @@ class Graph:
         """The reverse of `successors`."""
         if len(self.functions) == 1:
             return block.predecessors
-        found = [
-            b for before in block.predecessors for b in (before.callee.returns if before.callee else [before])
-        ]
-        return found + self.callers.get(block.function, []) if block is block.function.entry else found
+        found: list[Block] = []
+        for before in block.predecessors:
+            found += before.callee.returns if before.callee else [before]
+        if block is block.function.entry:
+            found += self.callers.get(block.function, [])
+        return found
 
     def along(self, path: Sequence[tuple[int, Instruction]]) -> "Graph":
         """The graph of a kernel that runs just these instructions, to see what rules make of one path."""
-        line = Graph.__new__(Graph)
-        line.program, line.kernel, line.target = self.program, self.kernel, self.target
-        line.root = Function(path[0][0], 0, None)
         addresses, instructions = map(list, zip(*path, strict=True))
-        line.entry = line.root.entry = Block(path[0][0], 0, addresses, instructions, line.root, Exit.END)
-        line.root.blocks, line.functions = [line.entry], [line.root]
-        return line
+        root = Function(addresses[0], 0, None)
+        root.entry = Block(addresses[0], 0, addresses, instructions, root, Exit.END)
+        root.blocks = [root.entry]
+        return Graph(self.program, self.kernel, root)
 
     def entry_constants(self) -> Constants:
         """The pointers that a wave starts with. Each one's base is its name in `entry_registers`."""
@@ -154,6 +166,7 @@ class Graph:
 
 
 def _link(call: Block) -> int:
+    """The first register of the return address."""
     return call.instructions[-1].operands["sdst"].index
 
 

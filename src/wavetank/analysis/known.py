@@ -1,6 +1,9 @@
 """What holds on every path of a function: constants, and lane masks that are not zero.
 
 That decides some branches. A block that only their other arms lead to never runs.
+
+Within a block, registers are followed as terms of those at its start. That shows, for instance, that a mask
+has had a nonzero one merged into it. Only the conclusions are passed on to the next block.
 """
 
 from collections.abc import Iterator, Mapping
@@ -8,12 +11,14 @@ from typing import NamedTuple
 
 from wavetank.analysis import symbolic
 from wavetank.analysis.blocks import Block, Exit, Function
-from wavetank.analysis.register_sets import members
+from wavetank.analysis.register_sets import VECTOR_REGISTERS, members
 from wavetank.analysis.solver import solve
 from wavetank.analysis.terms import APERTURE, Node, Op, Term, free, register, substitute
-from wavetank.isa.instruction import EXEC, SCC, VGPR_BIT
+from wavetank.isa.instruction import EXEC, SCC, Instruction
 
-_LARGEST_TERM = 24
+_LARGEST_TERM = 24  # nodes; a larger one is replaced by an input
+_MASK_REGISTERS = (1 << SCC) - 1  # those that can hold a lane mask
+_ALWAYS_FOLLOWED = _MASK_REGISTERS | 1 << SCC
 
 
 class State(NamedTuple):
@@ -29,23 +34,58 @@ def _join(old: State, new: State) -> State:
     return State(dict(old.values.items() & new.values.items()), old.nonzero & new.nonzero)
 
 
-def destination(block: Block, *, taken: bool) -> int | None:
-    """Where the branch that ends a block goes."""
-    return block.instructions[-1].branch_target(block.addresses[-1]) if taken else block.end
+class _Terms:
+    """The registers part way through a block, as terms of those at its start."""
+
+    def __init__(self, state: State) -> None:
+        self.values = dict(state.values)
+        self.written = 0
+        self._held = state.registers  # the set of those in `values`
+
+    def now(self, term: Term) -> Term:
+        """A term of the registers as they are now, in terms of those at the start."""
+        return substitute(term, self.values, self._held)
+
+    def run(self, block: Block) -> None:
+        for address, instruction in block:
+            if symbolic.follows(instruction) or symbolic.clobbered(instruction) & self._held:
+                self._step(address, instruction)
+
+    def _step(self, address: int, instruction: Instruction) -> None:
+        results = symbolic.results[instruction]
+        if results:
+            # Follow a VGPR once a term mentions it, so that a later value is not taken for the same.
+            for each in members(instruction.reads & VECTOR_REGISTERS & ~self._held):
+                self.values[each] = register(each)
+                self._held |= 1 << each
+        new = {each: self.now(term) for each, term in results.items()}
+        followed = self._held | _ALWAYS_FOLLOWED
+        for each in results:
+            followed |= 1 << each
+        changed = symbolic.clobbered(instruction) & followed
+        for each in members(changed):
+            term = new.get(each)
+            too_large = isinstance(term, Node) and term.size > _LARGEST_TERM
+            self.values[each] = free((address, each)) if term is None or too_large else term
+        self._held |= changed
+        self.written |= changed
 
 
 class Known:
     """`has_scratch` says whether the kernel that runs the function has any private memory."""
 
     def __init__(self, function: Function, wave_size: int, *, has_scratch: bool) -> None:
-        self._lanes = 3 if wave_size == 64 else 1
-        self.exec = self._lanes << EXEC
+        self._mask_at_zero = (
+            0b11 if wave_size == 64 else 0b1
+        )  # the registers of a lane mask that starts at s0
+        self.exec = self._mask_at_zero << EXEC
         self._after: dict[Block, State] = {}
         # A wave starts with at least one lane on. A function may be called with none.
         start = State(
             {} if has_scratch else {symbolic.PRIVATE_APERTURE: APERTURE},
             frozenset({self.exec} if function.link is None else ()),
         )
+        # Blocks that never run are missing.
         self.before = solve({function.entry: start}, self._flow, _join) if function.entry else {}
 
     def leads(self, block: Block, address: int) -> bool:
@@ -54,11 +94,13 @@ class Known:
 
     def has_lanes(self, block: Block, position: int) -> bool:
         """Whether EXEC is surely not zero at an instruction."""
-        for state, part in ((self.before, slice(position)), (self._after, slice(position, None))):
-            unchanged = not any(each.writes & self.exec for each in block.instructions[part])
-            if unchanged and block in state and self.exec in state[block].nonzero:
-                return True
-        return False
+        if block not in self.before:
+            return False
+        since_start = self._stays_on(self.before[block], block.instructions[:position])
+        return since_start or self._stays_on(self._after[block], block.instructions[position:])
+
+    def _stays_on(self, state: State, between: list[Instruction]) -> bool:
+        return self.exec in state.nonzero and not any(each.writes & self.exec for each in between)
 
     def _flow(self, block: Block, state: State) -> Iterator[tuple[Block, State]]:
         self._after[block] = self._through(block, state)
@@ -67,31 +109,13 @@ class Known:
                 yield successor, arriving
 
     def _through(self, block: Block, state: State) -> State:
-        values = dict(state.values)  # terms of the registers as they were at the block's start
-        held = state.registers
-        written = 0
-        for address, instruction in block:
-            if not (symbolic.follows(instruction) or symbolic.clobbered(instruction) & held):
-                continue
-            results = symbolic.results[instruction]
-            # Follow a VGPR once a term mentions it, so that a later value is not taken for the same.
-            for each in members(instruction.reads & ~held & -1 << VGPR_BIT) if results else ():
-                values[each] = register(each)
-                held |= 1 << each
-            changed = symbolic.clobbered(instruction)
-            changed &= held | ~(-2 << SCC) | sum(1 << each for each in results)
-            new = {each: substitute(term, values, held) for each, term in results.items()}
-            for each in members(changed):
-                term = new.get(each)
-                too_large = isinstance(term, Node) and term.size > _LARGEST_TERM
-                values[each] = free((address, each)) if term is None or too_large else term
-            held |= changed
-            written |= changed
-
-        nonzero = {mask for mask in state.nonzero if not mask & written}
-        for first in members(written & ~(-1 << SCC)):
-            mask = self._lanes << first
-            if _is_nonzero(substitute(symbolic.any_bit(mask), values, held), state.nonzero):
+        """The state once a block, and any call that ends it, has run."""
+        terms = _Terms(state)
+        terms.run(block)
+        nonzero = {mask for mask in state.nonzero if not mask & terms.written}
+        for first in members(terms.written & _MASK_REGISTERS):
+            mask = self._mask_at_zero << first
+            if _is_nonzero(terms.now(symbolic.any_bit(mask)), state.nonzero):
                 nonzero.add(mask)
 
         lost = 0
@@ -99,7 +123,7 @@ class Known:
             lost = block.callee.clobbers if block.callee else ~(1 << symbolic.PRIVATE_APERTURE)
         constants = {
             each: term
-            for each, term in values.items()
+            for each, term in terms.values.items()
             if (isinstance(term, int) or term is APERTURE) and not lost >> each & 1
         }
         return State(constants, frozenset(mask for mask in nonzero if not mask & lost))
@@ -108,11 +132,12 @@ class Known:
         """The state on going from a block to an address. None if its branch surely goes the other way."""
         state = self._after[block]
         test = symbolic.tested(block.instructions[-1])
-        if test is None or destination(block, taken=True) == block.end:
+        if test is None or block.branch_target == block.end:
             return state
         registers, taken_if_set = test
         value = substitute(symbolic.any_bit(registers), state.values, state.registers)
-        if taken_if_set == (address != block.end):
+        is_taken = address != block.end
+        if is_taken == taken_if_set:  # some bit is set
             if value == 0:
                 return None
             return State(state.values, state.nonzero | {registers})

@@ -9,9 +9,13 @@ from wavetank.analysis.modes import indexed
 from wavetank.analysis.solver import solve
 from wavetank.isa.instruction import Instruction
 
+_EVERY_REGISTER = -1
+
 
 def live_before(instruction: Instruction, mode: int, after: int) -> int:
-    return -1 if indexed(instruction, mode) else after & ~instruction.writes | instruction.reads
+    if indexed(instruction, mode):
+        return _EVERY_REGISTER
+    return after & ~instruction.writes | instruction.reads
 
 
 def _before(block: Block, live: int) -> int:
@@ -28,10 +32,11 @@ def live_out(graph: Graph) -> dict[Block, int]:
         for predecessor in graph.predecessors(block):
             yield predecessor, live
 
-    unknown = set(graph.indirect_calls)
-    starts = {block: -(block.exit is Exit.LOST or block in unknown) for block in graph.blocks}
+    unknown = {block for block in graph.blocks if block.exit is Exit.LOST}.union(graph.indirect_calls)
+    starts = {block: _EVERY_REGISTER if block in unknown else 0 for block in graph.blocks}
     return solve(starts, flow, or_, backwards=True)
 
 
 def live_in(graph: Graph, after: Mapping[Block, int] | None = None) -> dict[Block, int]:
+    """Before each block. `after` saves work for a caller that has `live_out` already."""
     return {block: _before(block, live) for block, live in (after or live_out(graph)).items()}

@@ -1,10 +1,12 @@
-"""Makes a kernel's graph without the ways that no wave can go, so that no rule finds fault with them."""
+"""Makes a kernel's graph without the ways that no wave can go, so that no rule finds fault with them.
+
+Functions are shared between kernels, so they are copied, with only the blocks that can still be reached.
+"""
 
 from collections.abc import Iterable, Iterator
 
 from wavetank.analysis.blocks import Block, Exit, Function, Gap, GapKind
 from wavetank.analysis.graphs import Graph
-from wavetank.analysis.known import destination
 from wavetank.analysis.reach import Answer, Reach
 
 Way = tuple[Block, int]  # a block, and an address at which a wave might go on from it
@@ -13,8 +15,8 @@ Way = tuple[Block, int]  # a block, and an address at which a wave might go on f
 def _ways(block: Block) -> Iterator[Way]:
     """The two of a conditional branch, whether or not there is code at their ends."""
     if "conditional" in block.instructions[-1].opcode.traits:
-        for taken in (False, True):
-            if (address := destination(block, taken=taken)) is not None:
+        for address in (block.end, block.branch_target):
+            if address is not None:
                 yield block, address
 
 
@@ -29,20 +31,26 @@ def pruned(graph: Graph, suspects: Iterable[int]) -> Graph | None:
         (block, address) for block, address in ways if not reach.known(block.function).leads(block, address)
     }
 
+    # The ways into the suspects' blocks, and those that start or end at a suspect.
     wanted = set(suspects)
     homes = [block for block in graph.blocks if not wanted.isdisjoint(block.addresses)]
     near = {(before, home.address) for home in homes for before in home.predecessors}
-    near |= {way for way in ways if way[1] in wanted or way[0].addresses[-1] in wanted}
+    near |= {
+        (block, address) for block, address in ways if address in wanted or block.addresses[-1] in wanted
+    }
     if any(reach.leaves(*way) is Answer.NO for way in sorted(near - dead, key=_order)):
         dead |= {way for way in ways if reach.leaves(*way) is Answer.NO}
     return _Copier(dead).graph(graph) if dead else None
 
 
 def _order(way: Way) -> tuple[int, int, int]:
-    return way[0].address, way[0].mode, way[1]
+    block, address = way
+    return block.address, block.mode, address
 
 
 class _Copier:
+    """Copies a graph without its dead ways."""
+
     def __init__(self, dead: set[Way]) -> None:
         self._dead = dead
         self._functions: dict[Function, Function] = {}
@@ -63,15 +71,20 @@ class _Copier:
     def _successors(self, block: Block) -> list[Block]:
         return [each for each in block.successors if (block, each.address) not in self._dead]
 
-    def _fill(self, function: Function, copy: Function) -> None:
-        live = [function.entry] if function.entry else []
+    def _live_blocks(self, function: Function, copy: Function) -> dict[Block, Block]:
+        """A copy, with no edges yet, of each block that can still be reached."""
+        pending = [function.entry] if function.entry else []
         blocks: dict[Block, Block] = {}
-        for block in live:
+        for block in pending:
             if block not in blocks:
                 blocks[block] = Block(
                     block.address, block.mode, block.addresses, block.instructions, copy, block.exit
                 )
-                live += self._successors(block)
+                pending += self._successors(block)
+        return blocks
+
+    def _fill(self, function: Function, copy: Function) -> None:
+        blocks = self._live_blocks(function, copy)
         for block in filter(blocks.__contains__, function.blocks):
             made = blocks[block]
             made.callee = self._copy_of(block.callee) if block.callee else None
@@ -83,12 +96,14 @@ class _Copier:
                 made.exit = Exit.LOST
             copy.blocks.append(made)
         copy.entry = blocks[function.entry] if function.entry else None
-        copy.gaps = [gap for gap in function.gaps if not blocks or any(self._meets(b, gap) for b in blocks)]
+        copy.gaps = [
+            gap for gap in function.gaps if not blocks or any(self._leads_into(b, gap) for b in blocks)
+        ]
 
-    def _meets(self, block: Block, gap: Gap) -> bool:
+    def _leads_into(self, block: Block, gap: Gap) -> bool:
         """Whether a wave that runs the block can get into the gap."""
         if gap.kind is GapKind.UNDECODABLE:
             last = block.instructions[-1].opcode.traits
-            ends = (block.end, destination(block, taken=True))
+            ends = (block.end, block.branch_target)
             return (gap.address in ends or "indirect" in last) and (block, gap.address) not in self._dead
         return block.addresses[-1] == gap.address and (block, gap.target) not in self._dead

@@ -1,4 +1,8 @@
-"""Whether a wave can get to a place, by a search back from there for a path whose branches agree."""
+"""Whether a wave can get to a place, by a search back from there for a path whose branches agree.
+
+The search carries the `Conditions` of the branches that it has passed, and drops a path once they contradict
+each other or what is `Known` on every path. Its effort is bounded. One that is cut short never says NO.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -37,6 +41,8 @@ class _Walk(NamedTuple):
 
 
 class Reach:
+    """Answers for one kernel. Searches share their results, and one budget."""
+
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
         self._has_scratch = _has_scratch(graph)
@@ -116,15 +122,18 @@ class Reach:
     def _at_start(self, place: tuple[Block, int, Conditions]) -> Conditions | None:
         block, position, conditions = place
         state = self.known(block.function).before.get(block)
-        earlier = None if state is None else self.between(block, 0, position, conditions)
-        return None if state is None or earlier is None else earlier.given(state)
+        if state is None:
+            return None
+        earlier = self.between(block, 0, position, conditions)
+        return None if earlier is None else earlier.given(state)
 
     def _search(self, start: _Walk, essential: int) -> Answer:
         """Depth first, and towards the entry, since any one path will do."""
         ways: dict[tuple[Block, bool], Ways] = defaultdict(Ways)
         pending = [start]
         answer = Answer.NO
-        for _ in range(_BLOCKS_EACH if self._budget > 0 else 0):
+        steps = _BLOCKS_EACH if self._budget > 0 else 0
+        for _ in range(steps):
             if not pending:
                 return answer
             walk = pending.pop()
@@ -138,39 +147,41 @@ class Reach:
                 if conditions is not None:
                     earlier = self._earlier(walk._replace(conditions=conditions), essential)
                     pending += sorted(earlier, key=lambda each: -each.block.address)
+        # The search was cut short.
         return Answer.PERHAPS if start.conditions.essential or start.conditions.doubtful else Answer.YES
 
     def _has_arrived(self, walk: _Walk) -> bool:
+        """Whether a path has reached an entry, or is long enough to count as possible."""
         function = walk.block.function
-        if walk.block is function.entry and (
-            function is self._graph.root or function not in self._graph.callers
-        ):
+        is_outermost = function is self._graph.root or function not in self._graph.callers
+        if walk.block is function.entry and is_outermost:
             return True
         return walk.length >= _LONGEST_PATH or (walk.branches >= _BRANCHES and not walk.conditions.tests)
 
     def _earlier(self, walk: _Walk, essential: int) -> Iterator[_Walk]:
-        block = walk.block
-        steps: list[tuple[Block, Conditions | None, int]] = []
-        for before in block.predecessors:
-            term = on_edge(before, block)
-            if not self.known(block.function).leads(before, block.address):
-                continue
-            if before.exit is Exit.CALL:
-                steps.append((before, _before_call(before, walk.conditions), walk.branches))
-            elif isinstance(term, int) or walk.branches >= _BRANCHES:
-                steps.append((before, walk.conditions, walk.branches))
-            else:
-                conditions = self.across(before, block, walk.conditions, essential=walk.branches < essential)
-                steps.append((before, conditions, walk.branches + 1))
-        if block is block.function.entry:
-            steps += [
-                (call, walk.conditions, walk.branches) for call in self._graph.callers.get(block.function, ())
-            ]
-        for before, conditions, branches in steps:
+        """The paths that are one block longer."""
+        for before, conditions, branches in self._edges_into(walk, essential):
             if conditions is not None:
                 start = self.at_start(before, len(before.instructions), conditions)
                 if start is not None:
                     yield _Walk(before, start, branches, walk.length + 1)
+
+    def _edges_into(self, walk: _Walk, essential: int) -> Iterator[tuple[Block, Conditions | None, int]]:
+        """Each block that leads to a path's first, with the conditions at its end and the branches passed."""
+        block = walk.block
+        for before in block.predecessors:
+            if not self.known(block.function).leads(before, block.address):
+                continue
+            if before.exit is Exit.CALL:
+                yield before, _before_call(before, walk.conditions), walk.branches
+            elif walk.branches >= _BRANCHES or isinstance(on_edge(before, block), int):
+                yield before, walk.conditions, walk.branches
+            else:
+                conditions = self.across(before, block, walk.conditions, essential=walk.branches < essential)
+                yield before, conditions, walk.branches + 1
+        if block is block.function.entry:
+            for call in self._graph.callers.get(block.function, ()):
+                yield call, walk.conditions, walk.branches
 
 
 def _before_call(call: Block, conditions: Conditions) -> Conditions | None:
@@ -185,7 +196,8 @@ def _writes(block: Block) -> int:
 
 def _has_scratch(graph: Graph) -> bool:
     """By any account, since a descriptor and metadata that disagree are faults to be found."""
-    descriptor, metadata = graph.kernel.descriptor, graph.kernel.metadata
+    descriptor = graph.kernel.descriptor
+    metadata = graph.kernel.metadata
     if descriptor["enable_private_segment"] or descriptor["private_segment_fixed_size"]:
         return True
     return bool(metadata and (metadata.private_segment_fixed_size or metadata.uses_dynamic_stack))

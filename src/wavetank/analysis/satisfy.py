@@ -14,7 +14,9 @@ _BITS = 32
 _WIDTHS = (1, 4, _BITS)  # of the variables, in turn: small values are usually enough, and far quicker to try
 _MOST_VARIABLES = 256
 _MOST_STEPS = 8_000
-_FALSE, _TRUE = 0, 1
+_COUNT_BITS = 5  # of a shift's count
+_FALSE = 0
+_TRUE = 1
 
 _Word = list[int]  # a diagram for each bit, lowest first
 
@@ -49,6 +51,7 @@ class _Diagrams:
         return number
 
     def _choose(self, test: int, then: int, otherwise: int) -> int:
+        """If-then-else, from which every other operation is made."""
         if test == _TRUE or then == otherwise:
             return then
         if test == _FALSE:
@@ -56,17 +59,25 @@ class _Diagrams:
         if then == _TRUE and otherwise == _FALSE:
             return test
         key = test, then, otherwise
-        if key not in self._choices:
-            if len(self._choices) > _MOST_STEPS:
-                raise _TooHardError
-            nodes = [self._nodes[each] for each in key]
-            level = max(nodes)[0]
-            halves = [
-                node[1:] if node[0] == level else (each, each) for each, node in zip(key, nodes, strict=True)
-            ]
-            low, high = map(self._choose, *halves)
-            self._choices[key] = self._node(level, low, high)
-        return self._choices[key]
+        if (found := self._choices.get(key)) is not None:
+            return found
+        if len(self._choices) > _MOST_STEPS:
+            raise _TooHardError
+        # Split on the topmost variable. A diagram that starts lower is the same for both of its values.
+        test_level, test_low, test_high = self._nodes[test]
+        then_level, then_low, then_high = self._nodes[then]
+        other_level, other_low, other_high = self._nodes[otherwise]
+        level = max(test_level, then_level, other_level)
+        if test_level < level:
+            test_low = test_high = test
+        if then_level < level:
+            then_low = then_high = then
+        if other_level < level:
+            other_low = other_high = otherwise
+        low = self._choose(test_low, then_low, other_low)
+        high = self._choose(test_high, then_high, other_high)
+        found = self._choices[key] = self._node(level, low, high)
+        return found
 
     def _not(self, bit: int) -> int:
         return self._choose(bit, _FALSE, _TRUE)
@@ -106,7 +117,8 @@ class _Diagrams:
         return total
 
     def _shifted(self, word: _Word, count: _Word, *, left: bool) -> _Word:
-        for power, bit in enumerate(count[:5]):
+        """A barrel shifter: each bit of the count moves the word by its own weight, or not at all."""
+        for power, bit in enumerate(count[:_COUNT_BITS]):
             if bit == _FALSE:
                 continue
             zeros = [_FALSE] * (1 << power)
@@ -131,7 +143,10 @@ class _Diagrams:
     def _compute(self, term: Node) -> _Word:
         if term.op in (Op.REGISTER, Op.INPUT, Op.UNKNOWN, Op.LANES, Op.APERTURE):
             return self._variable()
-        first, second, *third = map(self._word, term.args)
+        if term.op is Op.SELECT:
+            condition, then, otherwise = map(self._word, term.args)
+            return list(map(partial(self._choose, self._any(condition)), then, otherwise))
+        first, second = map(self._word, term.args)
         match term.op:
             case Op.ADD:
                 return self._sum(first, second)
@@ -151,8 +166,7 @@ class _Diagrams:
                 return _padded([self._not(self._any(list(map(self._xor, first, second))))])
             case Op.BELOW:
                 return _padded([self._below(first, second)])
-        test = self._any(first)
-        return [self._choose(test, *pair) for pair in zip(second, third[0], strict=True)]
+        raise ValueError(f"no diagram for {term.op}")
 
 
 def _padded(word: _Word) -> _Word:

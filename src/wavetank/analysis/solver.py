@@ -39,5 +39,6 @@ def solve(
             if following not in queued:
                 queued.add(following)
                 place = sign * following.address
-                heappush(queue, (sweep + (place < position), place, id(following), following))
+                its_sweep = sweep + 1 if place < position else sweep
+                heappush(queue, (its_sweep, place, id(following), following))
     return states

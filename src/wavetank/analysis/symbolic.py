@@ -54,7 +54,8 @@ class _Translator:
             raise _InexpressibleError
         if value.known is not None:
             return value.known & type.ones
-        op, args = value.op, value.args
+        op = value.op
+        args = value.args
         if op is lanes.Op.EXTERNAL:
             return self._external(value)
         if op is lanes.Op.VIEW:

@@ -29,17 +29,22 @@ class Op(Enum):
     SHIFT_RIGHT = auto()
     EQUAL = auto()
     BELOW = auto()  # unsigned
-    SELECT = auto()
+    SELECT = auto()  # the second argument if the first holds, and otherwise the third
+
+    # Ops are looked up for every node that is made, and an enum's own hash is a call of Python code.
+    __hash__ = object.__hash__
 
 
 class Node:
+    """Made only by this module's functions, which keep one object for each distinct term."""
+
     __slots__ = ("__weakref__", "args", "label", "leaves", "op", "registers", "size")
 
     def __init__(self, op: Op, args: tuple["Term", ...], label: Hashable) -> None:
         self.op = op
         self.args = args
         self.label = label
-        self.size = 1
+        self.size = 1  # in nodes, with a shared one counted each time that it appears
         self.registers = 0  # the set of those that it mentions
         self.leaves: frozenset[Hashable] = frozenset()  # the labels of its registers and inputs
         if op in (Op.REGISTER, Op.INPUT):
@@ -95,6 +100,7 @@ def register(index: int) -> Node:
 
 
 def free(label: tuple[Hashable, ...]) -> Node:
+    """An input. Equal labels give the same one."""
     return _node(Op.INPUT, label=label)
 
 
@@ -106,12 +112,8 @@ def negate(condition: Term) -> Term:
     return make(Op.EQUAL, condition, 0)
 
 
-def truth(condition: Term) -> Term:
-    """1 or 0."""
-    return negate(negate(condition))
-
-
 def make(op: Op, *args: Term, label: Hashable = None) -> Term:
+    """The term, in its simplest form."""
     if op in _ON_NUMBERS:
         return _binary(op, *args)
     if op is Op.SELECT and isinstance(args[0], int):
@@ -129,9 +131,13 @@ def _binary(op: Op, first: Term, second: Term) -> Term:
             return _binary(op, second, first)
     if (first is APERTURE) != (second is APERTURE):
         # Compilers compare a pointer's high half with the aperture, or on gfx1250 their xor with a bound.
-        outcomes: dict[Op, Term] = {Op.XOR: APERTURE, Op.EQUAL: 0, Op.BELOW: int(second is APERTURE)}
-        if op in outcomes:
-            return outcomes[op]
+        # No pointer lies in it, so such an xor is as far from zero as the aperture itself.
+        if op is Op.XOR:
+            return APERTURE
+        if op is Op.EQUAL:
+            return 0
+        if op is Op.BELOW:
+            return 1 if second is APERTURE else 0
     if isinstance(first, Node) and isinstance(second, int):
         return _with_number(op, first, second)
     if first is second and op in _WITH_ITSELF:
@@ -151,15 +157,15 @@ def _with_number(op: Op, term: Node, number: int) -> Term:
         return number
     if len(term.args) == 2 and isinstance(inner := term.args[1], int):
         rest = term.args[0]
-        if op is term.op and op in _ASSOCIATIVE:
+        if op is term.op and op in _ASSOCIATIVE:  # (x + 1) + 2 is x + 3
             return _binary(op, rest, _binary(op, inner, number))
-        if op is Op.EQUAL and term.op is Op.ADD:
+        if op is Op.EQUAL and term.op is Op.ADD:  # x + 1 == 3 is x == 2
             return _binary(op, rest, number - inner & WORD)
         if op is Op.EQUAL and term.op is Op.XOR:
             return _binary(op, rest, number ^ inner)
-        if op is Op.AND and number == 1 and term.op is Op.ADD:
+        if op is Op.AND and number == 1 and term.op is Op.ADD:  # the parity of a sum
             return _binary(Op.XOR, _binary(op, rest, 1), inner & 1)
-        if op is term.op is Op.EQUAL and number == inner == 0 and _is_truth(rest):
+        if op is term.op is Op.EQUAL and number == inner == 0 and _is_truth(rest):  # not not x
             return rest
     return _node(op, (term, number))
 
@@ -174,4 +180,4 @@ def substitute(term: Term, values: Mapping[int, Term], registers: int) -> Term:
         return term
     if term.op is Op.REGISTER:
         return values[term.registers.bit_length() - 1]
-    return make(term.op, *(substitute(arg, values, registers) for arg in term.args), label=term.label)
+    return make(term.op, *[substitute(arg, values, registers) for arg in term.args], label=term.label)

@@ -44,7 +44,7 @@ def _idioms(kernel: LoadedKernel) -> "_Idioms":
 
 
 def is_intended(kernel: LoadedKernel, incident: Incident) -> bool:
-    """For a failure that is `IN_DOUBT`."""
+    """Whether an incident whose failure is `IN_DOUBT` is by design."""
     idioms = _idioms(kernel)
     if incident.fault != Failure.LDS_FAR:
         return idioms.seeds_swap(incident.pc)
@@ -67,6 +67,8 @@ def may_be_intended(kernel: LoadedKernel, failure: Failure) -> bool:
 
 
 class _Idioms:
+    """Answers about one kernel's code. Iterating gives the (address, instruction) pairs of all of it."""
+
     def __init__(self, code: Graph) -> None:
         self._graph = code
         self._blocks = code.blocks + [block for callee in code.possible_callees for block in callee.blocks]

@@ -1,9 +1,11 @@
 """State that a plugin declares, and that the engine keeps for it beside each wave or dispatch."""
 
-from ctypes import Structure
 from dataclasses import dataclass
 from enum import Enum
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:  # the static checks use the definitions, and need not wait for ctypes
+    from ctypes import Structure
 
 
 class Scope(Enum):
@@ -15,7 +17,7 @@ class Scope(Enum):
 class State:
     """A C struct. It starts as zeros, and the debugger rewinds it with the rest of the machine."""
 
-    layout: type[Structure]
+    layout: "type[Structure]"
     scope: Scope = Scope.WAVE
     # If False, a wave finds what the last wave in its place left, or what the plugin put there.
     cleared: bool = True
