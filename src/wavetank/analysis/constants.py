@@ -62,11 +62,11 @@ Table = Callable[[int], int | None]  # the code address that is stored at an add
 class Constants:
     """The known values at one place. `step` moves it past an instruction."""
 
-    __slots__ = ("_table", "_values", "known")
+    __slots__ = ("_table", "known", "values")
 
     def __init__(self, table: Table, values: dict[_Place, _Known] | None = None, known: int = 0) -> None:
         self._table = table
-        self._values = values or {}
+        self.values = values or {}  # only `step` and its helpers change them, to keep `known` right
         self.known = known  # a set of registers that includes all that anything is known about
 
     @classmethod
@@ -80,20 +80,20 @@ class Constants:
         return state
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Constants) and self._values == other._values
+        return isinstance(other, Constants) and self.values == other.values
 
     def number(self, operand: Operand) -> int | None:
         """The value of a 32-bit operand."""
         if operand.kind in (Kind.CONSTANT, Kind.LITERAL, Kind.NULL):
             return operand.value & _WORD
-        value = self._values.get(operand.index) if operand.kind is Kind.SCALAR else None
+        value = self.values.get(operand.index) if operand.kind is Kind.SCALAR else None
         return value if isinstance(value, int) else None
 
     def pointer(self, operand: Operand) -> Pointer | None:
         """What a register pair points to."""
         if operand.kind is not Kind.SCALAR:
             return None
-        return _pointer(self._values.get(operand.index), self._values.get(operand.index + 1))
+        return _pointer(self.values.get(operand.index), self.values.get(operand.index + 1))
 
     def takes(self, address: int, branch: Instruction) -> bool | None:
         """Whether a conditional branch is taken, if that is known."""
@@ -102,12 +102,12 @@ class Constants:
         return bool(holds) if isinstance(holds, int) else None
 
     def copy(self) -> "Constants":
-        return Constants(self._table, self._values.copy(), self.known)
+        return Constants(self._table, self.values.copy(), self.known)
 
     def join(self, other: "Constants") -> "Constants":
         if self == other:
             return self
-        common = dict(self._values.items() & other._values.items())
+        common = dict(self.values.items() & other.values.items())
         return Constants(self._table, common, self.known & other.known)
 
     def after(self, block: Block) -> "Constants":
@@ -117,7 +117,7 @@ class Constants:
             if instruction.writes & (state.known | SCALAR_REGISTERS) or instruction.merges:
                 state.step(address, instruction)
         if block.exit is Exit.CALL:
-            state._forget_in_call(block.callee.clobbers if block.callee else -1)
+            state.forget_in_call(block.callee.clobbers if block.callee else -1)
         return state
 
     def step(self, address: int, instruction: Instruction) -> None:
@@ -164,14 +164,14 @@ class Constants:
 
     def _external(self, address: int, value: Value) -> _Known | None:
         if isinstance(value, Register):
-            return self._values.get(value.index)
+            return self.values.get(value.index)
         if isinstance(value, ProgramCounter):
             return _words(Pointer(CODE, address))[value.word]
         if isinstance(value, OneLane):
             source, lane = value.args
             number = self._evaluate(address, lane)
             if isinstance(source, Register) and isinstance(number, int):
-                return self._values.get((source.index, number))
+                return self.values.get((source.index, number))
         if isinstance(value, Returned):
             return self._loaded(address, value)
         return None
@@ -187,9 +187,9 @@ class Constants:
 
     def _set(self, place: _Place, value: _Known | None) -> None:
         if value is None:
-            self._values.pop(place, None)
+            self.values.pop(place, None)
         else:
-            self._values[place] = value
+            self.values[place] = value
             self.known |= 1 << _register(place)
 
     def _forget(self, registers: int) -> None:
@@ -197,17 +197,17 @@ class Constants:
         self.known ^= registers
         for register in members(registers):
             if register < SCALARS:
-                self._values.pop(register, None)
+                self.values.pop(register, None)
             else:
                 for lane in range(_MOST_LANES):
-                    self._values.pop((register, lane), None)
+                    self.values.pop((register, lane), None)
 
-    def _forget_in_call(self, clobbered: int) -> None:
+    def forget_in_call(self, clobbered: int) -> None:
         """Code addresses are kept: a program that calls one later has seen to it that they survive."""
-        for place, value in list(self._values.items()):
+        for place, value in list(self.values.items()):
             is_code = isinstance(value, _Low | _High) and value.base in (CODE, LINK)
             if clobbered >> _register(place) & 1 and not is_code:
-                del self._values[place]
+                del self.values[place]
 
 
 def _register(place: _Place) -> int:
