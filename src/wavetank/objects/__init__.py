@@ -1,4 +1,13 @@
-"""Code objects and the files that hold them."""
+"""Code objects and the files that hold them.
+
+`find` walks a file's `containers` (bundles, archives, host binaries), and gives an `Entry` for each code
+object without reading it. Opening one gives a `CodeObject`, whose parts are each parsed on first use: the
+`elf` tables, their `layout` in memory, `symbols`, `metadata`, each kernel's `descriptor`, and `debug`
+information.
+
+Files may be damaged or hostile. A reader works around what it can and records a `Defect`, so that checks can
+go on, and `limits` bounds the work that a small file can ask for.
+"""
 
 from wavetank.objects.code_object import CodeObject
 from wavetank.objects.descriptor import Descriptor

@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from wavetank.findings import Error, InputError, Source, UnsupportedError
@@ -18,6 +19,8 @@ from wavetank.objects.symbols import Relocation, Symbol, Tables
 
 if TYPE_CHECKING:
     from wavetank.objects.debug import DebugInfo, Frame
+
+_PAST_ALL = 1 << 65  # any address plus any size
 
 
 class CodeObject:
@@ -36,7 +39,7 @@ class CodeObject:
     def target(self) -> Target:
         if found := identity.identify(self.elf):
             return found
-        mach = self.elf.header.flags & 0xFF
+        mach = identity.mach(self.elf.header)
         if found := identity.from_id(self.metadata.target or ""):
             self.elf.defects.add(
                 "header", f"e_flags has the unknown machine {mach:#x}; metadata says {found}"
@@ -60,6 +63,7 @@ class CodeObject:
         defects = self.elf.defects
         if self.version not in identity.VERSIONS:
             defects.add("header", f"the ELF ABI version {self.elf.header.abi_version} is unknown")
+        # Each part adds its own defects as it is read.
         _ = self.elf.program_headers, self.code_ranges, self.metadata.printf
         with suppress(Error):  # an unknown target is for `target` to report
             _ = self.target, [*self.kernels.values()]
@@ -91,7 +95,7 @@ class CodeObject:
 
     @cached_property
     def variables(self) -> dict[str, Symbol]:
-        """Device globals by mangled name."""
+        """Device globals by mangled name. A global symbol wins over a local one of the same name."""
         descriptors = self.metadata.names
         return {
             symbol.name: symbol
@@ -105,18 +109,18 @@ class CodeObject:
         """Kernels' code and other functions, by address. One with no stated size runs up to the next."""
         found = {s.address: s for s in self.symbols if s.kind == "function" and s.defined and not s.absolute}
         for entry, symbol in self.kernels.entries():
-            if entry not in found or found[entry].name != symbol.name:
-                found[entry] = symbol._replace(size=found[entry].size) if entry in found else symbol
-        starts = sorted(found)
+            if entry not in found:
+                found[entry] = symbol
+            elif found[entry].name != symbol.name:  # the kernel's name wins
+                found[entry] = symbol._replace(size=found[entry].size)
         range_starts = [span.start for span in self.code_ranges]
         functions = []
-        for start, following in zip(starts, [*starts[1:], 1 << 65], strict=False):
+        for start, following in pairwise([*sorted(found), _PAST_ALL]):
             index = bisect_right(range_starts, start) - 1
             if index >= 0 and start in self.code_ranges[index]:
+                size = found[start].size or following - start
                 room = self.code_ranges[index].stop - start
-                functions.append(
-                    found[start]._replace(size=min(found[start].size or following - start, room))
-                )
+                functions.append(found[start]._replace(size=min(size, room)))
         return functions
 
     def function_at(self, address: int) -> Symbol | None:
@@ -165,7 +169,7 @@ class CodeObject:
     def debug(self) -> "DebugInfo | None":
         if not any(section.name == ".debug_line" for section in self.elf.sections):
             return None
-        from wavetank.objects.debug import DebugInfo
+        from wavetank.objects.debug import DebugInfo  # pyelftools is slow to import
 
         return DebugInfo(self.elf, self._tables)
 

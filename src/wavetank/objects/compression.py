@@ -6,7 +6,8 @@ from typing import NamedTuple
 from wavetank.findings import InputError
 from wavetank.objects import limits
 
-ZLIB, ZSTD = 0, 1
+ZLIB = 0
+ZSTD = 1
 STEP = 256  # zstd expands this much input to 8 MiB at most, which bounds any overshoot
 
 

@@ -1,10 +1,15 @@
-"""The formats that code objects travel in: bundles, offload binaries, host binaries and archives."""
+"""The formats that code objects travel in: bundles, offload binaries, host binaries and archives.
+
+`Search.file` knows a file by its magic number. Within a host binary it scans the sections for the magic
+numbers of bundles and code objects. Each reader yields its entries and returns its length, so that the scan
+steps over it. Nothing is decompressed beyond a bundle's list of entries until one of them is opened.
+"""
 
 import re
 import struct
 from collections.abc import Callable, Generator, Iterable, Iterator
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from wavetank.findings import InputError
 from wavetank.objects import elf, identity, limits
@@ -16,16 +21,62 @@ from wavetank.rounding import round_up
 BUNDLE = b"__CLANG_OFFLOAD_BUNDLE__"
 COMPRESSED = b"CCOB"
 OFFLOAD = b"\x10\xff\x10\xad"
-ARCHIVE, THIN_ARCHIVE = b"!<arch>\n", b"!<thin>\n"
+ARCHIVE = b"!<arch>\n"
+THIN_ARCHIVE = b"!<thin>\n"
 WINDOWS = b"MZ"
 
+
+class BundleEntry(NamedTuple):
+    """In a bundle's header, after the magic and the `COUNT` of entries. Its id follows it."""
+
+    offset: int
+    size: int
+    id_size: int
+
+
+class CompressedHeader(NamedTuple):
+    version: int
+    method: int
+    header_size: int
+    total_size: int | None  # with the header; version 1 does not state it
+    expanded_size: int
+
+
+class OffloadHeader(NamedTuple):
+    version: int
+    size: int
+    entries_offset: int
+    entry_count: int  # version 1 has one entry, and gives its size here
+
+
+class OffloadEntry(NamedTuple):
+    strings_offset: int
+    string_count: int
+    image_offset: int
+    image_size: int
+
+
+class MemberHeader(NamedTuple):
+    """struct ar_hdr, whose fields are all text."""
+
+    name: bytes
+    size: bytes
+    end_mark: bytes
+
+
 COUNT = struct.Struct("<Q")
-BUNDLE_ENTRY = struct.Struct("<QQQ")  # offset, size, length of the id
-COMPRESSED_START = struct.Struct("<4xHH")  # version, method
+BUNDLE_ENTRY = struct.Struct("<QQQ")
+COMPRESSED_START = struct.Struct("<4xHH")  # version and method; the version says how the sizes are stored
 COMPRESSED_HEADERS = {1: struct.Struct("<8xI8x"), 2: struct.Struct("<8xII8x"), 3: struct.Struct("<8xQQ8x")}
-OFFLOAD_HEADER = struct.Struct("<4xIQQQ")  # version, size, where the entries are, their size or count
-OFFLOAD_ENTRY = struct.Struct("<8xQQQQ")  # where its strings are, their count, where its image is, its size
+OFFLOAD_HEADER = struct.Struct("<4xIQQQ")
+OFFLOAD_ENTRY = struct.Struct("<8xQQQQ")
 MEMBER = struct.Struct("16s32x10s2s")
+
+_END_MARK = b"`\n"
+_NAME_TABLE = b"//"  # GNU keeps long names in a member of this name, and refers to them as /OFFSET
+_GNU_LONG_NAME = b"/"
+_BSD_LONG_NAME = b"#1/"  # and then its length; the name itself comes before the contents
+
 GPU_SECTIONS = (".hip_fatbin", ".llvm.offloading")
 GPU_TRIPLE = re.compile(rb"amdgcn-")  # bitcode has its triple as plain text, in its string table
 WINDOW = 1 << 18
@@ -89,26 +140,27 @@ class Search:
             OFFLOAD: self._offload,
             elf.IDENT: self._embedded,
         }
-        data, failures = data[:end], 0
+        data = data[:end]
+        failures = 0
         while position < end:
             # Windows keep the search from reading through the containers that it is about to step over.
             base = position
             window = bytes(data[base : base + WINDOW + len(BUNDLE)])
-            for start, magic in sorted(_occurrences(window, readers)):
-                start += base
-                if start >= position:
-                    place = name if (start, expected) == (0, True) else _join(name, f"{start:#x}")
-                    try:
-                        position = start + max((yield from readers[magic](data[start:], place, depth + 1)), 1)
-                    except InputError as error:
-                        failures += 1
-                        if expected:
-                            yield damaged(place, error)
-                        if failures > limits.FALSE_STARTS:
-                            yield damaged(
-                                name, InputError(f"more than {limits.FALSE_STARTS} damaged containers")
-                            )
-                            return
+            for offset, magic in sorted(_occurrences(window, readers)):
+                start = base + offset
+                if start < position:  # inside the last container
+                    continue
+                place = name if expected and start == 0 else _join(name, f"{start:#x}")
+                try:
+                    length = yield from readers[magic](data[start:], place, depth + 1)
+                    position = start + max(length, 1)
+                except InputError as error:
+                    failures += 1
+                    if expected:
+                        yield damaged(place, error)
+                    if failures > limits.FALSE_STARTS:
+                        yield damaged(name, InputError(f"more than {limits.FALSE_STARTS} damaged containers"))
+                        return
             position = max(position, base + WINDOW)
 
     def _embedded(self, data: memoryview, name: str, depth: int) -> Found:
@@ -135,44 +187,42 @@ class Search:
         return extent
 
     def _compressed(self, data: memoryview, name: str, depth: int) -> Found:
-        version, method = _unpack(COMPRESSED_START, data, 0, "compressed bundle")
-        if version not in COMPRESSED_HEADERS:
-            raise InputError(f"compressed bundle version {version} is unknown")
-        header = COMPRESSED_HEADERS[version]
-        *total, size = _unpack(header, data, 0, "compressed bundle")
+        header = compressed_header(data)
+        size = header.expanded_size
         if self._claimed + size > self._limit:
             raise InputError(
                 f"the compressed bundle claims {size:,} bytes; the limit for this file is {self._limit:,}"
             )
         self._claimed += size
-        # Version 1 does not state its length, so only decompressing it finds the end.
-        extent: int = total[0] if total else header.size + expand(method, data[header.size :], size).consumed
+        extent = header.total_size
+        if extent is None:  # only decompressing it finds the end
+            extent = header.header_size + expand(header.method, data[header.header_size :], size).consumed
         if extent > len(data):
             raise InputError(f"the compressed bundle is cut short at {len(data):,} of {extent:,} bytes")
-        contents = _Contents(method, data[header.size : extent], size)
-        start = expand(method, contents.data, size, prefix=min(size, limits.BUNDLE_HEADER)).data
+        contents = _Contents(header.method, data[header.header_size : extent], size)
+        start = expand(header.method, contents.data, size, prefix=min(size, limits.BUNDLE_HEADER)).data
         if not start.startswith(BUNDLE):
             raise InputError("the compressed bundle does not hold a bundle")
-        for label, offset, length in _bundle_items(memoryview(start), size)[0]:
+        items, _ = _bundle_items(memoryview(start), size)
+        for label, offset, length in items:
             yield Entry(
                 _join(name, label), identity.from_id(label), partial(contents.read, offset, length), contents
             )
         return extent
 
     def _offload(self, data: memoryview, name: str, depth: int) -> Found:
-        version, size, offset, count = _unpack(OFFLOAD_HEADER, data, 0, "offload binary")
-        if version not in (1, 2):
-            raise InputError(f"offload binary version {version} is unknown")
-        data = _slice(data, 0, size)
+        header = OffloadHeader(*_unpack(OFFLOAD_HEADER, data, 0, "offload binary"))
+        if header.version not in (1, 2):
+            raise InputError(f"offload binary version {header.version} is unknown")
+        data = _slice(data, 0, header.size)
         end = OFFLOAD_HEADER.size
-        for index in range(count if version > 1 else 1):
-            *_, start, length = _unpack(
-                OFFLOAD_ENTRY, data, offset + index * OFFLOAD_ENTRY.size, "offload binary"
-            )
-            if start < end:
+        for index in range(header.entry_count if header.version > 1 else 1):
+            position = header.entries_offset + index * OFFLOAD_ENTRY.size
+            entry = OffloadEntry(*_unpack(OFFLOAD_ENTRY, data, position, "offload binary"))
+            if entry.image_offset < end:
                 raise InputError("the parts of the offload binary overlap")
-            end = start + length
-            image = _slice(data, start, length)
+            end = entry.image_offset + entry.image_size
+            image = _slice(data, entry.image_offset, entry.image_size)
             if is_bitcode(image):
                 self.bitcode.append(name)
             else:
@@ -182,29 +232,56 @@ class Search:
     def _archive(self, data: memoryview, name: str, depth: int) -> Iterator[Entry]:
         if data[: len(THIN_ARCHIVE)] == THIN_ARCHIVE:
             raise InputError("a thin archive holds only the names of other files; give those instead")
-        position, long_names = len(ARCHIVE), data[:0]
-        while position + 1 < len(data):
-            label, size, mark = _unpack(MEMBER, data, position, "archive")
-            if mark != b"`\n" or not size.strip().isdigit():
-                raise InputError(f"the archive member at {position:#x} has a damaged header")
-            member = _slice(data, position + MEMBER.size, int(size))
-            position = round_up(position + MEMBER.size + len(member), 2)
-            label = label.rstrip()
-            if label == b"//":
-                long_names = member
-                continue
-            if label[:1] == b"/" and label[1:].isdigit():  # GNU keeps long names in a table
-                label = bytes(long_names[int(label[1:]) :][: limits.NAME]).partition(b"\n")[0]
-            elif label[:3] == b"#1/" and label[3:].isdigit():  # BSD puts them before the contents
-                label, member = bytes(member[: int(label[3:])]), member[int(label[3:]) :]
+        for label, member in _members(data):
             yield from self.file(member, _join(name, elf.text(label.rstrip(b"/\0"))), depth + 1)
+
+
+def _members(archive: memoryview) -> Iterator[tuple[bytes, memoryview]]:
+    """The name and contents of each."""
+    position = len(ARCHIVE)
+    long_names = archive[:0]
+    while position + 1 < len(archive):
+        header = MemberHeader(*_unpack(MEMBER, archive, position, "archive"))
+        if header.end_mark != _END_MARK or not header.size.strip().isdigit():
+            raise InputError(f"the archive member at {position:#x} has a damaged header")
+        member = _slice(archive, position + MEMBER.size, int(header.size))
+        position = round_up(position + MEMBER.size + len(member), 2)
+        name = header.name.rstrip()
+        if name == _NAME_TABLE:
+            long_names = member
+        elif (offset := _number_after(_GNU_LONG_NAME, name)) is not None:
+            yield bytes(long_names[offset : offset + limits.NAME]).partition(b"\n")[0], member
+        elif (length := _number_after(_BSD_LONG_NAME, name)) is not None:
+            yield bytes(member[:length]), member[length:]
+        else:
+            yield name, member
+
+
+def _number_after(prefix: bytes, name: bytes) -> int | None:
+    digits = name.removeprefix(prefix)
+    return int(digits) if name.startswith(prefix) and digits.isdigit() else None
+
+
+def compressed_header(data: memoryview) -> CompressedHeader:
+    version, method = _unpack(COMPRESSED_START, data, 0, "compressed bundle")
+    if version not in COMPRESSED_HEADERS:
+        raise InputError(f"compressed bundle version {version} is unknown")
+    layout = COMPRESSED_HEADERS[version]
+    total_size = None
+    if version == 1:
+        (expanded_size,) = _unpack(layout, data, 0, "compressed bundle")
+    else:
+        total_size, expanded_size = _unpack(layout, data, 0, "compressed bundle")
+    return CompressedHeader(version, method, layout.size, total_size, expanded_size)
 
 
 class _Contents:
     """What a compressed bundle holds."""
 
     def __init__(self, method: int, data: memoryview, size: int) -> None:
-        self.method, self.data, self.size = method, data, size
+        self.method = method
+        self.data = data
+        self.size = size
 
     def read(self, offset: int, size: int) -> memoryview:
         return _slice(_expanded(self), offset, size)
@@ -222,17 +299,18 @@ def _bundle_items(header: memoryview, size: int) -> tuple[list[tuple[str, int, i
     if not 0 < count <= limits.BUNDLE_ENTRIES:
         raise InputError(f"the bundle claims {count:,} entries; the limit is {limits.BUNDLE_ENTRIES:,}")
     position = len(BUNDLE) + COUNT.size
-    items, extent = [], 0
+    items = []
+    extent = 0
     for _ in range(count):
-        offset, length, label_size = _unpack(BUNDLE_ENTRY, header, position, "bundle")
-        position += BUNDLE_ENTRY.size + label_size
-        if position > len(header) or label_size > limits.NAME:
+        entry = BundleEntry(*_unpack(BUNDLE_ENTRY, header, position, "bundle"))
+        position += BUNDLE_ENTRY.size + entry.id_size
+        if position > len(header) or entry.id_size > limits.NAME:
             raise InputError("the bundle's header is damaged or cut short")
-        label = elf.text(header[position - label_size : position])
-        if length and "amdgcn" in label and "spirv" not in label:
-            items.append((label, offset, length))
-        if offset + length <= size:
-            extent = max(extent, offset + length)
+        label = elf.text(header[position - entry.id_size : position])
+        if entry.size and "amdgcn" in label and "spirv" not in label:
+            items.append((label, entry.offset, entry.size))
+        if entry.offset + entry.size <= size:
+            extent = max(extent, entry.offset + entry.size)
     if sum(length for _, offset, length in items if offset + length <= size) > size:
         raise InputError("the bundle's entries overlap")
     return items, max(extent, position)

@@ -1,4 +1,8 @@
-"""Source lines and inlined calls, from DWARF."""
+"""Source lines and inlined calls, from DWARF.
+
+pyelftools reads the units and their entries, and `line_table` the lines. An address is first traced to the
+units whose spans hold it, so that a query into a large library reads only one unit's tables.
+"""
 
 import inspect
 import io
@@ -7,6 +11,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
+from itertools import pairwise
 from operator import itemgetter
 from pathlib import PurePosixPath, PureWindowsPath
 from threading import RLock
@@ -22,17 +27,20 @@ from wavetank.objects.elf import Elf, Section
 from wavetank.objects.names import demangle
 from wavetank.objects.symbols import Tables
 
-COMPRESSION = struct.Struct("<I4xQ8x")  # the method, counted from 1, and the size
-SCOPES = ("DW_TAG_subprogram", "DW_TAG_inlined_subroutine")
+COMPRESSION = struct.Struct("<I4xQ8x")  # Elf64_Chdr: the method, counted from 1, and the size
+_INLINED = "DW_TAG_inlined_subroutine"
+SCOPES = ("DW_TAG_subprogram", _INLINED)
 # Assembly with .loc directives has a line table but no unit that points to it. This is such a unit.
 BARE_UNIT = {
     ".debug_abbrev": bytes([1, 0x11, 0, 0x10, 0x17, 0, 0, 0]),  # a compile unit with only DW_AT_stmt_list
+    # Its length, DWARF version, abbreviations' offset and address size, and then that entry, for offset 0.
     ".debug_info": struct.pack("<IHIBBI", 12, 4, 0, 8, 1, 0),
 }
 REFERENCES = 8  # links to follow from a function's instance to its name
 
 Span = tuple[int, int]
 Line = tuple[str, int]  # with its file first
+_start = itemgetter(0)  # of a span, a row or a statement
 
 
 class Frame(NamedTuple):
@@ -72,16 +80,21 @@ class DebugInfo:
         with self._lock:
             while (done := len(found)) < len(addresses):
                 first = addresses[done]
-                index = bisect_right(self._spans, first, key=itemgetter(0))
-                # Up to the next edge of a span, the same units are asked.
-                edges = [span[0] for span in self._spans[index : index + 1]]
-                edges += [span[1] for span in self._spans[index - 1 : index] if span[1] > first]
-                alike = addresses[done : bisect_left(addresses, min(edges)) if edges else None]
+                edge = self._next_edge(first)
+                # Up to that edge, the same units are asked.
+                alike = addresses[done:] if edge is None else addresses[done : bisect_left(addresses, edge)]
                 answers: list[Line | None] = [None] * len(alike)
                 for unit in self._units_at(first):
                     answers = [old or new for old, new in zip(answers, unit.lines(alike), strict=True)]
                 found += answers
         return found
+
+    def _next_edge(self, address: int) -> int | None:
+        """The next address at which a unit's span starts or ends."""
+        index = bisect_right(self._spans, address, key=_start)
+        edges = [start for start, _, _ in self._spans[index : index + 1]]
+        edges += [end for _, end, _ in self._spans[index - 1 : index] if end > address]
+        return min(edges, default=None)
 
     def frames(self, address: int) -> list[Frame]:
         with self._lock:
@@ -90,25 +103,24 @@ class DebugInfo:
     def statements(self) -> list[Statement]:
         """Where the compiler recommends that a debugger stop."""
         with self._lock:
-            return sorted((each for unit in self._units for each in unit.statements()), key=itemgetter(0))
+            return sorted((each for unit in self._units for each in unit.statements()), key=_start)
 
     def scopes(self) -> list[tuple[int, int, Any]]:
         """The start, end and entry of every function and inlined call, outer ones first."""
         with self._lock:
-            return [scope for unit in self._units for scope in unit._scopes]
+            return [scope for unit in self._units for scope in unit.scopes]
 
     def spans(self, die: Any) -> list[Span]:
         with self._lock:
-            return list(self._unit_of(die)._spans(die))
+            return list(self._unit_of(die).spans_of(die))
 
     def place(self, die: Any, kind: str) -> Source | None:
         """Where an entry is declared ("decl"), or where it is called ("call")."""
         with self._lock:
-            parts = (_value(die, f"{kind}_{key}", 0) for key in ("file", "line", "column"))
-            return self._unit_of(die)._source(*parts)
+            return self._unit_of(die).place(die, kind)
 
     def _unit_of(self, die: Any) -> "_Unit":
-        return next(unit for unit in self._units if unit._unit.cu_offset == die.cu.cu_offset)
+        return next(unit for unit in self._units if unit.offset == die.cu.cu_offset)
 
     @cached_property
     def dwarf(self) -> Any:
@@ -151,9 +163,11 @@ class DebugInfo:
         return [unit for unit in self._units if not unit.spans]
 
     def _units_at(self, address: int) -> Iterator["_Unit"]:
-        index = bisect_right(self._spans, address, key=itemgetter(0)) - 1
-        if index >= 0 and address < self._spans[index][1]:
-            yield self._spans[index][2]
+        index = bisect_right(self._spans, address, key=_start) - 1
+        if index >= 0:
+            _, end, unit = self._spans[index]
+            if address < end:
+                yield unit
         yield from self._unbounded
 
 
@@ -163,19 +177,31 @@ class _Unit:
     def __init__(self, file: Elf, unit: Any) -> None:
         self._file = file
         self._unit = unit
+        self.offset = unit.cu_offset
         self._top = unit.get_top_DIE()
-        self.spans = list(self._spans(self._top))
+        self.spans = list(self.spans_of(self._top))
 
     def source(self, address: int) -> Source | None:
-        index = bisect_right(self._rows, address, key=itemgetter(0)) - 1
-        return self._source(*self._rows[index][2:]) if index >= 0 and address < self._rows[index][1] else None
+        index = bisect_right(self._rows, address, key=_start) - 1
+        if index < 0:
+            return None
+        _, end, file, line, column = self._rows[index]
+        return self._source(file, line, column) if address < end else None
+
+    def place(self, die: Any, kind: str) -> Source | None:
+        file, line, column = (_value(die, f"{kind}_{key}", 0) for key in ("file", "line", "column"))
+        return self._source(file, line, column)
 
     def lines(self, addresses: Sequence[int]) -> list[Line | None]:
-        rows, paths, start = self._rows, self._paths, itemgetter(0)
-        first = max(bisect_right(rows, addresses[0], key=start) - 1, 0)
+        """Walks the rows and the ascending addresses together."""
+        rows = self._rows
+        paths = self._paths
+        first = max(bisect_right(rows, addresses[0], key=_start) - 1, 0)
+        following = iter(rows[first : bisect_right(rows, addresses[-1], key=_start)])
+        row = next(following, None)
+        end = 0  # of the last row that has started
+        line = None
         found: list[Line | None] = []
-        following = iter(rows[first : bisect_right(rows, addresses[-1], key=start)])
-        row, end, line = next(following, None), 0, None
         for address in addresses:
             while row and row[0] <= address:
                 _, end, file, number, _ = row
@@ -188,12 +214,12 @@ class _Unit:
         source = self.source(address)
         frames = []
         with _forgiving(self._file):
-            scopes = [die for start, end, die in self._scopes if start <= address < end]
+            scopes = [die for start, end, die in self.scopes if start <= address < end]
             for die in reversed(scopes):
                 if source:
                     frames.append(Frame(function_name(die), source))
-                source = self._source(*(_value(die, f"call_{key}", 0) for key in ("file", "line", "column")))
-                if die.tag != SCOPES[1]:
+                source = self.place(die, "call")
+                if die.tag != _INLINED:
                     break
         return frames + ([Frame(None, source)] if source else [])
 
@@ -223,16 +249,13 @@ class _Unit:
         with _forgiving(self._file):
             program = self._program
             folders = [elf.text(folder) for folder in program["include_directory"]]
-            first = 0 if program["version"] >= 5 else 1  # before version 5, folder 0 and file 0 are implied
-            folders[:0] = [elf.text(_value(self._top, "comp_dir", b""))] * first
+            first = 0
+            if program["version"] < 5:  # folder 0 and file 0 are implied
+                folders.insert(0, elf.text(_value(self._top, "comp_dir", b"")))
+                first = 1
             for number, entry in enumerate(program["file_entry"], first):
-                parts = [
-                    folders[0],
-                    folders[entry.dir_index] if entry.dir_index else "",
-                    elf.text(entry.name),
-                ]
-                windows = any(PureWindowsPath(part).drive for part in parts)
-                paths[number] = str((PureWindowsPath if windows else PurePosixPath)(*parts))
+                folder = folders[entry.dir_index] if entry.dir_index else ""
+                paths[number] = _joined(folders[0], folder, elf.text(entry.name))
         return paths
 
     @cached_property
@@ -240,24 +263,24 @@ class _Unit:
         """Start, end, file, line and column."""
         rows = []
         with _forgiving(self._file):
-            last = None
-            for row in self._table():
-                if last and last[0] < row[0]:
-                    rows.append((last[0], row[0], last[1], last[2], last[3]))
-                last = None if row[-1] else row
+            for row, following in pairwise(self._table()):
+                start, file, line, column, _, _, ends_sequence = row
+                end = following[0]
+                if start < end and not ends_sequence:
+                    rows.append((start, end, file, line, column))
         return sorted(rows)
 
     @cached_property
-    def _scopes(self) -> list[tuple[int, int, Any]]:
+    def scopes(self) -> list[tuple[int, int, Any]]:
         """Functions and inlined calls, outer ones before those inside them."""
         scopes: list[tuple[int, int, Any]] = []
         with _forgiving(self._file):
             for die in self._unit.iter_DIEs():
                 if die.tag in SCOPES:
-                    scopes += [(*span, die) for span in self._spans(die)]
+                    scopes += [(*span, die) for span in self.spans_of(die)]
         return scopes
 
-    def _spans(self, die: Any) -> Iterator[Span]:
+    def spans_of(self, die: Any) -> Iterator[Span]:
         if "DW_AT_ranges" in die.attributes:
             base = _value(self._top, "low_pc", 0)
             lists = self._unit.dwarfinfo.range_lists()
@@ -272,22 +295,31 @@ class _Unit:
             yield low, int(high.value) + (0 if high.form.startswith("DW_FORM_addr") else low)
 
 
+def _joined(*parts: str) -> str:
+    """In the style of the system that the code was built on."""
+    on_windows = any(PureWindowsPath(part).drive for part in parts)
+    return str(PureWindowsPath(*parts) if on_windows else PurePosixPath(*parts))
+
+
 def _check_line_header(unit: Any, offset: int | None) -> None:
     """Refuses folder and file entries that take no bytes: pyelftools would read billions of them."""
     if offset is None:
         return
-    structs, stream = unit.structs, unit.dwarfinfo.debug_line_sec.stream
+    structs = unit.structs
+    stream = unit.dwarfinfo.debug_line_sec.stream
 
     def number() -> int:
         return int(structs.Dwarf_uleb128("").parse_stream(stream))
 
     stream.seek(offset)
     structs.Dwarf_initial_length("").parse_stream(stream)
-    if int.from_bytes(stream.read(2), "little") < 5:
+    version = int.from_bytes(stream.read(2), "little")
+    if version < 5:
         return
     stream.read(7 + structs.dwarf_format // 8)  # up to the count of standard opcodes
-    stream.read(max(stream.read(1)[0] - 1, 0))
+    stream.read(max(stream.read(1)[0] - 1, 0))  # their lengths
     for _table in ("folders", "files"):
+        # Pairs of a content type and a form describe the entries, which follow their count.
         codes = [number() for _ in range(2 * stream.read(1)[0])]
         forms = [structs.Dwarf_dw_form[DW_FORM_raw2name[code]] for code in codes[1::2]]
         for _ in range(number()):

@@ -7,10 +7,23 @@ from typing import NamedTuple
 from wavetank.findings import InputError
 from wavetank.isa.targets import Target
 
-SIZE, SIZE_V2 = 64, 256
-RSRC3, RSRC1, RSRC2, PROPERTIES, PRELOAD = 44 * 8, 48 * 8, 52 * 8, 56 * 8, 58 * 8
-GFX9, GFX10, GFX11, GFX12 = "gfx9-insts", "gfx10-insts", "gfx11-insts", "gfx12-insts"
-GFX90A, GFX1250 = "gfx90a-insts", "gfx1250-insts"
+SIZE = 64
+SIZE_V2 = 256
+
+# The first bit of each word that has several fields.
+RSRC3 = 44 * 8
+RSRC1 = 48 * 8
+RSRC2 = 52 * 8
+PROPERTIES = 56 * 8
+PRELOAD = 58 * 8
+
+# Target features.
+GFX9 = "gfx9-insts"
+GFX90A = "gfx90a-insts"
+GFX10 = "gfx10-insts"
+GFX11 = "gfx11-insts"
+GFX12 = "gfx12-insts"
+GFX1250 = "gfx1250-insts"
 
 
 class Field(NamedTuple):
@@ -27,10 +40,15 @@ class Field(NamedTuple):
     def mask(self) -> int:
         return ((1 << self.width) - 1) << self.bit
 
+    def exists_on(self, target: Target) -> bool:
+        if self.unless and target.has(self.unless):
+            return False
+        return not self.needs or target.has(self.needs)
+
     def read(self, bits: int) -> int:
         value = (bits & self.mask) >> self.bit
-        if self.signed:
-            value -= (value >> (self.width - 1)) << self.width
+        if self.signed and value >> (self.width - 1):
+            value -= 1 << self.width
         return (value + 1) * self.unit if self.unit else value
 
     def write(self, bits: int, value: int) -> int:
@@ -162,11 +180,8 @@ NAMES = frozenset(field.name for field in (*FIELDS, *FIELDS_V2))
 @cache
 def fields(target: Target, size: int = SIZE) -> Mapping[str, Field]:
     """The fields that a target has, in the order of their bits."""
-    return {
-        field.name: field
-        for field in sorted(FIELDS if size == SIZE else FIELDS_V2, key=lambda field: field.bit)
-        if (not field.needs or target.has(field.needs)) and not (field.unless and target.has(field.unless))
-    }
+    ordered = sorted(FIELDS if size == SIZE else FIELDS_V2, key=lambda field: field.bit)
+    return {field.name: field for field in ordered if field.exists_on(target)}
 
 
 class Descriptor(Mapping[str, int]):

@@ -14,19 +14,46 @@ from wavetank.rounding import round_up
 
 MAGIC = b"\x7fELF"
 IDENT = MAGIC + b"\x02\x01"  # 64 bits, little-endian
-EM_AMDGPU = 224
-ET_REL, ET_EXEC, ET_DYN = 1, 2, 3
-PT_LOAD, PT_DYNAMIC, PT_NOTE = 1, 2, 4
-PF_X, PF_W = 1, 2
-SHT_NULL, SHT_SYMTAB, SHT_STRTAB, SHT_RELA = 0, 2, 3, 4
-SHT_NOTE, SHT_NOBITS, SHT_REL, SHT_DYNSYM = 7, 8, 9, 11
-SHF_WRITE, SHF_ALLOC, SHF_EXECINSTR, SHF_COMPRESSED = 1, 2, 4, 0x800
-SHN_LORESERVE, SHN_ABS, SHN_XINDEX = 0xFF00, 0xFFF1, 0xFFFF
+_MACHINE = slice(18, 20)  # where e_machine is
 
-HEADER = struct.Struct("<4s5B7xHHIQQQI6H")
-SECTION = struct.Struct("<IIQQQQIIQQ")
-SEGMENT = struct.Struct("<IIQQQQQQ")
-NOTE = struct.Struct("<III")
+# As in elf.h.
+EM_AMDGPU = 224
+
+ET_REL = 1
+ET_EXEC = 2
+ET_DYN = 3
+
+PT_LOAD = 1
+PT_DYNAMIC = 2
+PT_NOTE = 4
+PF_X = 1
+PF_W = 2
+
+SHT_NULL = 0
+SHT_SYMTAB = 2
+SHT_STRTAB = 3
+SHT_RELA = 4
+SHT_NOTE = 7
+SHT_NOBITS = 8
+SHT_REL = 9
+SHT_DYNSYM = 11
+SHT_SYMTAB_SHNDX = 18
+
+SHF_WRITE = 1
+SHF_ALLOC = 2
+SHF_EXECINSTR = 4
+SHF_COMPRESSED = 0x800
+
+SHN_LORESERVE = 0xFF00
+SHN_ABS = 0xFFF1
+SHN_XINDEX = 0xFFFF
+
+# The named tuples below name these records' fields.
+HEADER = struct.Struct("<4s5B7xHHIQQQI6H")  # Header
+SECTION = struct.Struct("<IIQQQQIIQQ")  # SectionHeader
+SEGMENT = struct.Struct("<IIQQQQQQ")  # ProgramHeader
+NOTE = struct.Struct("<III")  # NoteHeader
+_NOTE_ALIGNMENT = 4
 
 
 class Defect(NamedTuple):
@@ -51,6 +78,8 @@ class Defects:
 
 
 class Header(NamedTuple):
+    """Elf64_Ehdr."""
+
     magic: bytes
     elf_class: int
     encoding: int
@@ -72,7 +101,28 @@ class Header(NamedTuple):
     names_index: int
 
 
+class SectionHeader(NamedTuple):
+    """Elf64_Shdr."""
+
+    name_offset: int
+    type: int
+    flags: int
+    address: int
+    offset: int
+    size: int
+    link: int
+    info: int
+    alignment: int
+    entry_size: int
+
+    def named(self, number: int, name: str) -> "Section":
+        _name_offset, *rest = self
+        return Section(number, name, *rest)
+
+
 class Section(NamedTuple):
+    """A section's header, with its number and its name."""
+
     number: int
     name: str
     type: int
@@ -91,6 +141,8 @@ class Section(NamedTuple):
 
 
 class ProgramHeader(NamedTuple):
+    """Elf64_Phdr."""
+
     type: int
     flags: int
     offset: int
@@ -102,6 +154,14 @@ class ProgramHeader(NamedTuple):
 
 
 Area = TypeVar("Area", bound=Section | ProgramHeader)
+
+
+class NoteHeader(NamedTuple):
+    """Elf64_Nhdr. The owner's name follows, and then the data."""
+
+    name_size: int
+    data_size: int
+    type: int
 
 
 class Note(NamedTuple):
@@ -116,7 +176,7 @@ def text(data: bytes | memoryview) -> str:
 
 
 def is_amdgpu(data: memoryview) -> bool:
-    return data[:4] == MAGIC and data[18:20] == EM_AMDGPU.to_bytes(2, "little")
+    return data[: len(MAGIC)] == MAGIC and data[_MACHINE] == EM_AMDGPU.to_bytes(2, "little")
 
 
 class Elf:
@@ -125,7 +185,7 @@ class Elf:
     def __init__(self, data: bytes | memoryview) -> None:
         self.data = memoryview(data)
         self.defects = Defects()
-        if self.data[:4] != MAGIC:
+        if self.data[: len(MAGIC)] != MAGIC:
             raise InputError("not an ELF file")
         if len(data) < HEADER.size:
             raise InputError(f"the ELF header is cut short at {len(data)} of {HEADER.size} bytes")
@@ -152,23 +212,27 @@ class Elf:
         return segments
 
     @cached_property
-    def _section_rows(self) -> list[tuple[int, ...]]:
+    def _section_headers(self) -> list[SectionHeader]:
         header = self.header
-        count = header.section_count
-        if not count and header.sections_offset:  # a count that needs more than 16 bits is in section 0
-            first = self._table("section", SECTION, header.sections_offset, 1, header.section_entry_size)
-            count = first[0][5] if first else 0
-        return self._table("section", SECTION, header.sections_offset, count, header.section_entry_size)
+
+        def read(count: int) -> list[SectionHeader]:
+            rows = self._table("section", SECTION, header.sections_offset, count, header.section_entry_size)
+            return [SectionHeader(*row) for row in rows]
+
+        if header.section_count or not header.sections_offset:
+            return read(header.section_count)
+        first = read(1)  # a count that needs more than 16 bits is in section 0
+        return read(first[0].size) if first else []
 
     @cached_property
     def sections(self) -> list[Section]:
-        rows = self._section_rows
-        if not rows:
+        headers = self._section_headers
+        if not headers:
             return []
-        index = rows[0][6] if self.header.names_index == SHN_XINDEX else self.header.names_index
-        table = Section(index, "", *rows[index][1:]) if index < len(rows) else None
-        names = self.strings("section", table, [row[0] for row in rows])
-        sections = [Section(number, names[number], *row[1:]) for number, row in enumerate(rows)]
+        index = headers[0].link if self.header.names_index == SHN_XINDEX else self.header.names_index
+        table = headers[index].named(index, "") if index < len(headers) else None
+        names = self.strings("section", table, [header.name_offset for header in headers])
+        sections = [header.named(number, names[number]) for number, header in enumerate(headers)]
         for section in sections:
             if section.file_size and section.offset + section.size > len(self.data):
                 self.defects.add("section", f"section {label(section)} runs past the end of the file")
@@ -187,7 +251,7 @@ class Elf:
     def extent(self) -> int:
         """Where the file ends by its own account, for an ELF that lies inside another file."""
         header = self.header
-        ends = [HEADER.size, header.sections_offset + len(self._section_rows) * SECTION.size]
+        ends = [HEADER.size, header.sections_offset + len(self._section_headers) * SECTION.size]
         ends.append(header.segments_offset + len(self.program_headers) * SEGMENT.size)
         parts: list[Section | ProgramHeader] = [*self.sections, *self.program_headers]
         ends += [part.offset + part.file_size for part in parts if part.file_size]
@@ -246,15 +310,16 @@ class Elf:
         data = self.contents(area)
         position = 0
         while position + NOTE.size <= len(data):
-            name_size, size, kind = NOTE.unpack_from(data, position)
+            header = NoteHeader(*NOTE.unpack_from(data, position))
             name = position + NOTE.size
-            start = round_up(name + name_size, 4)
-            if start + size > len(data):
+            start = round_up(name + header.name_size, _NOTE_ALIGNMENT)
+            end = start + header.data_size
+            if end > len(data):
                 self.defects.add("note", f"the note at offset {area.offset + position:#x} is cut short")
-            if name_size and start <= len(data):
-                owner = text(data[name : name + name_size]).rstrip("\0")
-                yield Note(owner, kind, area.offset + start, data[start : start + size])
-            position = round_up(start + size, 4)
+            if header.name_size and start <= len(data):
+                owner = text(data[name : name + header.name_size]).rstrip("\0")
+                yield Note(owner, header.type, area.offset + start, data[start:end])
+            position = round_up(end, _NOTE_ALIGNMENT)
 
 
 def label(section: Section) -> str:

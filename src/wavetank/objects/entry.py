@@ -8,6 +8,8 @@ from wavetank.isa.targets import Target
 from wavetank.objects import elf
 from wavetank.objects.code_object import CodeObject
 
+_BITCODE = b"BC\xc0\xde"
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Entry:
@@ -35,7 +37,7 @@ def damaged(name: str, error: InputError) -> Entry:
 
 
 def is_bitcode(data: memoryview) -> bool:
-    return bytes(data[:4]) == b"BC\xc0\xde"
+    return bytes(data[: len(_BITCODE)]) == _BITCODE
 
 
 def describe(data: memoryview) -> str:

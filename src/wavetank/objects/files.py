@@ -33,7 +33,7 @@ def find(source: Input, bitcode: list[str] | None = None) -> Iterator[Entry]:
     """
     data = contents(source)
     search = Search(len(data))
-    waiting: list[Entry] = []
+    waiting: list[Entry] = []  # damaged ones, until a sound one is found
     sound = False
     for entry in search.file(data):
         waiting.append(entry)
@@ -56,14 +56,12 @@ def find(source: Input, bitcode: list[str] | None = None) -> Iterator[Entry]:
 def select(source: Input, device: Target) -> list[Entry]:
     """The entries that a device would load: from each bundle, the one that suits it best."""
     entries = list(find(source))
-    best: dict[object, tuple[Entry, tuple[bool, int]]] = {}
+    runnable: dict[object, list[tuple[Entry, Target]]] = {}
     for entry in entries:
-        if (built := entry.target) and built.runs_on(device):
-            key = entry.bundle or entry
-            if key not in best or _fit(built, device) > best[key][1]:
-                best[key] = entry, _fit(built, device)
-    if best:
-        return [entry for entry, _ in best.values()]
+        if entry.target and entry.target.runs_on(device):
+            runnable.setdefault(entry.bundle or entry, []).append((entry, entry.target))
+    if runnable:
+        return [_best(builds, device) for builds in runnable.values()]
     for entry in entries:
         # Says what is damaged or unknown, unless the metadata names a target that the header does not.
         if (entry.damaged or len(entries) == 1) and entry.target is None:
@@ -78,13 +76,17 @@ def wrong_target(source: Input, wanted: Target, entries: list[Entry]) -> WrongTa
     return WrongTargetError(f"{_name(source)} has no code for {wanted}; it is built for {', '.join(present)}")
 
 
+def _best(builds: list[tuple[Entry, Target]], device: Target) -> Entry:
+    entry, _ = max(builds, key=lambda build: _fit(build[1], device))
+    return entry
+
+
 def _fit(built: Target, device: Target) -> tuple[bool, int]:
     """Code for the very chip beats generic code. An unstated setting is as chips are shipped."""
     usual = (bool(device.xnack), device.sramecc is not False)
     pairs = zip((built.xnack, built.sramecc), usual, strict=True)
-    return built.name == device.name, sum(
-        1 if mine == theirs else -1 for mine, theirs in pairs if mine is not None
-    )
+    agreement = sum(1 if mine == theirs else -1 for mine, theirs in pairs if mine is not None)
+    return built.name == device.name, agreement
 
 
 def _name(source: Input) -> str:
@@ -92,6 +94,7 @@ def _name(source: Input) -> str:
 
 
 def contents(source: Input) -> memoryview:
+    """A file's bytes, mapped if it is large. A pipe is read to its end."""
     if not isinstance(source, str | os.PathLike):
         try:
             return memoryview(source).cast("B")

@@ -21,22 +21,38 @@ class Kind(NamedTuple):
     bias: int = 0
 
 
-R_NONE, R_REL64, R_RELATIVE64 = 0, 5, 13
+# LLVM's R_AMDGPU_ types.
+R_NONE = 0
+R_ABS32_LO = 1
+R_ABS32_HI = 2
+R_ABS64 = 3
+R_REL32 = 4
+R_REL64 = 5
+R_ABS32 = 6
+R_GOTPCREL = 7
+R_GOTPCREL32_LO = 8
+R_GOTPCREL32_HI = 9
+R_REL32_LO = 10
+R_REL32_HI = 11
+R_RELATIVE64 = 13
+R_REL16 = 14
+
 KINDS = {
-    1: Kind(4),  # ABS32_LO
-    2: Kind(4, shift=32),  # ABS32_HI
-    3: Kind(8),  # ABS64
-    4: Kind(4, relative=True),  # REL32
+    R_ABS32_LO: Kind(4),
+    R_ABS32_HI: Kind(4, shift=32),
+    R_ABS64: Kind(8),
+    R_REL32: Kind(4, relative=True),
     R_REL64: Kind(8, relative=True),
-    6: Kind(4),  # ABS32
-    7: Kind(4, relative=True, through_table=True),  # GOTPCREL
-    8: Kind(4, relative=True, through_table=True),  # GOTPCREL32_LO
-    9: Kind(4, relative=True, shift=32, through_table=True),  # GOTPCREL32_HI
-    10: Kind(4, relative=True),  # REL32_LO
-    11: Kind(4, relative=True, shift=32),  # REL32_HI
+    R_ABS32: Kind(4),
+    R_GOTPCREL: Kind(4, relative=True, through_table=True),
+    R_GOTPCREL32_LO: Kind(4, relative=True, through_table=True),
+    R_GOTPCREL32_HI: Kind(4, relative=True, shift=32, through_table=True),
+    R_REL32_LO: Kind(4, relative=True),
+    R_REL32_HI: Kind(4, relative=True, shift=32),
     R_RELATIVE64: Kind(8),
-    14: Kind(2, relative=True, shift=2, bias=-4),  # REL16
+    R_REL16: Kind(2, relative=True, shift=2, bias=-4),
 }
+_SLOT = 8  # bytes of an entry of the global offset table
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,9 +68,10 @@ def load(layout: Layout, relocations: list[Relocation], base: int, externals: Ma
     end = segments[-1].end if segments else 0
     # The linker builds the global offset table, so an unlinked object needs one added.
     indirect = dict.fromkeys(r.symbol for r in relocations if r.type in KINDS and KINDS[r.type].through_table)
-    slots = {symbol: round_up(end, 8) + 8 * index for index, symbol in enumerate(indirect)}
+    table = round_up(end, _SLOT)
+    slots = {symbol: table + _SLOT * index for index, symbol in enumerate(indirect)}
     if slots:
-        segments.append(Segment(round_up(end, 8), 8 * len(slots), writable=False, executable=False))
+        segments.append(Segment(table, _SLOT * len(slots), writable=False, executable=False))
         end = segments[-1].end
     if end > limits.IMAGE:
         raise InputError(f"the code object takes {end:,} bytes once loaded; the limit is {limits.IMAGE:,}")
@@ -94,7 +111,7 @@ def relocate(
         data[address : address + size] = (number % (1 << 8 * size)).to_bytes(size, "little")
 
     for symbol, slot in slots.items():
-        store(slot, 8, value(symbol))
+        store(slot, _SLOT, value(symbol))
     for relocation in relocations:
         address, number, symbol, addend = relocation
         if number == R_NONE:
@@ -106,8 +123,10 @@ def relocate(
             addend = int.from_bytes(data[address : address + kind.size], "little")
         if number == R_RELATIVE64:
             target = base
+        elif kind.through_table:
+            target = base + slots.get(symbol, 0)
         else:
-            target = base + slots.get(symbol, 0) if kind.through_table else value(symbol)
+            target = value(symbol)
         place = base + address if kind.relative else 0
         store(address, kind.size, (target + addend - place + kind.bias) >> kind.shift)
     return tuple(unresolved)

@@ -8,7 +8,9 @@ from wavetank.objects.metadata import Argument, Dimensions, KernelMetadata
 from wavetank.objects.names import demangle
 
 MAX_BLOCK = 1024
-PRELOAD_PROLOGUE = 256
+PRELOAD_PROLOGUE = 256  # bytes
+_SGPR_GRANULE = 8
+_FIXED_SGPRS = 128
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -75,7 +77,9 @@ class Kernel:
     @property
     def sgprs(self) -> int:
         """VCC and the other special registers count too. Since gfx10 every wave gets 128."""
-        return 128 if self.target.has(GFX10) else (self.descriptor["granulated_wavefront_sgpr_count"] + 1) * 8
+        if self.target.has(GFX10):
+            return _FIXED_SGPRS
+        return (self.descriptor["granulated_wavefront_sgpr_count"] + 1) * _SGPR_GRANULE
 
     @property
     def lds_size(self) -> int:

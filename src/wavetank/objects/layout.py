@@ -9,6 +9,9 @@ from wavetank.objects import elf
 from wavetank.objects.elf import Elf, Section
 from wavetank.rounding import round_up
 
+_LEAST_ALIGNMENT = 4
+_MOST_ALIGNMENT = 4096
+
 
 class Segment(NamedTuple):
     """A stretch of the loaded object. What follows its bytes in the file is zero."""
@@ -69,7 +72,8 @@ class Layout:
         segments = _trimmed(self._from_sections(code)) or [s for s in self.segments if s.executable]
         ranges = [range(s.address, s.address + len(self.stored(s.address, s.size))) for s in segments]
         # Headers can map the same bytes many times over, and every reader of code would pay for that.
-        sound = sum(total <= len(self._file.data) for total in accumulate(map(len, ranges)))
+        totals = list(accumulate(map(len, ranges)))
+        sound = bisect_right(totals, len(self._file.data))  # how many fit in the file
         if sound < len(ranges):
             self._file.defects.add("section", "the code sections add up to more than the file")
         return [span for span in ranges[:sound] if span]
@@ -87,7 +91,9 @@ class Layout:
         # Code comes first, so that a lone .text has the addresses that llvm-objdump shows.
         end = 0
         for section in sorted(sections, key=lambda section: not section.flags & elf.SHF_EXECINSTR):
-            self.addresses[section.number] = round_up(end, min(max(section.alignment, 4), 4096))
+            self.addresses[section.number] = round_up(
+                end, min(max(section.alignment, _LEAST_ALIGNMENT), _MOST_ALIGNMENT)
+            )
             end = self.addresses[section.number] + section.size
 
     def _from_sections(self, sections: list[Section]) -> list[Segment]:

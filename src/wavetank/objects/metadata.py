@@ -1,4 +1,9 @@
-"""Metadata notes: MessagePack since code object v3, YAML before."""
+"""Metadata notes: MessagePack since code object v3, YAML before.
+
+A library can describe thousands of kernels, so a note is first decoded only as far as each kernel's raw
+bytes. A kernel's fields are decoded when it is asked for, and one at a time if that fails, to save the sound
+ones.
+"""
 
 import re
 from collections.abc import Iterable
@@ -104,7 +109,7 @@ class Metadata:
         self._documents: list[_Document] = []
         for note in self.notes:
             try:
-                data = note.data if note.owner == NOTE[0] else metadata_v2.converted(note.data)
+                data = note.data if (note.owner, note.type) == NOTE else metadata_v2.converted(note.data)
                 self._documents.append(self._first_document(data))
             except MALFORMED as error:
                 defects.add("metadata", f"the metadata note at offset {note.offset:#x} is malformed: {error}")
@@ -119,9 +124,10 @@ class Metadata:
             end = re.search(r"trailing characters \(byte (\d+)\)", str(error))
             if end is None:
                 raise
-            if any(data[int(end[1]) :]):
+            length = int(end[1])
+            if any(data[length:]):
                 self._defects.add("metadata", "a metadata note has stray bytes after its end")
-            return _document.decode(data[: int(end[1])])
+            return _document.decode(data[:length])
 
     @cached_property
     def printf(self) -> dict[int, Format]:
@@ -153,8 +159,9 @@ class Metadata:
         try:
             return _kernel.decode(raw)
         except MALFORMED:
-            pass
+            return self._salvaged(name, raw)
 
+    def _salvaged(self, name: str, raw: msgspec.Raw) -> KernelMetadata | None:
         def attempt(decoder: msgspec.msgpack.Decoder[Decoded], value: object) -> Decoded | None:
             try:
                 return decoder.decode(msgspec.msgpack.encode(value))
@@ -164,10 +171,12 @@ class Metadata:
 
         fields = attempt(_fields, raw) or {}
         sound = {key: value for key, value in fields.items() if attempt(_kernel, {key: value})}
-        return attempt(_kernel, sound) if sound and (".args" in sound) == (".args" in fields) else None
+        lost_arguments = ".args" in fields and ".args" not in sound
+        return attempt(_kernel, sound) if sound and not lost_arguments else None
 
     @cached_property
     def _index(self) -> dict[str, tuple[str, msgspec.Raw]]:
+        """Each kernel's name and undecoded entry, by its descriptor's symbol."""
         index: dict[str, tuple[str, msgspec.Raw]] = {}
         for raw in (raw for document in self._documents for raw in document.kernels):
             try:

@@ -1,4 +1,8 @@
-"""C++ names: finding the kernel or variable that a user means."""
+"""C++ names: finding the kernel or variable that a user means.
+
+A user may give a mangled name, or a demangled one without its parameters, its template arguments or its outer
+namespaces. Each candidate is spelled in all those ways, and one that matches with its namespaces wins.
+"""
 
 import re
 from collections.abc import Collection, Iterable, Iterator
@@ -9,7 +13,7 @@ from wavetank.findings.text import own_line
 
 SHOWN = 10
 ANONYMOUS = "(anonymous namespace)::"
-OPENING, CLOSING = "(<[{", ")>]}"
+_OPENING = {")": "(", ">": "<"}
 
 
 class NameNotFoundError(InputError, KeyError):
@@ -79,9 +83,12 @@ def _squeezed(name: str) -> str:
 def _without_suffix(name: str, closing: str) -> str:
     """Drops a trailing parameter or template argument list."""
     if name.endswith(closing):
-        opening, depth = OPENING[CLOSING.index(closing)], 0
-        for index in range(len(name) - 1, -1, -1):
-            depth += (name[index] == closing) - (name[index] == opening)
+        depth = 0
+        for index in reversed(range(len(name))):
+            if name[index] == closing:
+                depth += 1
+            elif name[index] == _OPENING[closing]:
+                depth -= 1
             if not depth:
                 return name[:index]
     return name
@@ -96,7 +103,7 @@ def _forms(name: str) -> tuple[str, str, str]:
 
 
 def without_parameters(name: str) -> str:
-    """Or the return type, which a template's name has."""
+    """The demangled name, without its parameters, and without the return type that a template's has."""
     text = _without_suffix(demangle(name).removesuffix(" const"), ")")
     stem = _without_suffix(text, ">")
     found = re.search(r"(?:\(anonymous namespace\)|[\w:])+$", stem) if stem != text else None
@@ -104,13 +111,18 @@ def without_parameters(name: str) -> str:
 
 
 def _bare(name: str) -> str:
-    return _forms(name)[2].rpartition("::")[2]
+    """The last identifier alone."""
+    *_, stem = _forms(name)
+    return stem.rpartition("::")[2]
 
 
 def _spellings(name: str) -> Iterator[tuple[int, str]]:
     """Ways to write a name, with rank 0 for those that leave out no namespace."""
     yield 0, _squeezed(demangle(name))
     forms = _forms(name)
-    for start in [0, *(scope.end() for scope in re.finditer("::", forms[2]))]:
+    for form in forms:
+        yield 0, form
+    *_, stem = forms
+    for scope in re.finditer("::", stem):
         for form in forms:
-            yield min(start, 1), form[start:]
+            yield 1, form[scope.end() :]

@@ -27,7 +27,7 @@ class EntryRegister(NamedTuple):
 def user_registers(kernel: Kernel) -> list[EntryRegister]:
     """The user SGPRs that the descriptor enables, whether or not its `user_sgpr_count` covers them."""
     descriptor = kernel.descriptor
-    sizes = {name: dwords * descriptor[f"user_sgpr_{name}"] for name, dwords in USER.items()}
+    sizes = {name: dwords for name, dwords in USER.items() if descriptor[f"user_sgpr_{name}"]}
     return _packed(sizes | {"kernarg_preload": descriptor["user_sgpr_kernarg_preload_length"]}, 0)
 
 
@@ -37,7 +37,8 @@ def entry_registers(kernel: Kernel) -> list[EntryRegister]:
     Targets with architected SGPRs get their workgroup ids in TTMP9 and TTMP7 instead, and those with
     architected flat scratch get no wave offset.
     """
-    descriptor, target = kernel.descriptor, kernel.target
+    descriptor = kernel.descriptor
+    target = kernel.target
     count = descriptor["user_sgpr_count"]
     user = [
         register._replace(dwords=min(register.dwords, count - register.first))

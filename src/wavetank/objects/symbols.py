@@ -1,22 +1,38 @@
-"""Symbol and relocation tables."""
+"""Symbol and relocation tables.
+
+Addresses are given as `Layout` places them, so they mean the same in linked and unlinked objects. A file that
+has lost its section headers is read through its dynamic segment.
+"""
 
 import struct
 from collections.abc import Iterator
 from functools import cached_property
+from operator import itemgetter
 from typing import NamedTuple
 
 from wavetank.objects import elf
 from wavetank.objects.elf import Elf, Section
 from wavetank.objects.layout import Layout
 
-SYMBOL = struct.Struct("<IBBHQQ")
-RELA = struct.Struct("<QIIq")
-REL = struct.Struct("<QII")
-DYNAMIC = struct.Struct("<QQ")
-DT_HASH, DT_STRTAB, DT_SYMTAB, DT_RELA, DT_RELASZ, DT_STRSZ = 4, 5, 6, 7, 8, 10
-SHT_SYMTAB_SHNDX = 18
-INDEX = struct.Struct("<I")
+# Tables can have a million rows, so each row is unpacked straight into the names that are listed here.
+SYMBOL = struct.Struct("<IBBHQQ")  # Elf64_Sym: name_offset, info, other, section_number, value, size
+RELA = struct.Struct("<QIIq")  # Elf64_Rela: offset, type, symbol_index, addend
+REL = struct.Struct("<QII")  # Elf64_Rel: the same, with no addend
+DYNAMIC = struct.Struct("<QQ")  # Elf64_Dyn: tag, value
+INDEX = struct.Struct("<I")  # a section number that does not fit in a symbol
+_name_offset_of = itemgetter(0)
+_HASH_CHAINS = 4  # the offset in a hash table of the word that counts the symbols
 
+DT_HASH = 4
+DT_STRTAB = 5
+DT_SYMTAB = 6
+DT_RELA = 7
+DT_RELASZ = 8
+DT_STRSZ = 10
+
+# A symbol's info has its kind (STT_) in the low four bits, and its binding (STB_) above.
+_KIND_MASK = 0xF
+_BINDING_SHIFT = 4
 KINDS = {0: "label", 1: "object", 2: "function", 3: "section", 4: "file", 5: "object", 10: "kernel"}
 BINDINGS = {0: "local", 1: "global", 2: "weak"}
 
@@ -58,7 +74,7 @@ class Tables:
         """Those of both tables, each once."""
         merged: dict[tuple[str, int, int], Symbol] = {}
         for table in self._tables.values():
-            for symbol in table[1:]:
+            for symbol in table[1:]:  # the first is null
                 key = symbol.name, symbol.address, symbol.section_number
                 if symbol.dynamic or key not in merged:
                     merged[key] = symbol
@@ -104,59 +120,70 @@ class Tables:
     def _symbols(self, table: Section) -> Iterator[Symbol]:
         file = self._file
         rows = file.rows("symbol", table, SYMBOL)
-        strings = self._sections[table.link] if table.link < len(self._sections) else None
-        if strings is None or strings.type != elf.SHT_STRTAB:
-            file.defects.add("symbol", f"{elf.label(table)} is not linked to a string table")
-        names = file.strings("symbol", strings, [row[0] for row in rows])
-        wide = next(
-            (s for s in self._sections if s.type == SHT_SYMTAB_SHNDX and s.link == table.number), None
-        )
-        wide_numbers = file.rows("symbol", wide, INDEX) if wide else []
+        names = file.strings("symbol", self._strings_of(table), map(_name_offset_of, rows))
+        wide_numbers = self._wide_numbers(table)
         dynamic = table.type == elf.SHT_DYNSYM
-        for index, (_, info, _, number, value, size) in enumerate(rows):
+        for index, (_name_offset, info, _other, section_number, value, size) in enumerate(rows):
+            in_section = 0 < section_number < elf.SHN_LORESERVE
             section = None
-            if number == elf.SHN_XINDEX and index < len(wide_numbers):
-                section = file.section(wide_numbers[index][0])
-            elif 0 < number < elf.SHN_LORESERVE and file.sections:
-                section = file.section(number)
+            if section_number == elf.SHN_XINDEX and index < len(wide_numbers):
+                section = file.section(wide_numbers[index])
+            elif in_section and file.sections:
+                section = file.section(section_number)
                 if section is None:
-                    file.defects.add(
-                        "symbol", f"symbol {names[index]} is in section {number}, which is missing"
-                    )
+                    message = f"symbol {names[index]} is in section {section_number}, which is missing"
+                    file.defects.add("symbol", message)
             yield Symbol(
                 names[index],
                 self._layout.address(section, value),
                 size,
-                KINDS.get(info & 15, "other"),
+                KINDS.get(info & _KIND_MASK, "other"),
                 section.name if section else None,
-                0 < number < elf.SHN_LORESERVE or number in (elf.SHN_ABS, elf.SHN_XINDEX),
-                BINDINGS.get(info >> 4, "other"),
+                in_section or section_number in (elf.SHN_ABS, elf.SHN_XINDEX),
+                BINDINGS.get(info >> _BINDING_SHIFT, "other"),
                 dynamic,
-                number,
+                section_number,
             )
+
+    def _strings_of(self, table: Section) -> Section | None:
+        strings = self._sections[table.link] if table.link < len(self._sections) else None
+        if strings is None or strings.type != elf.SHT_STRTAB:
+            self._file.defects.add("symbol", f"{elf.label(table)} is not linked to a string table")
+        return strings
+
+    def _wide_numbers(self, table: Section) -> list[int]:
+        """Each symbol's section, in a file with too many sections for 16 bits."""
+        for section in self._sections:
+            if section.type == elf.SHT_SYMTAB_SHNDX and section.link == table.number:
+                return [number for (number,) in self._file.rows("symbol", section, INDEX)]
+        return []
 
     def _relocations(self, table: Section) -> Iterator[Relocation]:
         file = self._file
         symbols = self._tables.get(table.link, [])
         section = None if self._layout.linked else file.section(table.info)
         layout = RELA if table.type == elf.SHT_RELA else REL
-        for offset, kind, index, *addend in file.rows("relocation", table, layout):
-            if index and index >= len(symbols):
+        for offset, kind, symbol_index, *addend in file.rows("relocation", table, layout):
+            if symbol_index and symbol_index >= len(symbols):
                 file.defects.add("relocation", f"{elf.label(table)} refers to symbols that do not exist")
                 continue
-            address = self._layout.address(section, offset)
-            yield Relocation(address, kind, symbols[index] if index else None, addend[0] if addend else None)
+            symbol = symbols[symbol_index] if symbol_index else None
+            yield Relocation(
+                self._layout.address(section, offset), kind, symbol, addend[0] if addend else None
+            )
 
     def _from_dynamic_segment(self) -> list[Section]:
         """Stand-ins for the section headers, which come last in a file and are the first to be cut off."""
-        file, layout = self._file, self._layout
+        file = self._file
+        layout = self._layout
         segment = next((s for s in file.program_headers if s.type == elf.PT_DYNAMIC), None)
         data = file.contents(segment) if segment else b""
         tags = dict(DYNAMIC.iter_unpack(data[: len(data) - len(data) % DYNAMIC.size]))
         if DT_HASH not in tags:
             return []
-        count = int.from_bytes(layout.stored(tags[DT_HASH] + 4, 4), "little")
+        count = int.from_bytes(layout.stored(tags[DT_HASH] + _HASH_CHAINS, 4), "little")
         sections: list[Section] = []
+        # Symbols link to the first of these, and relocations to the second.
         for name, kind, tag, size, link in (
             (".dynstr", elf.SHT_STRTAB, DT_STRTAB, tags.get(DT_STRSZ, 0), 0),
             (".dynsym", elf.SHT_DYNSYM, DT_SYMTAB, count * SYMBOL.size, 0),
