@@ -152,11 +152,11 @@ class Emitter(Function):
         in_wave, offset = self._locate(value)
         return (self._wave.place if in_wave else self._frame) + offset
 
-    def _offset(self, base: Value, offset: int) -> str:
-        return self.emit(f"getelementptr i8, ptr {self.text(base)}, i64 {offset}")
+    def _offset(self, base: Named, offset: int) -> str:
+        return self.emit(f"getelementptr i8, ptr {base.name}, i64 {offset}")
 
     def _scalar_place(self, index: int) -> str:
-        return self._offset(self._wave.place, records.Wave.scalars.offset + 4 * index)
+        return self._offset(self.parameters[0], records.Wave.scalars.offset + 4 * index)
 
     @contextmanager
     def _outside_loop(self) -> Iterator[None]:
@@ -181,8 +181,6 @@ class Emitter(Function):
 
     def _external(self, value: External) -> str:
         match value:
-            case Named():
-                return value.name
             case VectorRegister() | InTemporary():
                 in_wave, offset = self._locate(value)
                 if not value.width:
@@ -324,7 +322,7 @@ class Emitter(Function):
         # Each slice's bits come in at the top, and the later slices push them down to their place.
         return total >> self.width | mask_of(lanes, total.type) << self._kernel.wave_size - self.width
 
-    def _store_slice(self, base: Value, offset: int, value: Value) -> None:
+    def _store_slice(self, base: Named, offset: int, value: Value) -> None:
         # Volatile stops LLVM from making a masked store of a merge, which is many times slower on Zen.
         volatile = "volatile " if value.op is Op.SELECT else ""
         lanes = self.typed(value, self.width)

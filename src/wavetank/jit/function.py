@@ -125,7 +125,7 @@ class Function:
 
     def text(self, value: Value, width: int = 0) -> str:
         """The value as an operand, copied across `width` lanes if it is uniform."""
-        if isinstance(value, Constant):
+        if type(value) is Constant:
             return literal(value.type, value.pattern, width)
         if value not in self._known:
             self._compute(value)
@@ -143,7 +143,7 @@ class Function:
             value = stack[-1]
             depth = len(stack)
             for arg in reversed(value.args):
-                if arg not in known and not isinstance(arg, Constant):
+                if arg not in known and type(arg) is not Constant:
                     stack.append(arg)
             if len(stack) == depth:
                 stack.pop()
@@ -159,17 +159,14 @@ class Function:
         """Writes the code for a value whose arguments are known, and gives it as an operand."""
         if value.op in COMPOUND:
             return self._external(value) if isinstance(value, External) else self._compound(value)
-        return self._simple(value)
-
-    def _simple(self, value: Value) -> str:
         return self.emit(lower(value, [self.text(arg, value.width) for arg in value.args]))
 
     def _compound(self, value: Value) -> str:
         match value.op:
             case Op.VIEW | Op.COPY:
-                if spell(value.args[0].type) == spell(value.type):  # LLVM's integers have no sign
-                    return self.text(value.args[0], value.width)
-                return self._simple(value)
+                operand = self.text(value.args[0], value.width)
+                same_type = spell(value.args[0].type) == spell(value.type)  # LLVM's integers have no sign
+                return operand if same_type else self.emit(lower(value, [operand]))
             case Op.JOIN:
                 return self._join(value)
             case Op.LOW | Op.HIGH:
@@ -244,7 +241,7 @@ class Function:
         text = f"private constant [{len(elements)} x {spell(type)}] [{literals(type, elements)}], align 32"
         return Named(self._globals.setdefault(text, f"@table{len(self._globals)}"), POINTER)
 
-    def allocate(self, size: int) -> Value:
+    def allocate(self, size: int) -> Named:
         name = self.fresh()
         self._allocations.append(f"{name} = alloca [{size} x i8], align 64")
         return Named(name, POINTER)

@@ -14,6 +14,7 @@ from wavetank.findings import InputError, UnsupportedError
 
 VECTOR_WIDTHS = (4, 8, 16)
 WIDEST_VECTOR = 4 * max(VECTOR_WIDTHS)  # bytes of padding that let a loop over vectors end past its data
+# With AVX-512, 16 is quicker at arithmetic but slower at scattered accesses. With AVX2 it gains nothing.
 _DEFAULT_WIDTH = 8
 _WIDTH_VARIABLE = "WAVETANK_VECTOR_WIDTH"
 

@@ -97,12 +97,11 @@ def lower(value: Value, operands: Sequence[str]) -> str:
     """The instruction for an operation that works lane by lane, given operands as wide as it is."""
     op = value.op
     source = value.args[0].type
-    operand_type = spell(source, value.width)
-    if op in _INSTRUCTIONS and (name := _INSTRUCTIONS[op].on(source)):
-        return f"{name} {operand_type} {', '.join(operands)}"
+    if start := _instruction(op, source, value.width):
+        return start + ", ".join(operands)
     if op in _INTRINSICS and (name := _INTRINSICS[op].on(source)):
         return _intrinsic(name, value, operands)
-    first = f"{operand_type} {operands[0]}"
+    first = f"{spell(source, value.width)} {operands[0]}"
     result = spell(value.type, value.width)
     match op:
         case Op.SELECT:
@@ -114,6 +113,13 @@ def lower(value: Value, operands: Sequence[str]) -> str:
         case Op.OFFSET:
             return f"getelementptr i8, {first}, i64 {operands[1]}"
     raise TypeError(f"there is no native code for {op} on {source}")
+
+
+@cache
+def _instruction(op: Op, type: Type, width: int) -> str | None:
+    """All that comes before the operands, if the op is a plain instruction on this type."""
+    name = _INSTRUCTIONS[op].on(type) if op in _INSTRUCTIONS else None
+    return name and f"{name} {spell(type, width)} "
 
 
 def _intrinsic(name: str, value: Value, operands: Sequence[str]) -> str:
