@@ -75,7 +75,10 @@ def evaluate(expressions, headers, include, flags=()):
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder, "probe.c")
         source.write_text("\n".join(lines))
-        command = [need_program("cc"), "-w", f"-I{include}", *flags, source, "-o", Path(folder, "probe")]
+        # Take only the API's own folder: beside it may be the headers of another system's C library.
+        for name in {Path(header).parent.name for header in headers} - {""}:
+            Path(folder, name).symlink_to(Path(include, name).absolute())
+        command = [need_program("cc"), "-w", f"-I{folder}", *flags, source, "-o", Path(folder, "probe")]
         compiled = subprocess.run(command, capture_output=True, text=True)
         assert compiled.returncode == 0, compiled.stderr
         return [int(line) for line in subprocess.check_output([Path(folder, "probe")]).split()]

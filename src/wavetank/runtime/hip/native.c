@@ -4,10 +4,14 @@
 
 typedef struct bytes12 dim3;
 enum { INVALID_VALUE = 1, MISSING_CONFIGURATION = 52, NOT_READY = 600, LAST_CODE = 1100 };
+enum { PER_THREAD_STREAM = 2 };                         // hipStreamPerThread
+enum { PER_THREAD_ENTRY_POINT = 2 };                    // hipEnablePerThreadDefaultStream
+enum { BUFFER_POINTER = 1, BUFFER_SIZE = 2, END = 3 };  // HIP_LAUNCH_PARAM_*
+enum { HIP_6 = 600, HIP_7 = 700 };                      // as hipGetProcAddress takes them
 
 static __thread uint32_t last_error;
 
-// Larger results are pointers and handles.
+// Keeps an error for hipGetLastError. Results from LAST_CODE up are pointers and handles.
 static uint64_t remember(uint64_t status) {
   if (status && status < LAST_CODE && status != NOT_READY) last_error = status;
   return status;
@@ -32,7 +36,7 @@ int hipGetStreamDeviceId(uint64_t stream) { return forward_device_of_stream(stre
 enum { DEPTH = 16, MOST_BYTES = 4096 };
 static __thread struct { dim3 grid, block; size_t shared; uint64_t stream; } configurations[DEPTH];
 static __thread unsigned depth;
-static __thread struct { size_t size; char bytes[MOST_BYTES]; } set_up;
+static __thread struct { size_t size; char bytes[MOST_BYTES]; } set_up;  // by hipSetupArgument
 
 int __hipPushCallConfiguration(dim3 grid, dim3 block, size_t shared, uint64_t stream) {
   if (depth == DEPTH) return remember(INVALID_VALUE);
@@ -43,20 +47,23 @@ int __hipPushCallConfiguration(dim3 grid, dim3 block, size_t shared, uint64_t st
 int __hipPopCallConfiguration(dim3 *grid, dim3 *block, size_t *shared, uint64_t *stream) {
   if (!depth) return remember(MISSING_CONFIGURATION);
   __typeof__(*configurations) top = configurations[--depth];
-  *grid = top.grid, *block = top.block, *shared = top.shared, *stream = top.stream;
+  *grid = top.grid;
+  *block = top.block;
+  *shared = top.shared;
+  *stream = top.stream;
   return 0;
 }
 
 // Once the server has accepted a launch it leaves a permit, with which the same launch with other arguments
-// is posted. launches.py has these layouts too.
-enum { PERMITS = 64, MOST_ARGUMENTS = 48 };
+// is posted. calls/permits.py has the other half, and the layout of a permit.
+enum { SLOT_BITS = 6, PERMITS = 1 << SLOT_BITS, MOST_ARGUMENTS = 48 };
 struct shape { uint64_t function, shared, stream; dim3 grid, block; };
 struct permit { uint64_t epoch; uint32_t size, count; struct { uint16_t offset, size; } arguments[MOST_ARGUMENTS]; };
 static __thread struct { struct shape shape; struct permit permit; } permits[PERMITS];
 
 static inline __attribute__((always_inline)) int launch(struct shape shape, int in_module, void **arguments, void *extra) {
   uint64_t hash = (shape.function * 31 + shape.stream) * 31 + shape.grid.word[0];
-  unsigned slot = hash * 0x9e3779b97f4a7c15 >> 58;
+  unsigned slot = hash * 0x9e3779b97f4a7c15 >> (64 - SLOT_BITS);  // Fibonacci hashing
   struct permit *permit = &permits[slot].permit;
   if (!extra && permit->epoch && permit->epoch == wavetank_epoch() && (arguments || !permit->count) &&
       !memcmp(&permits[slot].shape, &shape, sizeof shape)) {
@@ -65,9 +72,10 @@ static inline __attribute__((always_inline)) int launch(struct shape shape, int 
     memset(message.bytes, 0, permit->size);
     for (unsigned i = 0; i < permit->count; i++)
       memcpy(message.bytes + permit->arguments[i].offset, arguments[i], permit->arguments[i].size);
-    return wavetank_call(NUMBER_launch_again, WT_SITED | WT_POSTED, &message, 8 + permit->size);
+    return wavetank_call(NUMBER_launch_again, WT_SITED | WT_POSTED, &message, sizeof message.slot + permit->size);
   }
-  permits[slot].shape = shape, permit->epoch = 0;
+  permits[slot].shape = shape;
+  permit->epoch = 0;  // until the server grants it
   return remember(forward_launch_first(shape.function, in_module, shape.grid, shape.block, shape.shared, shape.stream,
                                        (uint64_t)arguments, (uint64_t)extra, slot, (uint64_t)permit));
 }
@@ -77,7 +85,7 @@ int hipLaunchKernel(uint64_t function, dim3 grid, dim3 block, void **arguments, 
 }
 
 int hipLaunchKernel_spt(uint64_t function, dim3 grid, dim3 block, void **arguments, size_t shared, uint64_t stream) {
-  return hipLaunchKernel(function, grid, block, arguments, shared, stream ? stream : 2);
+  return hipLaunchKernel(function, grid, block, arguments, shared, stream ? stream : PER_THREAD_STREAM);
 }
 
 int hipModuleLaunchKernel(uint64_t function, unsigned x, unsigned y, unsigned z, unsigned width, unsigned height,
@@ -99,22 +107,23 @@ int hipSetupArgument(const void *value, size_t size, size_t offset) {
 int hipLaunchByPtr(uint64_t function) {
   struct shape shape = {function};
   size_t size = set_up.size;
-  void *extra[] = {(void *)1, set_up.bytes, (void *)2, &size, (void *)3};
+  void *extra[] = {(void *)BUFFER_POINTER, set_up.bytes, (void *)BUFFER_SIZE, &size, (void *)END};
   set_up.size = 0;
   int status = __hipPopCallConfiguration(&shape.grid, &shape.block, &shape.shared, &shape.stream);
   return status ? status : launch(shape, 0, 0, extra);
 }
 
+// Of the forms of a function in this library, gives the one that suits the version and the flags.
 int hipGetProcAddress(const char *name, void **address, int version, uint64_t flags, int *outcome) {
   if (!name || !address) return remember(INVALID_VALUE);
   Dl_info self;
   dladdr(remember, &self);
   void *library = dlopen(self.dli_fname, RTLD_NOW | RTLD_NOLOAD);
   char variant[256];
-  snprintf(variant, sizeof variant, "%s%s", name, flags == 2 ? "_spt" : "");
+  snprintf(variant, sizeof variant, "%s%s", name, flags == PER_THREAD_ENTRY_POINT ? "_spt" : "");
   *address = dlsym(library, variant);
   snprintf(variant, sizeof variant, "%sR0600", name);
-  if (version >= 600 && dlsym(library, variant)) *address = dlsym(library, variant);
+  if (version >= HIP_6 && dlsym(library, variant)) *address = dlsym(library, variant);
   if (!*address) *address = dlsym(library, name);
   if (!strstr(name, "hip")) *address = 0;  // dlsym also searches the C library
   if (outcome) *outcome = !*address;
@@ -122,9 +131,9 @@ int hipGetProcAddress(const char *name, void **address, int version, uint64_t fl
 }
 
 int hipGetDriverEntryPoint(const char *name, void **address, uint64_t flags, int *outcome) {
-  return hipGetProcAddress(name, address, 700, flags, outcome);
+  return hipGetProcAddress(name, address, HIP_7, flags, outcome);
 }
 
 int hipGetDriverEntryPoint_spt(const char *name, void **address, uint64_t flags, int *outcome) {
-  return hipGetProcAddress(name, address, 700, flags ? flags : 2, outcome);
+  return hipGetProcAddress(name, address, HIP_7, flags ? flags : PER_THREAD_ENTRY_POINT, outcome);
 }

@@ -64,15 +64,15 @@ def launch_first(
     needs_answer = active_captures(hip) or hip.runtime.launches_block
     if fits and not needs_answer:
         hip.permits[slot] = name, stream, launch
-        permit = _permit(tuple(function.arguments), function.size)
+        permit = _Permit.from_buffer_copy(_blank_permit(tuple(function.arguments), function.size))
         permit.epoch = hip.session.epoch
         hip.store(permit_out, permit)
 
 
 @lru_cache(maxsize=256)
-def _permit(arguments: tuple[Argument, ...], size: int) -> _Permit:
+def _blank_permit(arguments: tuple[Argument, ...], size: int) -> bytes:
     """All but its epoch. A program whose grids keep changing asks for one at every launch."""
-    return _Permit(size=size, count=len(arguments), arguments=arguments)
+    return bytes(_Permit(size=size, count=len(arguments), arguments=arguments))
 
 
 @api.function(sited=True, posted=True, exported=False)

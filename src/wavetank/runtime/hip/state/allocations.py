@@ -91,6 +91,11 @@ class Allocation:
     def on_device(self) -> bool:
         return self.kind in (Kind.DEVICE, Kind.IMPORTED, Kind.MAPPED)
 
+    def map_into(self, memory: Memory) -> None:
+        mapping = Mapping(self.start, self.size, self.host, self.writable, self.name, self.owner, self.fresh)
+        memory.add(mapping)
+        self.mappings[memory] = mapping
+
     def define(self) -> None:
         """Something that the sanitizers cannot see may write it."""
         for memory in list(self.mappings):
@@ -143,20 +148,17 @@ class Allocations:
         own = ordinal == allocation.ordinal or not allocation.on_device
         return own or ordinal in allocation.guests or (ordinal, allocation.ordinal) in self.peers
 
-    def _update(self, each: Allocation) -> None:
+    def _update(self, allocation: Allocation) -> None:
         """Maps it for the devices that can reach it, and for no others."""
         for ordinal, memory in self.memories.items():
-            wanted = self._reaches(ordinal, each)
-            if wanted and memory not in each.mappings:
-                if ordinal != each.ordinal and each.fresh:  # each device tracks only its own writes
-                    each.define()
-                mapping = Mapping(
-                    each.start, each.size, each.host, each.writable, each.name, each.owner, each.fresh
-                )
-                memory.add(mapping)
-                each.mappings[memory] = mapping
-            elif not wanted and memory in each.mappings:
-                memory.remove(each.mappings.pop(memory))
+            wanted = self._reaches(ordinal, allocation)
+            if wanted and memory not in allocation.mappings:
+                # Each device tracks only its own writes, so shared memory counts as written.
+                if allocation.fresh and ordinal != allocation.ordinal:
+                    allocation.define()
+                allocation.map_into(memory)
+            elif not wanted and memory in allocation.mappings:
+                memory.remove(allocation.mappings.pop(memory))
 
     def find(self, address: int, size: int = 1) -> Allocation | None:
         """One that overlaps these bytes."""
