@@ -1,11 +1,12 @@
 """A device's properties.
 
-`_properties` fills the current hipDeviceProp_t from the device's model. HIP 5's layout of it, the attributes
+`_make_properties` fills the current hipDeviceProp_t from the device's model. HIP 5's layout of it, the attributes
 and the single queries are all read from that, so they agree.
 """
 
 import re
 from ctypes import c_int, c_size_t
+from typing import NamedTuple
 
 from wavetank.devices import PRODUCTS, Model
 from wavetank.runtime.hip import environment, hip5
@@ -15,6 +16,7 @@ from wavetank.runtime.hip.enums import DeviceAttribute
 from wavetank.runtime.hip.state.runtime import Runtime
 from wavetank.runtime.hip.state.thread import Hip
 from wavetank.runtime.hip.structs import hipDeviceArch_t, hipDeviceProp_tR0600, hipUUID
+from wavetank.runtime.session import Session
 from wavetank.runtime.table import Int, Ptr, Status
 
 _LARGEST_INT = (1 << 31) - 1
@@ -73,7 +75,7 @@ def _gcn_arch(model: Model) -> int:
     return 100 * major + 10 * minor + stepping
 
 
-def _properties(runtime: Runtime, ordinal: int) -> hipDeviceProp_tR0600:
+def _make_properties(runtime: Runtime, ordinal: int) -> hipDeviceProp_tR0600:
     model = runtime.context(ordinal).device.model
     major, minor = version(model)
     wave_size = min(model.target.wave_sizes)
@@ -136,10 +138,8 @@ def _properties(runtime: Runtime, ordinal: int) -> hipDeviceProp_tR0600:
     )
 
 
-def _attributes(runtime: Runtime, ordinal: int) -> dict[int, int]:
+def _make_attributes(model: Model, device: hipDeviceProp_tR0600) -> dict[int, int]:
     """Those that are not zero."""
-    model = runtime.context(ordinal).device.model
-    device = _properties(runtime, ordinal)
     return {
         DeviceAttribute.AsyncEngineCount: device.asyncEngineCount,
         DeviceAttribute.CanMapHostMemory: device.canMapHostMemory,
@@ -201,15 +201,36 @@ def _attributes(runtime: Runtime, ordinal: int) -> dict[int, int]:
     }
 
 
+class _Description(NamedTuple):
+    properties: hipDeviceProp_tR0600
+    attributes: dict[int, int]
+
+
+class _Descriptions:
+    """Each is made once, since some libraries ask before every launch."""
+
+    def __init__(self, session: Session) -> None:
+        self.by_ordinal: dict[int, _Description] = {}
+
+
+def _describe(hip: Hip, ordinal: int) -> _Description:
+    known = hip.session.state(_Descriptions).by_ordinal
+    if ordinal not in known:
+        properties = _make_properties(hip.runtime, ordinal)
+        model = hip.runtime.context(ordinal).device.model
+        known[ordinal] = _Description(properties, _make_attributes(model, properties))
+    return known[ordinal]
+
+
 @api.function()
 def hipGetDevicePropertiesR0600(hip: Hip, out: Ptr, ordinal: Int) -> None:
-    hip.store(out, _properties(hip.runtime, ordinal))
+    hip.store(out, _describe(hip, ordinal).properties)
 
 
 @api.function("hipGetDevicePropertiesR0000")
 def hipGetDeviceProperties(hip: Hip, out: Ptr, ordinal: Int) -> None:
     """HIP 5's layout has some of the same fields in another order, and gcnArch."""
-    current = _properties(hip.runtime, ordinal)
+    current = _describe(hip, ordinal).properties
     old = hip5.hipDeviceProp_t(gcnArch=_gcn_arch(hip.runtime.context(ordinal).device.model))
     for name, *_ in old._fields_:
         if hasattr(current, name) and not name.startswith("_"):
@@ -219,7 +240,7 @@ def hipGetDeviceProperties(hip: Hip, out: Ptr, ordinal: Int) -> None:
 
 @api.function()
 def hipDeviceGetAttribute(hip: Hip, out: Ptr, attribute: Int, ordinal: Int) -> None:
-    value = _attributes(hip.runtime, ordinal).get(attribute, 0)
+    value = _describe(hip, ordinal).attributes.get(attribute, 0)
     require(any(attribute in known for known in _ATTRIBUTE_RANGES))
     hip.store(out, c_int(min(value, _LARGEST_INT)))
 
@@ -231,17 +252,17 @@ def _put_text(hip: Hip, out: int, room: int, text: bytes) -> None:
 
 @api.function()
 def hipDeviceGetName(hip: Hip, out: Ptr, room: Int, ordinal: Int) -> None:
-    _put_text(hip, out, room, _properties(hip.runtime, ordinal).name)
+    _put_text(hip, out, room, _describe(hip, ordinal).properties.name)
 
 
 @api.function()
 def hipDeviceGetUuid(hip: Hip, out: Ptr, ordinal: Int) -> None:
-    hip.store(out, _properties(hip.runtime, ordinal).uuid)
+    hip.store(out, _describe(hip, ordinal).properties.uuid)
 
 
 @api.function()
 def hipDeviceGetPCIBusId(hip: Hip, out: Ptr, room: Int, ordinal: Int) -> None:
-    _put_text(hip, out, room, b"0000:%02x:00.0" % _properties(hip.runtime, ordinal).pciBusID)
+    _put_text(hip, out, room, b"0000:%02x:00.0" % _describe(hip, ordinal).properties.pciBusID)
 
 
 @api.function()
@@ -264,4 +285,4 @@ def hipDeviceComputeCapability(hip: Hip, major_out: Ptr, minor_out: Ptr, ordinal
 
 @api.function()
 def hipDeviceTotalMem(hip: Hip, out: Ptr, ordinal: Int) -> None:
-    hip.store(out, c_size_t(_properties(hip.runtime, ordinal).totalGlobalMem))
+    hip.store(out, c_size_t(_describe(hip, ordinal).properties.totalGlobalMem))
