@@ -3,11 +3,11 @@
 import subprocess
 
 import pytest
-
 from support.headers import NEWER_INCLUDE, declared, disagreements
 from support.hip_programs import DEBIAN_HIP, PROGRAMS, libraries, passes
 from support.services import device_libs
 from support.tools import need_file, need_program
+
 from wavetank.runtime.hip import codes, enums, hip5, structs
 
 CURRENT = declared(codes, enums, structs)

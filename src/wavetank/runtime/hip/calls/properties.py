@@ -1,7 +1,7 @@
 """A device's properties.
 
-`_make_properties` fills the current hipDeviceProp_t from the device's model. HIP 5's layout of it, the attributes
-and the single queries are all read from that, so they agree.
+`_make_properties` fills the current hipDeviceProp_t from the device's model. HIP 5's layout of it, the
+attributes and the single queries are all read from that, so they agree.
 """
 
 import re

@@ -3,7 +3,6 @@
 import weakref
 from typing import TypeVar
 
-from wavetank import devices
 from wavetank.runtime.call import Call
 from wavetank.runtime.hip import environment
 from wavetank.runtime.hip.codes import Code, require
@@ -19,7 +18,6 @@ Object = TypeVar("Object", bound=Handle)
 class Runtime:
     def __init__(self, session: Session) -> None:
         self.session = session
-        self.model = devices.model(session.settings.device)
         self.objects: dict[int, Handle] = {}  # by handle
         self.contexts: dict[int, Context] = {}  # by ordinal, for the devices that have been used
         self.allocations = Allocations()
