@@ -69,8 +69,9 @@ DESCRIPTOR_RESERVED_BITS = Rule(
     summary="A descriptor sets bits that mean nothing on its target",
     explanation="Such bits usually come from another chip's layout, or from the amd_kernel_code_t of code "
     "object v2, whose 64-bit-pointer flag at bit 19 of the properties is now part of the kernarg preload "
-    "length. Bits in the registers and properties reach the hardware. Those in padding are a warning, as are "
-    "fields that the command processor fills in itself.",
+    "length. Reserved bits in COMPUTE_PGM_RSRC1, COMPUTE_PGM_RSRC2 and the code properties reach the "
+    "hardware, and are errors. Other reserved bits are warnings, as are fields that the command processor "
+    "fills in itself.",
     hardware="undefined: newer chips and firmware give these bits a meaning",
     whole_kernel=True,
     faulty=Example(target="gfx1151", edit="bit 19 of the code properties is set"),

@@ -1,4 +1,7 @@
-"""A rule for each row of the hazard tables in `isa.hazards`."""
+"""A rule for each row of the hazard tables in `isa.hazards`.
+
+The summary, the explanation and both examples are all made from the row, so that they cannot drift from it.
+"""
 
 import re
 
@@ -13,9 +16,9 @@ HAZARD_TOLERATED = Rule(
     id="hazard-tolerated",
     severity="note",
     summary="A sequence has less padding than a hazard rule asks for, in a form that working code depends on",
-    explanation="The manuals and LLVM count wait states with some to spare. AMD's own assembly and "
-    "widely used libraries depend on a few closer forms, so those are not reported by default. "
-    "Each finding names the rule, and the reason to think that hardware tolerates this form.",
+    explanation="The manuals and LLVM sometimes ask for more wait states than seem to be needed. AMD's own "
+    "assembly and widely used libraries depend on a few sequences that have fewer, so those are not reported "
+    "by default. Each finding names the rule, and the reason to think that hardware tolerates this form.",
     opt_in=True,
     faulty=Example(_IDIOM.format(""), "gfx942", lds=256),
     sound=Example(_IDIOM.format("s_nop 0\n"), "gfx942", lds=256),
@@ -32,15 +35,16 @@ def requirement(row: Hazard) -> str:
     amount = row.amount
     if not amount and row.clock is not Clock.NONE and isinstance(row.waits, int):
         amount = counted(row.waits, row.clock.value)
-    cure = (
-        ""
-        if row.cure.instruction.split()[0] in ("s_nop", "v_nop")
-        else row.cure.assembly(target(row.example[0]))[0]
-    )
-    return ", or ".join(filter(None, (amount, cure and f"`{cure}`", row.expiry)))
+    cure = ""
+    if row.cure.instruction.split()[0] not in ("s_nop", "v_nop"):  # the amount already implies those
+        chip, _ = row.example
+        cure = f"`{row.cure.assembly(target(chip))[0]}`"
+    return ", or ".join(filter(None, (amount, cure, row.expiry)))
 
 
 def _example(row: Hazard, sound: bool) -> Example:
+    """A row's example has its cure in brackets: `[cure]`, or `[cure|what the faulty one has instead]`."""
+
     def chosen(match: re.Match[str]) -> str:
         cure, _, fault = match[1].partition("|")
         return cure if sound else fault
@@ -56,14 +60,20 @@ def _example(row: Hazard, sound: bool) -> Example:
 
 def _rule(row: Hazard) -> Rule:
     summary = sequence(row)
-    summary = summary if re.match(r"[a-z]+_", summary) else summary[0].upper() + summary[1:]
+    if not re.match(r"[a-z]+_", summary):  # a mnemonic keeps its case
+        summary = summary[0].upper() + summary[1:]
+    sentences = (
+        f"{summary}.",
+        "The hardware does not keep these apart by itself.",
+        f"Needed: {requirement(row)}.",
+        row.remark,
+        f"Source: {row.source}.",
+    )
     return Rule(
         id=f"hazard-{row.name}",
         severity=row.severity,
         summary=summary,
-        explanation=f"{summary}. The hardware does not keep these apart by itself. Needed: "
-        f"{requirement(row)}. "
-        f"{row.remark}{' ' * bool(row.remark)}Source: {row.source}.",
+        explanation=" ".join(filter(None, sentences)),
         hardware="wrong values that depend on timing" if row.severity == "error" else None,
         opt_in=row.severity == "note",
         faulty=_example(row, sound=False),

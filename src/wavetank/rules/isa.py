@@ -2,6 +2,33 @@
 
 from wavetank.findings import Example, Rule, statuses
 
+# Where control goes.
+
+ISA_ILLEGAL_INSTRUCTION = Rule(
+    id="isa-illegal-instruction",
+    severity="error",
+    fatal=True,
+    summary="A wave can reach something that is not an instruction",
+    explanation="The word is no instruction on this target, or is one that exists only to be illegal. "
+    "Usually the code was built for another target, or control ran into data or padding. Words that no path "
+    "reaches are not checked.",
+    hardware=f"the queue aborts with {statuses.ILLEGAL_INSTRUCTION}",
+    faulty=Example(".long 0xffffffff"),
+    sound=Example("s_branch over\n.long 0xffffffff\nover:"),
+)
+ISA_JUMP_OUTSIDE_CODE = Rule(
+    id="isa-jump-outside-code",
+    severity="error",
+    fatal=True,
+    summary="A wave can leave the code",
+    explanation="A branch, call or return goes to an address that holds no code, or the wave runs past the "
+    "last instruction. A null function pointer, an undefined function, a clobbered return address and a "
+    "missing `s_endpgm` all do this.",
+    hardware="a memory access fault or an illegal instruction",
+    statuses=(statuses.ILLEGAL_INSTRUCTION.name,),
+    faulty=Example("s_branch 1000"),
+    sound=Example("s_branch done\ndone:"),
+)
 ISA_BRANCH_INTO_INSTRUCTION = Rule(
     id="isa-branch-into-instruction",
     severity="error",
@@ -12,6 +39,9 @@ ISA_BRANCH_INTO_INSTRUCTION = Rule(
     faulty=Example("s_cmp_eq_u32 s2, 0\ns_cbranch_scc1 1\ns_mov_b32 s4, 0x12345678"),
     sound=Example("s_cmp_eq_u32 s2, 0\ns_cbranch_scc1 2\ns_mov_b32 s4, 0x12345678"),
 )
+
+# Operands.
+
 ISA_REGISTER_MISALIGNED = Rule(
     id="isa-register-misaligned",
     severity="error",
@@ -47,29 +77,4 @@ ISA_DUAL_ISSUE_BANK_CONFLICT = Rule(
     sound=Example(
         ".long 0xc9080300, 0x08080505  // v_dual_add_f32 v8, v0, v1 :: v_dual_add_f32 v9, v5, v2", "gfx1100"
     ),
-)
-ISA_ILLEGAL_INSTRUCTION = Rule(
-    id="isa-illegal-instruction",
-    severity="error",
-    fatal=True,
-    summary="A wave can reach something that is not an instruction",
-    explanation="The word is no instruction on this target, or is one that exists only to be illegal. "
-    "Usually the code was built for another target, or control ran into data or padding. Words that no path "
-    "reaches are not checked.",
-    hardware=f"the queue aborts with {statuses.ILLEGAL_INSTRUCTION}",
-    faulty=Example(".long 0xffffffff"),
-    sound=Example("s_branch over\n.long 0xffffffff\nover:"),
-)
-ISA_JUMP_OUTSIDE_CODE = Rule(
-    id="isa-jump-outside-code",
-    severity="error",
-    fatal=True,
-    summary="A wave can leave the code",
-    explanation="A branch, call or return goes to an address that holds no code, or the wave runs past the "
-    "last instruction. A null function pointer, an undefined function, a clobbered return address and a "
-    "missing `s_endpgm` all do this.",
-    hardware="a memory access fault or an illegal instruction",
-    statuses=(statuses.ILLEGAL_INSTRUCTION.name,),
-    faulty=Example("s_branch 1000"),
-    sound=Example("s_branch done\ndone:"),
 )

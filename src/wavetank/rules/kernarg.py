@@ -1,6 +1,7 @@
 """The kernarg block: its layout, and what the launcher and the code do with it."""
 
 from wavetank.findings import Example, Rule, statuses
+from wavetank.rules.common import by_launch
 
 
 def _layout(*slots: tuple[int, int, str], size: int = 16) -> dict[str, str | None]:
@@ -14,6 +15,8 @@ _SOUND = Example(args=("u32", "ptr"), metadata=_layout((0, 4, "by_value"), (8, 8
 _READS_GROUP_SIZE = """
     __kernel void k(__global int *x) { x[0] = get_local_size(0); }
 """
+
+# The layout.
 
 KERNARG_ARGUMENTS_OVERLAP = Rule(
     id="kernarg-arguments-overlap",
@@ -31,8 +34,8 @@ KERNARG_ARGUMENT_MISALIGNED = Rule(
     summary="An argument is not at a multiple of its alignment",
     explanation="Compilers, and hosts that pack a C struct, put each argument at its natural alignment. "
     "Scalar loads also ignore the low two bits of an address. A by-value argument may be a packed struct, so "
-    "one is reported only if no alignment explains its offset. Arguments that are packed with no gaps, at "
-    "multiples of 4, work if the host packs them alike, and are a warning.",
+    "one is reported only if no alignment explains its offset. If the arguments are packed with no gaps, at "
+    "multiples of 4, this is only a warning: they work if the host packs them in the same way.",
     hardware="garbage arguments, and a memory access fault if one is a pointer",
     whole_kernel=True,
     faulty=Example(args=("u32", "ptr"), metadata=_layout((0, 4, "by_value"), (6, 8, "global_buffer"))),
@@ -53,16 +56,9 @@ KERNARG_ARGUMENT_OUTSIDE_BLOCK = Rule(
     ),
     sound=_SOUND,
 )
-KERNARG_READ_UNDECLARED = Rule(
-    id="kernarg-read-undeclared",
-    severity="warning",
-    summary="The code reads part of the kernarg block that no argument covers",
-    explanation="A runtime that is given a list of arguments copies only those that `.args` describes. The "
-    "kernel works only if its launcher builds the whole block itself.",
-    hardware="zeros or garbage, when launched with a list of arguments",
-    faulty=Example("s_load_dwordx2 s[4:5], s[0:1], 0", metadata={".args": "[]"}),
-    sound=Example("s_load_dwordx2 s[4:5], s[0:1], 0"),
-)
+
+# What the code reads.
+
 KERNARG_READ_PAST_BLOCK = Rule(
     id="kernarg-read-past-block",
     severity="error",
@@ -74,6 +70,19 @@ KERNARG_READ_PAST_BLOCK = Rule(
     faulty=Example("s_load_dword s4, s[0:1], 0x40", args=("ptr", "u32")),
     sound=Example("s_load_dword s4, s[0:1], 0x8", args=("ptr", "u32")),
 )
+KERNARG_READ_UNDECLARED = Rule(
+    id="kernarg-read-undeclared",
+    severity="warning",
+    summary="The code reads part of the kernarg block that no argument covers",
+    explanation="A runtime that is given a list of arguments copies only those that `.args` describes. The "
+    "kernel works only if its launcher builds the whole block itself.",
+    hardware="zeros or garbage, when launched with a list of arguments",
+    faulty=Example("s_load_dwordx2 s[4:5], s[0:1], 0", metadata={".args": "[]"}),
+    sound=Example("s_load_dwordx2 s[4:5], s[0:1], 0"),
+)
+
+# What the launcher writes.
+
 KERNARG_HIDDEN_NOT_FILLED = Rule(
     id="kernarg-hidden-not-filled",
     severity="error",
@@ -81,10 +90,12 @@ KERNARG_HIDDEN_NOT_FILLED = Rule(
     explanation="Compilers put the workgroup size, the grid size and more after the explicit arguments. A "
     "launcher that builds the kernarg block itself must fill those in too.",
     hardware="sizes of zero or garbage, so every workgroup may do the same work",
-    faulty=Example(
-        _READS_GROUP_SIZE, language="cl", run="x = gpu.alloc(4)\nk(1, 64, x.address.to_bytes(8, 'little'))"
+    **by_launch(
+        _READS_GROUP_SIZE,
+        faulty="x = gpu.alloc(4)\nk(1, 64, x.address.to_bytes(8, 'little'))",
+        sound="x = gpu.alloc(4)\nk(1, 64, [x])",
+        language="cl",
     ),
-    sound=Example(_READS_GROUP_SIZE, language="cl", run="x = gpu.alloc(4)\nk(1, 64, [x])"),
 )
 KERNARG_ARGUMENT_NOT_WRITTEN = Rule(
     id="kernarg-argument-not-written",
@@ -98,7 +109,8 @@ KERNARG_ARGUMENT_MISPLACED = Rule(
     id="kernarg-argument-misplaced",
     severity="error",
     summary="The program wrote an argument beside the place where the kernel reads it",
-    explanation="The host's struct is packed or padded unlike the kernel's arguments. Where the argument is "
-    "zero, and the number beside it may be only the leftovers in a struct's padding, this is a warning.",
+    explanation="The host's struct has other padding than the kernel's arguments, so a value is at the wrong "
+    "offset. This is only a warning if the argument reads as zero and the value beside it could be "
+    "uninitialised padding, since the zero may then be meant.",
     hardware="a wrong argument, and a memory access fault if it is a pointer",
 )

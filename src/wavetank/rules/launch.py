@@ -1,19 +1,18 @@
 """The ways in which a launch is refused."""
 
 from wavetank.findings import Example, Rule
+from wavetank.rules.common import ONE_WAVE
 
-LAUNCH_REGISTERS_EXCEEDED = Rule(
-    id="launch-registers-exceeded",
+# Sizes.
+
+LAUNCH_BLOCK_INVALID = Rule(
+    id="launch-block-invalid",
     severity="error",
-    summary="A workgroup's waves need more registers than one compute unit has",
-    explanation="All waves of a workgroup run at once on one compute unit, or one WGP, and each takes its "
-    "registers from a SIMD's file. A kernel with many registers therefore cannot launch in large "
-    "workgroups, whatever its metadata allows. Launch fewer work-items, or tell the compiler the real size "
-    "with __launch_bounds__ so that it keeps within the budget.",
-    hardware="the queue aborts with HSA_STATUS_ERROR_INVALID_ISA; newer runtimes say "
-    "HSA_STATUS_ERROR_OUT_OF_REGISTERS or HSA_STATUS_ERROR_INVALID_DISPATCH_PARAMETERS",
-    faulty=Example(directives={"next_free_vgpr": 132}),
-    sound=Example(directives={"next_free_vgpr": 132}, metadata={".max_flat_workgroup_size": "768"}),
+    summary="No kernel can launch with this workgroup size",
+    explanation="Each dimension of a workgroup is at least 1, and their product is at most 1,024.",
+    hardware="HIP returns hipErrorInvalidConfiguration, or the queue aborts",
+    faulty=Example(run="k(1, (64, 32), [None])"),
+    sound=Example(run="k(1, (32, 32), [None])"),
 )
 LAUNCH_BLOCK_OVER_BOUND = Rule(
     id="launch-block-over-bound",
@@ -36,6 +35,51 @@ LAUNCH_BLOCK_NOT_REQUIRED_SIZE = Rule(
     faulty=Example(run="k(1, 256, [None])", metadata={".reqd_workgroup_size": "[16, 16, 1]"}),
     sound=Example(run="k(1, (16, 16), [None])", metadata={".reqd_workgroup_size": "[16, 16, 1]"}),
 )
+LAUNCH_BLOCK_CLAMPED = Rule(
+    id="launch-block-clamped",
+    severity="warning",
+    summary="The workgroup was reduced to the largest size that fits",
+    explanation="The launch opted in to clamping. The number of workgroups is unchanged, so the kernel runs "
+    "fewer work-items, and is right only if it divides its work by the workgroup size that it reads at run "
+    "time.",
+    faulty=Example(run="k(1, 512, [None], clamp=True)", metadata={".max_flat_workgroup_size": "256"}),
+    sound=Example(run="k(1, 256, [None], clamp=True)", metadata={".max_flat_workgroup_size": "256"}),
+)
+LAUNCH_GRID_INVALID = Rule(
+    id="launch-grid-invalid",
+    severity="error",
+    summary="The grid is empty, or too large to number",
+    explanation="A dispatch packet counts each dimension's work-items in 32 bits. From gfx12 a wave gets "
+    "its workgroup's y and z ids in 16 bits each.",
+    hardware="HIP refuses the launch, or the sizes wrap and part of the grid never runs",
+    faulty=Example(run="k(0, 64, [None])"),
+    sound=Example(run=ONE_WAVE),
+)
+LAUNCH_CLUSTER_INVALID = Rule(
+    id="launch-cluster-invalid",
+    severity="error",
+    summary="The workgroups cannot be formed into these clusters",
+    explanation="Clusters need gfx1250. They have at most 16 workgroups, each on its own unit of one shader "
+    "engine. All are the same size, so they must divide the grid, and must match the kernel's cluster_dims.",
+    faulty=Example(target="gfx1250", run="k(3, 32, [None], cluster=2)"),
+    sound=Example(target="gfx1250", run="k(4, 32, [None], cluster=2)"),
+)
+
+# Resources.
+
+LAUNCH_REGISTERS_EXCEEDED = Rule(
+    id="launch-registers-exceeded",
+    severity="error",
+    summary="A workgroup's waves need more registers than one compute unit has",
+    explanation="All waves of a workgroup run at once on one compute unit, or one WGP, and each takes its "
+    "registers from a SIMD's file. A kernel with many registers therefore cannot launch in large "
+    "workgroups, whatever its metadata allows. Launch fewer work-items, or tell the compiler the real size "
+    "with __launch_bounds__ so that it keeps within the budget.",
+    hardware="the queue aborts with HSA_STATUS_ERROR_INVALID_ISA; newer runtimes say "
+    "HSA_STATUS_ERROR_OUT_OF_REGISTERS or HSA_STATUS_ERROR_INVALID_DISPATCH_PARAMETERS",
+    faulty=Example(directives={"next_free_vgpr": 132}),
+    sound=Example(directives={"next_free_vgpr": 132}, metadata={".max_flat_workgroup_size": "768"}),
+)
 LAUNCH_LDS_EXCEEDED = Rule(
     id="launch-lds-exceeded",
     severity="error",
@@ -50,8 +94,8 @@ LAUNCH_SCRATCH_EXCEEDED = Rule(
     id="launch-scratch-exceeded",
     severity="error",
     summary="A wave needs more scratch than the device can address",
-    explanation="The register that holds a wave's scratch size is narrow: up to gfx10 it allows just under "
-    "128 KiB for each work-item of a wave64.",
+    explanation="The register that holds a wave's scratch size has only so many bits. Up to gfx10 it allows "
+    "just under 128 KiB for each work-item of a wave64.",
     hardware="the queue aborts with HSA_STATUS_ERROR_OUT_OF_RESOURCES",
     faulty=Example(scratch=131072),
     sound=Example(scratch=65536),
@@ -62,34 +106,6 @@ LAUNCH_BARRIERS_EXCEEDED = Rule(
     summary="A workgroup needs more named barriers than the device has",
     explanation="Named barriers come from a pool in each compute unit, in blocks of four.",
 )
-LAUNCH_BLOCK_INVALID = Rule(
-    id="launch-block-invalid",
-    severity="error",
-    summary="No kernel can launch with this workgroup size",
-    explanation="Each dimension of a workgroup is at least 1, and their product is at most 1,024.",
-    hardware="HIP returns hipErrorInvalidConfiguration, or the queue aborts",
-    faulty=Example(run="k(1, (64, 32), [None])"),
-    sound=Example(run="k(1, (32, 32), [None])"),
-)
-LAUNCH_GRID_INVALID = Rule(
-    id="launch-grid-invalid",
-    severity="error",
-    summary="The grid is empty, or too large to number",
-    explanation="A dispatch packet counts each dimension's work-items in 32 bits. From gfx12 a wave gets "
-    "its workgroup's y and z ids in 16 bits each.",
-    hardware="HIP refuses the launch, or the sizes wrap and part of the grid never runs",
-    faulty=Example(run="k(0, 64, [None])"),
-    sound=Example(run="k(1, 64, [None])"),
-)
-LAUNCH_CLUSTER_INVALID = Rule(
-    id="launch-cluster-invalid",
-    severity="error",
-    summary="The workgroups cannot be formed into these clusters",
-    explanation="Clusters need gfx1250. They have at most 16 workgroups, each on its own unit of one shader "
-    "engine. All are the same size, so they must divide the grid, and must match the kernel's cluster_dims.",
-    faulty=Example(target="gfx1250", run="k(3, 32, [None], cluster=2)"),
-    sound=Example(target="gfx1250", run="k(4, 32, [None], cluster=2)"),
-)
 LAUNCH_COOPERATIVE_TOO_LARGE = Rule(
     id="launch-cooperative-too-large",
     severity="error",
@@ -99,15 +115,9 @@ LAUNCH_COOPERATIVE_TOO_LARGE = Rule(
     faulty=Example(run="k(1000, 1024, [None], cooperative=True)"),
     sound=Example(run="k(10, 1024, [None], cooperative=True)"),
 )
-LAUNCH_BLOCK_CLAMPED = Rule(
-    id="launch-block-clamped",
-    severity="warning",
-    summary="The workgroup was reduced to the largest size that fits",
-    explanation="The launch opted in to clamping. The number of workgroups is unchanged, so the kernel runs "
-    "fewer work-items, and is right only if it divides its work by the size that it finds.",
-    faulty=Example(run="k(1, 512, [None], clamp=True)", metadata={".max_flat_workgroup_size": "256"}),
-    sound=Example(run="k(1, 256, [None], clamp=True)", metadata={".max_flat_workgroup_size": "256"}),
-)
+
+# Calls to the runtimes.
+
 LAUNCH_PACKET_INVALID = Rule(
     id="launch-packet-invalid",
     severity="error",
@@ -122,6 +132,6 @@ LAUNCH_REFUSED = Rule(
     severity="error",
     summary="HIP refuses a launch, and the program never looks at the status",
     explanation="The kernel did not run, because its function, stream or arguments are not valid. "
-    "`<<<...>>>` returns nothing, so only `hipGetLastError` tells of that.",
+    "`<<<...>>>` returns nothing, so only `hipGetLastError` reports the failure.",
     hardware="the program goes on without the kernel's results",
 )

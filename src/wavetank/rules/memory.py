@@ -1,6 +1,7 @@
 """Accesses, copies and frees of memory that the program does not own."""
 
 from wavetank.findings import Example, Rule
+from wavetank.rules.common import ONE_WAVE, by_code, by_launch
 
 _PAGE_FAULT = '"Memory access fault by GPU node", or silently wrong data if the page happens to be mapped'
 _FILL = """
@@ -17,8 +18,79 @@ def _freeing(statements: str) -> Example:
 
 
 _ROW = "__global__ void k(char *table, unsigned row, unsigned width) {{ table[({})row * width] = 1; }}"
+_ALLOCATE = "x = gpu.alloc(256)\nblock = x.address.to_bytes(8, 'little') + bytes(256)"
 _SPARSE = "k(1, 1, [gpu.alloc(5 << 30), 70_000, 65_536])"
 
+# Kernels, in global memory.
+
+MEMORY_OUT_OF_BOUNDS = Rule(
+    id="memory-out-of-bounds",
+    severity="error",
+    summary="A global access is outside every allocation",
+    explanation="wavetank allows access to exactly the bytes of each array. Hardware faults only at page "
+    "boundaries, so spare bytes after an allocation can hide an overrun for years. If the access is in a "
+    "page that also holds part of its array, it is reported and the wave goes on. Any other such access "
+    "stops the launch. A kernel that is given a strided view may write its elements, but not the gaps "
+    "between them.",
+    hardware=_PAGE_FAULT,
+    **by_launch(
+        _FILL, faulty='k(1, 64, [np.zeros(16, "i4")])', sound='k(1, 64, [np.zeros(64, "i4")])', language="cl"
+    ),
+)
+MEMORY_USE_AFTER_FREE = Rule(
+    id="memory-use-after-free",
+    severity="error",
+    fatal=True,
+    summary="A kernel used memory that has been freed",
+    explanation="wavetank puts off reusing freed addresses for as long as it can, so an access through a "
+    "stale pointer faults instead of reaching a newer allocation.",
+    hardware=_PAGE_FAULT,
+    **by_launch(
+        _FILL,
+        faulty=f"{_ALLOCATE}\nx.free()\nk(1, 64, block)",
+        sound=f"{_ALLOCATE}\nk(1, 64, block)\nx.free()",
+        language="cl",
+    ),
+)
+MEMORY_READ_ONLY = Rule(
+    id="memory-read-only",
+    severity="error",
+    fatal=True,
+    summary="A kernel wrote to read-only memory",
+    explanation="Read-only arrays, constants, code, the kernarg block and the dispatch packet cannot be "
+    "written.",
+    hardware='"Memory access fault by GPU node ... Write access to a read-only page"',
+    **by_launch(
+        _FILL,
+        faulty='k(1, 64, [gpu.register(np.zeros(64, "i4"), readonly=True)])',
+        sound='k(1, 64, [gpu.register(np.zeros(64, "i4"))])',
+        language="cl",
+    ),
+)
+MEMORY_MISALIGNED_ATOMIC = Rule(
+    id="memory-misaligned-atomic",
+    severity="error",
+    fatal=True,
+    summary="An atomic's address is not a multiple of its size",
+    explanation="Plain loads and stores may be unaligned, but atomics may not.",
+    hardware="a memory violation",
+    **by_launch(
+        _ADD_AT,
+        faulty='k(1, 1, [np.zeros(64, "i4"), 2])',
+        sound='k(1, 1, [np.zeros(64, "i4"), 4])',
+        language="cl",
+    ),
+)
+MEMORY_OFFSET_WRAPPED = Rule(
+    id="memory-offset-wrapped",
+    severity="warning",
+    summary="An offset into a buffer beyond 4 GiB wrapped at 32 bits",
+    explanation="A product or sum did not fit in 32 bits, and the truncated offset is still inside the "
+    "buffer, so nothing faults and the wrong element is used.",
+    hardware="wrong results for large inputs only",
+    faulty=Example(_ROW.format("unsigned"), language="hip", run=_SPARSE, checks="all"),
+    sound=Example(_ROW.format("size_t"), language="hip", run=_SPARSE, checks="all"),
+)
 MEMORY_ACCESS_NOT_ALLOWED = Rule(
     id="memory-access-not-allowed",
     severity="warning",
@@ -27,14 +99,82 @@ MEMORY_ACCESS_NOT_ALLOWED = Rule(
     "`hsa_amd_agents_allow_access` names other agents. That holds for the host's pools too.",
     hardware='"Memory access fault by GPU node"',
 )
-MEMORY_LEAK = Rule(
-    id="memory-leak",
-    severity="note",
-    summary="A program exits without freeing memory that it allocated",
-    explanation="`wavetank exec` lists these at exit, by the call that allocated them. The driver takes the "
-    "memory back when the process ends, so a leak matters only if it grows.",
-    hardware="nothing, until the device runs out of memory",
+MEMORY_INVALID_FREE = Rule(
+    id="memory-invalid-free",
+    severity="error",
+    summary="A kernel frees memory that is not a live device allocation",
+    explanation="Device code may free only what device code allocated, and only once.",
+    faulty=_freeing("delete[] *p;\n  delete[] *p;"),
+    sound=_freeing("delete[] *p;"),
 )
+MEMORY_INSTRUCTION_MISUSED = Rule(
+    id="memory-instruction-misused",
+    severity="error",
+    fatal=True,
+    summary="A memory instruction was used in a way that its manual rules out",
+    explanation="Transposing loads need every lane, multicast masks must name the workgroup that asks, "
+    "scalar buffer offsets cannot be negative, monitored loads must be aligned, and private memory has no "
+    "64-bit atomics.",
+    hardware="a memory violation, or undefined results",
+    **by_launch(
+        "v_lshlrev_b32 v1, 3, v0\nds_read_b64_tr_b16 v[2:3], v1",
+        faulty="k(1, 16, [None])",
+        sound="k(1, 64, [None])",
+        target="gfx950",
+        lds=512,
+    ),
+)
+
+# Kernels, in LDS.
+
+MEMORY_LDS_OUT_OF_BOUNDS = Rule(
+    id="memory-lds-out-of-bounds",
+    severity="error",
+    summary="An LDS access is beyond the workgroup's LDS",
+    explanation="A workgroup has the LDS that its descriptor states, plus what the launch adds as "
+    "`shared_mem`. A constant address beyond all the LDS that the chip has is no error: kernels use one to "
+    "clear registers or to turn lanes off.",
+    hardware="reads give zero and writes are dropped, with no error",
+    **by_launch(
+        "v_lshlrev_b32 v1, 2, v0\nds_write_b32 v1, v0",
+        faulty="k(1, 64, [None])",
+        sound="k(1, 64, [None], shared_mem=256)",
+    ),
+)
+MEMORY_LDS_M0 = Rule(
+    id="memory-lds-m0",
+    severity="error",
+    summary="An LDS access depends on M0, which is unset or too small",
+    explanation="On gfx8, M0 limits the addresses of every LDS instruction. On later chips it holds the LDS "
+    "address for loads that go straight to LDS.",
+    hardware="reads give zero and writes are dropped or misplaced, with no error",
+    **by_code(
+        "s_mov_b32 m0, {}\nv_lshlrev_b32 v1, 2, v0\nds_write_b32 v1, v0",
+        faulty="16",
+        sound="-1",
+        target="gfx803",
+        lds=256,
+        run=ONE_WAVE,
+    ),
+)
+MEMORY_LDS_MISALIGNED = Rule(
+    id="memory-lds-misaligned",
+    severity="error",
+    summary="An LDS address is not aligned, on a chip that needs it to be",
+    explanation="gfx8 ignores the low bits of an LDS address that is not a multiple of the access's size.",
+    hardware="the wrong bytes are accessed, with no error",
+    **by_code(
+        "s_mov_b32 m0, -1\nv_mov_b32 v1, {}\nds_write_b32 v1, v0",
+        faulty="2",
+        sound="4",
+        target="gfx803",
+        lds=256,
+        run=ONE_WAVE,
+    ),
+)
+
+# The host's copies and frees.
+
 MEMORY_COPY_OUT_OF_BOUNDS = Rule(
     id="memory-copy-out-of-bounds",
     severity="error",
@@ -75,147 +215,11 @@ MEMORY_BAD_FREE = Rule(
     "call: `hipHostUnregister` for registered memory, `hipMemUnmap` for mapped memory, and so on.",
     hardware="an error status and a leak, or the loss of the whole allocation around the pointer",
 )
-MEMORY_OUT_OF_BOUNDS = Rule(
-    id="memory-out-of-bounds",
-    severity="error",
-    summary="A global access is outside every allocation",
-    explanation="Exactly the bytes of each array are addressable. Hardware faults only at page boundaries, "
-    "so an allocator's slack can hide an overrun for years. After an access that stays in a page of its "
-    "array, the wave goes on. Any other stops the launch. Of a strided view, only the elements may be "
-    "written.",
-    hardware=_PAGE_FAULT,
-    faulty=Example(_FILL, language="cl", run='k(1, 64, [np.zeros(16, "i4")])'),
-    sound=Example(_FILL, language="cl", run='k(1, 64, [np.zeros(64, "i4")])'),
-)
-MEMORY_USE_AFTER_FREE = Rule(
-    id="memory-use-after-free",
-    severity="error",
-    fatal=True,
-    summary="A kernel used memory that has been freed",
-    explanation="Freed addresses are not handed out again for as long as possible, so a stale pointer "
-    "faults.",
-    hardware=_PAGE_FAULT,
-    faulty=Example(
-        _FILL,
-        language="cl",
-        run="x = gpu.alloc(256)\nblock = x.address.to_bytes(8, 'little') + bytes(256)\n"
-        "x.free()\nk(1, 64, block)",
-    ),
-    sound=Example(
-        _FILL,
-        language="cl",
-        run="x = gpu.alloc(256)\nblock = x.address.to_bytes(8, 'little') + bytes(256)\n"
-        "k(1, 64, block)\nx.free()",
-    ),
-)
-MEMORY_READ_ONLY = Rule(
-    id="memory-read-only",
-    severity="error",
-    fatal=True,
-    summary="A kernel wrote to read-only memory",
-    explanation="Read-only arrays, constants, code, the kernarg block and the dispatch packet cannot be "
-    "written.",
-    hardware='"Memory access fault by GPU node ... Write access to a read-only page"',
-    faulty=Example(_FILL, language="cl", run='k(1, 64, [gpu.register(np.zeros(64, "i4"), readonly=True)])'),
-    sound=Example(_FILL, language="cl", run='k(1, 64, [gpu.register(np.zeros(64, "i4"))])'),
-)
-MEMORY_MISALIGNED_ATOMIC = Rule(
-    id="memory-misaligned-atomic",
-    severity="error",
-    fatal=True,
-    summary="An atomic's address is not a multiple of its size",
-    explanation="Plain loads and stores may be unaligned, but atomics may not.",
-    hardware="a memory violation",
-    faulty=Example(_ADD_AT, language="cl", run='k(1, 1, [np.zeros(64, "i4"), 2])'),
-    sound=Example(_ADD_AT, language="cl", run='k(1, 1, [np.zeros(64, "i4"), 4])'),
-)
-MEMORY_LDS_OUT_OF_BOUNDS = Rule(
-    id="memory-lds-out-of-bounds",
-    severity="error",
-    summary="An LDS access is beyond the workgroup's LDS",
-    explanation="A workgroup has the LDS that its descriptor states, plus what the launch adds as "
-    "`shared_mem`. A constant address beyond all the LDS that the chip has is no error: kernels use one to "
-    "clear registers or to turn lanes off.",
-    hardware="reads give zero and writes are dropped, with no error",
-    faulty=Example("v_lshlrev_b32 v1, 2, v0\nds_write_b32 v1, v0", run="k(1, 64, [None])"),
-    sound=Example("v_lshlrev_b32 v1, 2, v0\nds_write_b32 v1, v0", run="k(1, 64, [None], shared_mem=256)"),
-)
-MEMORY_INVALID_FREE = Rule(
-    id="memory-invalid-free",
-    severity="error",
-    summary="A kernel frees memory that is not a live device allocation",
-    explanation="Device code may free only what device code allocated, and only once.",
-    faulty=_freeing("delete[] *p;\n  delete[] *p;"),
-    sound=_freeing("delete[] *p;"),
-)
-MEMORY_OFFSET_WRAPPED = Rule(
-    id="memory-offset-wrapped",
-    severity="warning",
-    summary="An offset into a buffer beyond 4 GiB wrapped at 32 bits",
-    explanation="A product or sum did not fit in 32 bits, and what was left of it is still inside the "
-    "buffer, so nothing faults and the wrong element is used.",
-    hardware="wrong results for large inputs only",
-    faulty=Example(_ROW.format("unsigned"), language="hip", run=_SPARSE, checks="all"),
-    sound=Example(_ROW.format("size_t"), language="hip", run=_SPARSE, checks="all"),
-)
-MEMORY_LDS_M0 = Rule(
-    id="memory-lds-m0",
-    severity="error",
-    summary="An LDS access depends on M0, which is unset or too small",
-    explanation="On gfx8, M0 limits the addresses of every LDS instruction. On later chips it holds the LDS "
-    "address for loads that go straight to LDS.",
-    hardware="reads give zero and writes are dropped or misplaced, with no error",
-    faulty=Example(
-        "s_mov_b32 m0, 16\nv_lshlrev_b32 v1, 2, v0\nds_write_b32 v1, v0",
-        target="gfx803",
-        lds=256,
-        run="k(1, 64, [None])",
-    ),
-    sound=Example(
-        "s_mov_b32 m0, -1\nv_lshlrev_b32 v1, 2, v0\nds_write_b32 v1, v0",
-        target="gfx803",
-        lds=256,
-        run="k(1, 64, [None])",
-    ),
-)
-MEMORY_LDS_MISALIGNED = Rule(
-    id="memory-lds-misaligned",
-    severity="error",
-    summary="An LDS address is not aligned, on a chip that needs it to be",
-    explanation="gfx8 ignores the low bits of an LDS address that is not a multiple of the access's size.",
-    hardware="the wrong bytes are accessed, with no error",
-    faulty=Example(
-        "s_mov_b32 m0, -1\nv_mov_b32 v1, 2\nds_write_b32 v1, v0",
-        target="gfx803",
-        lds=256,
-        run="k(1, 64, [None])",
-    ),
-    sound=Example(
-        "s_mov_b32 m0, -1\nv_mov_b32 v1, 4\nds_write_b32 v1, v0",
-        target="gfx803",
-        lds=256,
-        run="k(1, 64, [None])",
-    ),
-)
-MEMORY_INSTRUCTION_MISUSED = Rule(
-    id="memory-instruction-misused",
-    severity="error",
-    fatal=True,
-    summary="A memory instruction was used in a way that its manual rules out",
-    explanation="Transposing loads need every lane, multicast masks must name the workgroup that asks, "
-    "scalar buffer offsets cannot be negative, monitored loads must be aligned, and private memory has no "
-    "64-bit atomics.",
-    hardware="a memory violation, or undefined results",
-    faulty=Example(
-        "v_lshlrev_b32 v1, 3, v0\nds_read_b64_tr_b16 v[2:3], v1",
-        target="gfx950",
-        lds=512,
-        run="k(1, 16, [None])",
-    ),
-    sound=Example(
-        "v_lshlrev_b32 v1, 3, v0\nds_read_b64_tr_b16 v[2:3], v1",
-        target="gfx950",
-        lds=512,
-        run="k(1, 64, [None])",
-    ),
+MEMORY_LEAK = Rule(
+    id="memory-leak",
+    severity="note",
+    summary="A program exits without freeing memory that it allocated",
+    explanation="`wavetank exec` lists these at exit, by the call that allocated them. The driver takes the "
+    "memory back when the process ends, so a leak matters only if it grows.",
+    hardware="nothing, until the device runs out of memory",
 )

@@ -1,8 +1,8 @@
 """The metadata note, against the header and the descriptors."""
 
 from wavetank.findings import Example, Rule, statuses
+from wavetank.rules.common import HIP_REFUSES
 
-_HIP_REFUSES = f"HIP refuses it with {statuses.NO_BINARY}; the loader itself does not read metadata"
 _GROUP_SIZE = "[{ .offset: 0, .size: 2, .value_kind: hidden_group_size_x }]"
 
 METADATA_MALFORMED = Rule(
@@ -21,8 +21,9 @@ METADATA_KEY_MISSING = Rule(
     severity="error",
     summary="The metadata leaves out a key that the ABI requires",
     explanation="HIP cannot load a kernel without `amdhsa.version`, `.name`, `.symbol` and "
-    "`.max_flat_workgroup_size`, and takes a missing size for 0. Keys that it can do without are warnings.",
-    hardware=_HIP_REFUSES,
+    "`.max_flat_workgroup_size`, and treats a missing size as 0. If HIP can do without the missing keys, "
+    "this is only a warning.",
+    hardware=HIP_REFUSES,
     whole_kernel=True,
     faulty=Example(metadata={".max_flat_workgroup_size": None}),
     sound=Example(metadata={".max_flat_workgroup_size": "256"}),
@@ -32,7 +33,7 @@ METADATA_VERSION_MISMATCH = Rule(
     severity="warning",
     summary="The ELF header and the notes give different code object versions",
     explanation="`amdhsa.version` is [1, 0] for v3, [1, 1] for v4, and [1, 2] for both v5 and v6. The loader "
-    "goes by the header and HIP by the note, so the file loads.",
+    "reads only the header and HIP only the note, so the file still loads.",
     whole_kernel=True,
     faulty=Example(header={"EI_ABIVERSION": 4}, metadata={"amdhsa.version": "[1, 1]"}),
     sound=Example(header={"EI_ABIVERSION": 4}, metadata={"amdhsa.version": "[1, 2]"}),
@@ -42,7 +43,8 @@ METADATA_TARGET_MISMATCH = Rule(
     severity="warning",
     summary="The ELF flags and the metadata name different targets",
     explanation="Runtimes go by the flags, and so does `check`. If the code was built for the target in the "
-    "metadata, it will be loaded on the wrong chip. That is an error where the two differ in encoding.",
+    "metadata, it will be loaded on the wrong chip. This is an error if the two targets encode instructions "
+    "differently.",
     whole_kernel=True,
     faulty=Example(target="gfx1151", metadata={"amdhsa.target": "amdgcn-amd-amdhsa--gfx1100"}),
     sound=Example(target="gfx1151", metadata={"amdhsa.target": "amdgcn-amd-amdhsa--gfx1151"}),
@@ -94,8 +96,9 @@ METADATA_HIDDEN_ARGUMENT_TOO_NEW = Rule(
     id="metadata-hidden-argument-too-new",
     severity="error",
     summary="A kernel has hidden arguments that its code object version does not",
-    explanation="Block counts, group sizes and their kin came with v5. Up to v4, kernels read them from the "
-    "dispatch packet. A runtime or launcher that believes the header does not fill them in.",
+    explanation="The hidden arguments for block counts, group sizes and remainders, among others, came with "
+    "v5. Up to v4, kernels read them from the dispatch packet. A runtime or launcher that believes the "
+    "header does not fill them in.",
     hardware="sizes of zero or garbage, so every workgroup may do the same work",
     whole_kernel=True,
     faulty=Example(header={"EI_ABIVERSION": 1}, metadata={"amdhsa.version": "[1, 0]", ".args": _GROUP_SIZE}),

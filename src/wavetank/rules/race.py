@@ -2,27 +2,16 @@
 
 from dataclasses import replace
 
-from wavetank.findings import Example, Rule
+from wavetank.findings import Rule
+from wavetank.rules.common import WRONG_AT_TIMES, by_code, sanitized_assembly, sanitized_hip
 
 _SCHEDULES = 'k(1, 256, [np.zeros(1, "i4")], schedules=8)'
 
-
-def _hip(body: str, run: str, target: str = "gfx942") -> Example:
-    code = f"__global__ void k(int *data, int *flag) {{\n{body}\n}}"
-    launch = f'data, flag = np.zeros(256, "i4"), np.zeros(1, "i4")\n{run}'
-    return Example(code, target, "hip", run=launch, checks="all")
-
-
-_WRONG_AT_TIMES = "wrong results now and then, depending on timing"
-_ONE_GROUP, _TWO_GROUPS = "k(1, 128, [data, flag])", "k(2, 1, [data, flag])"
+_ONE_GROUP = "k(1, 128, [data, flag])"
+_TWO_GROUPS = "k(2, 1, [data, flag])"
 _SWAP = """  __shared__ int tile[128];
   tile[threadIdx.x] = threadIdx.x;{}
   data[threadIdx.x] = tile[127 - threadIdx.x];"""
-
-
-def _assembly(code: str, target: str, block: int = 128) -> Example:
-    return Example(code, target, lds=512, run=f'k(1, {block}, [np.zeros(128, "i4")])', checks="all")
-
 
 _PENDING = """
     v_lshlrev_b32 v0, 2, v0
@@ -40,7 +29,7 @@ _MESSAGE = """  if (blockIdx.x == 0) {{
     while (!__hip_atomic_load(flag, __ATOMIC_{}, __HIP_MEMORY_SCOPE_AGENT)) {{}}
     data[1] = data[threadIdx.x];
   }}"""
-_SOUND_MESSAGE = _hip(_MESSAGE.format("", "RELEASE", "ACQUIRE"), _TWO_GROUPS)
+_SOUND_MESSAGE = sanitized_hip(_MESSAGE.format("", "RELEASE", "ACQUIRE"), _TWO_GROUPS)
 _STREAMS = """first, second = gpu.stream(), gpu.stream()
 k(1, 1, [data, flag], stream=first)
 {}k(1, 1, [data, flag], stream=second)
@@ -51,60 +40,50 @@ _BROADCAST = """  __shared__ int word;
   __syncthreads();
   data[threadIdx.x] = word;"""
 
-RACE_SCHEDULE_DEPENDENT = Rule(
-    id="race-schedule-dependent",
-    severity="warning",
-    summary="A kernel's output depends on the order in which its waves run",
-    explanation="`schedules=N` runs a launch N times from the same memory, each with another seed. A "
-    "difference comes from a race, from an uninitialised value, or harmlessly from atomics whose order "
-    "matters, such as floating-point sums.",
-    hardware="results that change from run to run",
-    faulty=Example(
-        "__global__ void k(int *last) { atomicExch(last, threadIdx.x); }", language="hip", run=_SCHEDULES
-    ),
-    sound=Example(
-        "__global__ void k(int *last) { atomicMax(last, threadIdx.x); }", language="hip", run=_SCHEDULES
-    ),
-)
+# Within a workgroup.
+
 RACE_MISSING_BARRIER = Rule(
     id="race-missing-barrier",
     severity="error",
     summary="Two waves of a workgroup use the same bytes with no barrier between",
     explanation="Waves run in any order. If one writes what another reads or writes, a barrier must come "
     "between the two: before a read, and again before the next overwrite.",
-    hardware=_WRONG_AT_TIMES,
-    faulty=_hip(_SWAP.format(""), _ONE_GROUP),
-    sound=_hip(_SWAP.format("\n  __syncthreads();"), _ONE_GROUP),
+    hardware=WRONG_AT_TIMES,
+    faulty=sanitized_hip(_SWAP.format(""), _ONE_GROUP),
+    sound=sanitized_hip(_SWAP.format("\n  __syncthreads();"), _ONE_GROUP),
 )
 RACE_STORE_PENDING_AT_BARRIER = Rule(
     id="race-store-pending-at-barrier",
     severity="error",
     summary="A store was still in flight at the barrier that should have ordered it",
     explanation="A barrier waits for waves, not for their memory operations. An LDS store, an atomic or a "
-    "load to LDS needs a wait before it. So does a global store, where a workgroup has more than one path to "
-    "memory.",
-    hardware=_WRONG_AT_TIMES,
-    faulty=_assembly(_PENDING.format(""), "gfx942"),
-    sound=_assembly(_PENDING.format("\n    s_waitcnt lgkmcnt(0)"), "gfx942"),
+    "load to LDS needs a wait before it. So does a global store, if the workgroup's waves may run on compute "
+    "units with separate caches.",
+    hardware=WRONG_AT_TIMES,
+    faulty=sanitized_assembly(_PENDING.format(""), "gfx942"),
+    sound=sanitized_assembly(_PENDING.format("\n    s_waitcnt lgkmcnt(0)"), "gfx942"),
 )
+
+# Between workgroups and kernels.
+
 RACE_BETWEEN_WORKGROUPS = Rule(
     id="race-between-workgroups",
     severity="error",
     summary="Two workgroups use the same bytes with nothing to order them",
     explanation="Barriers do not reach across workgroups. One must finish its accesses and then raise a flag "
     "(a release), and the other must see that flag before it starts its own (an acquire).",
-    hardware=_WRONG_AT_TIMES,
-    faulty=_hip(_MESSAGE.format("", "RELAXED", "ACQUIRE"), _TWO_GROUPS),
+    hardware=WRONG_AT_TIMES,
+    faulty=sanitized_hip(_MESSAGE.format("", "RELAXED", "ACQUIRE"), _TWO_GROUPS),
     sound=_SOUND_MESSAGE,
 )
 RACE_CACHE_NOT_INVALIDATED = Rule(
     id="race-cache-not-invalidated",
     severity="error",
     summary="A workgroup read another's data without invalidating its cache",
-    explanation="After it has seen the flag, a reader must drop what its cache holds, as an acquire does, or "
-    "read the data with loads that pass the cache by.",
+    explanation="After it has seen the flag, a reader must invalidate its cache, as an acquire does, or read "
+    "the data with loads that bypass the cache.",
     hardware="old data now and then, when the line happens to be cached",
-    faulty=_hip(_MESSAGE.format("", "RELEASE", "RELAXED"), _TWO_GROUPS),
+    faulty=sanitized_hip(_MESSAGE.format("", "RELEASE", "RELAXED"), _TWO_GROUPS),
     sound=_SOUND_MESSAGE,
 )
 RACE_CACHE_NOT_WRITTEN_BACK = Rule(
@@ -114,7 +93,7 @@ RACE_CACHE_NOT_WRITTEN_BACK = Rule(
     explanation="On gfx942, gfx950 and gfx1250 a finished store may still be in a cache that other "
     "workgroups do not share. A release at device scope writes it back.",
     hardware="old data now and then, when the reader runs on another die",
-    faulty=_hip(
+    faulty=sanitized_hip(
         _MESSAGE.format('asm volatile("s_waitcnt vmcnt(0)" ::: "memory");\n    ', "RELAXED", "ACQUIRE"),
         _TWO_GROUPS,
     ),
@@ -126,17 +105,20 @@ RACE_BETWEEN_STREAMS = Rule(
     summary="Kernels on two streams use the same bytes with nothing to order them",
     explanation="Only an event, or the host waiting in between, orders the launches of different streams. "
     "Sharing a hardware queue does not, since the runtime may assign queues differently.",
-    hardware=_WRONG_AT_TIMES,
-    faulty=_hip("  data[0] += 1;", _STREAMS.format("")),
-    sound=_hip("  data[0] += 1;", _STREAMS.format("second.wait(first.record())\n")),
+    hardware=WRONG_AT_TIMES,
+    faulty=sanitized_hip("  data[0] += 1;", _STREAMS.format("")),
+    sound=sanitized_hip("  data[0] += 1;", _STREAMS.format("second.wait(first.record())\n")),
 )
+
+# Those that may be harmless.
+
 RACE_SAME_VALUE = Rule(
     id="race-same-value",
     severity="warning",
     summary="Unordered waves write the same value to the same bytes of global memory",
     explanation="Whichever comes last, the result is the same, as long as the values stay equal.",
-    faulty=_hip("  *flag = 1;", _ONE_GROUP),
-    sound=_hip("  if (threadIdx.x == 0) *flag = 1;", _ONE_GROUP),
+    faulty=sanitized_hip("  *flag = 1;", _ONE_GROUP),
+    sound=sanitized_hip("  if (threadIdx.x == 0) *flag = 1;", _ONE_GROUP),
 )
 RACE_SAME_VALUE_IN_LDS = Rule(
     id="race-same-value-in-lds",
@@ -145,6 +127,24 @@ RACE_SAME_VALUE_IN_LDS = Rule(
     explanation="The result is the same whichever comes last. Compilers do this on purpose: Triton does "
     "wherever several waves hold the same part of a tensor.",
     opt_in=True,
-    faulty=replace(_hip(_BROADCAST.format(""), _ONE_GROUP), options=_EVERY_RULE),
-    sound=replace(_hip(_BROADCAST.format("if (threadIdx.x == 0) "), _ONE_GROUP), options=_EVERY_RULE),
+    faulty=replace(sanitized_hip(_BROADCAST.format(""), _ONE_GROUP), options=_EVERY_RULE),
+    sound=replace(
+        sanitized_hip(_BROADCAST.format("if (threadIdx.x == 0) "), _ONE_GROUP), options=_EVERY_RULE
+    ),
+)
+RACE_SCHEDULE_DEPENDENT = Rule(
+    id="race-schedule-dependent",
+    severity="warning",
+    summary="A kernel's output depends on the order in which its waves run",
+    explanation="`schedules=N` runs a launch N times from the same memory, each with another seed. A "
+    "difference comes from a race, from an uninitialised value, or harmlessly from atomics whose order "
+    "matters, such as floating-point sums.",
+    hardware="results that change from run to run",
+    **by_code(
+        "__global__ void k(int *last) { {}(last, threadIdx.x); }",
+        faulty="atomicExch",
+        sound="atomicMax",
+        language="hip",
+        run=_SCHEDULES,
+    ),
 )

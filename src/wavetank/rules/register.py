@@ -11,6 +11,18 @@ _STORE = """
 """
 _CODE = "v_mov_b32 v1, 0\nv_mov_b32 v7, 1\nv_lshlrev_b64 v[2:3], v7, v[0:1]"
 
+REGISTER_NOT_ALLOCATED = Rule(
+    id="register-not-allocated",
+    severity="error",
+    summary="The code uses a register that the descriptor does not allocate",
+    explanation="A wave gets only the registers that its descriptor asks for, and those must cover tuples, "
+    "AGPRs and every function that the kernel calls. A read beyond the allocation gives the first register, "
+    "such as v0, and a write is dropped. Before gfx10 that holds for SGPRs too, whose count must also cover "
+    "VCC and FLAT_SCRATCH.",
+    hardware="wrong results, with no error",
+    faulty=Example("v_mov_b32 v40, 0", "gfx1100", directives={"next_free_vgpr": 8}),
+    sound=Example("v_mov_b32 v40, 0", "gfx1100", directives={"next_free_vgpr": 41}),
+)
 REGISTER_NOT_SET = Rule(
     id="register-not-set",
     severity="error",
@@ -33,15 +45,4 @@ REGISTER_SHIFT_AMOUNT_LAST = Rule(
     hardware="a wrong result of the shift",
     faulty=Example(_CODE, "gfx90a", directives={"next_free_vgpr": 8, "accum_offset": 8}),
     sound=Example(_CODE, "gfx90a", directives={"next_free_vgpr": 16, "accum_offset": 16}),
-)
-REGISTER_NOT_ALLOCATED = Rule(
-    id="register-not-allocated",
-    severity="error",
-    summary="The code uses a register that the descriptor does not allocate",
-    explanation="A wave gets only the registers that its descriptor asks for, and those must cover tuples, "
-    "AGPRs and every function that the kernel calls. Beyond them, reads give the first register and writes "
-    "are dropped. Before gfx10 that holds for SGPRs too, whose count must also cover VCC and FLAT_SCRATCH.",
-    hardware="wrong results, with no error",
-    faulty=Example("v_mov_b32 v40, 0", "gfx1100", directives={"next_free_vgpr": 8}),
-    sound=Example("v_mov_b32 v40, 0", "gfx1100", directives={"next_free_vgpr": 41}),
 )

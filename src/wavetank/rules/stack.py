@@ -1,7 +1,23 @@
 """The private segment, and the stack in it."""
 
 from wavetank.findings import Example, Rule
+from wavetank.rules.common import ONE_WAVE, by_code
 
+STACK_OVERFLOW = Rule(
+    id="stack-overflow",
+    severity="error",
+    summary="A private access is beyond the work-item's stack",
+    explanation="A work-item has the scratch that the descriptor states, and more only if the kernel "
+    "declares a dynamic stack. Deep recursion and an index outside a private array both go past it.",
+    hardware="another wave's stack is overwritten, or a memory access fault",
+    **by_code(
+        "s_mov_b32 s4, {}\nscratch_store_dword off, v0, s4",
+        faulty="4096",
+        sound="12",
+        scratch=16,
+        run=ONE_WAVE,
+    ),
+)
 STACK_DYNAMIC_NOT_GIVEN = Rule(
     id="stack-dynamic-not-given",
     severity="warning",
@@ -10,16 +26,6 @@ STACK_DYNAMIC_NOT_GIVEN = Rule(
     "private segment size then covers only the kernel's own frame, and whoever writes the packet must add "
     "the rest. A wave that needs more fails with `stack-overflow`.",
     hardware="another wave's stack is overwritten, or a memory access fault",
-)
-STACK_OVERFLOW = Rule(
-    id="stack-overflow",
-    severity="error",
-    summary="A private access is beyond the work-item's stack",
-    explanation="A work-item has the scratch that the descriptor states, and more only if the kernel "
-    "declares a dynamic stack. Deep recursion and an index outside a private array both go past it.",
-    hardware="another wave's stack is overwritten, or a memory access fault",
-    faulty=Example("s_mov_b32 s4, 4096\nscratch_store_dword off, v0, s4", scratch=16, run="k(1, 64, [None])"),
-    sound=Example("s_mov_b32 s4, 12\nscratch_store_dword off, v0, s4", scratch=16, run="k(1, 64, [None])"),
 )
 STACK_FLAT_SCRATCH_NOT_SET = Rule(
     id="stack-flat-scratch-not-set",
@@ -33,13 +39,13 @@ STACK_FLAT_SCRATCH_NOT_SET = Rule(
         "s_mov_b64 flat_scratch, 0\ns_mov_b32 s4, 0\nscratch_store_dword off, v0, s4",
         target="gfx900",
         scratch=16,
-        run="k(1, 64, [None])",
+        run=ONE_WAVE,
     ),
     sound=Example(
         "s_add_u32 flat_scratch_lo, s6, s9\ns_addc_u32 flat_scratch_hi, s7, 0\n"
         "s_mov_b32 s4, 0\nscratch_store_dword off, v0, s4",
         target="gfx900",
         scratch=16,
-        run="k(1, 64, [None])",
+        run=ONE_WAVE,
     ),
 )

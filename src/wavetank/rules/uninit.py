@@ -1,13 +1,7 @@
 """Values that nothing has written, where they decide a result."""
 
-from wavetank.findings import Example, Rule
-
-
-def _hip(body: str, run: str, target: str = "gfx942") -> Example:
-    code = f"__global__ void k(int *data, int *flag) {{\n{body}\n}}"
-    launch = f'data, flag = np.zeros(256, "i4"), np.zeros(1, "i4")\n{run}'
-    return Example(code, target, "hip", run=launch, checks="all")
-
+from wavetank.findings import Rule
+from wavetank.rules.common import sanitized_hip
 
 _UNSET = """  __shared__ int tile[64];
   if (threadIdx.x < {}) tile[threadIdx.x] = flag[0];
@@ -22,10 +16,10 @@ def _unset(id: str, summary: str, use: str) -> Rule:
         summary=summary,
         explanation="Registers, LDS, scratch and fresh device memory hold whatever was there before. "
         "Undefined bits are followed through copies and arithmetic. Merely copying them, as spills and "
-        "struct padding do, is no fault.",
+        "struct padding do, is not reported.",
         hardware="results that change from run to run, or with the kernel that ran before",
-        faulty=_hip(_UNSET.format(63, use), "k(1, 64, [data, flag])"),
-        sound=_hip(_UNSET.format(64, use), "k(1, 64, [data, flag])"),
+        faulty=sanitized_hip(_UNSET.format(63, use), "k(1, 64, [data, flag])"),
+        sound=sanitized_hip(_UNSET.format(64, use), "k(1, 64, [data, flag])"),
     )
 
 

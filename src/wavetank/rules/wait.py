@@ -1,20 +1,9 @@
 """Memory operations that are not waited for."""
 
-from dataclasses import replace
-from typing import Any
-
-from wavetank.findings import Example, Rule
+from wavetank.findings import Rule
+from wavetank.rules.common import by_code
 
 _STALE = "the old or the new value, depending on timing, so results that change from run to run"
-
-
-def _pair(code: str, faulty: str, sound: str, **options: Any) -> dict[str, Any]:
-    """Examples that differ only in what fills the braces."""
-    example = Example(**options)
-    return {
-        "faulty": replace(example, code=code.format(faulty)),
-        "sound": replace(example, code=code.format(sound)),
-    }
 
 
 WAIT_MISSING = Rule(
@@ -24,9 +13,10 @@ WAIT_MISSING = Rule(
     explanation="Hardware does not hold up an instruction for a load's result; the code must wait on the "
     "load's counter. A wait for N lets the N youngest operations of a kind stay in flight. Scalar loads "
     "return in any order, so only a wait for 0 covers one. A flat load is on two counters and needs both. "
-    "In a hand-written pipeline, it is a warning if the load's usual latency has passed on every path.",
+    "Hand-scheduled code sometimes relies on latency instead. It gets only a warning if the load's usual "
+    "latency has passed on every path.",
     hardware=_STALE,
-    **_pair(
+    **by_code(
         """
         v_mov_b32 v0, 0
         ds_read_b32 v1, v0
@@ -36,8 +26,8 @@ WAIT_MISSING = Rule(
         s_waitcnt lgkmcnt({})
         v_mov_b32 v5, v1
         """,
-        "4",
-        "3",
+        faulty="4",
+        sound="3",
         lds=16,
     ),
 )
@@ -50,14 +40,14 @@ WAIT_OVERWRITE = Rule(
     "operations read their sources late, under expcnt. Where the two writes may go to different lanes, or "
     "are both loads that nothing reads, this is a warning.",
     hardware=_STALE,
-    **_pair(
+    **by_code(
         """
         s_load_dword s4, s[0:1], 0
         {}
         s_mov_b32 s4, 0
         """,
-        "s_nop 0",
-        "s_waitcnt lgkmcnt(0)",
+        faulty="s_nop 0",
+        sound="s_waitcnt lgkmcnt(0)",
     ),
 )
 WAIT_OTHER_HALF = Rule(
@@ -68,15 +58,15 @@ WAIT_OTHER_HALF = Rule(
     "between them. But LLVM 22 waits here, as a 16-bit load can disturb the whole register on these chips. "
     "Reading the other half, or loading it too, needs no wait.",
     hardware="the write may be lost, depending on timing",
-    **_pair(
+    **by_code(
         """
         v_mov_b32 v0, 0
         ds_load_u16_d16_hi v1, v0
         {}
         v_fma_mixlo_f16 v1, v0, v0, v0
         """,
-        "s_nop 0",
-        "s_waitcnt lgkmcnt(0)",
+        faulty="s_nop 0",
+        sound="s_waitcnt lgkmcnt(0)",
         target="gfx1100",
         lds=4,
     ),
@@ -85,11 +75,12 @@ WAIT_CLEARING_READ = Rule(
     id="wait-clearing-read",
     severity="note",
     opt_in=True,
-    summary="A register is cleared by an LDS read, with time in place of a wait",
-    explanation="An LDS read from beyond LDS gives zero, and Tensile clears its accumulators that way. Where "
-    "a product has no terms, it reads them with no wait. That is a wait-missing error unless LDS's usual "
-    "latency has passed on every path.",
-    **_pair(
+    summary="A register is cleared by an LDS read, and the code relies on its latency instead of waiting",
+    explanation="A read from an address beyond LDS gives zero, and Tensile clears its accumulators that way. "
+    "If the inner dimension of the matrices is 0, it skips its main loop and uses the accumulators without a "
+    "wait. That gets this note if the usual latency of LDS has passed on every path, and is a wait-missing "
+    "error otherwise.",
+    **by_code(
         """
         v_mov_b32 v0, 0xf00000
         ds_read_b32 v1, v0
@@ -99,8 +90,8 @@ WAIT_CLEARING_READ = Rule(
         {}
         v_mov_b32 v2, v1
         """,
-        "s_nop 0",
-        "s_waitcnt lgkmcnt(0)",
+        faulty="s_nop 0",
+        sound="s_waitcnt lgkmcnt(0)",
         lds=4,
     ),
 )
@@ -110,9 +101,10 @@ WAIT_LDS_DMA = Rule(
     summary="LDS is used while a load is still copying into it",
     explanation="A load that goes straight to LDS is counted by vmcnt, or on gfx1250 by asynccnt or "
     "tensorcnt. LDS instructions do not queue behind it, and a barrier does not wait for it. This is "
-    "reported where the addresses are known to meet, or where nothing else has been put in LDS.",
+    "reported where the access is known to overlap the copy, or where nothing else has written LDS, so that "
+    "the access can only be for the copy's data.",
     hardware="what LDS held before the copy, depending on timing",
-    **_pair(
+    **by_code(
         """
         s_load_dwordx2 s[4:5], s[0:1], 0
         s_mov_b32 m0, 0
@@ -122,8 +114,8 @@ WAIT_LDS_DMA = Rule(
         s_waitcnt {}(0)
         ds_read_b32 v1, v0
         """,
-        "lgkmcnt",
-        "vmcnt",
+        faulty="lgkmcnt",
+        sound="vmcnt",
         lds=4096,
     ),
 )
@@ -135,15 +127,15 @@ WAIT_LDS_STORE_AT_BARRIER = Rule(
     "that other waves can read what this one stored, the store must be waited for first. "
     "__syncthreads() does that; __builtin_amdgcn_s_barrier() alone does not.",
     hardware="other waves may read the old value",
-    **_pair(
+    **by_code(
         """
         v_lshlrev_b32 v1, 2, v0
         ds_write_b32 v1, v0
         {}
         s_barrier
         """,
-        "s_nop 0",
-        "s_waitcnt lgkmcnt(0)",
+        faulty="s_nop 0",
+        sound="s_waitcnt lgkmcnt(0)",
         lds=4096,
     ),
 )
@@ -152,10 +144,10 @@ WAIT_REPLAY_SOURCE = Rule(
     severity="warning",
     summary="A memory operation's source is overwritten before its address has been translated",
     explanation="After a page fault, gfx1250 runs a memory instruction again from its registers. LLVM "
-    "therefore keeps them, and EXEC, unchanged until xcnt says that translation is done. Waiting for the "
-    "operation itself does as well. Code that never meets a page fault is not affected.",
+    "therefore keeps them, and EXEC, unchanged until xcnt says that translation is done. A wait for the "
+    "operation itself is also enough. Code that never meets a page fault is not affected.",
     hardware="a wrong address or wrong data, but only when the access is replayed",
-    **_pair(
+    **by_code(
         """
         s_load_b64 s[4:5], s[0:1], 0
         v_mov_b32 v1, 0
@@ -164,8 +156,8 @@ WAIT_REPLAY_SOURCE = Rule(
         {}
         v_mov_b32 v1, 4
         """,
-        "s_nop 0",
-        "s_wait_xcnt 0",
+        faulty="s_nop 0",
+        sound="s_wait_xcnt 0",
         target="gfx1250",
     ),
 )
@@ -177,7 +169,7 @@ WAIT_COUNTER_OVERFLOW = Rule(
     "counter. Those for earlier chips say nothing. LLVM relies on the stall everywhere, and so do the other "
     "wait rules. If a chip did not stall, a later wait could end before the oldest loads had returned.",
     hardware="most likely nothing; stale results have been blamed on it, without proof",
-    **_pair(
+    **by_code(
         """
         s_load_b64 s[4:5], s[0:1], 0
         v_mov_b32 v0, 0
@@ -188,8 +180,8 @@ WAIT_COUNTER_OVERFLOW = Rule(
         s_waitcnt vmcnt(0)
         v_mov_b32 v2, v1
         """,
-        "64",
-        "63",
+        faulty="64",
+        sound="63",
         target="gfx1100",
     ),
 )
@@ -198,17 +190,17 @@ WAIT_COUNTER_FULL = Rule(
     severity="note",
     opt_in=True,
     summary="More operations are issued than their counter can hold",
-    explanation="Issue stalls until the oldest has finished. That is routine: ordinary matrix kernels exceed "
-    "the 15 LDS operations that gfx9 counts.",
-    **_pair(
+    explanation="The next operation stalls until the oldest has finished. That is routine: ordinary matrix "
+    "kernels exceed the 15 LDS operations that gfx9 counts.",
+    **by_code(
         """
         v_mov_b32 v0, 0
         .rept {}
         ds_write_b32 v0, v0
         .endr
         """,
-        "16",
-        "15",
+        faulty="16",
+        sound="15",
         lds=4,
     ),
 )
