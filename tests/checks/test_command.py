@@ -22,6 +22,7 @@ import wavetank
 from wavetank.checks.batch import inputs, jobs
 from wavetank.cli import main
 from wavetank.findings import RULES, Example
+from wavetank.rules import all_rules
 
 FAULTY = Example("v_mov_b32 v40, 0\nv_mov_b32 v41, 0", "gfx1100", directives={"next_free_vgpr": 8})
 WARNED = Example(target="gfx1100", header={"e_type": 2})
@@ -140,7 +141,7 @@ def test_select_ignore_and_deny():
 
 
 def test_opt_in_rules_must_be_named():
-    rule = next(rule for rule in wavetank.api.policy.all_rules().values() if rule.opt_in)
+    rule = next(rule for rule in all_rules().values() if rule.opt_in)
     data = build(rule.faulty)
     chosen = [(), rule.family, rule.id, "all"]
     assert [rule.id in {each.rule for each in wavetank.check(data, select=s)} for s in chosen] == [0, 0, 1, 1]

@@ -1,4 +1,8 @@
-"""The executable bytes of a code object, and where its functions end."""
+"""The executable bytes of a code object, and where its functions end.
+
+The graph decodes from stretches: the bytes of a code section, and the next address at which a function may
+end. Decoding mostly goes forwards, so the last stretch is kept.
+"""
 
 from bisect import bisect_right
 from contextlib import suppress
@@ -15,7 +19,8 @@ _MAX_SKIPPED = 256  # bytes of unreachable code that are searched for the instru
 
 class Text:
     def __init__(self, code: CodeObject, decoder: Decoder) -> None:
-        self.code, self.decoder = code, decoder
+        self.code = code
+        self.decoder = decoder
         self._ranges = code.code_ranges
         self._firsts = [span.start for span in self._ranges]
         self._bytes: dict[int, bytes] = {}
@@ -36,18 +41,21 @@ class Text:
     def stretch(self, address: int) -> tuple[bytes, int, int]:
         """The bytes around an address that `holds`, their first address, and the next function end."""
         first, stretch = self._recent
-        if first <= address < stretch[2]:
+        _, _, limit = stretch
+        if first <= address < limit:
             return stretch
         span = self._ranges[bisect_right(self._firsts, address) - 1]
         if span.start not in self._bytes:
-            patched = any(relocation.address in span for relocation in self.code.relocations)
-            image = self._image if patched else None
-            self._bytes[span.start] = (
-                bytes(image[span.start : span.stop]) if image else self.code.read(span.start, len(span))
-            )
+            self._bytes[span.start] = self._as_loaded(span)
         stretch = self._bytes[span.start], span.start, self._limits[bisect_right(self._limits, address)]
         self._recent = address, stretch
         return stretch
+
+    def _as_loaded(self, span: range) -> bytes:
+        """With any relocations applied."""
+        if any(relocation.address in span for relocation in self.code.relocations) and self._image:
+            return bytes(self._image[span.start : span.stop])
+        return self.code.read(span.start, len(span))
 
     def instruction(self, address: int) -> Instruction | None:
         if not self.holds(address):

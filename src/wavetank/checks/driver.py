@@ -1,4 +1,9 @@
-"""Runs the rule modules over code objects and kernels."""
+"""Runs the rule modules over code objects and kernels.
+
+Each module's function is called in turn, and the findings are sorted so that causes come before their
+effects. A kernel may be checked again: without the paths that cannot run, or at the wave size it was meant
+for.
+"""
 
 import importlib
 import pkgutil
@@ -16,8 +21,6 @@ from wavetank.objects import CodeObject, Kernel
 
 DEFAULTS = Settings()
 _VERSION_1_SEGMENTS = range(0x6000_0000, 0x6000_0004)  # PT_AMDGPU_HSA_LOAD_*
-
-
 _PACKAGES = ("abi", "code", "hazards", "waits")
 
 

@@ -11,7 +11,9 @@ def first_run(registers: int, target: Target) -> str:
     if first == SCC:
         return "scc"
     run = registers >> first
-    kind, base = (Kind.AGPR, AGPR_BIT) if first >= AGPR_BIT else (Kind.VGPR, VGPR_BIT)
-    if first < VGPR_BIT:
-        kind, base = Kind.SCALAR, 0
-    return register_name(kind, first - base, (~run & run + 1).bit_length() - 1, target)
+    length = (~run & (run + 1)).bit_length() - 1  # the place of its lowest clear bit
+    if first >= AGPR_BIT:
+        return register_name(Kind.AGPR, first - AGPR_BIT, length, target)
+    if first >= VGPR_BIT:
+        return register_name(Kind.VGPR, first - VGPR_BIT, length, target)
+    return register_name(Kind.SCALAR, first, length, target)

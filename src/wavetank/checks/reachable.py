@@ -1,4 +1,8 @@
-"""Keeps the rules from finding fault with paths that no wave can take."""
+"""Keeps the rules from finding fault with paths that no wave can take.
+
+The rules follow every edge of the graph. Only when one has found something are branch conditions worked out:
+`narrow` drops the edges that cannot be taken, and `with_doubts` lowers the errors that remain in doubt.
+"""
 
 from dataclasses import replace
 

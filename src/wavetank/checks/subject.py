@@ -88,6 +88,7 @@ class Subject:
         self.unanalysed.clear()
 
     def note_doubt(self, warning: Finding, error: Finding) -> None:
+        """Remembers the error that was lowered to this warning, for `if_met`."""
         self._doubted[warning.rule, warning.address, warning.message] = error
 
     def if_met(self, finding: Finding) -> Finding:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from wavetank.devices.resources import Resources, exact_count, shared
+from wavetank.devices.resources import NAMED_BARRIER_GRANULE, Resources, exact_count, shared
 from wavetank.findings import InputError
 from wavetank.isa.targets import TARGETS, Target
 from wavetank.objects import KernelMetadata
@@ -147,7 +147,7 @@ def _from_directives(block: Descriptor, target: Target, metadata: KernelMetadata
         scratch=block.number("private_segment_fixed_size", default=0),
         dynamic_stack=bool(block.number("uses_dynamic_stack", default=0) or metadata.uses_dynamic_stack),
         wgp_mode=has_wgps and bool(block.number("workgroup_processor_mode", default=1)),
-        named_barriers=4 * block.number("named_barrier_count", default=0),
+        named_barriers=NAMED_BARRIER_GRANULE * block.number("named_barrier_count", default=0),
         max_block=metadata.max_flat_workgroup_size or MAX_BLOCK,
         required_block=stated_size(metadata.reqd_workgroup_size),
         required_cluster=stated_size(metadata.cluster_dims),
@@ -163,4 +163,4 @@ def _special_sgprs(block: Descriptor, target: Target) -> int:
             return 6
         if target.has("xnack-support") and target.xnack is not False:
             return 4
-    return 2 * block.number("reserve_vcc", default=1)
+    return 2 if block.number("reserve_vcc", default=1) else 0

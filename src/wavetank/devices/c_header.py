@@ -4,6 +4,8 @@ from collections.abc import Iterable
 
 from wavetank.devices.report import VERSION, Report
 
+_PLAIN = frozenset(range(ord(" "), ord("~") + 1)) - frozenset(b'"\\?#')
+
 
 def header(reports: list[Report], name: str) -> str:
     """A table called `name`, valid as C and as C++."""
@@ -41,4 +43,4 @@ def _numbers(values: Iterable[int]) -> str:
 def _c_string(text: str) -> str:
     """A question mark is escaped too, since two begin a trigraph, and so is the # of CI commands."""
     data = text.encode(errors="surrogateescape")
-    return '"' + "".join(chr(c) if 32 <= c < 127 and c not in b'"\\?#' else f"\\{c:03o}" for c in data) + '"'
+    return '"' + "".join(chr(byte) if byte in _PLAIN else f"\\{byte:03o}" for byte in data) + '"'

@@ -88,10 +88,13 @@ def _at_most(fit: Fit, verb: Verb = "launch") -> str:
 def _workgroup(fit: Fit, verb: Verb = "launch") -> Iterator[Finding]:
     if fit.fits:
         return
-    device, kernel, items = fit.device, fit.resources, math.prod(fit.block)
+    device = fit.device
+    kernel = fit.resources
+    items = math.prod(fit.block)
     exhausted = [limit for limit, groups in fit.limits.items() if not groups]
     smaller = _at_most(fit, verb) if fit.max_block else "launch fewer"
     figures = {"block": fit.block, "max_block": fit.max_block}
+    # A size that the device itself rules out makes the kernel's own limits beside the point.
     if "workgroup size" in exhausted or "wave slots" in exhausted:
         room = (
             f"{device.max_block}" if "workgroup size" in exhausted else f"{device.wave_slots} waves per SIMD"
@@ -115,7 +118,8 @@ def _workgroup(fit: Fit, verb: Verb = "launch") -> Iterator[Finding]:
     if "lds" in exhausted:
         yield _lds(fit)
     if "scratch" in exhausted:
-        needed, most = scratch_per_item(device, kernel), device.max_wave_scratch // kernel.wave_size
+        needed = scratch_per_item(device, kernel)
+        most = device.max_wave_scratch // kernel.wave_size
         yield LAUNCH_SCRATCH_EXCEEDED.finding(
             f"each work-item needs {needed} bytes of scratch, and {device} allows {most}",
             "move large private arrays to global memory, or ask for a smaller stack",
@@ -129,7 +133,8 @@ def _workgroup(fit: Fit, verb: Verb = "launch") -> Iterator[Finding]:
 
 
 def _registers(fit: Fit, limit: Limit, verb: Verb) -> Finding:
-    kernel, items = fit.resources, math.prod(fit.block)
+    kernel = fit.resources
+    items = math.prod(fit.block)
     count, name = (kernel.vgprs, "VGPRs") if limit == "vgprs" else (kernel.sgprs, "SGPRs")
     per_simd = waves_allowed(fit.device, kernel)[limit]
     # The budget for this block, whatever else is wrong with the launch.
@@ -149,8 +154,10 @@ def _registers(fit: Fit, limit: Limit, verb: Verb) -> Finding:
 
 
 def _lds(fit: Fit) -> Finding:
-    device, fixed = fit.device, fit.resources.lds
-    total, most = fixed + fit.shared_mem, min(device.max_lds, fit.simds // device.simds * device.lds)
+    device = fit.device
+    fixed = fit.resources.lds
+    total = fixed + fit.shared_mem
+    most = min(device.max_lds, fit.simds // device.simds * device.lds)
     parts = f" ({fixed} declared and {fit.shared_mem} from the launch)" if fixed and fit.shared_mem else ""
     cure = f"pass at most {most - fixed} bytes of shared_mem"
     return LAUNCH_LDS_EXCEEDED.finding(
@@ -181,15 +188,19 @@ def _grid(fit: Fit, grid: Shape, cluster: Shape | None) -> Iterator[Finding]:
 def _cluster(fit: Fit, grid: Shape, cluster: Shape | None) -> Iterator[Finding]:
     if cluster is None:
         return
-    device, required, size = fit.device, fit.resources.required_cluster, math.prod(cluster)
+    device = fit.device
+    required = fit.resources.required_cluster
+    size = math.prod(cluster)
     asked = f"a cluster of {spelled(cluster)}"
     if min(cluster) < 1:
-        message, cure = f"{asked} has no workgroups", "make every dimension of the cluster at least 1"
+        message = f"{asked} has no workgroups"
+        cure = "make every dimension of the cluster at least 1"
     elif required and required != cluster:
         message = f"the kernel was compiled for clusters of {spelled(required)}, not {spelled(cluster)}"
         cure = "launch it with that size"
     elif size > 1 and device.max_cluster == 1:
-        message, cure = f"{device} has no clusters", "launch without them, or on gfx1250"
+        message = f"{device} has no clusters"
+        cure = "launch without them, or on gfx1250"
     elif size > device.max_cluster:
         message = f"{asked} has {size} workgroups, and {device} allows {device.max_cluster}"
         cure = "use smaller clusters"
@@ -205,7 +216,8 @@ def _cluster(fit: Fit, grid: Shape, cluster: Shape | None) -> Iterator[Finding]:
 
 
 def _cooperative(fit: Fit, grid: Shape, cluster: Shape | None) -> Iterator[Finding]:
-    groups, size = math.prod(grid), math.prod(cluster or (1,))
+    groups = math.prod(grid)
+    size = math.prod(cluster or (1,))
     most = fit.resident_clusters(size) * size
     if groups > most:
         yield LAUNCH_COOPERATIVE_TOO_LARGE.finding(

@@ -10,7 +10,9 @@ from typing import Any, NamedTuple
 from wavetank.findings import InputError
 from wavetank.isa.targets import TARGETS, Target, target
 
-KiB, MiB, GiB = 1 << 10, 1 << 20, 1 << 30
+KiB = 1 << 10
+MiB = 1 << 20
+GiB = 1 << 30
 
 # Generic code must run on every member, so each maps to one with the smallest register file.
 _MEMBERS = {
@@ -84,7 +86,7 @@ def _product(line: str) -> Product:
 _LINES = Path(__file__).with_name("products.txt").read_text().splitlines()
 _ROWS = [_product(line) for line in _LINES if line and not line.startswith("#")]
 PRODUCTS: Mapping[str, Product] = {name: row for row in _ROWS for name in row.names}
-_BEST_KNOWN = {row.target: row for row in reversed(_ROWS)}
+_BEST_KNOWN = {row.target: row for row in reversed(_ROWS)}  # a target's first row
 
 
 def model(name: str | Target | Model, /, **overrides: int) -> Model:
@@ -162,7 +164,12 @@ def _unit_figures(chip: Target) -> dict[str, int]:
 def _scratch_figures(chip: Target, dies: int) -> dict[str, int]:
     # COMPUTE_TMPRING_SIZE holds a wave's scratch as a count of granules.
     granule = 256 if chip.has("gfx11-insts") else 1024
-    count_bits = 18 if chip.has("gfx12-insts") else 15 if chip.has("gfx11-insts") else 13
+    if chip.has("gfx12-insts"):
+        count_bits = 18
+    elif chip.has("gfx11-insts"):
+        count_bits = 15
+    else:
+        count_bits = 13
     pool = dies * (8 if chip.has("gfx12-insts") else 4) * GiB
     # Where firmware lets it take scratch back at any time, ROCr lets queues keep far more.
     reclaims = chip.has("gfx940-insts") or chip.has("gfx1250-insts")

@@ -31,9 +31,10 @@ class Report:
         cls, device: Model, kernel: Resources, grid: Shape | None, block: Shape | None, shared_mem: int
     ) -> "Report":
         """Without a block, the largest that launches. Without a grid, the smallest."""
-        block = (
-            block or kernel.required_block or (occupancy(device, kernel, 1, shared_mem).max_block or 1, 1, 1)
-        )
+        block = block or kernel.required_block
+        if not block:
+            largest = occupancy(device, kernel, 1, shared_mem).max_block
+            block = (largest or 1, 1, 1)
         grid = grid or kernel.required_cluster or (1, 1, 1)
         return cls(
             occupancy(device, kernel, block, shared_mem),
@@ -43,7 +44,8 @@ class Report:
 
     def figures(self) -> dict[str, int]:
         """The numbers that both stored formats carry."""
-        fit, kernel = self.fit, self.fit.resources
+        fit = self.fit
+        kernel = self.fit.resources
         return {
             "wave_size": kernel.wave_size,
             "vgprs": kernel.vgprs,
@@ -80,13 +82,12 @@ class Report:
         return "\n\n".join(["\n".join([heading, *rows]), *map(str, self.findings)])
 
     def rows(self) -> Iterator[tuple[str, str]]:
-        fit, kernel = self.fit, self.fit.resources
+        fit = self.fit
+        kernel = self.fit.resources
         stack = " and a dynamic stack" if kernel.dynamic_stack else ""
         memory = f"{kernel.lds + fit.shared_mem} bytes of LDS, {kernel.scratch} of scratch{stack}"
-        vgprs, sgprs = (
-            _registers(kernel.vgprs, kernel.vgprs_used, "VGPR"),
-            _registers(kernel.sgprs, kernel.sgprs_used, "SGPR"),
-        )
+        vgprs = _registers(kernel.vgprs, kernel.vgprs_used, "VGPR")
+        sgprs = _registers(kernel.sgprs, kernel.sgprs_used, "SGPR")
         yield "takes", f"{vgprs}, {sgprs}, {memory}"
         waves = _count(divide_up(fit.max_block, kernel.wave_size), "wave")
         largest = f"{fit.max_block} work-items ({waves} of {kernel.wave_size})"

@@ -1,11 +1,14 @@
-"""The one calculation of how many workgroups a device holds. It guards launches and drives the scheduler."""
+"""The one calculation of how many workgroups a device holds. It guards launches and drives the scheduler.
+
+Each resource of a site allows some number of workgroups, and the least of those decides.
+"""
 
 import math
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from wavetank.devices.models import Model
-from wavetank.devices.resources import Resources
+from wavetank.devices.resources import NAMED_BARRIER_GRANULE, Resources
 from wavetank.devices.scratch import scratch_per_item
 from wavetank.devices.shapes import Shape, Size, byte_count, shape, spelled
 from wavetank.findings import InputError
@@ -65,17 +68,20 @@ class Fit:
     @property
     def next_step(self) -> Step | None:
         """What to give up to hold more. None if only another block size, or another device, would help."""
-        device, kernel, groups = self.device, self.resources, self.groups_per_site + 1
+        device = self.device
+        kernel = self.resources
+        groups = self.groups_per_site + 1
         span = _span(device, kernel)
         waves = divide_up(groups * self.waves_per_group, self.simds)
         vgprs, vgpr_granule = vgpr_file(device, kernel)
         lds = min(span * device.lds // groups, device.max_lds)
         most: dict[Limit, int] = {
-            "vgprs": vgprs // waves // vgpr_granule * vgpr_granule,
-            "sgprs": (device.sgprs // waves - device.trap_sgprs) // device.sgpr_granule * device.sgpr_granule,
-            "lds": lds // device.lds_granule * device.lds_granule,
-            "named barriers": span * device.named_barriers // groups // 4 * 4,
+            "vgprs": _round_down(vgprs // waves, vgpr_granule),
+            "sgprs": _round_down(device.sgprs // waves - device.trap_sgprs, device.sgpr_granule),
+            "lds": _round_down(lds, device.lds_granule),
+            "named barriers": _round_down(span * device.named_barriers // groups, NAMED_BARRIER_GRANULE),
         }
+        # -1 marks a limit that the kernel can do nothing about. Nor can it do with no registers at all.
         at_most = {limit: most.get(limit, -1) for limit, allowed in self.limits.items() if allowed < groups}
         if min(at_most.values()) < 0 or 0 in (at_most.get("vgprs"), at_most.get("sgprs")):
             return None
@@ -99,13 +105,50 @@ class Fit:
 
 def occupancy(device: Model, kernel: Resources, block: Size, shared_mem: int = 0) -> Fit:
     """How workgroups of `block` work-items, each with `shared_mem` more bytes of LDS, fill a device."""
-    block, shared_mem = shape(block, "block"), byte_count(shared_mem, "shared_mem")
+    block = shape(block, "block")
+    shared_mem = byte_count(shared_mem, "shared_mem")
     if min(block) < 1:
         raise InputError(f"a block of {spelled(block)} has no work-items")
-    items, span = math.prod(block), _span(device, kernel)
-    waves, simds = divide_up(items, kernel.wave_size), span * device.simds
+    span = _span(device, kernel)
+    simds = span * device.simds
+    waves = divide_up(math.prod(block), kernel.wave_size)
     per_simd = waves_allowed(device, kernel)
+    limits = _limits(device, kernel, block, shared_mem, per_simd)
+    limited_by = min(limits, key=limits.__getitem__)
+    groups = limits[limited_by]
+    sites = divide_up(device.units, span)
 
+    largest = min(device.max_block, kernel.max_block, min(per_simd.values()) * simds * kernel.wave_size)
+    if kernel.required_block:
+        required = math.prod(kernel.required_block)
+        largest = required if required <= largest else 0
+    if limits.get("lds") == 0 or limits.get("scratch") == 0:  # no size of block changes these
+        largest = 0
+    return Fit(
+        device=device,
+        resources=kernel,
+        block=block,
+        shared_mem=shared_mem,
+        fits=groups > 0,
+        max_block=largest,
+        waves_per_group=waves,
+        waves_per_simd=divide_up(groups * waves, simds),
+        groups_per_site=groups,
+        sites=sites,
+        resident_groups=groups * sites,
+        limited_by=limited_by,
+        limits=limits,
+    )
+
+
+def _limits(
+    device: Model, kernel: Resources, block: Shape, shared_mem: int, per_simd: dict[Limit, int]
+) -> dict[Limit, int]:
+    """The workgroups per site that each resource alone would allow, in the order of `Limit`."""
+    items = math.prod(block)
+    span = _span(device, kernel)
+    simds = span * device.simds
+    waves = divide_up(items, kernel.wave_size)
     limits: dict[Limit, int] = {}
     if items > device.max_block:
         limits["workgroup size"] = 0
@@ -123,28 +166,7 @@ def occupancy(device: Model, kernel: Resources, block: Size, shared_mem: int = 0
     limits |= {limit: allowed * simds // waves for limit, allowed in per_simd.items()}
     if waves > 1 and kernel.named_barriers:
         limits["named barriers"] = span * device.named_barriers // kernel.named_barriers
-
-    limited_by = min(limits, key=limits.__getitem__)
-    groups, sites = limits[limited_by], divide_up(device.units, span)
-    largest = min(device.max_block, kernel.max_block, min(per_simd.values()) * simds * kernel.wave_size)
-    if kernel.required_block:
-        required = math.prod(kernel.required_block)
-        largest = required if required <= largest else 0
-    return Fit(
-        device=device,
-        resources=kernel,
-        block=block,
-        shared_mem=shared_mem,
-        fits=groups > 0,
-        max_block=0 if 0 in (limits.get("lds"), limits.get("scratch")) else largest,
-        waves_per_group=waves,
-        waves_per_simd=divide_up(groups * waves, simds),
-        groups_per_site=groups,
-        sites=sites,
-        resident_groups=groups * sites,
-        limited_by=limited_by,
-        limits=limits,
-    )
+    return limits
 
 
 def waves_allowed(device: Model, kernel: Resources) -> dict[Limit, int]:
@@ -161,7 +183,12 @@ def waves_allowed(device: Model, kernel: Resources) -> dict[Limit, int]:
     return allowed
 
 
+def _round_down(amount: int, granule: int) -> int:
+    return amount - amount % granule
+
+
 def _span(device: Model, kernel: Resources) -> int:
+    """The compute units in one site."""
     return device.units_per_wgp if kernel.wgp_mode else 1
 
 

@@ -7,6 +7,8 @@ from wavetank.objects import Kernel
 from wavetank.objects.kernel import MAX_BLOCK
 from wavetank.rounding import round_up
 
+NAMED_BARRIER_GRANULE = 4
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Resources:
@@ -27,23 +29,25 @@ class Resources:
 
     @classmethod
     def of(cls, kernel: Kernel) -> "Resources":
-        descriptor, metadata = kernel.descriptor, kernel.metadata
+        descriptor = kernel.descriptor
+        metadata = kernel.metadata
         granule = kernel.total_vgprs // (descriptor["granulated_workitem_vgpr_count"] + 1)
         stated_vgprs = metadata.vgpr_count if metadata else descriptor["workitem_vgpr_count"]
         stated_sgprs = metadata.sgpr_count if metadata else descriptor["wavefront_sgpr_count"]
+        sgpr_granule = 128 if kernel.target.has("gfx10-insts") else 8  # from gfx10 a wave gets them all
         return cls(
             name=kernel.name,
             wave_size=kernel.wave_size,
             vgprs=exact_count(kernel.total_vgprs, stated_vgprs, granule)
             + shared(descriptor["shared_vgpr_count"]),
-            sgprs=exact_count(kernel.sgprs, stated_sgprs, 128 if kernel.target.has("gfx10-insts") else 8),
+            sgprs=exact_count(kernel.sgprs, stated_sgprs, sgpr_granule),
             vgprs_used=stated_vgprs,
             sgprs_used=stated_sgprs,
             lds=kernel.lds_size,
             scratch=kernel.scratch_size,
             dynamic_stack=kernel.dynamic_stack,
             wgp_mode=bool(descriptor["workgroup_processor_mode"]),
-            named_barriers=4 * descriptor["named_barrier_count"],
+            named_barriers=NAMED_BARRIER_GRANULE * descriptor["named_barrier_count"],
             max_block=kernel.max_block,
             required_block=kernel.required_block,
             required_cluster=kernel.cluster_dims,

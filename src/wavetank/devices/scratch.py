@@ -12,6 +12,9 @@ from wavetank.devices.shapes import Size, shape
 from wavetank.rounding import divide_up, round_up
 
 PAGE = 4096
+# From gfx10, an engine is handed this many work-items, or this many groups, before the next gets any.
+_ITEMS_AT_A_TIME = 256
+_GROUPS_AT_A_TIME = 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +40,8 @@ def scratch_per_item(device: Model, kernel: Resources) -> int:
 
 def queue_scratch(device: Model, kernel: Resources, grid: Size, block: Size) -> QueueScratch:
     """What a queue that has no scratch yet is given for one dispatch. `grid` counts workgroups."""
-    groups, items = math.prod(shape(grid, "grid")), math.prod(shape(block, "block"))
+    groups = math.prod(shape(grid, "grid"))
+    items = math.prod(shape(block, "block"))
     per_wave = round_up(scratch_per_item(device, kernel) * kernel.wave_size, device.scratch_granule)
     device_slots = round_up(device.units, device.engines) * device.scratch_slots
     dispatch_slots = (
@@ -59,9 +63,9 @@ def queue_scratch(device: Model, kernel: Resources, grid: Size, block: Size) -> 
 
 def _groups_per_engine(device: Model, groups: int, items: int) -> int:
     """The share of the busiest engine. Those with a unit more than the others get a group more each round."""
-    rounds, spare_units = groups // device.units, device.units % device.engines
+    rounds = groups // device.units
+    spare_units = device.units % device.engines
     most = divide_up(groups - rounds * spare_units, device.engines) + (rounds if spare_units else 0)
-    if device.target.has("gfx10-insts") and most < 16 and 0 < items * most < 256:
-        # These hand an engine 256 work-items, or 16 groups, before moving to the next.
-        return min(divide_up(256, items), 16)
+    if device.target.has("gfx10-insts") and most < _GROUPS_AT_A_TIME and 0 < items * most < _ITEMS_AT_A_TIME:
+        return min(divide_up(_ITEMS_AT_A_TIME, items), _GROUPS_AT_A_TIME)
     return most

@@ -5,10 +5,14 @@ from collections.abc import Sequence
 from wavetank.devices.residency import Fit, vgpr_file, waves_allowed
 from wavetank.rounding import round_up
 
+_RESOURCES = 5  # as many as `_shares` gives
+_ROUNDING = 1e-9  # so that shares which add up to exactly a whole site do fit
+
 
 def _shares(fit: Fit) -> list[float]:
     """The part of each of a site's resources that one workgroup takes."""
-    device, kernel = fit.device, fit.resources
+    device = fit.device
+    kernel = fit.resources
     allowed = waves_allowed(device, kernel)
     per_simd = fit.waves_per_group / fit.simds
     file, granule = vgpr_file(device, kernel)
@@ -29,13 +33,15 @@ def fit_together(residents: Sequence[tuple[Fit, int]]) -> bool:
         return True
     import numpy as np
 
-    free = np.ones((sites, 5))
+    free = np.ones((sites, _RESOURCES))
     for fit, count in residents:
         # Where some kernels take WGPs and others single units, sites are WGPs.
         shares = np.array(_shares(fit)) * sites / fit.sites
-        room = ((free[:, shares > 0] + 1e-9) // shares[shares > 0]).min(axis=1)
+        needed = shares > 0
+        room = ((free[:, needed] + _ROUNDING) // shares[needed]).min(axis=1)  # workgroups, on each site
         if room.sum() < count:
             return False
+        # They go round the sites. All rounds but the last are whole, and that one picks the emptiest sites.
         level = next(n for n in range(1, count + 2) if np.minimum(room, n).sum() >= count)
         taken = np.minimum(room, level - 1)
         emptiest = [site for site in np.argsort(-free.sum(axis=1), kind="stable") if room[site] >= level]

@@ -1,12 +1,17 @@
-"""Repairs to a kernel's descriptor and metadata, where only one answer is safe."""
+"""Repairs to a kernel's descriptor and metadata, where only one answer is safe.
+
+Each rule has a method that reads the finding's details and notes an edit. The methods are in stages, and a
+round stops after the first stage that changes anything, since that changes what the later rules see.
+"""
 
 from collections import defaultdict
 from typing import Any
 
 from wavetank import analysis
+from wavetank.checks.abi.descriptor import IS_PTR64_AS_PRELOAD_LENGTH, most_user_sgprs
 from wavetank.findings import Finding, InputError
 from wavetank.objects import CodeObject, Descriptor, Kernel
-from wavetank.objects.descriptor import GFX10, GFX90A, GFX1250, SIZE
+from wavetank.objects.descriptor import GFX10, GFX90A, SIZE
 from wavetank.objects.registers import user_registers
 from wavetank.repair.edits import Edits
 from wavetank.rounding import round_up
@@ -22,7 +27,7 @@ from wavetank.rules.descriptor import (
     DESCRIPTOR_USER_SGPR_COUNT,
     DESCRIPTOR_WAVE_SIZE_MISMATCH,
 )
-from wavetank.rules.elf import ELF_NO_METADATA
+from wavetank.rules.elf import ELF_MACHINE_UNKNOWN, ELF_NO_METADATA, ELF_VERSION_UNKNOWN
 from wavetank.rules.kernarg import (
     KERNARG_ARGUMENT_MISALIGNED,
     KERNARG_ARGUMENT_OUTSIDE_BLOCK,
@@ -39,7 +44,7 @@ from wavetank.rules.metadata import (
     METADATA_TARGET_MISMATCH,
     METADATA_VERSION_MISMATCH,
 )
-from wavetank.rules.register import REGISTER_NOT_ALLOCATED
+from wavetank.rules.register import REGISTER_NOT_ALLOCATED, REGISTER_NOT_SET
 
 _LAYOUT = "which argument layout was meant: the code's or the metadata's"
 _VERSION = "which code object version the code was written for"
@@ -56,21 +61,25 @@ DECISIONS = {
     METADATA_KEY_MISSING.id: "the values of the missing keys",
     METADATA_TARGET_MISMATCH.id: "which of the two targets the code was built for",
     METADATA_VERSION_MISMATCH.id: _VERSION,
-    "elf-version-unknown": _VERSION,
-    "elf-machine-unknown": "which chip the code was built for",
+    ELF_VERSION_UNKNOWN.id: _VERSION,
+    ELF_MACHINE_UNKNOWN.id: "which chip the code was built for",
     DESCRIPTOR_ID_ENABLES_MISPLACED.id: "which workgroup ids and work-item ids the code expects",
     DESCRIPTOR_USER_SGPR_COUNT.id: "whether the count or the enables are right; each puts the ids elsewhere",
     DESCRIPTOR_ENTRY_OUTSIDE_CODE.id: "where the kernel's code starts",
-    "register-not-set": "which entry registers the code expects, as enabling one moves the later ones",
+    REGISTER_NOT_SET.id: "which entry registers the code expects, as enabling one moves the later ones",
 }
-_VGPRS, _SGPRS = "granulated_workitem_vgpr_count", "granulated_wavefront_sgpr_count"
+_VGPRS = "granulated_workitem_vgpr_count"
+_SGPRS = "granulated_wavefront_sgpr_count"
 _PRELOAD = "user_sgpr_kernarg_preload_length"
-_IS_PTR64 = 8  # what code object v2's flag reads as in the preload length
 _MOST_SGPRS = 112
+_SGPR_GRANULE = 8
+_MOST_VGPRS = 256
+_WAVE32_VGPR_GRANULE = 8
 
 
 def kernel_edits(code: CodeObject, findings: list[Finding]) -> Edits:
-    edits, by_kernel = Edits(), defaultdict(list)
+    edits = Edits()
+    by_kernel = defaultdict(list)
     for finding in findings:
         by_kernel[finding.kernel].append(finding)
     for name, found in by_kernel.items():
@@ -81,7 +90,10 @@ def kernel_edits(code: CodeObject, findings: list[Finding]) -> Edits:
 
 class _Repair:
     def __init__(self, code: CodeObject, kernel: Kernel, edits: Edits, findings: list[Finding]) -> None:
-        self.code, self.kernel, self.edits, self.findings = code, kernel, edits, findings
+        self.code = code
+        self.kernel = kernel
+        self.edits = edits
+        self.findings = findings
         self.rules = {finding.rule for finding in findings}
         self.fields: Descriptor = kernel.descriptor
 
@@ -132,6 +144,7 @@ class _Repair:
                 self.edits.directives[self.kernel.name][f".amdhsa_{name}"] = value
 
     def _note(self, key: str, value: object) -> None:
+        """Sets a key of the kernel's entry in the metadata note."""
         if (entry := self.kernel.metadata) and (old := getattr(entry, key)) != value:
             self.edits.metadata[self.kernel.name][f".{key}"] = value
             self._say(f"set .{key} to {value}" if old is None else f"changed .{key} from {old} to {value}")
@@ -141,11 +154,12 @@ class _Repair:
             self._note(key, value)
 
     def _entry(self, details: dict[str, Any]) -> None:
-        function, at = details["function"], self.kernel.descriptor_address
+        function = details["function"]
+        at = self.kernel.descriptor_address
         if (
             function is not None
             and not 0 <= function - at < SIZE
-            and any(function in s for s in self.code.code_ranges)
+            and any(function in span for span in self.code.code_ranges)
         ):
             self.fields = self.fields.replace(kernel_code_entry_byte_offset=function - at)
             self._say(f"pointed the descriptor at the symbol {self.kernel.name}")
@@ -156,16 +170,20 @@ class _Repair:
             self._set(wavefront_size32=int(size == 32))
             if size == 32 and not self.kernel.target.has("1024-addressable-vgprs"):
                 # Its unit has doubled, and no wave has more than 256.
-                self.fields = self.fields.replace(**{_VGPRS: min(self.fields[_VGPRS], 31)})
+                most = _MOST_VGPRS // _WAVE32_VGPR_GRANULE - 1
+                self.fields = self.fields.replace(**{_VGPRS: min(self.fields[_VGPRS], most)})
         self._note("wavefront_size", size)
 
     def _user_sgprs(self, details: dict[str, Any]) -> None:
-        needed, count = details["needed"], details["count"]
-        if self.fields[_PRELOAD] == _IS_PTR64 and needed - _IS_PTR64 == count and self.code.version > 2:
+        needed = details["needed"]
+        count = details["count"]
+        preloaded = self.fields[_PRELOAD]
+        is_old_flag = preloaded == IS_PTR64_AS_PRELOAD_LENGTH and needed - preloaded == count
+        # The count was never filled in, or there is only one enable that it can have been meant for.
+        count_is_wrong = (not count and not preloaded) or len(user_registers(self.kernel)) == 1
+        if is_old_flag and self.code.version > 2:
             self._set(**{_PRELOAD: 0})
-        elif needed <= (32 if self.kernel.target.has(GFX1250) else 16) and (
-            (not count and not self.fields[_PRELOAD]) or len(user_registers(self.kernel)) == 1
-        ):
+        elif count_is_wrong and needed <= most_user_sgprs(self.kernel.target):
             self._set(user_sgpr_count=needed)
 
     def _reserved(self, details: dict[str, Any]) -> None:
@@ -198,11 +216,11 @@ class _Repair:
         return not self.rules.isdisjoint((KERNARG_ARGUMENTS_OVERLAP.id, KERNARG_ARGUMENT_MISALIGNED.id))
 
     def _sizes(self, details: dict[str, Any]) -> None:
-        """Too much does no harm to results, and too little does."""
+        """Takes the larger of the two, since only too little does harm."""
         if details["field"] != "kernarg_size" or not self._layout_is_in_doubt:
             size = max(details["metadata"], details["descriptor"])
             self._set(**{details["field"]: size})
-            self._note(details["key"][1:], size)
+            self._note(details["key"].removeprefix("."), size)
 
     def _block(self, details: dict[str, Any]) -> None:
         if not self._layout_is_in_doubt and details["needed"] < 1 << 32:
@@ -224,30 +242,41 @@ class _Repair:
             "vgpr_count": kernel.total_vgprs,
         }
         for key in details["keys"]:
-            if key[1:] in known:
-                self._note(key[1:], known[key[1:]])
+            if (name := key.removeprefix(".")) in known:
+                self._note(name, known[name])
 
     def _registers(self, details: dict[str, Any]) -> None:
-        kernel = self.kernel
         if details["file"] == "SGPRs":
-            if details["needed"] <= _MOST_SGPRS and not kernel.target.has(GFX10):
-                self.fields = self.fields.replace(**{_SGPRS: (details["needed"] - 1) // 8})
-                self.edits.directives[kernel.name][".amdhsa_next_free_sgpr"] = details["named"]
-                self._say(f"raised the SGPRs from {kernel.sgprs} to {round_up(details['needed'], 8)}")
-                self._raise_note("sgpr_count", details["needed"])
+            self._scalar_registers(details["needed"], details["named"])
         elif self.finding.severity == "error":
-            files = {
-                f.details["file"]: int(str(f.details["needed"]))
-                for f in self.findings
-                if f.rule == REGISTER_NOT_ALLOCATED.id
-            }
-            vgprs, agprs = files.get("VGPRs", kernel.vgprs), files.get("AGPRs", kernel.agprs)
-            total = max(vgprs, agprs)
-            if kernel.target.has(GFX90A):
-                total = round_up(vgprs, 4) + agprs
-                self._set(accum_offset=min(round_up(vgprs, 4), 256))
-            self._allocate(total)
-            self._raise_note("agpr_count", files.get("AGPRs", 0))
+            self._vector_registers()
+
+    def _scalar_registers(self, needed: int, named: int) -> None:
+        """`needed` counts the special registers too."""
+        kernel = self.kernel
+        if needed <= _MOST_SGPRS and not kernel.target.has(GFX10):
+            self.fields = self.fields.replace(**{_SGPRS: (needed - 1) // _SGPR_GRANULE})
+            self.edits.directives[kernel.name][".amdhsa_next_free_sgpr"] = named
+            self._say(f"raised the SGPRs from {kernel.sgprs} to {round_up(needed, _SGPR_GRANULE)}")
+            self._raise_note("sgpr_count", needed)
+
+    def _vector_registers(self) -> None:
+        """VGPRs and AGPRs have one allocation, so the findings for both are taken together."""
+        kernel = self.kernel
+        needed = {
+            finding.details["file"]: int(str(finding.details["needed"]))
+            for finding in self.findings
+            if finding.rule == REGISTER_NOT_ALLOCATED.id
+        }
+        vgprs = needed.get("VGPRs", kernel.vgprs)
+        agprs = needed.get("AGPRs", kernel.agprs)
+        total = max(vgprs, agprs)
+        if kernel.target.has(GFX90A):  # the AGPRs follow the VGPRs
+            offset = round_up(vgprs, 4)
+            total = offset + agprs
+            self._set(accum_offset=min(offset, _MOST_VGPRS))
+        self._allocate(total)
+        self._raise_note("agpr_count", needed.get("AGPRs", 0))
 
     def _allocate(self, total: int) -> None:
         kernel = self.kernel

@@ -5,11 +5,12 @@ The wait model follows one wave. A wait just before that wave's own use would co
 
 from wavetank.analysis import Block, Graph
 from wavetank.analysis.waits import LDS_STORE, Conflict, Waits
+from wavetank.checks.waits.cases import runs_alone
 from wavetank.isa.instruction import Instruction
 from wavetank.isa.waits import counters
 
 _NEAR = 8  # instructions before a barrier in which a wait is taken to be for it
-_FENCE_REACH = 256
+_FENCE_REACH = 256  # instructions before a use in which a fence is looked for
 
 
 def _uses_lds(instruction: Instruction) -> bool:
@@ -19,8 +20,7 @@ def _uses_lds(instruction: Instruction) -> bool:
 
 def _pending(graph: Graph, mended: set[int]) -> list[Conflict]:
     """The LDS reads and copies that are in flight at barriers, once `mended` have their own waits."""
-    kernel = graph.kernel
-    if kernel.max_block <= kernel.wave_size and not kernel.cluster_dims:
+    if runs_alone(graph.kernel):
         return []
     waits = Waits(graph, before_barriers=_uses_lds)
     return [each for each in waits.conflicts(mended) if each.registers == LDS_STORE and waits.witness(each)]
@@ -29,14 +29,12 @@ def _pending(graph: Graph, mended: set[int]) -> list[Conflict]:
 def unguarded(graph: Graph) -> set[str]:
     """The counters that no barrier has a wait for. With others, what is left in flight may be meant."""
     model = counters(graph.target)
-    guarded = {
-        name
-        for block in graph.blocks
-        for index, instruction in enumerate(block.instructions)
-        if "barrier" in instruction.opcode.traits
-        for earlier in block.instructions[max(index - _NEAR, 0) : index]
-        for name in model.waits(earlier)
-    }
+    guarded: set[str] = set()
+    for block in graph.blocks:
+        for index, instruction in enumerate(block.instructions):
+            if "barrier" in instruction.opcode.traits:
+                for earlier in block.instructions[max(index - _NEAR, 0) : index]:
+                    guarded.update(model.waits(earlier))
     return set(model.limits) - guarded
 
 
@@ -53,11 +51,13 @@ def drains(graph: Graph, names: set[str], copies: list[Conflict], mended: set[in
 def _last_before(graph: Graph, conflict: Conflict, addresses: set[int]) -> set[int]:
     """The last of `addresses` on each path to a conflict."""
     found: set[int] = set()
-    stack, seen = [(conflict.block, conflict.position)], set[Block]()
-    for block, stop in stack if addresses else ():
-        if (
-            last := next((at for at in reversed(block.addresses[:stop]) if at in addresses), None)
-        ) is not None:
+    stack = [(conflict.block, conflict.position)]
+    seen = set[Block]()
+    if not addresses:
+        return found
+    for block, stop in stack:
+        last = next((at for at in reversed(block.addresses[:stop]) if at in addresses), None)
+        if last is not None:
             found.add(last)
         else:
             stack += [(each, len(each.addresses)) for each in graph.predecessors(block) if each not in seen]
@@ -70,7 +70,9 @@ def fence(conflict: Conflict) -> int | None:
 
     The memory model has loads finish before those, so one wait there stands for one at each use.
     """
-    block, invalidates, start = conflict.block, False, None
+    block = conflict.block
+    invalidates = False
+    start = None
     for index in range(conflict.position - 1, max(conflict.position - _FENCE_REACH, 0) - 1, -1):
         traits = block.instructions[index].opcode.traits
         if "cache" in traits and "vmem" in traits:

@@ -1,4 +1,8 @@
-"""Whether an address that lies in the code is used as one of code, or as the base of some other address."""
+"""Whether an address that lies in the code is used as one of code, or as the base of some other address.
+
+This follows the registers that hold the address, and their copies, along every path until they are jumped
+through or overwritten.
+"""
 
 from wavetank.analysis import Block
 from wavetank.isa.instruction import Instruction
@@ -20,22 +24,25 @@ def is_base(block: Block, index: int, *, function: bool) -> bool:
     """
     pair = block.instructions[index].operands["sdst"].registers
     copies = _SCALAR_COPIES + _VECTOR_COPIES if function else _SCALAR_COPIES
-    pending, seen = [(block, index + 1, pair, False)], set[Block]()
+    pending = [(block, index + 1, pair, False)]
+    seen = set[Block]()
     for block, start, held, summed in pending:
         for instruction in block.instructions[start:]:
-            if not summed:
+            if not summed:  # the address is not complete until its distance has been added
                 summed = instruction.opcode.operation in ENDS_A_SUM and bool(instruction.writes & pair)
                 continue
             reads = instruction.reads & ~instruction.merges & held
             if reads and "indirect" in instruction.opcode.traits:
                 break
             copied = 0
-            for half in filter(None, (instruction, instruction.partner)) if reads else ():
+            halves = filter(None, (instruction, instruction.partner)) if reads else ()
+            for half in halves:
                 if half.opcode.operation in copies:
                     copied |= _copied(half, held)
                 elif not function or _adds_or_loads(half, held):
                     return True
-            if not (held := held & ~instruction.writes | copied):
+            held = (held & ~instruction.writes) | copied
+            if not held:
                 break
         else:
             fresh = [each for each in block.successors if each not in seen]

@@ -1,4 +1,7 @@
-"""Repairs one code object."""
+"""Repairs one code object, a kind of fault at a time, checking it again after each.
+
+Bytes are overwritten in place where nothing changes size. Otherwise `linker` lays the object out afresh.
+"""
 
 from typing import Any
 
@@ -24,8 +27,9 @@ def repair(code: CodeObject, options: Options) -> tuple[bytes, list[Change], Rep
         report = checks.check_object(code)
         if (step := _step(code, report, options)) is None:
             return code.data, changes, report
-        code = CodeObject(step[0], code.name)
-        changes += step[1]
+        data, made = step
+        code = CodeObject(data, code.name)
+        changes += made
     raise unsettled(report.findings)
 
 
@@ -74,12 +78,20 @@ def _edited(code: CodeObject, edits: Edits) -> tuple[bytes, list[Change]] | None
     if edits.header:
         data = elf.HEADER.pack(*code.elf.header._replace(**edits.header)) + data[elf.HEADER.size :]  # type: ignore[arg-type]
     notes = _notes(code, edits) if edits.metadata or edits.drop_version_note else None
-    request = linker.Request(notes, edits.export, edits.move_descriptors, edits.align_entries)
-    if notes is not None and [len(body) for *_, body in notes] == [len(note.data) for note in code.elf.notes]:
+    request = linker.Request(
+        notes=notes,
+        export=edits.export,
+        move_descriptors=edits.move_descriptors,
+        align_entries=edits.align_entries,
+    )
+    if notes is not None and [len(note.body) for note in notes] == [
+        len(note.data) for note in code.elf.notes
+    ]:
         patched = bytearray(data)
-        for note, (*_, body) in zip(code.elf.notes, notes, strict=True):
-            patched[note.offset : note.offset + len(body)] = body
-        data, notes = bytes(patched), None
+        for old, new in zip(code.elf.notes, notes, strict=True):
+            patched[old.offset : old.offset + len(new.body)] = new.body
+        data = bytes(patched)
+        notes = None
     if edits.rebuild or notes is not None or edits.move_descriptors or edits.align_entries:
         data = linker.link(CodeObject(data), request)
     return (data, edits.changes) if data != code.data else None
@@ -88,19 +100,27 @@ def _edited(code: CodeObject, edits: Edits) -> tuple[bytes, list[Change]] | None
 def _notes(code: CodeObject, edits: Edits) -> list[Note]:
     notes = []
     for note in code.elf.notes:
+        kind = note.owner, note.type
         body = bytes(note.data)
-        if (note.owner, note.type) == metadata.NOTE and (document := _document(body)):
-            old = msgspec.msgpack.encode(document)
-            document |= edits.metadata.get(None, {})
-            for entry in document.get("amdhsa.kernels", ()):
-                if isinstance(entry, dict):
-                    entry |= edits.metadata.get(
-                        str(entry.get(".symbol") or entry.get(".name")).removesuffix(".kd"), {}
-                    )
-            body = new if (new := msgspec.msgpack.encode(document)) != old else body
-        if not (edits.drop_version_note and (note.owner, note.type) == VERSION_NOTE):
-            notes.append((note.owner, note.type, body))
+        if kind == metadata.NOTE:
+            body = _edited_metadata(body, edits)
+        if not (edits.drop_version_note and kind == VERSION_NOTE):
+            notes.append(Note(note.owner, note.type, body))
     return notes
+
+
+def _edited_metadata(body: bytes, edits: Edits) -> bytes:
+    """A note that no edit is for keeps its very bytes."""
+    if not (document := _document(body)):
+        return body
+    old = msgspec.msgpack.encode(document)
+    document |= edits.metadata.get(None, {})
+    for entry in document.get("amdhsa.kernels", ()):
+        if isinstance(entry, dict):
+            kernel = str(entry.get(".symbol") or entry.get(".name")).removesuffix(".kd")
+            entry |= edits.metadata.get(kernel, {})
+    new = msgspec.msgpack.encode(document)
+    return body if new == old else new
 
 
 def _document(body: bytes) -> dict[str, Any] | None:

@@ -1,6 +1,5 @@
 """Puts repaired code objects back in the offload bundle that they came from."""
 
-import struct
 import zlib
 from collections.abc import Mapping
 from hashlib import md5
@@ -18,6 +17,7 @@ from wavetank.objects.containers import (
 
 _ALIGNMENT = 4096  # as HIP's compiler driver asks of the bundler
 _ZLIB = 0
+_DIGEST_SIZE = 8  # a compressed bundle's header ends with the first half of the contents' MD5 sum
 
 
 def rebundled(data: bytes, repaired: Mapping[str, bytes]) -> bytes | None:
@@ -28,7 +28,7 @@ def rebundled(data: bytes, repaired: Mapping[str, bytes]) -> bytes | None:
         return None
     version, method = COMPRESSED_START.unpack_from(data)
     header = COMPRESSED_HEADERS[version]
-    *total, size = header.unpack_from(data)
+    *total, size = header.unpack_from(data)  # version 1 does not give its total size
     end = total[0] if total else len(data)
     found = expand(method, memoryview(data)[header.size : end], size)
     bundle = None if any(data[header.size + found.consumed :]) else _plain(bytes(found.data), repaired)
@@ -40,15 +40,19 @@ def rebundled(data: bytes, repaired: Mapping[str, bytes]) -> bytes | None:
         import zstandard
 
         packed = zstandard.compress(bundle)
-    sizes = header.pack(*[header.size + len(packed)] * len(total), len(bundle))
-    # The header ends with the first half of the contents' MD5 sum.
-    digest = md5(bundle, usedforsecurity=False).digest()[:8]
-    return COMPRESSED + struct.pack("<HH", version, method) + sizes[8:-8] + digest + packed
+    sizes = (header.size + len(packed), len(bundle)) if total else (len(bundle),)
+    head = bytearray(header.pack(*sizes))
+    head[: COMPRESSED_START.size] = data[: COMPRESSED_START.size]  # the magic, the version and the method
+    head[-_DIGEST_SIZE:] = md5(bundle, usedforsecurity=False).digest()[:_DIGEST_SIZE]
+    return bytes(head) + packed
 
 
 def _plain(data: bytes, repaired: Mapping[str, bytes]) -> bytes | None:
+    """None if anything follows the bundle, or if two entries have one name."""
     (count,) = COUNT.unpack_from(data, len(BUNDLE))
-    position, end, items = len(BUNDLE) + COUNT.size, 0, []
+    position = len(BUNDLE) + COUNT.size
+    end = 0
+    items = []
     for _ in range(count):
         offset, size, length = BUNDLE_ENTRY.unpack_from(data, position)
         position += BUNDLE_ENTRY.size + length
@@ -57,7 +61,8 @@ def _plain(data: bytes, repaired: Mapping[str, bytes]) -> bytes | None:
         end = max(end, offset + size, position)
     if any(data[end:]) or len({label for label, _ in items}) < count:
         return None
-    head, body = bytearray(data[: len(BUNDLE) + COUNT.size]), bytearray()
+    head = bytearray(data[: len(BUNDLE) + COUNT.size])
+    body = bytearray()
     for label, contents in items:
         body += bytes(-(position + len(body)) % _ALIGNMENT)
         head += BUNDLE_ENTRY.pack(position + len(body), len(contents), len(label)) + label

@@ -1,9 +1,15 @@
 """Repairs to the file as a whole: its header, its versions and its tables."""
 
 from wavetank.checks.abi import elf_header, metadata
+from wavetank.checks.abi.elf_header import (
+    GENERIC_VERSION_SHIFT,
+    MACHINE_MASK,
+    SETTING_SHIFTS,
+    V3_SETTING_BITS,
+)
 from wavetank.findings import Error, Finding
 from wavetank.isa.targets import Target
-from wavetank.objects import CodeObject, elf, identity, image
+from wavetank.objects import CodeObject, descriptor, elf, identity, image
 from wavetank.repair.edits import Edits
 from wavetank.rules.elf import (
     ELF_DAMAGED,
@@ -40,19 +46,23 @@ _REBUILT_FOR = (
     ELF_NO_DYNAMIC_SYMBOLS,
     ELF_DAMAGED,
 )
-_SETTINGS = {"xnack": 8, "sramecc": 10}  # where e_flags has each, from v4
-_ANY, _OFF, _ON = 1, 2, 3
+_SETTING_CODES = {None: 1, False: 2, True: 3}  # any, off and on
+_SETTING_MASK = 0b11
+_ALL_SETTINGS = 0xF00
+_ABI_VERSION_OFFSET = 2  # EI_ABIVERSION is the code object version minus this
 
 
 def header_edits(code: CodeObject, findings: list[Finding]) -> Edits:
     """These come first, as they decide how the rest is read."""
-    edits, header = Edits(), code.elf.header
+    edits = Edits()
+    header = code.elf.header
     try:
         target = code.target
     except Error:
         return edits
     for finding in findings:
-        details, flags = finding.details, edits.header.get("flags", header.flags)
+        details = finding.details
+        flags = edits.header.get("flags", header.flags)
         match finding.rule:
             # Code for PAL or Mesa follows another ABI, whatever its header is made to say.
             case ELF_HEADER_INVALID.id if details["field"] != "EI_OSABI" or (
@@ -61,16 +71,18 @@ def header_edits(code: CodeObject, findings: list[Finding]) -> Edits:
                 edits.header[_FIELDS[str(details["field"])]] = int(str(details["wanted"]))
                 edits.say(finding, f"set {details['field']} to {details['wanted']}")
             case ELF_MACHINE_UNKNOWN.id:
-                edits.header["flags"] = flags & ~0xFF | target.mach
+                edits.header["flags"] = flags & ~MACHINE_MASK | target.mach
                 edits.say(finding, f"set the machine in e_flags to {target.name}, as the metadata says")
             case ELF_TARGET_SETTING_INVALID.id if code.version > 3:
-                edits.header["flags"] = flags & ~(3 << _SETTINGS[str(details["setting"])])
+                edits.header["flags"] = flags & ~(_SETTING_MASK << SETTING_SHIFTS[str(details["setting"])])
                 edits.say(finding, f"cleared the {details['setting']} bits of e_flags")
             case ELF_TARGET_SETTING_INVALID.id:
-                edits.header["flags"] = flags & ~(0x100 if details["setting"] == "xnack" else 0x200)
+                edits.header["flags"] = flags & ~(1 << V3_SETTING_BITS[str(details["setting"])])
                 edits.say(finding, f"cleared the {details['setting']} bit of e_flags")
             case ELF_TARGET_MISMATCH.id if target.generic and code.version > 4:
-                edits.header |= {"flags": flags | (not flags >> 24) << 24, "abi_version": 4}
+                if not flags >> GENERIC_VERSION_SHIFT:
+                    flags |= 1 << GENERIC_VERSION_SHIFT
+                edits.header |= {"flags": flags, "abi_version": 6 - _ABI_VERSION_OFFSET}
                 edits.say(finding, "made it code object v6, with a generic version")
             case ELF_TYPE_NOT_SHARED.id:
                 edits.header["type"] = elf.ET_DYN
@@ -79,6 +91,7 @@ def header_edits(code: CodeObject, findings: list[Finding]) -> Edits:
 
 
 def version_edits(code: CodeObject, findings: list[Finding]) -> Edits:
+    """Makes the header and the notes agree on one code object version."""
     edits = Edits()
     rules = (ELF_VERSION_UNKNOWN.id, METADATA_VERSION_MISMATCH.id, METADATA_HIDDEN_ARGUMENT_TOO_NEW.id)
     finding = next(
@@ -88,7 +101,7 @@ def version_edits(code: CodeObject, findings: list[Finding]) -> Edits:
     if finding is None or version is None:
         return edits
     if version != code.version:
-        edits.header["abi_version"] = version - 2
+        edits.header["abi_version"] = version - _ABI_VERSION_OFFSET
         if (version == 3) != (code.version == 3):
             edits.header["flags"] = _flags(code, version)
         edits.say(finding, f"made the header say code object v{version}")
@@ -109,7 +122,7 @@ def _meant_version(code: CodeObject) -> int | None:
         kernels = list(code.kernels.values())
     except Error:
         return None
-    if any(kernel.descriptor.size != 64 for kernel in kernels):
+    if any(kernel.descriptor.size != descriptor.SIZE for kernel in kernels):
         return None
     hidden = {argument.kind for kernel in kernels for argument in kernel.arguments if argument.hidden}
     noted = next((v for v, pair in metadata.NOTE_VERSIONS.items() if pair == code.metadata.version), None)
@@ -124,18 +137,21 @@ def _meant_version(code: CodeObject) -> int | None:
 
 def _flags(code: CodeObject, version: int) -> int:
     """v3 has one bit for each setting, and later versions two."""
-    flags, stated = code.elf.header.flags, identity.from_id(code.metadata.target or "")
+    flags = code.elf.header.flags
+    stated = identity.from_id(code.metadata.target or "")
     target: Target = stated if stated and stated.name == code.target.name else code.target
-    if version == 3:
-        return flags & ~0xF00 | bool(target.xnack) << 8 | bool(target.sramecc) << 9
-    flags &= ~0xF00
-    for name, bit in _SETTINGS.items():
-        if target.has(f"{name}-support"):
-            flags |= {None: _ANY, False: _OFF, True: _ON}[getattr(target, name)] << bit
+    flags &= ~_ALL_SETTINGS
+    for name, setting in (("xnack", target.xnack), ("sramecc", target.sramecc)):
+        if version == 3:
+            if setting:
+                flags |= 1 << V3_SETTING_BITS[name]
+        elif target.has(f"{name}-support"):
+            flags |= _SETTING_CODES[setting] << SETTING_SHIFTS[name]
     return flags
 
 
 def table_edits(code: CodeObject, findings: list[Finding]) -> Edits:
+    """The faults that laying the object out afresh cures."""
     edits = Edits()
     if not code.symbols:  # nothing says where the kernels are
         return edits

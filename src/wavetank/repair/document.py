@@ -26,19 +26,22 @@ class Document:
     def edited(self, number: int, marks: tuple[str, str] | None = None) -> str:
         """`marks` are lines to put ahead of what is added before the statement, and ahead of itself."""
         line = self.lines[number]
-        newline, head = line.ending or self._newline, line.text[: line.start]
+        newline = line.ending or self._newline
+        head = line.text[: line.start]
         indent = re.sub(r"\S", " ", head)
-        before, after = self.before.get(number, []), self.after.get(number, [])
+        before = self.before.get(number, [])
+        after = self.after.get(number, [])
         statement = self.replaced.get(number, line.statement)
         if marks:
             before = [marks[0], *before, marks[1]]
-        tail = line.text[line.stop : len(line.text) - len(line.ending)]
+        tail = line.text[line.stop : len(line.text) - len(line.ending)]  # spaces and any comment
         # Comments that are lined up stay in their column.
         if tail.strip() and tail.startswith("  "):
             room = len(line.statement) + len(tail) - len(tail.lstrip(" ")) - len(statement)
             tail = " " * max(room, 1) + tail.lstrip(" ")
         if after and tail.count("/*") > tail.count("*/"):  # the comment goes on, so they must precede it
-            after, tail = [*after[:-1], after[-1] + tail], ""
+            after = [*after[:-1], after[-1] + tail]
+            tail = ""
         rows = [
             *self.above.get(number, ()),
             head + (newline + indent).join([*before, statement + tail, *after]),

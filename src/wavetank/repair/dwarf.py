@@ -1,8 +1,12 @@
-"""Moves the addresses in DWARF. pyelftools reads the entries; it has no writer, so the rest is here."""
+"""Moves the addresses in DWARF. pyelftools reads the entries; it has no writer, so the rest is here.
+
+Fields of a fixed size are overwritten in place. A LEB128 number may change its size, so those are collected
+as cuts. Once they are applied, the lengths of units and the offsets into their sections are corrected.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from wavetank.objects import CodeObject
 from wavetank.objects.debug import DebugInfo
@@ -11,9 +15,18 @@ from wavetank.objects.symbols import Tables
 from wavetank.repair.changes import RefusedError
 from wavetank.repair.splice import Cut, Moves, Placed, Rank, Splice
 
-_ADVANCE_PC, _CONST_ADD_PC, _FIXED_ADVANCE_PC = 2, 8, 9
-_END_SEQUENCE, _SET_ADDRESS = 1, 2
+# Opcodes of a line program: the standard ones, and those that follow _EXTENDED and a length.
+_EXTENDED = 0
+_ADVANCE_PC = 2
+_CONST_ADD_PC = 8
+_FIXED_ADVANCE_PC = 9
+_END_SEQUENCE = 1
+_SET_ADDRESS = 2
+_ENDS_SEQUENCE = bytes([_EXTENDED, 1, _END_SEQUENCE])
+_LAST_SPECIAL = 255
+
 _OP_ADDR = 3
+_CIE_ID = 0xFFFF_FFFF  # in .debug_frame, marks an entry that has no addresses
 _ALL_ONES = (1 << 64) - 1
 _SIZES = {"DW_FORM_data1": 1, "DW_FORM_data2": 2, "DW_FORM_data4": 4, "DW_FORM_data8": 8}
 _LOCATIONS = ("DW_AT_location", "DW_AT_frame_base")
@@ -27,15 +40,29 @@ _RANGE_KINDS = ("end", "basex", "startx_endx", "startx_length", "pair", "base", 
 _LOCATION_KINDS = (*_RANGE_KINDS[:5], "default", *_RANGE_KINDS[5:])
 
 
+class _LineHeader(NamedTuple):
+    """What it takes to step through a line program."""
+
+    program: int  # where it starts
+    unit: int  # bytes for each step of the address
+    line_range: int
+    first_special: int
+    operands: list[int]  # how many each standard opcode has
+
+
 class _Cursor:
     def __init__(self, data: bytearray, position: int = 0) -> None:
-        self.data, self.position = data, position
+        self.data = data
+        self.position = position
 
     def number(self, size: int) -> int:
         self.position += size
         if self.position > len(self.data):
             raise ValueError("a table is cut short")
         return int.from_bytes(self.data[self.position - size : self.position], "little")
+
+    def skip(self, size: int) -> None:
+        self.number(size)
 
     def leb(self) -> int:
         value = 0
@@ -54,6 +81,22 @@ def _leb(value: int) -> bytes:
     if value < 0:
         raise ValueError("addresses are out of order")
     return bytes([value]) if value < 128 else bytes([value & 127 | 128]) + _leb(value >> 7)
+
+
+def _line_header(cursor: _Cursor) -> _LineHeader:
+    version = cursor.number(2)
+    if version > 4:
+        cursor.skip(2)  # address_size and segment_selector_size
+    length = cursor.number(4)
+    program = cursor.position + length
+    unit = cursor.number(1)
+    if version > 3:
+        cursor.skip(1)  # maximum_operations_per_instruction
+    cursor.skip(2)  # default_is_stmt and line_base
+    line_range = cursor.number(1)
+    first_special = cursor.number(1)
+    operands = [0, *(cursor.number(1) for _ in range(first_special - 1))]
+    return _LineHeader(program, unit, line_range, first_special, operands)
 
 
 def _units(data: bytearray) -> Iterator[tuple[_Cursor, int]]:
@@ -86,7 +129,7 @@ def move(
 def _move_unwind_table(part: Placed, data: bytearray, moves: Moves) -> None:
     """LLVM writes each function's start here as four bytes, relative to themselves."""
     for cursor, _ in _units(data):
-        if cursor.number(4):
+        if cursor.number(4):  # 0 marks a CIE, which has no addresses
             offset = cursor.position
             start = (part.section.address + offset + cursor.number(4)) % (1 << 32)
             cursor.put(4, (moves.moved(start) - part.address - offset) % (1 << 32))
@@ -95,7 +138,8 @@ def _move_unwind_table(part: Placed, data: bytearray, moves: Moves) -> None:
 
 class _Mover:
     def __init__(self, sections: dict[str, bytearray], moves: Moves) -> None:
-        self._sections, self._moves = defaultdict(bytearray, sections), moves
+        self._sections = defaultdict(bytearray, sections)
+        self._moves = moves
         self._cuts: dict[str, list[Cut]] = defaultdict(list)
         self._pointers: list[tuple[int, str, int]] = []  # where .debug_info has an offset into which section
         self._lists: set[tuple[str, int]] = set()
@@ -118,15 +162,15 @@ class _Mover:
         for cursor, end in _units(sections[".debug_line"]):
             self._lines(cursor, end)
         for cursor, end in _units(sections[".debug_addr"]):
-            cursor.number(4)
+            cursor.skip(4)  # the version, and the sizes of an address and of a segment
             while cursor.position < end:
                 cursor.put(8, self.start(cursor.number(8)))
         for cursor, end in _units(sections[".debug_aranges"]):
-            cursor.number(12)
+            cursor.skip(12)  # the header and its padding
             while cursor.position < end:
                 self._start_and_length(cursor)
         for cursor, _ in _units(sections[".debug_frame"]):
-            if cursor.number(4) != 0xFFFF_FFFF:
+            if cursor.number(4) != _CIE_ID:
                 self._start_and_length(cursor)
         for name, cuts in self._cuts.items():
             self._resize(name, Splice(cuts))
@@ -140,8 +184,9 @@ class _Mover:
         for cursor, end in _units(data):
             cursor.put(4, splice.moved(end) - splice.moved(cursor.position))
             if name != ".debug_line":
-                cursor.number(4)
-                count, base = cursor.number(4), cursor.position
+                cursor.skip(4)  # the version, and the sizes of an address and of a segment
+                count = cursor.number(4)  # of the offsets of lists, which follow
+                base = cursor.position
                 for _ in range(count):
                     cursor.put(4, splice.moved(base + cursor.number(4)) - splice.moved(base))
         data[:] = splice.apply(data)
@@ -150,12 +195,15 @@ class _Mover:
                 _Cursor(self._sections[".debug_info"], offset + 4).put(4, splice.moved(value))
 
     def _entries(self, unit: Any) -> None:
-        info, top = self._sections[".debug_info"], unit.get_top_DIE().attributes
+        info = self._sections[".debug_info"]
+        top = unit.get_top_DIE().attributes
         base = top["DW_AT_low_pc"].value if "DW_AT_low_pc" in top else 0
         table = top["DW_AT_addr_base"].value if "DW_AT_addr_base" in top else 0
         for die in unit.iter_DIEs():
             for name, attribute in die.attributes.items():
-                form, value, offset = attribute.form, attribute.value, attribute.offset
+                form = attribute.form
+                value = attribute.value
+                offset = attribute.offset
                 if form == "DW_FORM_addr":
                     moved = self.end(value) if name == "DW_AT_high_pc" else self.start(value)
                     _Cursor(info, offset + 8).put(8, moved)
@@ -166,13 +214,17 @@ class _Mover:
                     self._pointers.append((offset, _OFFSETS[name], value))
                 elif name in _LOCATIONS and isinstance(value, list):
                     if value[:1] == [_OP_ADDR] and form in ("DW_FORM_exprloc", "DW_FORM_block1"):
-                        cursor = _Cursor(info, offset + 2)
+                        cursor = _Cursor(info, offset + 2)  # past the length and the opcode
                         cursor.put(8, self.start(cursor.number(8)))
                 elif name == "DW_AT_ranges" or name in _LOCATIONS:
                     self._list(attribute, name != "DW_AT_ranges", unit["version"], base, table)
 
     def _list(self, attribute: Any, located: bool, version: int, base: int, table: int) -> None:
-        name = ((".debug_ranges", ".debug_loc"), (".debug_rnglists", ".debug_loclists"))[version > 4][located]
+        """A list of ranges, or if `located` one with an expression after each range."""
+        if version > 4:
+            name = ".debug_loclists" if located else ".debug_rnglists"
+        else:
+            name = ".debug_loc" if located else ".debug_ranges"
         if attribute.form == "DW_FORM_sec_offset":
             self._pointers.append((attribute.offset, name, attribute.value))
         if (name, attribute.value) in self._lists:
@@ -183,19 +235,24 @@ class _Mover:
             self._new_list(name, cursor, base, table, located)
             return
         while (pair := (cursor.number(8), cursor.number(8))) != (0, 0):
-            if pair[0] == _ALL_ONES:
-                cursor.put(8, self.start(base := pair[1]))
+            first, last = pair
+            if first == _ALL_ONES:  # the second is a new base
+                base = last
+                cursor.put(8, self.start(base))
                 continue
-            first, last = self._pair(base, *pair)
+            first, last = self._pair(base, first, last)
             cursor.put(16, first | last << 64)
             if located:
-                cursor.number(cursor.number(2))
+                cursor.skip(cursor.number(2))
 
     def _pair(self, base: int, first: int, last: int) -> tuple[int, int]:
+        """A range that is given as two offsets from a base."""
         start = self.start(base + first) - self.start(base)
         return start, start + self.length(base + first, last - first)
 
     def _new_list(self, name: str, cursor: _Cursor, base: int, table: int, located: bool) -> None:
+        """A list as DWARF 5 writes it. `table` is where the unit's addresses start in .debug_addr."""
+
         def indexed() -> int:
             return _Cursor(self._sections[".debug_addr"], table + 8 * cursor.leb()).number(8)
 
@@ -203,7 +260,8 @@ class _Mover:
             self._cuts[name].append(Cut(offset, Rank.ITSELF, data, cursor.position - offset))
 
         while (kind := (_LOCATION_KINDS if located else _RANGE_KINDS)[cursor.number(1)]) != "end":
-            offset, start = cursor.position, 0
+            offset = cursor.position
+            start = 0
             if kind == "pair":
                 replace(offset, b"".join(map(_leb, self._pair(base, cursor.leb(), cursor.leb()))))
             elif kind.startswith(("basex", "startx")):
@@ -220,35 +278,37 @@ class _Mover:
             elif kind == "start_end":
                 cursor.put(8, self.end(cursor.number(8)))
             if located:
-                cursor.number(cursor.leb())
+                cursor.skip(cursor.leb())
 
     def _lines(self, cursor: _Cursor, end: int) -> None:
         """Only the steps of the address change. Added instructions get the line of the one they are for."""
-        version = cursor.number(2)
-        cursor.number(2 * (version > 4))
-        program = cursor.number(4) + cursor.position
-        unit = cursor.number(1)
-        cursor.number(2 + (version > 3))
-        line_range, first_special = cursor.number(1), cursor.number(1)
-        operands = [0, *(cursor.number(1) for _ in range(first_special - 1))]
-        cursor.position, address, written = program, 0, 0
+        program, unit, line_range, first_special, operands = _line_header(cursor)
+        cursor.position = program
+        address = 0  # as the old program has it
+        written = 0  # as the new one does
         while (offset := cursor.position) < end:
-            opcode, step, rest = cursor.number(1), 0, b""
+            opcode = cursor.number(1)
+            step = 0
+            rest = b""  # what the opcode does besides stepping
             if opcode >= first_special:
-                step, line = divmod(opcode - first_special, line_range)
-                step, rest = step * unit, bytes([first_special + line])
-            elif opcode == 0:
+                steps, line = divmod(opcode - first_special, line_range)
+                step = steps * unit
+                rest = bytes([first_special + line])
+            elif opcode == _EXTENDED:
                 length = cursor.leb()
-                following, extended = cursor.position + length, cursor.number(1)
+                following = cursor.position + length
+                extended = cursor.number(1)
                 if extended == _SET_ADDRESS:
-                    cursor.put(8, written := self.start(address := cursor.number(8)))
+                    address = cursor.number(8)
+                    written = self.start(address)
+                    cursor.put(8, written)
                 elif extended == _END_SEQUENCE:
                     address = written = 0
                 cursor.position = following
             elif opcode == _ADVANCE_PC:
                 step = cursor.leb() * unit
             elif opcode == _CONST_ADD_PC:
-                step = (255 - first_special) // line_range * unit
+                step = (_LAST_SPECIAL - first_special) // line_range * unit
             elif opcode == _FIXED_ADVANCE_PC:
                 step = cursor.number(2)
             else:
@@ -256,7 +316,7 @@ class _Mover:
                     cursor.leb()
             if step:
                 address += step
-                ends = not rest and cursor.data[cursor.position : cursor.position + 3] == b"\0\1\1"
+                ends = not rest and cursor.data.startswith(_ENDS_SEQUENCE, cursor.position)
                 wanted = (self.end if ends else self.start)(address) - written
                 if wanted != step and self._moves.holds(address - step):
                     data = bytes([_ADVANCE_PC]) + _leb(wanted // unit) + rest

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from wavetank.findings import Finding
 from wavetank.repair.changes import Change
 
+_RECENT = 8  # changes among which a repeat is looked for; repeats come close together
+
 
 @dataclass(slots=True)
 class Edits:
@@ -18,11 +20,11 @@ class Edits:
     drop_version_note: bool = False
     rebuild: bool = False
     export: list[str] = field(default_factory=list)
-    move_descriptors: dict[str, None] = field(default_factory=dict)
+    move_descriptors: dict[str, None] = field(default_factory=dict)  # a set that keeps its order
     align_entries: list[str] = field(default_factory=list)
     changes: list[Change] = field(default_factory=list)
 
     def say(self, finding: Finding, message: str) -> None:
         change = Change(finding.rule, message, finding.kernel)
-        if change not in self.changes[-8:]:
+        if change not in self.changes[-_RECENT:]:
             self.changes.append(change)

@@ -13,7 +13,12 @@ from wavetank.isa.tables import table_lines
 from wavetank.isa.targets import Target
 from wavetank.repair.changes import RefusedError
 
-_ZERO, _V0 = 128, 256  # as source operands
+# As operands.
+_ZERO = 128
+_V0 = 256
+_NULL = 125
+_NULL_FROM_GFX11 = 124
+
 _ENCODINGS = ("sopp", "sopk", "sop1", "vop1")
 
 
@@ -27,6 +32,7 @@ class Word(NamedTuple):
 
 @cache
 def _opcodes(family: str) -> dict[str, tuple[str, int]]:
+    """By mnemonic, the layout and the opcode's number."""
     found: dict[str, tuple[str, int]] = {}
     for line in table_lines(family):
         layout, number, _, name = line.split(" ", 4)[:4]
@@ -36,6 +42,7 @@ def _opcodes(family: str) -> dict[str, tuple[str, int]]:
 
 
 def _immediate(mnemonic: str, operands: str, target: Target) -> int:
+    """From a plain number, or from counts such as vmcnt(0). A counter that is not named is not waited for."""
     counts = re.findall(r"(?:depctr_)?(\w+)\((\d+)\)", operands)
     if not counts:
         return int(operands.rpartition(",")[2], 0)
@@ -51,21 +58,23 @@ def assemble(text: str, target: Target) -> Word:
     """A line from `Counters.assembly` or `Cure.assembly`."""
     mnemonic, _, operands = text.partition(" ")
     name, number = _opcodes(target.family)[mnemonic]
-    layout, values = layouts(target.family)[name], {"op": number}
+    layout = layouts(target.family)[name]
+    values = {"op": number}
     if operands.startswith("null"):
-        values["sdst"] = 124 if target.has("gfx11-insts") else 125
+        values["sdst"] = _NULL_FROM_GFX11 if target.has("gfx11-insts") else _NULL
     if name in ("sopp", "sopk"):
         values["imm"] = _immediate(mnemonic, operands, target)
     elif operands in ("null, 0", "v0, v0"):
         values["src0"] = _V0 if name == "vop1" else _ZERO
     elif operands:
         raise RefusedError(f"wavetank cannot encode `{text}`")
-    word = int(layout.leading, 2) << 32 - len(layout.leading)
+    word = int(layout.leading, 2) << (32 - len(layout.leading))
     word |= sum(layout.fields[key].place(value) for key, value in values.items())
     return _decoded(word.to_bytes(4, "little"), target)._replace(text=text)
 
 
 def with_immediate(data: bytes, value: int, target: Target) -> Word:
+    """A scalar instruction with another value in its low 16 bits."""
     return _decoded(value.to_bytes(2, "little") + data[2:4], target)
 
 

@@ -1,4 +1,9 @@
-"""Lays an object out afresh, and carries every address and distance in it along."""
+"""Lays an object out afresh, and carries every address and distance in it along.
+
+First each section gets its new address and its insertions, which together say where every old address goes.
+Then all that holds an address is corrected: distances in the code, relocations, descriptors, symbols and
+debug information. `writer` makes the tables around the result.
+"""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -15,15 +20,25 @@ from wavetank.repair.encoding import assemble
 from wavetank.repair.patches import Patches
 from wavetank.repair.references import References
 from wavetank.repair.splice import Cut, Mover, Moves, Placed, Rank, Splice
-from wavetank.repair.writer import PAGE, PROTECTED, SHT_PROGBITS
+from wavetank.repair.writer import PAGE, PROTECTED, SHT_FINI_ARRAY, SHT_INIT_ARRAY, SHT_PROGBITS, SymbolRow
 from wavetank.rounding import round_up
 
 ENTRY_ALIGNMENT = 256
-_KEPT = (SHT_PROGBITS, elf.SHT_NOBITS, 14, 15, 16)  # and the arrays of constructors; tables are made anew
-_FLAGS = 0x37 | elf.SHF_COMPRESSED  # write, alloc, execute, merge and strings
-_HIDDEN = (1, 2)
+_SHT_PREINIT_ARRAY = 16
+# Tables are made anew.
+_KEPT = (SHT_PROGBITS, elf.SHT_NOBITS, SHT_INIT_ARRAY, SHT_FINI_ARRAY, _SHT_PREINIT_ARRAY)
+_SHF_MERGE = 0x10
+_SHF_STRINGS = 0x20
+_PERMISSIONS = elf.SHF_WRITE | elf.SHF_ALLOC | elf.SHF_EXECINSTR
+_FLAGS = _PERMISSIONS | _SHF_MERGE | _SHF_STRINGS | elf.SHF_COMPRESSED  # those that are kept
+_VISIBILITY_MASK = 0b11
+_HIDDEN = (1, 2)  # STV_INTERNAL and STV_HIDDEN
 _ABS64 = 3
-_DESCRIPTORS, _GOT = -1, -2  # the numbers of the sections that are added
+_ADDRESS_SIZE = 8
+# The numbers of the sections that may be added.
+_DESCRIPTORS = -1
+_GOT = -2
+_ADDED_SECTIONS = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,9 +70,33 @@ def link(code: CodeObject, request: Request) -> bytes:
     return _Linker(code, request).run()
 
 
+def _visibilities(file: elf.Elf) -> dict[str, int]:
+    """Each symbol's st_other, by name."""
+    found: dict[str, int] = {}
+    for table in file.sections:
+        if table.type in (elf.SHT_SYMTAB, elf.SHT_DYNSYM):
+            rows = [SymbolRow(*row) for row in file.rows("symbol", table, SYMBOL)]
+            names = file.strings("symbol", file.section(table.link), (row.name for row in rows))
+            found |= {name: row.other for name, row in zip(names, rows, strict=True)}
+    return found
+
+
+def _moved_section(part: Placed) -> Section:
+    section, address, splice = part
+    return section._replace(
+        address=address,
+        size=section.size + splice.growth,
+        flags=(section.flags & _FLAGS) | elf.SHF_ALLOC,
+        link=0,
+        info=0,
+        alignment=min(section.alignment, PAGE, address & -address),  # no more than its address has
+    )
+
+
 class _Linker:
     def __init__(self, code: CodeObject, request: Request) -> None:
-        self.code, self.request = code, request
+        self.code = code
+        self.request = request
         self.layout = layout = Layout(code.elf)
         kept = [s for s in code.elf.sections if s.type in _KEPT and s.name != ".relro_padding"]
         self.unloaded = [s._replace(address=0) for s in kept if s.number not in layout.addresses]
@@ -72,41 +111,23 @@ class _Linker:
             raise RefusedError("the object cannot be rebuilt: its sections overlap in the file")
         if sum(section.size for section in self.loaded) > limits.IMAGE:
             raise RefusedError(f"the object takes more than {limits.IMAGE:,} bytes once loaded")
-        self.visibility = {
-            name: row[2]
-            for table in code.elf.sections
-            if table.type in (elf.SHT_SYMTAB, elf.SHT_DYNSYM)
-            for rows in [code.elf.rows("symbol", table, SYMBOL)]
-            for name, row in zip(
-                code.elf.strings("symbol", code.elf.section(table.link), (r[0] for r in rows)),
-                rows,
-                strict=True,
-            )
-        } | {f"{name}.kd": PROTECTED for name in request.export}
+        self.visibility = _visibilities(code.elf) | {f"{name}.kd": PROTECTED for name in request.export}
         self.data: dict[int, bytearray] = {}  # by section number
         self.descriptors: dict[str, int] = {}  # the new addresses of those that get a section of their own
-        self.slots: dict[Symbol | None, int] = {}
+        self.slots: dict[Symbol | None, int] = {}  # the addresses in the new global offset table
 
     @cached_property
     def references(self) -> References:
         return References(self.code)
 
     def run(self) -> bytes:
-        code, notes = self.code, self.request.notes
-        notes = (
-            [(note.owner, note.type, bytes(note.data)) for note in code.elf.notes] if notes is None else notes
-        )
-        numbers = {section.number for section in (*self.loaded, *self.unloaded)}
-        needed = {r.symbol.name for r in code.relocations if r.symbol and self._by_name(r)}
-        exported: set[str] = set()
-        symbols = [
-            self._exposed(symbol, needed, exported)
-            for symbol in sorted(code.symbols, key=lambda symbol: symbol.binding == "local")
-            if symbol.kind != "section"
-            if symbol.section_number in numbers or symbol.absolute or not symbol.defined
-        ]
+        code = self.code
+        notes = self.request.notes
+        if notes is None:
+            notes = [writer.Note(note.owner, note.type, bytes(note.data)) for note in code.elf.notes]
+        symbols = self._symbols()
         contents = writer.Contents(code.elf.header, notes, symbols, self.visibility)
-        self._place(writer.front_size(contents, len(self.loaded) + 2, len(code.relocations)))
+        self._place(writer.front_size(contents, len(self.loaded) + _ADDED_SECTIONS, len(code.relocations)))
         for section, _, splice in self.moves.parts:
             self.data[section.number] = splice.apply(code.elf.contents(section))
         added = self._added_sections()
@@ -116,20 +137,27 @@ class _Linker:
         contents.relocations = list(self._relocate())
         self._point_descriptors()
         contents.symbols = list(map(self._moved, symbols))
-        for section, address, splice in sorted(self.moves.parts, key=lambda part: part.address):
-            flags, size = section.flags & _FLAGS | elf.SHF_ALLOC, section.size + splice.growth
-            alignment = min(section.alignment, PAGE, address & -address)
-            moved = section._replace(
-                address=address, size=size, flags=flags, link=0, info=0, alignment=alignment
-            )
-            contents.sections.append((moved, self.data[section.number]))
-        contents.sections += [(section, self.data[section.number]) for section in added]
+        moved = map(_moved_section, sorted(self.moves.parts, key=lambda part: part.address))
+        contents.sections = [(section, self.data[section.number]) for section in (*moved, *added)]
         contents.sections += self._debug_sections()
         return writer.write(contents)
 
+    def _symbols(self) -> list[Symbol]:
+        """Those to keep, at their old addresses. Only one of each name is exported, a global one first."""
+        numbers = {section.number for section in (*self.loaded, *self.unloaded)}
+        needed = {row.symbol.name for row in self.code.relocations if row.symbol and self._by_name(row)}
+        exported: set[str] = set()
+        kept = []
+        for symbol in sorted(self.code.symbols, key=lambda symbol: symbol.binding == "local"):
+            has_a_place = symbol.section_number in numbers or symbol.absolute or not symbol.defined
+            if symbol.kind != "section" and has_a_place:
+                kept.append(self._exposed(symbol, needed, exported))
+        return kept
+
     def _by_name(self, relocation: Relocation) -> bool:
         """Whether the loader will have to look its symbol up."""
-        symbol, kind = relocation.symbol, image.KINDS.get(relocation.type)
+        symbol = relocation.symbol
+        kind = image.KINDS.get(relocation.type)
         if symbol is None or kind is None or symbol.absolute:
             return False
         whole = relocation.type == _ABS64 and not self.layout.linked
@@ -138,10 +166,11 @@ class _Linker:
     def _exposed(self, symbol: Symbol, needed: set[str], exported: set[str]) -> Symbol:
         if symbol.name.endswith(".kd") and symbol.name.removesuffix(".kd") in self.request.export:
             symbol = symbol._replace(binding="global", kind="object", size=descriptor.SIZE)
-        elif symbol.defined and self.visibility.get(symbol.name, 0) & 3 in _HIDDEN:
+        elif symbol.defined and self.visibility.get(symbol.name, 0) & _VISIBILITY_MASK in _HIDDEN:
             symbol = symbol._replace(binding="local")
         dynamic = (symbol.binding != "local" or symbol.name in needed) and symbol.name not in exported
-        exported.update([symbol.name] * dynamic)
+        if dynamic:
+            exported.add(symbol.name)
         return symbol._replace(dynamic=dynamic)
 
     def _place(self, start: int) -> None:
@@ -162,23 +191,28 @@ class _Linker:
     def _in_order(self, sections: list[Section], splices: dict[int, Splice], end: int) -> list[Placed]:
         """Each keeps its distance from the one before, unless they would then overlap."""
         shift = round_up(end - sections[0].address, PAGE)
-        parts, flags = [], None
+        parts = []
+        previous = None
         for section in sections:
-            if not self.layout.linked and flags not in (None, section.flags & 7):
+            # Sections with other permissions need a page of their own.
+            permissions = section.flags & _PERMISSIONS
+            if not self.layout.linked and previous not in (None, permissions):
                 end = round_up(end, PAGE)
             if section.address + shift < end:
-                same = flags == section.flags & 7
-                shift = round_up((end if same else round_up(end, PAGE)) - section.address, PAGE)
+                free = end if previous == permissions else round_up(end, PAGE)
+                shift = round_up(free - section.address, PAGE)
             parts.append(Placed(section, section.address + shift, splices[section.number]))
             end = section.address + shift + section.size + splices[section.number].growth
-            flags = section.flags & 7
+            previous = permissions
         return parts
 
     def _cuts(self) -> list[Cut]:
         """With addresses for offsets."""
         if not (patches := self.request.patches):
             return []
-        cuts = [Cut(address, Rank.ITSELF, word.data, 4) for address, (word, _) in patches.replaced.items()]
+        cuts = [
+            Cut(address, Rank.ITSELF, word.data, removed=4) for address, (word, _) in patches.replaced.items()
+        ]
         for address, group in patches.before.items():
             cuts.append(Cut(address, Rank.BEFORE, b"".join(word.data for word in patches.words(group))))
         for address, group in patches.after.items():
@@ -189,11 +223,13 @@ class _Linker:
     def _spliced(self, section: Section, cuts: list[Cut]) -> Splice:
         """Functions, and data among them, keep their place within 256 bytes."""
         span = range(section.address, section.address + section.file_size)
-        mine = [cut for cut in cuts if cut.offset - (cut.rank is Rank.AFTER) in span]
+        mine = [cut for cut in cuts if (cut.offset - 1 if cut.rank is Rank.AFTER else cut.offset) in span]
         entries = {self.code.kernels[name].entry for name in self.request.align_entries}
         if not mine and not any(entry in span for entry in entries):
             return Splice()
-        code, growth, padding = Splice(mine), 0, []
+        code = Splice(mine)
+        growth = 0
+        padding = []
         nop = assemble("s_nop 0", self.code.target).data
         starts = {function.address for function in self.code.functions} | self.references.aligned
         for start in sorted(start for start in starts if start in span and not start % 4):
@@ -204,7 +240,8 @@ class _Linker:
         return Splice(cut._replace(offset=cut.offset - section.address) for cut in mine + padding)
 
     def _added_sections(self) -> list[Section]:
-        address = start = round_up(self.end, PAGE)
+        """One for the descriptors that move, and a global offset table, if they are needed."""
+        start = round_up(self.end, PAGE)
         stored = self.data[_DESCRIPTORS] = bytearray()
         for name in self.request.move_descriptors:
             kernel = self.code.kernels[name]
@@ -216,34 +253,47 @@ class _Linker:
         address = round_up(start + len(stored), PAGE)
         for row in self.code.relocations:
             if row.type in image.KINDS and image.KINDS[row.type].through_table:
-                self.slots.setdefault(row.symbol, address + 8 * len(self.slots))
-        self.data[_GOT] = bytearray(8 * len(self.slots))
+                self.slots.setdefault(row.symbol, address + _ADDRESS_SIZE * len(self.slots))
+        self.data[_GOT] = bytearray(_ADDRESS_SIZE * len(self.slots))
         taken = any(section.name == ".rodata" for section in self.loaded)
-        name, writable = ".rodata.kd" if taken else ".rodata", elf.SHF_ALLOC | elf.SHF_WRITE
+        name = ".rodata.kd" if taken else ".rodata"
+        writable = elf.SHF_ALLOC | elf.SHF_WRITE
         sections = [
-            Section(_DESCRIPTORS, name, SHT_PROGBITS, elf.SHF_ALLOC, start, 0, len(stored), alignment=64),
-            Section(_GOT, ".got", SHT_PROGBITS, writable, address, 0, len(self.data[_GOT]), alignment=8),
+            writer.section(
+                name,
+                SHT_PROGBITS,
+                number=_DESCRIPTORS,
+                flags=elf.SHF_ALLOC,
+                address=start,
+                size=len(stored),
+                alignment=descriptor.SIZE,
+            ),
+            writer.section(
+                ".got",
+                SHT_PROGBITS,
+                number=_GOT,
+                flags=writable,
+                address=address,
+                size=len(self.data[_GOT]),
+                alignment=_ADDRESS_SIZE,
+            ),
         ]
         return [section for section in sections if section.size]
 
     def _store(self, old_address: int, data: bytes) -> None:
         part = self.moves.part(old_address)
-        offset, stored = part.moved(old_address, Rank.ITSELF) - part.address, self.data[part.section.number]
+        offset = part.moved(old_address, Rank.ITSELF) - part.address
+        stored = self.data[part.section.number]
         if not 0 <= offset <= len(stored) - len(data):
             raise RefusedError(f"the object cannot be rebuilt: no section holds the address {old_address:#x}")
         stored[offset : offset + len(data)] = data
 
     def _patch_references(self) -> DataMoves:
         """Also gives where the addresses that the loader stores go."""
-        parts = self.moves.parts
-        self.references.require_movable(
-            [
-                p.section.address + cut.offset
-                for p in parts
-                for cut in p.splice.cuts
-                if cut.rank != Rank.PADDING
-            ]
-        )
+        changed = []
+        for section, _, splice in self.moves.parts:
+            changed += [section.address + cut.offset for cut in splice.cuts if cut.rank != Rank.PADDING]
+        self.references.require_movable(changed)
         relative = (row for row in self.code.relocations if row.type == image.R_RELATIVE64)
         moves = DataMoves(self.references, self.moves, {row.address: self._addend(row) for row in relative})
         for reference in self.references.found.values():
@@ -268,8 +318,10 @@ class _Linker:
         for row in self.code.relocations:
             if row.type == image.R_NONE:
                 continue
-            kind, place = image.KINDS[row.type], self.moves.moved(row.address, Rank.ITSELF)
-            addend, symbol = self._addend(row), row.symbol and self._moved(row.symbol)
+            kind = image.KINDS[row.type]
+            place = self.moves.moved(row.address, Rank.ITSELF)
+            addend = self._addend(row)
+            symbol = row.symbol and self._moved(row.symbol)
             if row.type == image.R_RELATIVE64:
                 yield Relocation(place, row.type, None, self.addresses.moved(addend))
             elif symbol and row.symbol and not kind.relative and not symbol.absolute:
@@ -286,9 +338,22 @@ class _Linker:
             elif symbol and not symbol.defined and not kind.through_table:
                 raise RefusedError(f"{symbol.name} is not defined; link the code that defines it")
             else:
-                target = self.slots[row.symbol] if kind.through_table else symbol.address if symbol else 0
-                value = target + addend - place * kind.relative + kind.bias >> kind.shift
-                self._store(row.address, (value % (1 << 8 * kind.size)).to_bytes(kind.size, "little"))
+                self._apply(row, symbol, place)
+
+    def _apply(self, row: Relocation, symbol: Symbol | None, place: int) -> None:
+        """`symbol` and `place` are the row's, once moved."""
+        kind = image.KINDS[row.type]
+        if kind.through_table:
+            value = self.slots[row.symbol]
+        elif symbol:
+            value = symbol.address
+        else:
+            value = 0
+        value += self._addend(row) + kind.bias
+        if kind.relative:
+            value -= place
+        value = (value >> kind.shift) % (1 << (8 * kind.size))
+        self._store(row.address, value.to_bytes(kind.size, "little"))
 
     def _addend(self, row: Relocation) -> int:
         if row.addend is not None:
@@ -302,6 +367,7 @@ class _Linker:
         return grows and not self.references.is_data(symbol.address)
 
     def _pointer(self, place: int, symbol: Symbol | None, addend: int) -> Relocation:
+        """The relocation that has the loader store a symbol's address."""
         if symbol is None or symbol.absolute:
             raise RefusedError("the code loads a plain number as an address; link it with `ld.lld -shared`")
         if symbol.defined:
@@ -309,9 +375,11 @@ class _Linker:
         return Relocation(place, _ABS64, symbol, addend)
 
     def _point_descriptors(self) -> None:
+        """Corrects each descriptor's distance to its kernel's entry point."""
         field = descriptor.ENTRY_OFFSET.bit // 8
         for name, kernel in self.code.kernels.items():
-            old, own = kernel.descriptor_address, self.descriptors.get(f"{name}.kd")
+            old = kernel.descriptor_address
+            own = self.descriptors.get(f"{name}.kd")
             if not self.moves.holds(kernel.entry):
                 continue
             distance = self.moves.moved(kernel.entry) - (own or self.moves.moved(old))
@@ -326,7 +394,8 @@ class _Linker:
         from wavetank.objects.debug import expanded
         from wavetank.repair import dwarf
 
-        file, data = self.code.elf, {}
+        file = self.code.elf
+        data = {}
         for section in self.unloaded:
             data[section.number] = expanded(file, section)
         if not self.layout.linked:

@@ -1,7 +1,11 @@
-"""The instructions to add and to alter, and graphs that look as if that had been done."""
+"""The instructions to add and to alter, and graphs that look as if that had been done.
+
+Nothing is assembled or moved while a repair is planned. `Patches.show` puts the planned instructions into a
+graph's blocks, so that the wait and hazard models can be asked what is still missing.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from wavetank import analysis
 from wavetank.analysis import Block, Graph
@@ -13,9 +17,10 @@ from wavetank.isa.waits import counters
 from wavetank.objects import CodeObject
 from wavetank.repair.changes import Change
 from wavetank.repair.encoding import Word, assemble, with_immediate
+from wavetank.rounding import round_up
 
 HINTS = ("s_clause", "s_delay_alu")  # each must stay next to the instruction after it
-_CACHED = ("distinct", "opcodes", "reads", "writes", "clobbers")
+_CACHED = ("distinct", "opcodes", "reads", "writes", "clobbers")  # properties that a `Function` keeps
 
 
 @dataclass(slots=True, eq=False)
@@ -25,7 +30,7 @@ class Group:
     waits: dict[str, int] = field(default_factory=dict)
     lines: list[str] = field(default_factory=list)
     nops: int = 0
-    rules: dict[str, None] = field(default_factory=dict)
+    rules: dict[str, None] = field(default_factory=dict)  # that it is for, in order
 
 
 class Sites:
@@ -43,7 +48,9 @@ class Patches:
     """By the addresses of the code as it is. A branch to an instruction runs what is put before it."""
 
     def __init__(self, code: CodeObject, sites: Sites) -> None:
-        self.code, self.target, self.sites = code, code.target, sites
+        self.code = code
+        self.target = code.target
+        self.sites = sites
         self.before: dict[int, Group] = {}
         self.after: dict[int, Group] = {}
         self.replaced: dict[int, tuple[Word, str]] = {}  # with the rule
@@ -98,7 +105,7 @@ class Patches:
 
     def anchor(self, address: int) -> int:
         """The real instruction before which to put something for the one at a graph's address."""
-        address += -address % 4
+        address = round_up(address, 4)  # see `show`
         while (earlier := self._previous.get(address)) and earlier[1].opcode.operation in HINTS:
             address = earlier[0]
         return address
@@ -112,9 +119,11 @@ class Patches:
 
     def wait(self, address: int, counts: Mapping[str, int], rule: str) -> None:
         """Tightens the waits that are already there, where they can hold the counts."""
-        address, left = self.anchor(address), dict(counts)
+        address = self.anchor(address)
+        left = dict(counts)
         for at, instruction in self._padding(address):
             held = self._counters.waits(instruction)
+            # It may be able to take all the counters, or else one of them.
             for names in (list(left), *([name] for name in left)):
                 wanted = held | {name: min(left[name], held.get(name, left[name])) for name in names}
                 lines = self._counters.assembly(wanted)
@@ -129,6 +138,7 @@ class Patches:
             waits |= {name: min(count, waits.get(name, count)) for name, count in left.items()}
 
     def cure(self, address: int, cure: Cure, rule: str) -> None:
+        """Lengthens an s_nop that is already there, if the cure is one and that has room."""
         address = self.anchor(address)
         if cure.instruction != "s_nop":
             self.group(address, rule).lines += cure.assembly(self.target)
@@ -154,21 +164,26 @@ class Patches:
                 )
 
     def changes(self) -> list[Change]:
+        """In the order of the code."""
         program = analysis.program(self.code, self.target.default_wave_size)
-        found: list[tuple[int, int, Change]] = []
-
-        def add(address: int, rank: int, rule: str, message: str, **lines: object) -> None:
-            function = self.code.function_at(address)
-            name = function.name if function else None
-            place = f"{name}+{address - function.address:#x}" if function else f"{address:#x}"
-            found.append((address, rank, Change(rule, message, name, place, **lines)))  # type: ignore[arg-type]
-
-        for rank, side, groups in ((0, "before", self.before), (2, "after", self.after)):
-            for address, group in groups.items():
-                added = tuple(word.text for word in self.words(group))
-                message, beside = f"added {'; '.join(added)}", {side: program.text(address)}
-                add(address, rank, next(iter(group.rules)), message, added=added, **beside)
+        found: dict[tuple[int, int], Change] = {}
+        for address, group in self.before.items():
+            found[address, 0] = replace(self._addition(address, group), before=program.text(address))
         for address, (word, rule) in self.replaced.items():
-            old = program.text(address)
-            add(address, 1, rule, f"changed {old} to {word.text}", removed=(old,), added=(word.text,))
-        return [change for *_, change in sorted(found, key=lambda each: each[:2])]
+            old = str(program.text(address))
+            change = self._change(address, rule, f"changed {old} to {word.text}")
+            found[address, 1] = replace(change, removed=(old,), added=(word.text,))
+        for address, group in self.after.items():
+            found[address, 2] = replace(self._addition(address, group), after=program.text(address))
+        return [found[key] for key in sorted(found)]
+
+    def _addition(self, address: int, group: Group) -> Change:
+        added = tuple(word.text for word in self.words(group))
+        return replace(
+            self._change(address, next(iter(group.rules)), f"added {'; '.join(added)}"), added=added
+        )
+
+    def _change(self, address: int, rule: str, message: str) -> Change:
+        if function := self.code.function_at(address):
+            return Change(rule, message, function.name, f"{function.name}+{address - function.address:#x}")
+        return Change(rule, message, place=f"{address:#x}")

@@ -1,12 +1,17 @@
-"""Chooses the waits and nops to add, by asking the models that `check` uses until they are content."""
+"""Chooses the waits and nops to add, by asking the models that `check` uses until they find nothing.
+
+Each search adds the cures for one kind of fault to the patches, and shows those in the graph for the next.
+"""
 
 from bisect import bisect_right, insort
 
 from wavetank.analysis import Graph
+from wavetank.analysis.waits import Waits
 from wavetank.analysis.waits.depth import depth
 from wavetank.checks import Subject
 from wavetank.checks.hazards import violations
 from wavetank.checks.hazards.walk import Violation
+from wavetank.checks.waits.cases import Case
 from wavetank.checks.waits.findings import Review
 from wavetank.findings import RULES, Finding
 from wavetank.isa.instruction import Instruction
@@ -19,7 +24,8 @@ from wavetank.repair.patches import Patches, Sites
 from wavetank.rules.hazard import RULE_OF_ROW
 from wavetank.rules.wait import WAIT_LDS_DMA, WAIT_LDS_STORE_AT_BARRIER
 
-CAP, STRICT = "--cap-counters", "--strict-waits"
+CAP = "--cap-counters"
+STRICT = "--strict-waits"
 _MAX_SEARCHES = 200
 _MEMORY = frozenset({"vmem", "smem", "ds"})
 
@@ -36,10 +42,12 @@ def plan(code: CodeObject, findings: list[Finding], options: Options, sites: Sit
     """None if no instruction needs adding or altering. `findings` are those of the kernels."""
     if not has_work(findings, options):
         return None
-    faulty, every = _faulty(findings), options.cap_counters or options.strict_waits
+    faulty = _faulty(findings)
+    every = options.cap_counters or options.strict_waits
     # Graphs are shared through their code object, and these are about to be edited.
     code = CodeObject(code.data, code.name)
-    patches, graphs = Patches(code, sites), []
+    patches = Patches(code, sites)
+    graphs = []
     for name, kernel in code.kernels.items():
         if (every or name in faulty) and (subject := Subject(code, kernel)).has_entry:
             patches.show(subject.graph)
@@ -81,27 +89,43 @@ def _has_fault(subject: Subject) -> bool:
 
 
 def _add_waits(subject: Subject, patches: Patches, unguarded: set[str]) -> bool:
+    """Waits at barriers come first, since each of those may stand for many at the uses that follow."""
     review = Review(subject)
-    loads, cases = review.waits.counters.loads, review.cases(review.waits.conflicts())
+    if not (cases := review.cases(review.waits.conflicts())):
+        return False
+    return (
+        _wait_at_barriers(review.waits, cases, patches, unguarded)
+        or _wait_at_fences(review.waits, cases, patches)
+        or _wait_at_uses(review.waits, cases, patches)
+    )
+
+
+def _wait_at_barriers(waits: Waits, cases: list[Case], patches: Patches, unguarded: set[str]) -> bool:
     copies = [case.conflict for case in cases if case.rule is WAIT_LDS_DMA]
     mended = {case.conflict.address for case in cases if case.rule is not WAIT_LDS_DMA}
-    if cases and (drains := barriers.drains(subject.graph, unguarded, copies, mended)):
-        for conflict in drains:
-            cause = WAIT_LDS_STORE_AT_BARRIER if conflict.queue is review.waits.counters.lds else WAIT_LDS_DMA
-            patches.wait(conflict.address, {conflict.queue.counter: conflict.wait}, cause.id)
-        return True
-    fences = {barriers.fence(case.conflict): case.rule.id for case in cases if case.conflict.queue is loads}
-    if fences.keys() - {None}:
-        for address, rule in fences.items():
-            if address is not None:
-                patches.wait(address, {loads.counter: 0}, rule)
-        return True
+    drains = barriers.drains(waits.graph, unguarded, copies, mended)
+    for conflict in drains:
+        cause = WAIT_LDS_STORE_AT_BARRIER if conflict.queue is waits.counters.lds else WAIT_LDS_DMA
+        patches.wait(conflict.address, {conflict.queue.counter: conflict.wait}, cause.id)
+    return bool(drains)
+
+
+def _wait_at_fences(waits: Waits, cases: list[Case], patches: Patches) -> bool:
+    loads = waits.counters.loads
+    fences = {}
+    for case in cases:
+        if case.conflict.queue is loads and (address := barriers.fence(case.conflict)) is not None:
+            fences[address] = case.rule.id
+    for address, rule in fences.items():
+        patches.wait(address, {loads.counter: 0}, rule)
+    return bool(fences)
+
+
+def _wait_at_uses(waits: Waits, cases: list[Case], patches: Patches) -> bool:
     # Other waits imply those on address translation, which therefore come last.
     results = [case for case in cases if case.conflict.queue.counter != "xcnt"]
     rules = {case.conflict.address: case.rule.id for case in results or cases}
-    needed = review.waits.needed(rules) if rules else {}
-    if rules and not needed:
-        needed = review.waits.needed([min(rules)])
+    needed = waits.needed(rules) or waits.needed([min(rules)])
     for address, counts in needed.items():
         if wanted := {name: count for name, count in counts.items() if name != "xcnt" or not results}:
             patches.wait(address, wanted, rules[address])
@@ -109,6 +133,7 @@ def _add_waits(subject: Subject, patches: Patches, unguarded: set[str]) -> bool:
 
 
 def _cap(graph: Graph, patches: Patches) -> bool:
+    """Keeps the counter of vector loads from filling up."""
     model = counters(graph.target)
     counter = model.loads.counter
     past = depth(graph, model, counter, lambda each: bool(each.writes) or "load" in each.opcode.traits).past
@@ -118,23 +143,29 @@ def _cap(graph: Graph, patches: Patches) -> bool:
 
 
 def _wait_after_each(graph: Graph, patches: Patches) -> bool:
-    model, changed = counters(graph.target), False
+    changed = False
     for function in (*graph.functions, *graph.possible_callees):
         for block in function.blocks:
             for address, instruction in zip(*patches.original(block), strict=True):
-                if instruction.opcode.traits.isdisjoint(_MEMORY):
-                    continue
-                # An operation that has finished has had its addresses translated.
-                left = {event.queue.counter for event in model.events(instruction)} - {"xcnt"}
-                left &= model.limits.keys()
-                at = address + instruction.size
-                while left and (later := graph.program.instruction(at)) and "wait" in later.opcode.traits:
-                    left -= {name for name, count in model.waits(later).items() if not count}
-                    at += later.size
-                if left:
+                if left := _not_waited_for(graph, address, instruction):
                     patches.group(address, STRICT, after=True).waits |= dict.fromkeys(left, 0)
                     changed = True
     return changed
+
+
+def _not_waited_for(graph: Graph, address: int, instruction: Instruction) -> set[str]:
+    """The counters of a memory operation that the waits straight after it do not bring to zero."""
+    if instruction.opcode.traits.isdisjoint(_MEMORY):
+        return set()
+    model = counters(graph.target)
+    # An operation that has finished has had its addresses translated.
+    left = {event.queue.counter for event in model.events(instruction)} - {"xcnt"}
+    left &= model.limits.keys()
+    at = address + instruction.size
+    while left and (later := graph.program.instruction(at)) and "wait" in later.opcode.traits:
+        left -= {name for name, count in model.waits(later).items() if not count}
+        at += later.size
+    return left
 
 
 def _add_cures(graph: Graph, patches: Patches) -> bool:
@@ -162,7 +193,7 @@ def _add_cures(graph: Graph, patches: Patches) -> bool:
 
 def _may_be_cured(found: Violation, added: dict[int, list[Instruction]], places: list[int]) -> bool:
     """If so, the next search tells. Not every kind of hazard gives its whole path."""
-    spans = bisect_right(places, found.path[0][0]) < bisect_right(places, found.address)
+    spans = bisect_right(places, found.trigger_address) < bisect_right(places, found.address)
     return spans or any(at in added for at, _ in found.path[1:])
 
 

@@ -1,13 +1,18 @@
-"""Every place where code holds a distance, which moving anything in between would falsify."""
+"""Every place where code holds a distance, which moving anything in between would falsify.
+
+Branches hold one, and so do sums: an s_getpc, with a constant added to its result. `References` visits all
+the code that can run and collects both. What is left of the code sections is padding, dead code or data.
+Wherever it cannot tell what an address is for, it says so, and the code is then not moved.
+"""
 
 from bisect import bisect_left
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Sequence
 from functools import cached_property
 from itertools import islice, pairwise
 from typing import NamedTuple
 
 from wavetank import analysis
-from wavetank.analysis import CODE, Block, Exit, Function, GapKind, Program
+from wavetank.analysis import CODE, Block, Constants, Exit, Function, GapKind, Program
 from wavetank.analysis.graphs import ABI_LINKS
 from wavetank.isa.instruction import Instruction, Kind
 from wavetank.objects import CodeObject, descriptor, image
@@ -17,6 +22,7 @@ from wavetank.repair.changes import RefusedError
 from wavetank.repair.splice import Mover, Rank
 
 _REACH = 32  # instructions from s_getpc to the end of its sum
+# The instructions that add the low dword of a distance, with the sign that they give it.
 _LOW = {"s_add_u32": 1, "s_add_i32": 1, "s_add_u64": 1, "s_sub_u32": -1, "s_sub_i32": -1}
 _PADDING = (0xBF800000, 0xBF9F0000)  # s_nop 0 and s_code_end
 _UNREADABLE = (GapKind.UNDECODABLE, GapKind.INSIDE, GapKind.MAYBE_INSIDE)
@@ -48,13 +54,15 @@ class Reference(NamedTuple):
             raise RefusedError(f"the distance from {where} would change, and no literal holds it")
         _, address, size, unit, _ = self.slot
         value = int.from_bytes(code.read(address, size), "little", signed=True) + self.growth(moves) // unit
-        if not -(1 << 8 * size - 1) <= value < 1 << 8 * size - 1:
+        limit = 1 << (8 * size - 1)
+        if not -limit <= value < limit:
             raise RefusedError(f"the branch at {where} would no longer reach its target")
         return value
 
     def rewritten(self, code: CodeObject, moves: Mover) -> Iterator[tuple[int, bytes]]:
         """The bytes that must change, by their old addresses."""
-        value, slot = self.value(code, moves), self.slot
+        value = self.value(code, moves)
+        slot = self.slot
         assert slot is not None
         yield slot.address, value.to_bytes(slot.size, "little", signed=True)
         # Code that moves past the data turns a distance around, which carries into the upper dword.
@@ -97,28 +105,37 @@ class References:
         self._lost: set[int] = set()  # the addresses of such jumps whose goals are not known
         self._seen: set[Function] = set()
         self._sums: list[tuple[Reference, Block, int]] = []  # with the place of the s_getpc
-        program = analysis.program(code, code.target.default_wave_size)
-        for kernel in code.kernels.values():
-            program = analysis.program(code, kernel.wave_size)
+        self.pieces: list[range] = []  # the data among the code
+        self.aligned: set[int] = set()  # the starts of what must keep its alignment, besides functions
+        self.to_data: dict[int, int] = {}  # the targets of sums that are addresses of data, by origin
+
+        variables = [
+            range(symbol.address, symbol.address + max(symbol.size, 1))
+            for symbol in code.variables.values()
+            if self._inside(symbol.address)
+        ]
+        program = self._visit_kernels()
+        self._visit_other_functions(program, variables)
+        self._dead_branches(program, variables)
+        self._find_pieces(program, variables)
+        self._sort_sums()
+
+    def _visit_kernels(self) -> Program:
+        """Gives the code as the last kernel's wave size decodes it, which serves for all that is left."""
+        program = analysis.program(self.code, self.code.target.default_wave_size)
+        for kernel in self.code.kernels.values():
+            program = analysis.program(self.code, kernel.wave_size)
             for address in {kernel.start, kernel.entry}:
                 self._visit(program, program.function(address))
-        data = [
-            range(s.address, s.address + max(s.size, 1))
-            for s in code.variables.values()
-            if self._inside(s.address)
-        ]
+        return program
+
+    def _visit_other_functions(self, program: Program, variables: list[range]) -> None:
         for address in sorted(self._entries | set(filter(self._inside, self._stored_targets))):
-            if address not in self._reached and not any(address in span for span in data):
+            if address not in self._reached and not any(address in span for span in variables):
                 # Nothing calls it directly, so only its returns tell which convention it follows.
                 readings = (program.function(address, 0, link) for link in ABI_LINKS)
                 returning = next((function for function in readings if function.returns), None)
                 self._visit(program, returning or program.function(address, 0, ABI_LINKS[0]))
-        self._dead_branches(program, data)
-        self.pieces: list[range] = []  # the data among the code
-        self.aligned: set[int] = set()  # the starts of what must keep its alignment, besides functions
-        self._find_pieces(program, data)
-        self.to_data: dict[int, int] = {}  # the targets of sums that are addresses of data, by origin
-        self._sort_sums()
 
     def is_data(self, address: int) -> bool:
         in_code = any(address in span for span in self.code.code_ranges)
@@ -140,9 +157,8 @@ class References:
     def _named(self) -> set[int]:
         symbols = {symbol.address for symbol in self.code.symbols if symbol.defined and not symbol.absolute}
         ends = {span.stop for span in self.code.code_ranges}  # a label there belongs to no one section
-        return set(filter(self.is_data, symbols - ends)) | {
-            self._unpadded(each).start for each in self.pieces
-        }
+        starts = {self._unpadded(piece).start for piece in self.pieces}
+        return starts.union(filter(self.is_data, symbols - ends))
 
     def require_movable(self, changed: list[int], named: Container[int] = ()) -> None:
         """`changed` has the addresses where something is added.
@@ -164,9 +180,9 @@ class References:
         spans = sorted(set(self._spans))
         for section in self.code.code_ranges:
             position = section.start
-            for start, stop in spans[
-                bisect_left(spans, (section.start,)) : bisect_left(spans, (section.stop,))
-            ]:
+            first = bisect_left(spans, (section.start,))
+            last = bisect_left(spans, (section.stop,))
+            for start, stop in spans[first:last]:
                 if position < start:
                     yield range(position, start)
                 position = max(position, stop)
@@ -200,12 +216,14 @@ class References:
         """Whether it is a linker's zeros, or dead code that ends as code does."""
         if not any(self.code.read(span.start, len(span))):
             return True
-        address, last = span.start, None
+        address = span.start
+        last = None
         while address < span.stop and (last := program.instruction(address)):
             address += last.size
         return last is not None and not last.opcode.traits.isdisjoint(("end", "branch", "trap"))
 
     def _sort_sums(self) -> None:
+        """Decides which sums are addresses of data, and which use an address in the code as a base."""
         ends = {span.stop for span in self.code.code_ranges}
         after_data = {piece.stop for piece in self.pieces}  # may be one past the end of that
         for (origin, _, target, _), block, index in self._sums:
@@ -241,15 +259,26 @@ class References:
                     else:
                         self.unknown[block.addresses[index]] = "s_getpc is not followed by adding a constant"
         self.unreadable |= {gap.address for gap in function.gaps if gap.kind in _UNREADABLE}
+        self._indirect_jumps(function, sums)
+
+    def _indirect_jumps(self, function: Function, sums: list[int]) -> None:
+        """Notes those whose targets would not follow a move. `sums` are the targets of the function's own."""
         # A table of relocated addresses moves with them. Anything else may be a base for arithmetic.
         bases = any(target not in self._entries and target not in self._relocated for target in sums)
         lost = {gap.address for gap in function.gaps if gap.kind is GapKind.UNKNOWN_TARGET}
         self._lost |= lost
         for block in function.blocks:
-            address, traits = block.addresses[-1], block.instructions[-1].opcode.traits
+            address = block.addresses[-1]
+            traits = block.instructions[-1].opcode.traits
             if "indirect" not in traits or address in self.found or block.exit is Exit.RETURN:
                 continue
-            goals = [block.callee] if block.callee else [] if "call" in traits else block.successors
+            goals: Sequence[Function | Block]
+            if block.callee:
+                goals = [block.callee]
+            elif "call" in traits:
+                goals = []
+            else:
+                goals = block.successors
             self._goals.update(goal.address for goal in (*goals, *block.choices))
             summed = (address in lost or not goals) and _ends_in_a_sum(block)
             if "pc_relative" in traits or summed or (address in lost and (bases or function.address in sums)):
@@ -259,8 +288,10 @@ class References:
 
     def _branch(self, address: int, instruction: Instruction) -> None:
         if (target := instruction.branch_target(address)) is not None:
-            direct = "direct" in instruction.opcode.traits
-            slot = Slot(address, address, 2, 4) if direct else _literal(address, instruction, 1)
+            if "direct" in instruction.opcode.traits:  # its low 16 bits count dwords
+                slot: Slot | None = Slot(address, address, size=2, unit=4)
+            else:
+                slot = _literal(address, instruction)
             self.found[address] = Reference(address, instruction.size, target, slot)
 
     def _dead_branches(self, program: Program, variables: list[range]) -> None:
@@ -272,26 +303,30 @@ class References:
         for (_, address), (stop, _) in pairwise(spans):
             if count_within(data, range(address, stop)):
                 continue
-            start, dead = address, {}
+            start = address
+            dead = {}
             while address < stop and address not in self._reached and (each := program.instruction(address)):
                 dead[address] = each
                 address += each.size
-            for at, instruction in dead.items() if address == stop else ():
+            if address != stop:  # it does not decode as a run of instructions
+                continue
+            for at, instruction in dead.items():
                 target = instruction.branch_target(at)
                 known = target is not None and (target in self._reached or target in dead)
                 if known and self.code.function_at(at) == self.code.function_at(start - 1):
                     self._branch(at, instruction)
 
 
-def _literal(address: int, instruction: Instruction, sign: int) -> Slot | None:
+def _literal(address: int, instruction: Instruction) -> Slot | None:
     if any(operand.kind is Kind.LITERAL for operand in instruction.operands.values()):
         start = address + instruction.opcode.size
         has_two_dwords = instruction.size - instruction.opcode.size == 8
-        return Slot(address, start, 4, sign, start + 4 if has_two_dwords else None)
+        return Slot(address, start, size=4, unit=1, high=start + 4 if has_two_dwords else None)
     return None
 
 
 def _straight(block: Block, index: int) -> Iterator[tuple[int, Instruction]]:
+    """The instructions from one on, for as far as no path leaves or joins."""
     yield from zip(block.addresses[index : index + _REACH], block.instructions[index:], strict=False)
     while (
         len(block.successors) == 1 and block.exit is Exit.FLOW and len(block.successors[0].predecessors) == 1
@@ -309,44 +344,46 @@ def _ends_in_a_sum(block: Block) -> bool:
 
 def _sum(program: Program, block: Block, index: int) -> Reference | None:
     """Follows an s_getpc to where a constant has been added to its result, in place."""
-    getpc, state = block.instructions[index], program.constants()
+    getpc = block.instructions[index]
     pair = getpc.operands["sdst"]
+    state = program.constants()
     sources: dict[int, Slot | None] = {}  # the literal that each register's number comes from
     slot = None
     for number, (address, instruction) in enumerate(islice(_straight(block, index), _REACH)):
-        operation, operands = instruction.opcode.operation, instruction.operands
-        result, own = operands.get("sdst"), (instruction.reads | instruction.writes) & pair.registers
-        if number and own:
-            if result is None or result.registers & ~pair.registers:
+        operation = instruction.opcode.operation
+        operands = instruction.operands
+        result = operands.get("sdst")
+        uses_pair = (instruction.reads | instruction.writes) & pair.registers
+        if number and uses_pair:
+            if result is None or result.registers & ~pair.registers:  # the address leaks out half made
                 return None
             if operation in _LOW and result.index == pair.index:
                 term = operands["src1" if operands["src0"].registers & pair.registers else "src0"]
-                slot = (
-                    sources.get(term.index) if term.kind is Kind.SCALAR else _literal(address, instruction, 1)
-                )
+                slot = sources.get(term.index) if term.kind is Kind.SCALAR else _literal(address, instruction)
                 slot = slot and slot._replace(unit=slot.unit * _LOW[operation])
         elif result and result.kind is Kind.SCALAR:
-            source = None
-            if operation in ("s_mov_b32", "s_add_i32", "s_add_u32"):
-                source = _literal(address, instruction, 1)
-            elif operation == "s_abs_i32" and operands["src0"].kind is Kind.SCALAR:
-                source, negative = (
-                    sources.get(operands["src0"].index),
-                    (state.number(operands["src0"]) or 0) >> 31,
-                )
-                source = source._replace(unit=-source.unit) if source and negative else source
-            sources[result.index] = source
+            sources[result.index] = _source(address, instruction, sources, state)
         state.step(address, instruction)
-        if own and operation in ENDS_A_SUM:
+        if uses_pair and operation in ENDS_A_SUM:
             pointer = state.pointer(pair)
             if pointer is None or pointer.base != CODE:
                 return None
-            if (
-                slot
-                and slot.unit == 1
-                and operation == "s_addc_u32"
-                and (upper := _literal(address, instruction, 1))
-            ):
+            upper = _literal(address, instruction) if operation == "s_addc_u32" else None
+            if slot and slot.unit == 1 and upper:
                 slot = slot._replace(high=upper.address)
             return Reference(block.addresses[index], getpc.size, pointer.offset, slot)
+    return None
+
+
+def _source(
+    address: int, instruction: Instruction, sources: dict[int, Slot | None], state: Constants
+) -> Slot | None:
+    """The literal that an instruction's result comes from, for a distance that is put in a register first."""
+    operation = instruction.opcode.operation
+    if operation in ("s_mov_b32", "s_add_i32", "s_add_u32"):
+        return _literal(address, instruction)
+    if operation == "s_abs_i32" and (operand := instruction.operands["src0"]).kind is Kind.SCALAR:
+        source = sources.get(operand.index)
+        is_negative = (state.number(operand) or 0) >> 31
+        return source._replace(unit=-source.unit) if source and is_negative else source
     return None

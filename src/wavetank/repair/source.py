@@ -161,7 +161,9 @@ class _Moves:
 class Repair:
     def __init__(self, path: Path, folder: Path, target: Target, flags: Sequence[str]) -> None:
         """Drafts are written in `folder`."""
-        self.path, self.draft, self.target = path, folder / path.name, target
+        self.path = path
+        self.draft = folder / path.name
+        self.target = target
         self.flags = [f"-I{path.absolute().parent}", *flags]
 
     def build(self, data: bytes) -> CodeObject:
@@ -217,7 +219,9 @@ class Repair:
         named = {origin for origin, each in references.found.items() if old.names_data(each, references)}
         references.require_movable([*patches.before, *patches.after], named)
         new = _Build(document, self)
-        moves, errors, unslotted = _Moves(old, new), defaultdict(set), []
+        moves = _Moves(old, new)
+        errors = defaultdict(set)
+        unslotted = []
         for reference in references.found.values():
             if (slot := reference.slot) is None:
                 unslotted.append(reference)

@@ -36,7 +36,8 @@ class Splice:
         return offset + self._growth[bisect_left(self.cuts, (offset, rank))]
 
     def apply(self, data: bytes | bytearray | memoryview) -> bytearray:
-        result, position = bytearray(), 0
+        result = bytearray()
+        position = 0
         for cut in self.cuts:
             result += data[position : cut.offset]
             result += cut.data
@@ -74,7 +75,9 @@ class Moves:
         return 0 <= address - section.address <= section.size
 
     def moved(self, address: int, rank: Rank = Rank.BEFORE) -> int:
-        return self.part(address - (rank < Rank.BEFORE)).moved(address, rank)
+        # The end of something lies in the section of its last byte.
+        inside = address - 1 if rank < Rank.BEFORE else address
+        return self.part(inside).moved(address, rank)
 
     @property
     def rigid(self) -> bool:

@@ -1,4 +1,8 @@
-"""One build, from a source file to a linked code object."""
+"""One build, from a source file to a linked code object.
+
+`build` settles the compiler, the headers and the libraries, which makes a `Job`. Unless `memo` has its
+result, clang compiles it in a temporary folder and lld links it there.
+"""
 
 import os
 import re
@@ -13,11 +17,12 @@ from wavetank.isa.targets import Target
 from wavetank.toolchain import memo, sources
 from wavetank.toolchain.commands import TRIPLE, Job, cc1, compile_flags, library_settings
 from wavetank.toolchain.opencl import write_macros
-from wavetank.toolchain.programs import find_compiler, find_rocm, run
+from wavetank.toolchain.programs import Rocm, find_compiler, find_rocm, run
 
 StrPath = str | os.PathLike[str]
 
-_LACKS_HEAP = re.compile(r"undefined (\w+ )?symbol: (malloc|free)$", re.M)  # it needs version 5 or later
+# The heap needs code object v5. lld tells which symbols are missing only in its diagnostics.
+_LACKS_HEAP = re.compile(r"undefined (\w+ )?symbol: (malloc|free)$", re.M)
 
 
 def build(
@@ -53,14 +58,21 @@ def build(
     compiler = find_compiler(clang, installed)
     cuda = sources.is_cuda(source, text)
     device_libs = device_libs or os.environ.get("WAVETANK_DEVICE_LIBS")
-    # ROCm has no CUDA headers, and its others need some of clang's that the ziglang wheel leaves out.
-    has_headers = installed and (language == "cl" or (language == "hip" and installed.has_hip and not cuda))
-    whole = installed if has_headers and not compiler.zig_lib and not device_libs else None
-    if installed and not whole:
+    # ROCm's headers need some of clang's that the ziglang wheel leaves out.
+    usable = installed and _has_headers(installed, language, cuda) and not compiler.zig_lib
+    whole = installed if usable and not device_libs else None
+    if installed and not whole:  # its libraries still serve, under our headers
         device_libs = device_libs or installed.bitcode
     libraries = _libraries(Path(device_libs)) if device_libs and not assembly else ()
     job = Job(
-        source, language, cuda, target, (*_wave_flags(target, wave_size), *flags), compiler, whole, libraries
+        source=source,
+        language=language,
+        cuda=cuda,
+        target=target,
+        flags=(*_wave_flags(target, wave_size), *flags),
+        compiler=compiler,
+        rocm=whole,
+        libraries=libraries,
     )
 
     try:
@@ -70,6 +82,11 @@ def build(
     if built.warnings and on_warning:
         on_warning(built.warnings)
     return built.code
+
+
+def _has_headers(rocm: Rocm, language: str, cuda: bool) -> bool:
+    """ROCm has none for CUDA."""
+    return language == "cl" or (language == "hip" and rocm.has_hip and not cuda)
 
 
 def _built(job: Job, text: str, started_ns: int) -> memo.Built:
@@ -86,7 +103,8 @@ def _built(job: Job, text: str, started_ns: int) -> memo.Built:
 
 def _recalled_or_compiled(job: Job, text: str, started_ns: int) -> memo.Built:
     if sources.is_assembly(job.source):  # the assembler does not say which files it included
-        return _compile(job, text)[0]
+        assembled, _ = _compile(job, text)
+        return assembled
     earlier = memo.Memo(job, started_ns)
     if built := earlier.recall():
         return built
@@ -123,8 +141,10 @@ def _compile(job: Job, text: str) -> tuple[memo.Built, list[Path]]:
     assembly = sources.is_assembly(job.source)
     with tempfile.TemporaryDirectory(prefix="wavetank-") as name:
         work = Path(name)
-        source, rule = job.source.absolute(), work / "inputs.d"
-        unlinked, linked = work / f"{job.source.stem}.o", work / "linked.hsaco"
+        source = job.source.absolute()
+        rule = work / "inputs.d"
+        unlinked = work / f"{job.source.stem}.o"
+        linked = work / "linked.hsaco"
         generated = ["-include", str(write_macros(work))] if job.language == "cl" and not job.rocm else []
         command = [*job.compiler.clang, *generated, *compile_flags(job), *_link_bitcode(job, work, failure)]
         if job.language in ("hip", "cl"):
@@ -132,14 +152,17 @@ def _compile(job: Job, text: str) -> tuple[memo.Built, list[Path]]:
         elif job.language == "assembler-with-cpp":
             # The preprocessor escapes a path's other bytes, and the assembler takes that for the path.
             escaped = "".join(chr(byte) if byte < 128 else f"\\{byte:o}" for byte in bytes(source))
-            command += [] if escaped == str(source) else [f"-fdebug-prefix-map={escaped}={source}"]
+            if escaped != str(source):
+                command.append(f"-fdebug-prefix-map={escaped}={source}")
         else:
             # These parsers, unlike the preprocessor, stumble over a byte order mark.
             source = work / job.source.name
             source.write_text(text, "utf-8", "surrogateescape", newline="\n")
             command.append(f"-fdebug-prefix-map={work}={job.source.absolute().parent}")
+        link = [*job.compiler.lld, "-shared", str(unlinked)]
         # Assembly may leave symbols for the loader on purpose. Elsewhere they are functions that we lack.
-        link = [*job.compiler.lld, "-shared", *([] if assembly else ["--no-undefined"]), str(unlinked)]
+        if not assembly:
+            link.append("--no-undefined")
 
         def as_written(said: str) -> str:
             return said.replace(str(source), str(job.source)).replace(f"{work}{os.sep}", "")
@@ -155,9 +178,11 @@ def _compile(job: Job, text: str) -> tuple[memo.Built, list[Path]]:
 
 
 def _link_bitcode(job: Job, work: Path, failure: str) -> list[str]:
+    """The flags that link ROCm's device libraries, and the settings that they need, which are built here."""
     if not job.libraries:
         return []
-    text, settings = work / "settings.txt", work / "settings.bc"
+    text = work / "settings.txt"
+    settings = work / "settings.bc"
     text.write_text(library_settings(job))
     flags = [TRIPLE, "-nogpulib", "-w", "-c", "-emit-llvm", "-xir"]
     run([*job.compiler.clang, *flags, str(text), "-o", str(settings)], failure)

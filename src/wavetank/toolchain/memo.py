@@ -82,7 +82,8 @@ class Memo:
             return
         zig_lib = self._job.compiler.zig_lib
         read = {path.absolute() for path in (self._job.source, *headers)}
-        digests, probed = {}, set[bytes]()
+        digests = {}
+        probed = set[bytes]()
         for path in read:
             text = _contents(path)
             names = None if text is None else searches.probed_names(text)

@@ -53,10 +53,12 @@ def _conversions() -> Iterator[str]:
         for scalar in _INTEGERS + _FLOATS:
             name = scalar + width
             yield f"as_{name}(...) __builtin_astype((__VA_ARGS__), {name})"
-            # Floats round to nearest. The other modes stay undefined, and so are compile-time errors.
-            for suffix in ("", "_rte") if scalar in _FLOATS else ():
-                yield f"convert_{name}{suffix}(...) {each}({name}, ({scalar}), , __VA_ARGS__)"
-            for suffix, rounding in _ROUNDINGS.items() if scalar in _INTEGERS else ():
+            if scalar in _FLOATS:
+                # Floats round to nearest. The other modes stay undefined, and so are compile-time errors.
+                for suffix in ("", "_rte"):
+                    yield f"convert_{name}{suffix}(...) {each}({name}, ({scalar}), , __VA_ARGS__)"
+                continue
+            for suffix, rounding in _ROUNDINGS.items():
                 for kind, cast in (("", f"({scalar})"), ("_sat", f"__wt_saturate_{scalar}")):
                     arguments = f"{name}, {cast}, __wt_whole_{rounding}"
                     yield f"convert_{name}{kind}{suffix}(...) {each}({arguments}, __VA_ARGS__)"
@@ -72,6 +74,7 @@ def _transfers() -> Iterator[str]:
 
 def _atomics() -> Iterator[str]:
     for name, (operands, orders) in _ATOMICS.items():
-        explicit, picker = f"atomic_{name}_explicit", f"__WT_ATOMIC{operands.count(',') + 1 + orders}"
+        explicit = f"atomic_{name}_explicit"
+        picker = f"__WT_ATOMIC{len(operands.split(',')) + orders}"  # by the arguments before the scope
         yield f"{explicit}(...) {picker}({name}, __VA_ARGS__, memory_scope_device, )"
         yield f"atomic_{name}({operands}) {explicit}({operands}{', memory_order_seq_cst' * orders})"

@@ -40,7 +40,8 @@ def find_rocm(choice: str | os.PathLike[str] | bool, target: Target) -> Rocm | N
         choice = os.environ.get("WAVETANK_ROCM") or True
     if choice is False or choice == "off":
         return None
-    root = Path(os.environ.get("ROCM_PATH") or _SYSTEM_ROCM if choice is True else choice)
+    usual = os.environ.get("ROCM_PATH") or _SYSTEM_ROCM
+    root = Path(usual if choice is True else choice)
     wanted = f"oclc_isa_version_{target.name.removeprefix('gfx')}.bc"
     for folder in _BITCODE_FOLDERS:
         for library in root.glob(f"{folder}/{wanted}"):
@@ -72,11 +73,11 @@ def find_compiler(choice: str | os.PathLike[str] | None, rocm: Rocm | None) -> C
 
 
 def _with_linker(clang: str) -> Compiler:
-    lld = (
-        shutil.which("ld.lld", path=Path(clang).resolve().parent)
-        or shutil.which(Path(clang).name.replace("clang", "ld.lld", 1) if "clang" in Path(clang).name else "")
-        or shutil.which("ld.lld")
-    )
+    name = Path(clang).name
+    lld = shutil.which("ld.lld", path=Path(clang).resolve().parent)
+    if not lld and "clang" in name:  # clang-22 comes with ld.lld-22
+        lld = shutil.which(name.replace("clang", "ld.lld", 1))
+    lld = lld or shutil.which("ld.lld")
     if not lld:
         raise UnsupportedError(
             f"found {clang} but no ld.lld to link with: install lld, or {installing('build')}"

@@ -46,7 +46,7 @@ def covering(read: Iterable[Path], search_path: Iterable[Path], probed: Iterable
     places = {*search_path, *(path.parent for path in paths), Path.cwd()}
     folders = set(map(os.fsencode, places))
     names = set(probed)
-    for path in map(os.fsencode, paths):
+    for path in map(os.fsencode, paths):  # each may have been named from any of the folders that it is under
         names.update(path[cut.end() :] for cut in _SEPARATOR.finditer(path) if path[: cut.start()] in folders)
     if any(name.startswith(b"/") for name in probed):
         folders.add(b"/")

@@ -1,4 +1,9 @@
-"""The one wait model, which `check`, runs and `fix` share. docs/waits.md describes it."""
+"""The one wait model, which `check`, runs and `fix` share. docs/waits.md describes it.
+
+`effects` says what each instruction adds to the queues of operations in flight, and what it waits for.
+`pending` follows those queues along every path, and gives the conflicts. It does not look at branch
+conditions, so `witness` then searches for a path that a wave can really take. `Waits` joins them.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection
@@ -38,15 +43,19 @@ class Waits:
         self.counters = counters(graph.target, split_groups=bool(graph.kernel.descriptor["tg_split"]))
         self._effects = effects(self.counters, _loads_halves(graph))
         self._special = copy_effects(graph, self._effects)
-        for address, instruction in graph if before_barriers else ():
-            if before_barriers and before_barriers(instruction):
-                effect = self.effect(address, instruction)
-                first = [each._replace(registers=each.registers | LDS_STORE) for each in effect.events[:1]]
-                self._special[address] = effect._replace(events=(*first, *effect.events[1:]))
+        if before_barriers:
+            self._count_as_lds_stores(before_barriers)
         self._reach = Reach(graph)
         self._search = Search(graph, self.effect, self._reach)
         self._uses: Memo[Queue, tuple[dict[Block, int], set[Block]]] = Memo(self._find_uses)
         self._witnesses: dict[tuple[object, ...], Witness | None] = {}
+
+    def _count_as_lds_stores(self, picks: Callable[[Instruction], bool]) -> None:
+        for address, instruction in self.graph:
+            if picks(instruction) and (effect := self.effect(address, instruction)).events:
+                first, *others = effect.events
+                first = first._replace(registers=first.registers | LDS_STORE)
+                self._special[address] = effect._replace(events=(first, *others))
 
     @cached_property
     def _summaries(self) -> list[Summary]:
@@ -141,6 +150,7 @@ class Waits:
         return self._reach.known(conflict.block.function).has_lanes(conflict.block, conflict.position)
 
     def _run(self, mended: Collection[int]) -> list[Summary]:
+        """The summaries of the kernel and of all that it may call, in each state that it is called in."""
         flow = Flow(self._effects, self._stands_for_later_uses, self._special, mended)
         found = [flow.run(function, {}) for function in (self.graph.root, *self.graph.possible_callees)]
         while flow.put_off:

@@ -1,6 +1,9 @@
 """Which LDS accesses certainly meet which copies from memory into LDS.
 
 Pipelined kernels read one buffer while a copy fills another, so a copy in flight proves nothing by itself.
+
+Addresses are known only for the first work-item. Each copy gets a register of its own (see `zones`), and an
+access that is known to meet it is said to read that. The rest is the same as for any load.
 """
 
 from collections.abc import Container
@@ -17,8 +20,10 @@ from wavetank.isa.waits import Event
 
 _MOST_COPIES = 1024  # later ones are not followed
 _WIDE = frozenset(
-    f"{kind}_load{lds}_dwordx{n}" for kind, lds in (("buffer", ""), ("global", "_lds")) for n in (3, 4)
+    {"buffer_load_dwordx3", "buffer_load_dwordx4", "global_load_lds_dwordx3", "global_load_lds_dwordx4"}
 )
+_ATOMIC_BARRIER_ENABLE = 1 << 18  # in the first dword of a tensor descriptor's second group
+_NO_ADDRESS = 1 << 64  # beyond all code
 
 
 def _is_copy(instruction: Instruction) -> bool:
@@ -34,7 +39,7 @@ def _is_access(instruction: Instruction) -> bool:
 def _signals(instruction: Instruction, values: Values) -> bool:
     """Whether a barrier object in LDS hears when copies end, so that they need no wait."""
     if "tensor" in instruction.opcode.traits:
-        return bool(values.get(instruction.operands["group1"].index, 0) >> 18 & 1)
+        return bool(values.get(instruction.operands["group1"].index, 0) & _ATOMIC_BARRIER_ENABLE)
     return instruction.opcode.operation == "ds_atomic_async_barrier_arrive_b64"
 
 
@@ -45,7 +50,8 @@ def _may_store(opcode: Opcode) -> bool:
 
 def _filled(instruction: Instruction, values: Values, wave_size: int) -> range:
     """LDS addresses that the first wave's copy is known to write."""
-    operands, size = instruction.operands, 1
+    operands = instruction.operands
+    size = 1
     if "tensor" in instruction.opcode.traits:
         start = values.get(operands["group0"].index + 1)
     elif not values.get(EXEC, 0) & 1:
@@ -62,7 +68,8 @@ def _filled(instruction: Instruction, values: Values, wave_size: int) -> range:
 
 def _accessed(instruction: Instruction, values: Values) -> int | None:
     """An LDS address that the first work-item is known to use."""
-    fields, operand = instruction.fields, instruction.operands.get("addr")
+    fields = instruction.fields
+    operand = instruction.operands.get("addr")
     if operand is None or fields.get("offset0") or not values.get(EXEC, 0) & 1:
         return None
     base = value(values, operand)
@@ -75,12 +82,15 @@ def _before_any_copy_ends(graph: Graph, effects: Effects, copy: int) -> Containe
     In a loop it is also its own predecessor, which any wait on its counter may have seen to the end.
     """
     blocks = graph.root.blocks
-    if not any(after.address <= copy < block.end for block in blocks for after in block.successors):
-        return range(copy, 1 << 64)
+    in_loop = any(after.address <= copy < block.end for block in blocks for after in block.successors)
+    if not in_loop:
+        return range(copy, _NO_ADDRESS)
     home = next(block for block in blocks if copy in block.addresses)
     start = home.addresses.index(copy)
     queue = effects.of[home.instructions[start]].events[0].queue
-    found, pending, seen = set(home.addresses[start:]), [(home, start)], {home}
+    found = set(home.addresses[start:])
+    pending = [(home, start)]
+    seen = {home}
     for block, position in pending:
         for address, instruction in islice(block, position, None):
             if queue in dict(effects.of[instruction].keeps):
@@ -92,46 +102,67 @@ def _before_any_copy_ends(graph: Graph, effects: Effects, copy: int) -> Containe
     return found
 
 
+class _Survey:
+    """The kernel's copies and LDS accesses, by address, with what is known of their places in LDS."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._wave_size = graph.program.wave_size
+        self.copies: dict[int, tuple[Instruction, range]] = {}
+        self.accesses: dict[int, tuple[Instruction, int | None]] = {}
+        self.signals = False
+        first_lane(graph, self._visit)
+
+    def _visit(self, block: Block, address: int, instruction: Instruction, values: Values) -> None:
+        if _signals(instruction, values):
+            self.signals = True
+        if _is_copy(instruction):
+            self.copies[address] = instruction, _filled(instruction, values, self._wave_size)
+        elif _is_access(instruction):
+            self.accesses[address] = instruction, _accessed(instruction, values)
+
+
+def _first_store(graph: Graph) -> int:
+    """The address of the first instruction, other than a copy, that may write LDS."""
+    storing = set(filter(_may_store, graph.root.opcodes))
+    for block in graph.root.blocks:
+        for address, instruction in block:
+            if instruction.opcode in storing:
+                return address
+    return _NO_ADDRESS
+
+
 def copy_effects(graph: Graph, effects: Effects) -> dict[int, Effect]:
     """By address: each copy as writing a register of its own, and accesses that meet it as reading that."""
     if not any("lds_dma" in opcode.traits for opcode in graph.root.opcodes):
         return {}
-    copies: dict[int, tuple[Instruction, range]] = {}
-    accesses: dict[int, tuple[Instruction, int | None]] = {}
-
-    signalling: list[int] = []
-
-    def visit(block: Block, address: int, instruction: Instruction, values: Values) -> None:
-        if _signals(instruction, values):
-            signalling.append(address)
-        if _is_copy(instruction):
-            copies[address] = instruction, _filled(instruction, values, graph.program.wave_size)
-        elif _is_access(instruction):
-            accesses[address] = instruction, _accessed(instruction, values)
-
-    first_lane(graph, visit)
-    if not copies or signalling:
+    survey = _Survey(graph)
+    if not survey.copies or survey.signals:
         return {}
-    storing = set(filter(_may_store, graph.root.opcodes))
-    stores = (address for block in graph.root.blocks for address, each in block if each.opcode in storing)
-    first_copy, first_store = min(copies), next(stores, 1 << 64)
-    bits = {address: 1 << FIRST_COPY + n for n, address in enumerate(sorted(copies)[:_MOST_COPIES])}
-    spans = [(copies[address][1], bit) for address, bit in bits.items() if copies[address][1]]
-    meets: Memo[int, int] = Memo(lambda place: sum(bit for span, bit in spans if place in span))
-    special, used, early = {}, 0, _before_any_copy_ends(graph, effects, first_copy)
-    for address, (instruction, place) in accesses.items():
-        met = 0 if place is None else meets[place]
+    followed = sorted(survey.copies)[:_MOST_COPIES]
+    bits = {address: 1 << (FIRST_COPY + n) for n, address in enumerate(followed)}
+    spans = [
+        (span, bits[address]) for address, (_, span) in survey.copies.items() if span and address in bits
+    ]
+    copies_into: Memo[int, int] = Memo(lambda place: sum(bit for span, bit in spans if place in span))
+    first_copy = followed[0]
+    first_store = _first_store(graph)
+    early = _before_any_copy_ends(graph, effects, first_copy)
+
+    special = {}
+    used = 0
+    for address, (instruction, place) in survey.accesses.items():
+        met = 0 if place is None else copies_into[place]
         # While the first copy is in flight and nothing has been stored, there is nothing else to read.
         if first_copy < address < first_store and address in early:
-            met |= 1 << FIRST_COPY
+            met |= bits[first_copy]
         if met:
             effect = effects.of[instruction]
             special[address] = effect._replace(reads=effect.reads | met)
             used |= met
     for address, bit in bits.items():
         if bit & used:
-            effect = effects.of[copies[address][0]]
-            special[address] = effect._replace(
-                events=(Event(effect.events[0].queue, bit), *effect.events[1:])
-            )
+            instruction, _ = survey.copies[address]
+            effect = effects.of[instruction]
+            first, *others = effect.events
+            special[address] = effect._replace(events=(Event(first.queue, bit), *others))
     return special

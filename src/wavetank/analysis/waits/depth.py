@@ -1,4 +1,7 @@
-"""How many operations can be in flight at once."""
+"""How many operations can be in flight at once.
+
+A dataflow carries the highest count along each path. One that keeps rising in a loop is widened to unbounded.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -36,7 +39,8 @@ def depth(graph: Graph, counters: Counters, counter: str, counts: Callable[[Inst
     rises: Counter[Block] = Counter()
 
     def flow(block: Block, flying: int) -> Iterator[tuple[Block, int]]:
-        rises[block] += flying > limit
+        if flying > limit:
+            rises[block] += 1
         if rises[block] > _PATIENCE:
             flying = UNBOUNDED
         for address, count in steps[block]:

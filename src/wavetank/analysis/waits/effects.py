@@ -59,6 +59,7 @@ class Effects:
         return tuple(found)
 
     def _matters(self, opcode: Opcode) -> bool:
+        """Whether it can issue an operation or wait for one."""
         traits = opcode.traits
         if opcode.encoding == "vinterp" or not traits.isdisjoint(self.counters.limits):
             return True
@@ -71,7 +72,8 @@ class Effects:
         return bool(self.counters.vector_replays.limit and opcode.traits & {"branch", "barrier"})
 
     def _effect(self, instruction: Instruction) -> Effect:
-        counters, opcode = self.counters, instruction.opcode
+        counters = self.counters
+        opcode = instruction.opcode
         traits = opcode.traits
         reads, writes = self._needs(instruction)
         if not self.matters[opcode]:

@@ -1,4 +1,10 @@
-"""Follows what is in flight along every path, and finds the instructions that do not wait for it."""
+"""Follows what is in flight along every path, and finds the instructions that do not wait for it.
+
+This is a forward dataflow. An operation joins the young end of its queue, with the registers that it has yet
+to write or read. A wait for N cuts the queue to its N youngest. An instruction conflicts if its registers are
+still in a queue, and the operation's age there is the wait that it needs. A function is solved once for each
+state that it is called in.
+"""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -19,7 +25,7 @@ from wavetank.isa.waits import Queue
 State = dict[Queue, tuple[int, ...]]
 
 _DEEPEST_CALL = 64
-_FIRST_HALF = HALF_BITS & -HALF_BITS
+_FIRST_HALF = HALF_BITS & -HALF_BITS  # a smaller set has no halves, and comparing is quicker than masking
 
 
 class Conflict(NamedTuple):
@@ -75,11 +81,16 @@ def join(first: State, second: State) -> State:
 
 
 def _ages(state: State, queue: Queue) -> tuple[int, ...]:
-    """A tally is kept only from the first flat operation on. Until then it equals its ordered queue."""
+    """A queue's operations.
+
+    A tally has all that one counter counts, flat operations included. It is kept only from the first flat one
+    on, and until then equals its ordered queue.
+    """
     return state.get(queue) or (state.get(queue.tallies, ()) if queue.tallies else ())
 
 
 def _keep(state: State, queue: Queue, ages: tuple[int, ...]) -> None:
+    """Sets what a queue holds, without any old operations that hold nothing, so that equal states match."""
     while ages and not ages[-1]:
         ages = ages[:-1]
     if ages:
@@ -115,8 +126,10 @@ class Flow:
         mended: Collection[int],
     ) -> None:
         self._stands_for_later_uses = stands_for_later_uses
-        self._effects, self._counters = effects, effects.counters
-        self._special, self._mended = special, mended
+        self._effects = effects
+        self._counters = effects.counters
+        self._special = special
+        self._mended = mended
         self._own: dict[Function, dict[object, object]] = {}
         self._depth = 0
         self.put_off: list[Function] = []  # called too deep down to follow, and so to be run by themselves
@@ -170,11 +183,16 @@ class Flow:
         summary.callees = list(callees.values())
 
     def _through(self, block: Block, state: State, found: list[Conflict], summary: Summary) -> State:
-        plain, effects, special = self._effects.plain, self._effects.of, self._special
-        loads, tally_of = self._counters.loads, self._counters.tally_of
+        """The state after a block. Its conflicts are added to `found`."""
+        plain = self._effects.plain
+        effects = self._effects.of
+        special = self._special
+        loads = self._counters.loads
+        tally_of = self._counters.tally_of
         state = dict(state)
         results, sources = _held(state) if state else (0, 0)
         for position, instruction in enumerate(block.instructions):
+            # Most instructions issue nothing, and touch no register that is in flight.
             if instruction.opcode in plain and not (
                 (results and (instruction.reads & results or instruction.writes & results))
                 or (sources and instruction.writes & sources)
@@ -199,7 +217,8 @@ class Flow:
                 elif len(ages) < queue.limit:
                     state[queue] = (registers, *ages)
                 else:  # it issues only once the oldest has finished
-                    summary.overflows |= queue is loads
+                    if queue is loads:
+                        summary.overflows = True
                     _keep(state, queue, (registers, *ages[:-1]))
                 held = registers | whole(registers) if registers >= _FIRST_HALF else registers
                 if queue.holds_sources:
@@ -219,6 +238,7 @@ class Flow:
         _keep(state, tally, ages[: tally.limit])
 
     def _wait(self, state: State, effect: Effect) -> bool:
+        """Takes out what an instruction waits for. False if the state is sure to be the same."""
         changed = False
         for queue, count in effect.keeps:
             if queue in state and len(state[queue]) > count:
@@ -242,6 +262,7 @@ class Flow:
         _keep(state, queue, ages if count else tuple(held & ~kind for held in ages))
 
     def _conflicts(self, block: Block, position: int, state: State, effect: Effect) -> list[Conflict]:
+        """One for each queue that holds a register that the instruction needs."""
         found = []
         replays = self._counters.vector_replays
         for queue, ages in list(state.items()):

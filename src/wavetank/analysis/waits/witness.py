@@ -1,4 +1,9 @@
-"""Finds the path that leads from an operation to an instruction that does not wait for it."""
+"""Finds the path that leads from an operation to an instruction that does not wait for it.
+
+The search goes backwards from the conflict, breadth first, and collects the conditions of the branches that
+it crosses. A path ends at a wait that covers the operation, or where its conditions contradict each other. If
+that takes too many steps, it searches again without conditions, and the result is marked as not certain.
+"""
 
 from bisect import bisect_right
 from collections import defaultdict, deque
@@ -20,7 +25,9 @@ _STEPS_IN_ALL = 2_000_000
 _STEPS_A_BLOCK = 20
 _DEEPEST_CALL = 16
 
-Trail = tuple[int, str, "Trail"] | None
+_EXEC_PAIR = 3 << EXEC
+
+Trail = tuple[int, str, "Trail"] | None  # a linked list of the steps of `Witness.path`
 
 
 class Witness(NamedTuple):
@@ -34,8 +41,8 @@ class Witness(NamedTuple):
         """The waits, branches, calls and returns on the way: an address, and a word for what it does."""
         trail = self.trail
         while trail:
-            yield trail[:2]
-            trail = trail[2]
+            address, what, trail = trail
+            yield address, what
 
     def after(self, address: int, what: str) -> "Witness":
         return self._replace(trail=(address, what, self.trail))
@@ -73,7 +80,7 @@ class Search:
         found = []
         for position, (address, instruction) in enumerate(block):
             effect = self._effect(address, instruction)
-            if effect.keeps or effect.events or instruction.writes >> EXEC & 3:
+            if effect.keeps or effect.events or instruction.writes & _EXEC_PAIR:
                 found.append((position, instruction, effect))
         return found[::-1]
 
@@ -88,14 +95,14 @@ class Search:
         start = self._with_lanes(conflict.block, conflict.position, Conditions()) if conditional else None
         walks = deque([_Walk(conflict.block, conflict.position, conflict.queue.limit, start or Conditions())])
         ways: dict[tuple[object, ...], Ways] = defaultdict(Ways)
-        doubtful = None
+        doubtful = None  # the first path that a wave can perhaps take, in case no better one turns up
         while walks:
             self._steps += _STEPS_A_BLOCK
             if self._steps > min(limit, _STEPS_IN_ALL):
                 return doubtful or Witness()
             if (walk := self._through_block(walks.popleft(), conflict)) is None:
                 continue
-            if walk.found.origin is None:
+            if walk.found.origin is None:  # it got to the start of the block
                 for earlier in self._earlier(walk, conditional):
                     entered = ways[earlier.block, earlier.calls, earlier.conditions.doubtful]
                     if (conditions := entered.enter(earlier.conditions, earlier.room)) is not None:
@@ -116,12 +123,16 @@ class Search:
 
     def _through_block(self, walk: _Walk, conflict: Conflict) -> _Walk | None:
         """Goes back to the operation, or else to the start of the block. None if the path ends there."""
-        block, room, found = walk.block, walk.room, walk.found
-        queue, notable = conflict.queue, self._notable[block]
-        for index in range(bisect_right(notable, -walk.position, key=lambda entry: -entry[0]), len(notable)):
+        block = walk.block
+        room = walk.room
+        found = walk.found
+        queue = conflict.queue
+        notable = self._notable[block]
+        first_before = bisect_right(notable, -walk.position, key=lambda entry: -entry[0])
+        for index in range(first_before, len(notable)):
             self._steps += 1
             position, instruction, effect = notable[index]
-            if instruction.writes >> EXEC & 3:
+            if instruction.writes & _EXEC_PAIR:
                 found = found._replace(lanes_change=True)
             for joined, registers in effect.events:
                 if joined is queue and registers & conflict.registers:
@@ -139,6 +150,7 @@ class Search:
         return None if conditions is None else _Walk(block, 0, room, conditions, walk.calls, found)
 
     def _earlier(self, walk: _Walk, conditional: bool) -> Iterator[_Walk]:
+        """The ways back from the start of a block: to its predecessors, into a callee, or out to a caller."""
         block = walk.block
 
         def step(to: Block, calls: tuple[Block, ...], what: str, conditions: Conditions) -> _Walk:
@@ -162,6 +174,7 @@ class Search:
 
 
 def _edge(block: Block, successor: Block) -> str:
+    """The word for going from a block to a successor, or none if there is nothing to say."""
     traits = block.instructions[-1].opcode.traits
     if "branch" not in traits:
         return "skip" if len(block.successors) > 1 and successor is block.successors[1] else ""

@@ -6,19 +6,22 @@ Memory that an operation has yet to write is tracked like a register. So is half
 from wavetank.isa.halves import Halves
 from wavetank.isa.instruction import AGPR_BIT, SCALARS, VGPR_BIT
 
-LDS_STORE = 1 << SCALARS - 1
+# The last three scalar registers do not exist, so their bits are free.
+LDS_STORE = 1 << (SCALARS - 1)  # an LDS store writes it, and a barrier reads it
 # These say which counter an operation under xcnt is also on.
-IS_LOAD, IS_STORE = LDS_STORE >> 1, LDS_STORE >> 2
+IS_LOAD = LDS_STORE >> 1
+IS_STORE = LDS_STORE >> 2
 
 _VGPR_COUNT = AGPR_BIT - VGPR_BIT
-_VGPRS = ~(-1 << _VGPR_COUNT) << VGPR_BIT
+_AGPR_COUNT = 256
+_VGPRS = ((1 << _VGPR_COUNT) - 1) << VGPR_BIT
 # How far above a VGPR's own bit are the bits for its low half alone, and for its high half alone.
-_LOW = AGPR_BIT + 256 - VGPR_BIT
+_LOW = AGPR_BIT + _AGPR_COUNT - VGPR_BIT
 _HIGH = _LOW + _VGPR_COUNT
 FIRST_COPY = VGPR_BIT + _HIGH + _VGPR_COUNT  # from here on, a bit for each instruction that copies into LDS
 
 HALF_BITS = _VGPRS << _LOW | _VGPRS << _HIGH
-VECTOR_BITS = ~(-1 << FIRST_COPY) & -1 << VGPR_BIT
+VECTOR_BITS = (1 << FIRST_COPY) - (1 << VGPR_BIT)  # VGPRs, AGPRs and halves
 
 
 def pending(written: Halves) -> int:
@@ -38,5 +41,6 @@ def whole(bits: int) -> int:
 
 
 def as_halves(bits: int) -> Halves:
+    """The registers whose low half, and whose high half, is among these bits."""
     plain = bits & ~HALF_BITS
     return Halves(plain | bits >> _LOW & _VGPRS, plain | bits >> _HIGH & _VGPRS)

@@ -1,7 +1,11 @@
-"""The layout of the kernarg block, and the loads that the code makes from it."""
+"""The layout of the kernarg block, and the loads that the code makes from it.
+
+Loads are found by following the kernarg pointer through the scalar registers, from the kernel's entry.
+"""
 
 from collections.abc import Callable, Iterator
 from itertools import pairwise
+from typing import NamedTuple
 
 from wavetank.analysis import Block, Constants, Exit, solve
 from wavetank.checks.screening import visit_once
@@ -9,6 +13,7 @@ from wavetank.checks.subject import Subject, warning_if
 from wavetank.findings import Finding
 from wavetank.isa.instruction import Instruction, Kind, Opcode
 from wavetank.objects import Argument, Kernel
+from wavetank.rounding import round_up
 from wavetank.rules.kernarg import (
     KERNARG_ARGUMENT_MISALIGNED,
     KERNARG_ARGUMENT_OUTSIDE_BLOCK,
@@ -21,6 +26,14 @@ from wavetank.wording import counted
 _MAPPED = 1 << 15  # bytes at the start of the block in which gaps between arguments are looked for
 _BASE = "kernarg_segment_ptr"
 _SCALAR_TYPES = frozenset({"short", "half", "int", "float", "long", "double", "ushort", "uint", "ulong"})
+
+
+class Load(NamedTuple):
+    """A scalar load from a known place in the block."""
+
+    address: int  # of the instruction
+    offset: int
+    size: int
 
 
 def check_kernel(subject: Subject) -> Iterator[Finding]:
@@ -53,6 +66,7 @@ def _declared(subject: Subject) -> Iterator[Finding]:
         message += f"but {argument_name(kernel, first)} ends at {end}"
         cure = f"move it to offset {end} or later, or correct the sizes"
         yield subject.finding(KERNARG_ARGUMENTS_OVERLAP, message, cure, count=len(overlaps), details=details)
+    # The end of what comes before each argument, and then that of the last.
     ends = [0, *(argument.offset + argument.size for argument in slots)]
     if odd := [argument for argument, end in zip(slots, ends, strict=False) if _misaligned(argument, end)]:
         argument = odd[0]
@@ -61,7 +75,7 @@ def _declared(subject: Subject) -> Iterator[Finding]:
             KERNARG_ARGUMENT_MISALIGNED,
             f"{argument_name(kernel, argument)} has {argument.size} bytes, "
             f"and is at offset {argument.offset}",
-            f"move it to offset {argument.offset + -argument.offset % argument.size}, in the code as well",
+            f"move it to offset {round_up(argument.offset, argument.size)}, in the code as well",
             count=len(odd),
             details=details,
             **warning_if(packed and not any(each.offset % 4 for each in odd)),
@@ -83,23 +97,26 @@ def _misaligned(argument: Argument, previous_end: int) -> bool:
         return False
     if argument.kind != "by_value":
         return argument.kind != "hidden_none"
-    packed = (previous_end + -previous_end % alignment for alignment in (1, 2, 4))
+    # It may be a struct with less alignment than its size.
+    packed = (round_up(previous_end, alignment) for alignment in (1, 2, 4))
     return argument.type_name in _SCALAR_TYPES or (argument.offset not in packed and argument.offset % 4 != 0)
 
 
 def _read(subject: Subject, size: int) -> Iterator[Finding]:
     kernel = subject.kernel
-    covered = 0
+    covered = 0  # a bit for each byte that an argument has
     for argument in kernel.arguments:
         if argument.offset + argument.size < 2 * _MAPPED:
-            covered |= ~(-1 << argument.size) << argument.offset
+            covered |= ((1 << argument.size) - 1) << argument.offset
     undeclared = []
 
     def outside(offset: int, length: int) -> bool:
         return offset >= size or offset + length <= 0
 
     def uncovered(offset: int, length: int) -> bool:
-        return bool(kernel.metadata) and 0 <= offset < _MAPPED and not covered >> offset & ~(-1 << length)
+        if not kernel.metadata or not 0 <= offset < _MAPPED:
+            return False
+        return not (covered >> offset) & ((1 << length) - 1)
 
     for address, offset, length in kernarg_loads(subject, lambda *load: outside(*load) or uncovered(*load)):
         if outside(offset, length):
@@ -126,12 +143,12 @@ def _read(subject: Subject, size: int) -> Iterator[Finding]:
         )
 
 
-def kernarg_loads(subject: Subject, suspect: Callable[[int, int], bool]) -> list[tuple[int, int, int]]:
-    """The address, offset and size of each suspect scalar load from a known place in the block."""
+def kernarg_loads(subject: Subject, suspect: Callable[[int, int], bool]) -> list[Load]:
+    """The loads whose offset and size are suspect."""
     graph = subject.graph
     if graph.entry is None:
         return []
-    found: dict[Block, list[tuple[int, int, int]]] = {}
+    found: dict[Block, list[Load]] = {}
     nothing = graph.program.constants()
 
     def flow(block: Block, state: Constants) -> list[tuple[Block, Constants]]:
@@ -143,7 +160,7 @@ def kernarg_loads(subject: Subject, suspect: Callable[[int, int], bool]) -> list
                 if instruction.reads & known or instruction.writes & known or instruction.opcode in moves:
                     load = kernarg_load(instruction, state) if "smem" in instruction.opcode.traits else None
                     if load and suspect(*load):
-                        loads.append((address, *load))
+                        loads.append(Load(address, *load))
                     state = state.copy() if state is before else state
                     state.step(address, instruction)
                     if not (known := state.known):
@@ -152,7 +169,7 @@ def kernarg_loads(subject: Subject, suspect: Callable[[int, int], bool]) -> list
         return [(successor, after) for successor in block.successors]
 
     def while_known(block: Block, state: Constants) -> list[tuple[Block, Constants]]:
-        return [edge for edge in flow(block, state) if edge[1] is not nothing]
+        return [(successor, after) for successor, after in flow(block, state) if after is not nothing]
 
     moves = _offset_moves(graph.entry)
     visit_once(graph.root, graph.entry_constants(), while_known, Constants.join)
@@ -173,7 +190,8 @@ def _offset_moves(entry: Block) -> set[Opcode]:
 
 def kernarg_load(instruction: Instruction, state: Constants) -> tuple[int, int] | None:
     """The offset and size of a scalar load from a known place in the block."""
-    operands, traits = instruction.operands, instruction.opcode.traits
+    operands = instruction.operands
+    traits = instruction.opcode.traits
     pointer = state.pointer(operands["saddr"]) if "load" in traits and "saddr" in operands else None
     if pointer is None or pointer.base != _BASE or "sdst" not in operands:
         return None

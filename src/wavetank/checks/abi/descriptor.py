@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from wavetank.checks.code.entry_state import misses_an_id
 from wavetank.checks.subject import ObjectSubject, Subject, per_object, warning_if
 from wavetank.findings import Finding
+from wavetank.isa.targets import Target
 from wavetank.objects import CodeObject, descriptor
 from wavetank.objects.descriptor import PRELOAD, PROPERTIES, RSRC1, RSRC2, RSRC3
 from wavetank.objects.registers import user_registers
@@ -26,12 +27,14 @@ _REGISTERS = {
     RSRC2: "COMPUTE_PGM_RSRC2",
     PROPERTIES: "the code properties",
 }
+_PADDING = -1  # stands for the bits outside those
 _IS_PTR64 = PROPERTIES + 19
+IS_PTR64_AS_PRELOAD_LENGTH = 1 << (_IS_PTR64 - PRELOAD)
 _OLD_FLAG = "bit 19 was is_ptr64 in code object v2, and is now part of the kernarg preload length"
 
 
 def check_object(subject: ObjectSubject) -> Iterator[Finding]:
-    _ = subject.code.kernels
+    _ = subject.code.kernels  # defects show as the kernels are read
     for part, message, kernel in subject.code.elf.defects:
         if part == "descriptor":
             yield DESCRIPTOR_NOT_LOADED.finding(message, "put the whole descriptor in .rodata", kernel=kernel)
@@ -65,7 +68,8 @@ def _code_symbols(code: CodeObject) -> dict[str, int]:
 
 
 def _places(subject: Subject) -> Iterator[Finding]:
-    kernel, at = subject.kernel, subject.kernel.descriptor_address
+    kernel = subject.kernel
+    at = subject.kernel.descriptor_address
     if at % descriptor.SIZE:
         message = f"the descriptor is at {at:#x}, which is not a multiple of 64"
         yield subject.finding(DESCRIPTOR_MISALIGNED, message, "put .p2align 6 before it")
@@ -89,17 +93,25 @@ def _places(subject: Subject) -> Iterator[Finding]:
         yield subject.finding(DESCRIPTOR_ENTRY_MISALIGNED, message, cure, details={"entry": kernel.entry})
 
 
+def most_user_sgprs(target: Target) -> int:
+    return 32 if target.has(descriptor.GFX1250) else 16
+
+
 def _user_sgprs(subject: Subject) -> Iterator[Finding]:
-    fields, enabled = subject.kernel.descriptor, user_registers(subject.kernel)
-    needed, count = sum(register.dwords for register in enabled), fields["user_sgpr_count"]
-    most = 32 if subject.target.has(descriptor.GFX1250) else 16
+    fields = subject.kernel.descriptor
+    enabled = user_registers(subject.kernel)
+    needed = sum(register.dwords for register in enabled)
+    count = fields["user_sgpr_count"]
+    most = most_user_sgprs(subject.target)
     if needed <= min(count, most):
         return
     listed = ", ".join(f"{register.name} {register.dwords}" for register in enabled)
-    limit, cure = f"USER_SGPR_COUNT is {count}", f"set it, in bits 1 to 5 of COMPUTE_PGM_RSRC2, to {needed}"
+    limit = f"USER_SGPR_COUNT is {count}"
+    cure = f"set it, in bits 1 to 5 of COMPUTE_PGM_RSRC2, to {needed}"
     if needed > most:
-        limit, cure = f"{subject.target.name} loads at most {most}", "enable fewer"
-    if fields["user_sgpr_kernarg_preload_length"] == 1 << _IS_PTR64 - PRELOAD:
+        limit = f"{subject.target.name} loads at most {most}"
+        cure = "enable fewer"
+    if fields["user_sgpr_kernarg_preload_length"] == IS_PTR64_AS_PRELOAD_LENGTH:
         cure += f"; or clear a stray flag in the code properties: {_OLD_FLAG}"
     details = {"key": ".amdhsa_user_sgpr_count", "needed": needed, "count": count}
     yield subject.finding(
@@ -111,6 +123,7 @@ def _user_sgprs(subject: Subject) -> Iterator[Finding]:
 
 
 def _ids(subject: Subject) -> Iterator[Finding]:
+    """Finds the three enables of workgroup ids written at bits 11 to 13, in place of 7 to 9."""
     fields = subject.kernel.descriptor
     bits = fields["system_vgpr_workitem_id"] | fields["exception_address_watch"] << 2
     enabled = any(fields[f"system_sgpr_workgroup_id_{axis}"] for axis in "xyz")
@@ -129,9 +142,10 @@ def _ids(subject: Subject) -> Iterator[Finding]:
 def _reserved(subject: Subject) -> Iterator[Finding]:
     words: dict[int, list[int]] = {}
     for bit in subject.kernel.descriptor.reserved_bits:
-        words.setdefault(bit & ~31 if bit & ~31 in _REGISTERS else -1, []).append(bit)
+        first = bit - bit % 32
+        words.setdefault(first if first in _REGISTERS else _PADDING, []).append(bit)
     for first, bits in words.items():
-        if first < 0:
+        if first == _PADDING:
             places = ", ".join(map(str, dict.fromkeys(bit // 8 for bit in bits)))
             message = f"reserved bytes of the descriptor are not 0: {places}"
         else:

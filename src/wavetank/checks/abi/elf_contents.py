@@ -23,7 +23,7 @@ from wavetank.rules.elf import (
     ELF_TYPE_NOT_SHARED,
 )
 
-_LOADER_RELOCATIONS = frozenset({1, 2, 3, 6, image.R_RELATIVE64})
+_LOADER_RELOCATIONS = frozenset({1, 2, 3, 6, image.R_RELATIVE64})  # ABS32_LO, ABS32_HI, ABS64 and ABS32
 _LINK = "link it with `ld.lld -shared`"
 REBUILD = "rebuild the file, or fetch it again"
 _DEFINE = "link the code that defines it; `ld.lld --no-undefined` finds these at build time"
@@ -47,6 +47,7 @@ def check_object(subject: ObjectSubject) -> Iterator[Finding]:
 
 @per_object
 def _undefined_slots(code: CodeObject) -> dict[int, str]:
+    """By address, the symbols that the loader must find elsewhere."""
     rows = code.relocations if code.elf.header.type != elf.ET_REL else []
     symbols = {row.address: row.symbol for row in rows if row.symbol and not row.symbol.defined}
     return {address: symbol.name for address, symbol in symbols.items() if symbol.binding != "weak"}
@@ -62,10 +63,11 @@ def check_kernel(subject: Subject) -> Iterator[Finding]:
             for address, instruction in block:
                 base = instruction.operands.get("saddr") if "smem" in instruction.opcode.traits else None
                 pointer = state.pointer(base) if base else None
-                slot = (
-                    pointer.offset + instruction.fields["offset"] if pointer and pointer.base == CODE else -1
-                )
-                if name := slots.get(slot):
+                if not pointer or pointer.base != CODE:
+                    name = None
+                else:
+                    name = slots.get(pointer.offset + instruction.fields["offset"])
+                if name:
                     message = f"the kernel uses {demangle(name)}, which is not defined"
                     details = {"symbol": name}
                     yield subject.finding(
@@ -95,7 +97,8 @@ def _segments(code: CodeObject) -> Iterator[Finding]:
 
 
 def _tables(code: CodeObject) -> Iterator[Finding]:
-    header, kinds = code.elf.header, {section.type for section in code.elf.sections}
+    header = code.elf.header
+    kinds = {section.type for section in code.elf.sections}
     if not header.section_count and not kinds:
         yield ELF_DAMAGED.finding(
             "the file has no section headers", "keep them: the loader finds symbols by them"
@@ -128,9 +131,11 @@ def _symbols(code: CodeObject) -> Iterator[Finding]:
         if symbol.name.endswith(".kd") and symbol.defined and symbol.name not in found:
             name = symbol.name.removesuffix(".kd")
             if symbol.binding == "local":
-                fault, cure = "is local", f"declare {name} with .globl, and not with .hidden"
+                fault = "is local"
+                cure = f"declare {name} with .globl, and not with .hidden"
             else:
-                fault, cure = "is not of type STT_OBJECT", f"add: .type {symbol.name},@object"
+                fault = "is not of type STT_OBJECT"
+                cure = f"add: .type {symbol.name},@object"
             severity = "error" if symbol.name in described or not described else "warning"
             yield ELF_KERNEL_NOT_EXPORTED.finding(
                 f"the symbol {symbol.name} {fault}", cure, kernel=name, severity=severity

@@ -1,6 +1,5 @@
 """The ELF header: what the file says it is, against what the loader and the device accept."""
 
-import struct
 from collections.abc import Iterator
 
 from wavetank.checks.subject import ObjectSubject
@@ -20,7 +19,7 @@ VERSION_NOTE = ("AMD", 1)
 _OS_NAMES = {0: "no OS", 65: "amdpal", 66: "mesa3d"}
 # Real chips that wavetank does not know: gfx6, gfx7, and the two that came before gfx942.
 _RETIRED_MACHINES = frozenset({*range(0x20, 0x27), 0x3A, 0x3B, 0x40, 0x4B})
-_FIRST_READER = {4: (4, 1), 5: (5, 2), 6: (6, 2)}
+_FIRST_READER = {4: (4, 1), 5: (5, 2), 6: (6, 2)}  # by code object version, the first ROCm to load it
 # The release whose loader first lists each chip. The lists up to 6.2 have none of the rest.
 _FIRST_RELEASE = {
     (0, 0): "gfx801 gfx802 gfx803 gfx810 gfx900 gfx902 gfx904 gfx906 gfx908 gfx1010 gfx1011 gfx1012 gfx1030 "
@@ -38,9 +37,16 @@ _FIRST_RELEASE = {
 }
 _LATER = (6, 3)
 
+# The parts of e_flags.
+MACHINE_MASK = 0xFF
+GENERIC_VERSION_SHIFT = 24
+V3_SETTING_BITS = {"xnack": 8, "sramecc": 9}  # one bit each, for "on"
+SETTING_SHIFTS = {"xnack": 8, "sramecc": 10}  # from v4, two bits each; the upper one means that it is fixed
+
 
 def check_object(subject: ObjectSubject) -> Iterator[Finding]:
-    code, settings = subject.code, subject.settings
+    code = subject.code
+    settings = subject.settings
     yield from _identity(code)
     yield from _version(code)
     yield from _machine(subject)
@@ -57,7 +63,7 @@ def noted_version(code: CodeObject) -> int | None:
     """The version in the note that code objects had up to v2."""
     for note in code.elf.notes:
         if (note.owner, note.type) == VERSION_NOTE and len(note.data) >= 8:
-            return int(struct.unpack_from("<I", note.data)[0])
+            return int.from_bytes(note.data[:4], "little")  # the major version; the minor one follows
     return None
 
 
@@ -93,7 +99,8 @@ def _identity(code: CodeObject) -> Iterator[Finding]:
 
 
 def _version(code: CodeObject) -> Iterator[Finding]:
-    number, noted = code.elf.header.abi_version, noted_version(code)
+    number = code.elf.header.abi_version
+    noted = noted_version(code)
     cure = "set EI_ABIVERSION to the code object version minus 2: 2 for v4, 3 for v5, 4 for v6"
     if code.version not in identity.VERSIONS:
         yield ELF_VERSION_UNKNOWN.finding(
@@ -107,7 +114,8 @@ def _version(code: CodeObject) -> Iterator[Finding]:
 
 
 def _machine(subject: ObjectSubject) -> Iterator[Finding]:
-    code, mach = subject.code, subject.code.elf.header.flags & 0xFF
+    code = subject.code
+    mach = subject.code.elf.header.flags & MACHINE_MASK
     if identity.identify(code.elf):
         return
     stated = code.metadata.target
@@ -127,19 +135,21 @@ def _machine(subject: ObjectSubject) -> Iterator[Finding]:
 
 def _settings(code: CodeObject, target: Target) -> Iterator[Finding]:
     flags = code.elf.header.flags
-    if code.version not in identity.VERSIONS[1:] or not target_for_mach(flags & 0xFF):
-        return
-    # v3 has a bit for "on". Later versions have two, and the upper one means that the setting is fixed.
-    for name, bit in (
-        {"xnack": 8, "sramecc": 9}.items() if code.version == 3 else (("xnack", 9), ("sramecc", 11))
+    if (
+        code.version == 2
+        or code.version not in identity.VERSIONS
+        or not target_for_mach(flags & MACHINE_MASK)
     ):
+        return
+    for name, shift in SETTING_SHIFTS.items():
+        bit = V3_SETTING_BITS[name] if code.version == 3 else shift + 1
         if flags >> bit & 1 and not target.has(f"{name}-support"):
             yield ELF_TARGET_SETTING_INVALID.finding(
                 f"e_flags ({flags:#x}) fixes the {name} setting, which {target.name} does not have",
                 f"clear the {name} bits of e_flags",
                 details={"setting": name},
             )
-    if target.generic and (code.version < 6 or not flags >> 24):
+    if target.generic and (code.version < 6 or not flags >> GENERIC_VERSION_SHIFT):
         yield ELF_TARGET_MISMATCH.finding(
             f"code for {target.name} has no generic version, so no device accepts it",
             "make it code object v6, with 1 in the top byte of e_flags",

@@ -30,7 +30,8 @@ _OUT_OF_RESOURCES = {
 
 
 def check_kernel(subject: Subject) -> Iterator[Finding]:
-    kernel, device = subject.kernel, subject.settings.device
+    kernel = subject.kernel
+    device = subject.settings.device
     if subject.settings.launching:  # the launch's own size is checked instead
         return
     stated = kernel.metadata and kernel.metadata.max_flat_workgroup_size
@@ -39,7 +40,8 @@ def check_kernel(subject: Subject) -> Iterator[Finding]:
     )
     for_device = device if device and subject.target.runs_on(device.target) else subject.target
     for refusal in _refusals(for_device, asked, min(stated or 1, MAX_BLOCK)):
-        message, details = refusal.message, refusal.details
+        message = refusal.message
+        details = refusal.details
         if "max_block" in details:
             message = f"the kernel declares workgroups that cannot launch: {message}"
             details = details | {"key": ".max_flat_workgroup_size"}

@@ -15,6 +15,7 @@ from wavetank.findings import Finding
 from wavetank.objects import CodeObject, KernelMetadata, identity
 from wavetank.objects.descriptor import SIZE
 from wavetank.objects.kernel import MAX_BLOCK
+from wavetank.rounding import round_up
 from wavetank.rules.elf import ELF_NO_METADATA
 from wavetank.rules.metadata import (
     METADATA_HIDDEN_ARGUMENT_TOO_NEW,
@@ -28,7 +29,7 @@ from wavetank.rules.metadata import (
     METADATA_VERSION_MISMATCH,
 )
 
-NOTE_VERSIONS = {3: (1, 0), 4: (1, 1), 5: (1, 2), 6: (1, 2)}
+NOTE_VERSIONS = {3: (1, 0), 4: (1, 1), 5: (1, 2), 6: (1, 2)}  # amdhsa.version, by code object version
 _OLD_KINDS = frozenset(
     {"by_value", "global_buffer", "dynamic_shared_pointer", "sampler", "image", "pipe", "queue"}
     | {f"hidden_global_offset_{axis}" for axis in "xyz"}
@@ -52,7 +53,8 @@ _FIX_WRITER = "correct what writes the note; `llvm-readelf --notes` shows it"
 
 
 def check_object(subject: ObjectSubject) -> Iterator[Finding]:
-    code, metadata = subject.code, subject.code.metadata
+    code = subject.code
+    metadata = subject.code.metadata
     if not metadata.notes:
         if code.kernels:
             yield ELF_NO_METADATA.finding(
@@ -60,7 +62,8 @@ def check_object(subject: ObjectSubject) -> Iterator[Finding]:
             )
         return
     yield from _versions(code)
-    target, stated = subject.target, identity.from_id(metadata.target or "")
+    target = subject.target
+    stated = identity.from_id(metadata.target or "")
     if target and stated and not (stated.runs_on(target) or target.runs_on(stated)):
         yield METADATA_TARGET_MISMATCH.finding(
             f"e_flags says {target}, and amdhsa.target says {stated}",
@@ -74,14 +77,15 @@ def check_object(subject: ObjectSubject) -> Iterator[Finding]:
             message = f"the metadata describes {name}, but there is no symbol {symbol}"
             cure = "make .symbol the name of the kernel's descriptor, or remove the entry"
             yield METADATA_KERNEL_MISSING.finding(message, cure, kernel=name, details={"key": ".symbol"})
-    _ = metadata.printf, code.kernels
+    _ = metadata.printf, code.kernels  # defects show as these are read
     for part, message, kernel in code.elf.defects:
         if part == "metadata" and kernel not in code.kernels:
             yield METADATA_MALFORMED.finding(message, _FIX_WRITER, kernel=kernel)
 
 
 def _versions(code: CodeObject) -> Iterator[Finding]:
-    stated, wanted = code.metadata.version, NOTE_VERSIONS.get(code.version)
+    stated = code.metadata.version
+    wanted = NOTE_VERSIONS.get(code.version)
     if wanted is None:
         return
     details = {"key": "amdhsa.version", "wanted": wanted}
@@ -104,7 +108,8 @@ def _versions(code: CodeObject) -> Iterator[Finding]:
 
 
 def check_kernel(subject: Subject) -> Iterator[Finding]:
-    kernel, metadata = subject.kernel, subject.kernel.metadata
+    kernel = subject.kernel
+    metadata = subject.kernel.metadata
     defects = _defects(subject.code).get(kernel.name, [])
     for message in defects:
         yield subject.finding(METADATA_MALFORMED, message, _FIX_WRITER)
@@ -140,7 +145,9 @@ def _required(subject: Subject, metadata: KernelMetadata) -> Iterator[Finding]:
     missing = [key for key in (*_ESSENTIAL, *_SIZES, *_COUNTS) if getattr(metadata, key) is None]
     if missing:
         needed = {key for key, (field, _) in _SIZES.items() if subject.kernel.descriptor[field]}
-        needed |= {*_ESSENTIAL, *["kernarg_segment_size"] * bool(metadata.args)}
+        needed.update(_ESSENTIAL)
+        if metadata.args:
+            needed.add("kernarg_segment_size")
         harmless = warning_if(needed.isdisjoint(missing))
         keys = [f".{key}" for key in missing]
         message = f"the kernel's metadata has no {', '.join(keys)}"
@@ -150,7 +157,8 @@ def _required(subject: Subject, metadata: KernelMetadata) -> Iterator[Finding]:
 
 
 def _values(subject: Subject, metadata: KernelMetadata) -> Iterator[Finding]:
-    most, required = metadata.max_flat_workgroup_size, subject.kernel.required_block
+    most = metadata.max_flat_workgroup_size
+    required = subject.kernel.required_block
     if most is not None and not 0 < most <= MAX_BLOCK:
         yield subject.finding(
             METADATA_MALFORMED,
@@ -187,12 +195,13 @@ def _values(subject: Subject, metadata: KernelMetadata) -> Iterator[Finding]:
 def _sizes(subject: Subject, metadata: KernelMetadata) -> Iterator[Finding]:
     kernel = subject.kernel
     for key, (field, what) in _SIZES.items():
-        stated, encoded = getattr(metadata, key), kernel.descriptor[field]
+        stated = getattr(metadata, key)
+        encoded = kernel.descriptor[field]
         if stated is None or stated == encoded or (field == "kernarg_size" and not encoded):
             continue
         end = max((argument.offset + argument.size for argument in metadata.args), default=0)
         less, more = sorted((stated, encoded))
-        rounded = less + -less % max(metadata.kernarg_segment_align or 0, 8)
+        rounded = round_up(less, max(metadata.kernarg_segment_align or 0, 8))
         padding = field == "kernarg_size" and 0 < end <= less and more <= rounded
         yield subject.finding(
             METADATA_SIZE_MISMATCH,

@@ -1,7 +1,14 @@
-"""The descriptor's wave size, against the metadata and what the code does with lane masks."""
+"""The descriptor's wave size, against the metadata and what the code does with lane masks.
+
+Wave64 code treats EXEC and VCC as pairs of registers, and wave32 code uses only their low halves. Each
+distinct instruction is asked what it shows, and a mismatch is reported at the first that shows the other
+size.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import reduce
+from operator import or_
 
 from wavetank.analysis import Memo
 from wavetank.checks.subject import Subject
@@ -9,7 +16,13 @@ from wavetank.findings import Finding
 from wavetank.isa.instruction import EXEC, VCC, Instruction, Kind
 from wavetank.rules.descriptor import DESCRIPTOR_WAVE_SIZE_MISMATCH
 
-_LOW_ONLY, _WHOLE, _SAVES_WHOLE = 1, 2, 4
+# What an instruction can show, as bits.
+_LOW_ONLY = 1  # it sets only the low half of EXEC, or is a dual instruction, which needs wave32
+_WHOLE = 2  # it uses the high half of EXEC or VCC
+_SAVES_WHOLE = 4  # it saves all of EXEC while it changes it
+
+_EXEC_PAIR = 3 << EXEC
+_HIGH_HALVES = 1 << (EXEC + 1) | 1 << (VCC + 1)
 
 
 def _evidence(instruction: Instruction) -> int:
@@ -19,13 +32,13 @@ def _evidence(instruction: Instruction) -> int:
         return 0
     operands = instruction.operands
     found = 0
-    if any(o.kind is Kind.SCALAR and o.registers & (2 << EXEC | 2 << VCC) for o in operands.values()):
+    if any(o.kind is Kind.SCALAR and o.registers & _HIGH_HALVES for o in operands.values()):
         found = _WHOLE
-    if instruction.writes >> EXEC & 3 and (result := operands.get("sdst")):
-        saves = result.kind is not Kind.SCALAR or result.index & ~1 != EXEC
+    if instruction.writes & _EXEC_PAIR and (result := operands.get("sdst")):
+        saves = result.kind is not Kind.SCALAR or result.index not in (EXEC, EXEC + 1)
         if result.dwords == 2:
-            return _WHOLE | _SAVES_WHOLE * saves
-        if saves or (result.index == EXEC and instruction.reads & ~(3 << EXEC)):
+            return (_WHOLE | _SAVES_WHOLE) if saves else _WHOLE
+        if saves or (result.index == EXEC and instruction.reads & ~_EXEC_PAIR):
             found |= _LOW_ONLY
     return found
 
@@ -34,51 +47,63 @@ _evidences = Memo(_evidence)
 
 
 def check_kernel(subject: Subject) -> Iterator[Finding]:
-    kernel, sizes = subject.kernel, subject.target.wave_sizes
-    size, stated = kernel.wave_size, kernel.metadata.wavefront_size if kernel.metadata else None
-    details = {"key": ".amdhsa_wavefront_size32"}
-    if len(sizes) == 1:
-        if sizes == (32,) and not kernel.descriptor["wavefront_size32"]:
-            message = f"the wave32 bit is clear, and {subject.target.name} has no wave64"
-            yield subject.finding(
-                DESCRIPTOR_WAVE_SIZE_MISMATCH,
-                message,
-                _cure(32),
-                hardware=None,
-                details=details | {"wanted": 32},
-            )
-        elif stated not in (None, size):
-            yield _metadata_only(subject, stated)
-        return
-    if size == 32 and stated in (None, 32):
-        return
-    kinds = set(map(_evidences.__getitem__, subject.instructions))
-    whole = any(kind & _WHOLE for kind in kinds)
-    if size == 64:
-        sign = _LOW_ONLY if not whole or any(each.partner for each in subject.instructions) else 0
-    else:
-        sign = 0 if any(kind & _LOW_ONLY for kind in kinds) else _SAVES_WHOLE
-    wanted = 96 - size
-    address = next(subject.places(lambda instruction: _evidences[instruction] & sign), None)
-    if address is not None or (stated == wanted == 32 and not whole):
-        source = "the code is written for" if address is not None else "the metadata says"
+    kernel = subject.kernel
+    sizes = subject.target.wave_sizes
+    stated = kernel.metadata.wavefront_size if kernel.metadata else None
+    if sizes == (32,) and not kernel.descriptor["wavefront_size32"]:
+        message = f"the wave32 bit is clear, and {subject.target.name} has no wave64"
         yield subject.finding(
-            DESCRIPTOR_WAVE_SIZE_MISMATCH,
-            f"{source} wave{wanted}, but the descriptor's wave32 bit is {'set' if size == 32 else 'clear'}",
-            _cure(wanted),
-            address,
-            label=f"only wave{wanted} code does this",
-            details=details | {"wanted": wanted},
-            hardware=DESCRIPTOR_WAVE_SIZE_MISMATCH.hardware
-            if size == 64
-            else "wrong results: waves have half the lanes expected",
+            DESCRIPTOR_WAVE_SIZE_MISMATCH, message, _cure(32), hardware=None, details=_wanting(32)
         )
-    elif stated not in (None, size):
+    elif len(sizes) > 1 and (finding := _other_size(subject, stated)):
+        yield finding
+    elif stated not in (None, kernel.wave_size):
         yield _metadata_only(subject, stated)
 
 
+def _wanting(size: int) -> dict[str, object]:
+    return {"key": ".amdhsa_wavefront_size32", "wanted": size}
+
+
+def _other_size(subject: Subject, stated: int | None) -> Finding | None:
+    """The finding, if the kernel is meant for the size that its descriptor does not ask for."""
+    size = subject.kernel.wave_size
+    if size == 32 and stated in (None, 32):
+        return None
+    shown = reduce(or_, set(map(_evidences.__getitem__, subject.instructions)), 0)
+    if size == 64:
+        wanted = 32
+        # Wave64 code may set the halves of EXEC one at a time.
+        telling = not shown & _WHOLE or any(each.partner for each in subject.instructions)
+        sign = _LOW_ONLY if telling else 0
+        hardware = DESCRIPTOR_WAVE_SIZE_MISMATCH.hardware
+    else:
+        wanted = 64
+        sign = 0 if shown & _LOW_ONLY else _SAVES_WHOLE
+        hardware = "wrong results: waves have half the lanes expected"
+    address = next(subject.places(lambda instruction: _evidences[instruction] & sign), None)
+    if address is not None:
+        source = "the code is written for"
+    elif stated == wanted == 32 and not shown & _WHOLE:
+        source = "the metadata says"
+    else:
+        return None
+    return subject.finding(
+        DESCRIPTOR_WAVE_SIZE_MISMATCH,
+        f"{source} wave{wanted}, but the descriptor's wave32 bit is {'set' if size == 32 else 'clear'}",
+        _cure(wanted),
+        address,
+        label=f"only wave{wanted} code does this",
+        details=_wanting(wanted),
+        hardware=hardware,
+    )
+
+
 def as_meant(subject: Subject, findings: list[Finding]) -> tuple[Finding, Subject] | None:
-    """The mismatch, and the kernel with its bit put right. Read at the wrong size, code is full of echoes."""
+    """The mismatch, and the kernel with its bit put right.
+
+    Code that is decoded at the wrong wave size breaks many other rules, and none of those is the cause.
+    """
     for finding in findings:
         if finding.rule == DESCRIPTOR_WAVE_SIZE_MISMATCH.id and "wanted" in finding.details:
             fields = subject.kernel.descriptor.replace(wavefront_size32=int(finding.details["wanted"] == 32))

@@ -1,4 +1,7 @@
-"""Runs jobs on a Dask cluster. Code objects travel with them, so workers need none of the user's files."""
+"""Runs jobs on a Dask cluster. Code objects travel with them, so workers need none of the user's files.
+
+Jobs are submitted ahead of their results, up to a limit on their number and their bytes.
+"""
 
 from collections import deque
 from collections.abc import Generator, Iterator, Sequence
@@ -32,8 +35,9 @@ def outcomes(work: Sequence[Job], cluster: Any) -> Generator[Outcome, None, None
                 ahead.append((job, future))
                 size += job.size
                 while size > MAX_BYTES_AHEAD or len(ahead) > MAX_JOBS_AHEAD:
-                    size -= ahead[0][0].size
-                    yield _outcome(client, *ahead.popleft())
+                    oldest, oldest_future = ahead.popleft()
+                    size -= oldest.size
+                    yield _outcome(client, oldest, oldest_future)
             while ahead:
                 yield _outcome(client, *ahead.popleft())
         finally:
@@ -46,15 +50,15 @@ def _connected(cluster: Any) -> Iterator[Any]:
         import distributed
     except ImportError:
         raise Error(f"checking on a cluster needs Dask: {installing('dask')}") from None
-    client: Any = distributed.Client
-    if isinstance(cluster, client):
+    client_type: Any = distributed.Client
+    if isinstance(cluster, client_type):
         yield cluster
         return
     # Given no address, Dask would start a cluster of its own.
     if not (isinstance(cluster, str) and cluster.strip()):
         raise InputError(f"dask must be a scheduler's address or a distributed.Client, not {cluster!r}")
     try:
-        client = client(cluster, timeout=CONNECT_SECONDS, set_as_default=False)
+        client = client_type(cluster, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, TypeError) as error:
         raise InputError(f"cannot reach a Dask scheduler at {cluster}: {error}") from None
     with client:

@@ -66,6 +66,7 @@ class Plan:
             self._fail(file, InputError(f"cannot read {file}: {error.strerror}"))
 
     def _named(self, source: objects.Input, file: str | None) -> None:
+        """Takes a file, or bytes, that the user gave by themselves."""
         self.named.add(file)
         if file is None or not Path(file).is_file():
             if file and toolchain.is_source(file) and Path(file).exists():
@@ -82,8 +83,11 @@ class Plan:
             raise
 
     def _folder(self, folder: str) -> None:
-        jobs_before, findings_before = len(self.jobs), len(self.report.findings)
-        failures_before, unbuilt_before = len(self.failures), len(self.unbuilt)
+        """Takes all that is in it. Raises an error if that is nothing, with the likeliest reason."""
+        jobs_before = len(self.jobs)
+        findings_before = len(self.report.findings)
+        failures_before = len(self.failures)
+        unbuilt_before = len(self.unbuilt)
         self._other_targets = []
         sources, others = self._take_binaries(folder)
         # Sources beside compiled code seldom build without their project's flags, so they are left alone.
@@ -195,6 +199,7 @@ class Plan:
                 self._objects(toolchain.build(file, target, flags=flags), file, built=True)
 
     def _objects(self, source: objects.Input, file: str | None, *, built: bool = False) -> None:
+        """Adds the jobs for each code object in a file that suits the request."""
         request = self.request
         data = source if isinstance(source, str) else _as_bytes(source)
         bitcode: list[str] = []
@@ -217,7 +222,17 @@ class Plan:
                     self._fail(file, InputError(": ".join(filter(None, (file, entry.name, str(error))))))
                     continue
                 parts = 1 if request.kernel else min(size // PART + 1, MAX_PARTS)
-                job = Job(data, index, 0, parts, size // parts, file, request.settings, request.kernel, built)
+                job = Job(
+                    source=data,
+                    index=index,
+                    part=0,
+                    parts=parts,
+                    size=size // parts,
+                    file=file,
+                    settings=request.settings,
+                    kernel=request.kernel,
+                    built=built,
+                )
                 self.jobs += [replace(job, part=part) for part in range(parts)]
 
     def _for_device(self, entries: list[Entry], device: Target, file: str | None) -> list[Entry]:

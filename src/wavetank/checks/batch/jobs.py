@@ -1,4 +1,8 @@
-"""Units of work that can be sent to another process, and the pool that runs them."""
+"""Units of work that can be sent to another process, and the pool that runs them.
+
+A job names its file, and the process that runs it opens that again. `examine` needs only the code object, so
+that it can run on another machine. `placed` then adds what needs the user's files.
+"""
 
 import os
 import tempfile
@@ -24,6 +28,7 @@ from wavetank.rules.elf import ELF_DAMAGED
 POOL_FROM = 256 << 10  # bytes of code objects; for less, starting processes costs more than it saves
 FAILURES = (Error, OSError, MemoryError)  # these end one job, and not the others
 
+_EI_OSABI = 7  # its offset in an ELF file
 _COPY = files.Kind("a copy of the input", lambda head: False)  # it is always a new file
 _one_at_a_time = threading.Lock()  # the threads of an executor or a Dask worker share open objects
 
@@ -73,7 +78,7 @@ def _is_code_object(source: str | bytes) -> bool:
             return False
         with Path(source).open("rb") as file:
             source = file.read(elf.HEADER.size)
-    hsa = source[:4] == elf.MAGIC and source[7:8] == bytes([identity.OS_ABI_HSA])
+    hsa = source.startswith(elf.MAGIC) and source.startswith(bytes([identity.OS_ABI_HSA]), _EI_OSABI)
     return hsa or elf.is_amdgpu(memoryview(source))
 
 
@@ -82,6 +87,7 @@ _entries = lru_cache(maxsize=1)(lambda source, _stamp: entries_of(source))
 
 @lru_cache(maxsize=1)  # a process tends to get several parts of one object in a row
 def _opened(source: str | bytes, stamp: int, index: int) -> CodeObject:
+    """`stamp` is the file's time, so that a file that has changed is opened afresh."""
     entries: list[Entry] = _entries(source, stamp)
     if index >= len(entries):
         raise InputError("the file changed while it was being checked")
@@ -122,7 +128,9 @@ def placed(job: Job, outcome: Outcome) -> Outcome:
         else:
             outcome.failure = InputError(f"{job.file or 'the input'}: {reason}")
         outcome.report.unanalysed.append(Unanalysed(reason))
-    report, file, member = outcome.report, job.file and encodable(job.file), outcome.member
+    report = outcome.report
+    file = job.file and encodable(job.file)
+    member = outcome.member
     report.findings = [replace(finding, file=file, member=member) for finding in report.findings]
     report.unanalysed = [replace(entry, file=file, member=member) for entry in report.unanalysed]
     if job.built and job.file and report.findings and toolchain.is_assembly(job.file):
@@ -141,11 +149,14 @@ def _check(job: Job, code: CodeObject, outcome: Outcome) -> None:
     outcome.has_functions = not code.kernels and bool(code.functions)
     if job.kernel is None:
         names = list(code.kernels)
-        names = names[len(names) * job.part // job.parts : len(names) * (job.part + 1) // job.parts]
+        first = len(names) * job.part // job.parts
+        stop = len(names) * (job.part + 1) // job.parts
+        names = names[first:stop]
     else:
         names = code.kernels.matching(job.kernel)
         if not names and code.kernels:
-            outcome.report, outcome.names = Report(), list(code.kernels)
+            outcome.report = Report()
+            outcome.names = list(code.kernels)
         report.findings = [each for each in report.findings if each.kernel is None or each.kernel in names]
     for name in names:
         report.add(driver.check_kernel(Subject(code, code.kernels[name], job.settings)))

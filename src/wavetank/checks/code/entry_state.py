@@ -3,12 +3,15 @@
 Compiled code does that all the time, for undefined operands and unused halves, and harmlessly. So a register
 counts only if no path to the read writes it, and its garbage then surely decides an address. The exception
 is the place of a workgroup id x that is turned off. LLVM never turns it off, so any read there is a fault.
+
+A forward dataflow follows the unset registers, and the garbage that is computed from them, to their uses.
 """
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from wavetank.analysis import INDEXING, Block, Exit, solve
+from wavetank.checks.naming import first_run
 from wavetank.checks.screening import visit_once
 from wavetank.checks.subject import Subject
 from wavetank.findings import Finding
@@ -48,19 +51,28 @@ _ADDRESS_ROLES = ("saddr", "rsrc", "soffset", "addr")
 _ACCESSES = frozenset({"load", "store", "atomic"})
 _VECTORS = -1 << VGPR_BIT
 _FLAT_SCRATCH_PAIR = 3 << FLAT_SCRATCH
-_NOTHING = 0, 0, 0
+_EXEC_PAIR = 3 << EXEC
+# Where chips with architected SGPRs put the workgroup ids.
+_TTMP_ID_X = TTMP + 9
+_TTMP_ID_YZ = TTMP + 7
+_WORK_ITEM_IDS_YZ = (VGPR_BIT + 1, VGPR_BIT + 2)
+_ENABLE_ID_BITS = {"x": 7, "y": 8, "z": 9}  # in COMPUTE_PGM_RSRC2
 
 
-# The registers that no path has written; those and the ones computed from them; and the VGPRs among the
-# latter whose inactive lanes may be sound.
-_State = tuple[int, int, int]
+class _State(NamedTuple):
+    unset: int  # the registers that no path has written
+    garbage: int  # those, and the ones computed from them
+    active_only: int  # the VGPRs among the garbage whose inactive lanes may be sound
+
+
+_NOTHING = _State(0, 0, 0)
 
 
 class _Use(NamedTuple):
     address: int
     register: int  # the unset one
     read_at: int
-    what: str
+    what: str  # that depends on it: address, data or result
 
 
 def check_kernel(subject: Subject) -> Iterator[Finding]:
@@ -89,7 +101,9 @@ def _ids_as_pointers(subject: Subject, entry: Block) -> Iterator[Finding]:
     """With a pointer turned off, the ids move down into the registers where the code expects it."""
     ids = {1 << each.first: each.name for each in entry_registers(subject.kernel) if "workgroup" in each.name}
     untouched = sum(ids)
-    for address, instruction in entry if not entry.predecessors else ():
+    if entry.predecessors:
+        return
+    for address, instruction in entry:
         if instruction.reads & untouched and instruction.opcode.traits >= {"smem", "load"}:
             base = instruction.operands.get("saddr")
             if base and base.registers & untouched == base.registers:
@@ -100,20 +114,27 @@ def _ids_as_pointers(subject: Subject, entry: Block) -> Iterator[Finding]:
             return
 
 
+def _run(first: int, count: int) -> int:
+    """The set of so many neighbouring registers."""
+    return ((1 << count) - 1) << first
+
+
 def _unset_at_entry(kernel: Kernel) -> int:
-    target, fields = kernel.target, kernel.descriptor
-    unset = ~(-1 << VCC) | 1 << M0 | _VECTORS & ~(-1 << AGPR_BIT)
+    target = kernel.target
+    fields = kernel.descriptor
+    unset = _run(0, VCC) | 1 << M0 | _run(VGPR_BIT, AGPR_BIT - VGPR_BIT)
     for register in entry_registers(kernel):
-        unset &= ~(~(-1 << register.dwords) << register.first)
-    ids = 1 if target.has("packed-tid") else min(fields["system_vgpr_workitem_id"], 2) + 1
-    unset &= ~(~(-1 << ids) << VGPR_BIT)
+        unset &= ~_run(register.first, register.dwords)
+    work_item_ids = 1 if target.has("packed-tid") else min(fields["system_vgpr_workitem_id"], 2) + 1
+    unset &= ~_run(VGPR_BIT, work_item_ids)
     if not target.has("architected-flat-scratch"):
-        unset |= 3 << FLAT_SCRATCH
-    if not target.has("architected-sgprs"):
-        return unset | 1 << TTMP + 9 | 1 << TTMP + 7 if not target.has("gfx940-insts") else unset
-    return (
-        unset | (not fields["system_sgpr_workgroup_id_y"] | fields["system_sgpr_workgroup_id_z"]) << TTMP + 7
-    )
+        unset |= _FLAT_SCRATCH_PAIR
+    if target.has("architected-sgprs"):
+        if not (fields["system_sgpr_workgroup_id_y"] or fields["system_sgpr_workgroup_id_z"]):
+            unset |= 1 << _TTMP_ID_YZ
+    elif not target.has("gfx940-insts"):
+        unset |= 1 << _TTMP_ID_X | 1 << _TTMP_ID_YZ
+    return unset
 
 
 def _needs_flat_scratch(instruction: Instruction) -> bool:
@@ -122,6 +143,7 @@ def _needs_flat_scratch(instruction: Instruction) -> bool:
 
 
 def _low(operand: Operand) -> int:
+    """The set of an operand's first register."""
     registers = operand.registers
     return registers & -registers
 
@@ -132,7 +154,7 @@ class _Search:
         self._indexes = bool(subject.graph.root.reads >> M0 & 1)
         fields = subject.kernel.descriptor
         given = fields["system_sgpr_workgroup_id_x"] or subject.target.has("architected-sgprs")
-        self._lost_id = 0 if given else 1 << fields["user_sgpr_count"]
+        self._lost_id = 0 if given else 1 << fields["user_sgpr_count"]  # where workgroup id x would be
         self._found: dict[Block, list[_Use]] = {}
         self._origins: dict[int, tuple[int, int]] = {}  # each computed register's unset one, and its reader
 
@@ -142,15 +164,16 @@ class _Search:
         unset = _unset_at_entry(self._subject.kernel) & graph.root.reads
         if unset & _FLAT_SCRATCH_PAIR and not any(map(_needs_flat_scratch, graph.root.distinct)):
             unset &= ~_FLAT_SCRATCH_PAIR
-        visit_once(graph.root, (unset, unset, 0), self._flow, _join)
+        start = _State(unset, garbage=unset, active_only=0)
+        visit_once(graph.root, start, self._flow, _join)
         if any(self._found.values()):
-            solve({graph.entry: (unset, unset, 0)}, self._flow, _join)
+            solve({graph.entry: start}, self._flow, _join)
         return sorted(use for uses in self._found.values() for use in uses)
 
     def _flow(self, block: Block, state: _State) -> list[tuple[Block, _State]]:
         self._found[block] = []
         # Writes through an index, and a callee's, could be to any register.
-        state = self._through(block, *state) if state[1] and not block.mode & INDEXING else _NOTHING
+        state = self._through(block, *state) if state.garbage and not block.mode & INDEXING else _NOTHING
         state = _NOTHING if block.exit is Exit.CALL else state
         return [(successor, state) for successor in block.successors]
 
@@ -163,18 +186,22 @@ class _Search:
             if instruction.reads & garbage:
                 self._found[block] += self._sinks(address, instruction, unset, garbage)
                 carried = self._carried(address, instruction, unset, garbage)
-                active = active & ~writes | carried & _VECTORS & (active | ~garbage)
-                unset, garbage = unset & ~writes, garbage & ~writes | carried
+                # A VGPR that was sound, in its inactive lanes at least, gets garbage only in the active ones.
+                active = (active & ~writes) | (carried & _VECTORS & (active | ~garbage))
+                unset = unset & ~writes
+                garbage = garbage & ~writes | carried
             elif cleared := writes & garbage:
                 if not (garbage := garbage ^ cleared):
                     return _NOTHING
                 unset &= garbage
                 active &= garbage
-            if active and writes >> EXEC & 3 and not _narrows(instruction):
-                garbage, active = garbage & ~active, 0
-        return unset, garbage, active
+            if active and writes & _EXEC_PAIR and not _narrows(instruction):  # sound lanes may come on
+                garbage &= ~active
+                active = 0
+        return _State(unset, garbage, active)
 
     def _origin(self, registers: int, address: int, unset: int) -> tuple[int, int]:
+        """The unset register that some garbage comes from, and the address at which that was read."""
         if direct := registers & unset:
             return (direct & -direct).bit_length() - 1, address
         return self._origins[registers & -registers]
@@ -183,8 +210,14 @@ class _Search:
         """The destinations that surely get garbage."""
         carried = 0
         for part in filter(None, (instruction, instruction.partner)):
-            operation, operands = part.opcode.operation, part.operands
-            bad = garbage if operation in _CARRIERS else unset if operation in _EXTRACTORS else 0
+            operation = part.opcode.operation
+            operands = part.operands
+            if operation in _CARRIERS:
+                bad = garbage
+            elif operation in _EXTRACTORS:
+                bad = unset
+            else:
+                continue
             result = operands.get("vdst") or operands.get("sdst")
             if not bad or part.extension or result is None:
                 continue
@@ -192,13 +225,15 @@ class _Search:
             for role in ("src0", "src1", "src2"):
                 if (source := operands.get(role)) and source.type != "mask":
                     sources |= _low(source)
-            if sources & bad and not result.registers >> EXEC & 3:
+            if sources & bad and not result.registers & _EXEC_PAIR:
                 self._origins[_low(result)] = self._origin(sources & bad, address, unset)
                 carried |= _low(result)
         return carried
 
     def _sinks(self, address: int, instruction: Instruction, unset: int, garbage: int) -> Iterator[_Use]:
-        traits, operands = instruction.opcode.traits, instruction.operands
+        """The ways in which an instruction uses garbage that are worth a finding."""
+        traits = instruction.opcode.traits
+        operands = instruction.operands
         if lost := instruction.reads & unset & self._lost_id:
             yield _Use(address, *self._origin(lost, address, unset), "result")
         if not traits & _ACCESSES or traits & {"prefetch", "image", "tensor"}:
@@ -207,8 +242,7 @@ class _Search:
             if role in operands and (bad := operands[role].registers & garbage):
                 yield _Use(address, *self._origin(bad, address, unset), "address")
                 return
-        implied = 3 << FLAT_SCRATCH if "scratch" in traits else 1 << M0 if traits & {"ds", "lds_dma"} else 0
-        if bad := instruction.reads & implied & garbage:
+        if bad := instruction.reads & _implied_address(instruction) & garbage:
             yield _Use(address, *self._origin(bad, address, unset), "address")
         elif traits & {"global", "flat"} and (data := operands.get("data")) and not data.registers & ~garbage:
             register, read_at = self._origin(data.registers, address, unset)
@@ -216,27 +250,33 @@ class _Search:
                 yield _Use(address, register, read_at, "data")
 
 
+def _implied_address(instruction: Instruction) -> int:
+    """The registers that go into its address without being operands."""
+    traits = instruction.opcode.traits
+    if "scratch" in traits:
+        return _FLAT_SCRATCH_PAIR
+    return 1 << M0 if traits & {"ds", "lds_dma"} else 0
+
+
 def _narrows(instruction: Instruction) -> bool:
+    """Whether its write to EXEC can only turn lanes off."""
     operation = instruction.opcode.operation
     return "compare" in instruction.opcode.traits or operation in ("s_and_saveexec_b32", "s_and_saveexec_b64")
 
 
 def _join(old: _State, new: _State) -> _State:
-    garbage = old[1] & new[1]
-    return old[0] & new[0], garbage, (old[2] | new[2]) & garbage
+    garbage = old.garbage & new.garbage
+    return _State(old.unset & new.unset, garbage, (old.active_only | new.active_only) & garbage)
 
 
 def _would_be_id(kernel: Kernel, register: int) -> bool:
     """Whether some other descriptor, or some other target, would put an id here."""
     first = kernel.descriptor["user_sgpr_count"]
-    return first <= register < first + 3 or register in (VGPR_BIT + 1, VGPR_BIT + 2, TTMP + 7, TTMP + 9)
+    return first <= register < first + 3 or register in (*_WORK_ITEM_IDS_YZ, _TTMP_ID_X, _TTMP_ID_YZ)
 
 
 def _finding(subject: Subject, use: _Use, count: int) -> Finding:
-    kind, index = (
-        (Kind.VGPR, use.register - VGPR_BIT) if use.register >= VGPR_BIT else (Kind.SCALAR, use.register)
-    )
-    name = register_name(kind, index, 1, subject.target)
+    name = first_run(1 << use.register, subject.target)
     role = {"address": "goes into this address", "data": "is stored here", "result": "is read here"}[use.what]
     return subject.finding(
         REGISTER_NOT_SET,
@@ -251,18 +291,20 @@ def _finding(subject: Subject, use: _Use, count: int) -> Finding:
 
 
 def _cure(subject: Subject, register: int, name: str) -> str:
-    kernel, target = subject.kernel, subject.target
+    kernel = subject.kernel
+    target = subject.target
     if register == M0:
         return "set m0 first: it holds the LDS address of a load to LDS, and on gfx8 the LDS limit (use -1)"
-    if register & ~1 == FLAT_SCRATCH:
+    if register in (FLAT_SCRATCH, FLAT_SCRATCH + 1):
         return "enable .amdhsa_user_sgpr_flat_scratch_init, and set FLAT_SCRATCH from it in the prologue"
-    if register in (VGPR_BIT + 1, VGPR_BIT + 2):
+    if register in _WORK_ITEM_IDS_YZ:
         if target.has("packed-tid"):
             return f"write {name} first; {target.name} packs the work-item ids into v0, ten bits each"
-        return f"write {name} first, or enable that id with .amdhsa_system_vgpr_workitem_id {name[1]}"
+        last_id = register - VGPR_BIT
+        return f"write {name} first, or enable that id with .amdhsa_system_vgpr_workitem_id {last_id}"
     if register >= VGPR_BIT:
         return f"write {name} first; only the work-item ids are in VGPRs when a wave starts"
-    if register == TTMP + 7 and target.has("architected-sgprs"):
+    if register == _TTMP_ID_YZ and target.has("architected-sgprs"):
         return "enable .amdhsa_system_sgpr_workgroup_id_y or _z"
     given = [
         f"{register_name(Kind.SCALAR, each.first, each.dwords, target)} {each.name}"
@@ -274,5 +316,5 @@ def _cure(subject: Subject, register: int, name: str) -> str:
         return f"{cure}, and {target.name} has the workgroup ids in ttmp9 and ttmp7"
     off = [axis for axis in "xyz" if not kernel.descriptor[f"system_sgpr_workgroup_id_{axis}"]]
     if off and _would_be_id(kernel, register):
-        cure += f"; .amdhsa_system_sgpr_workgroup_id_{off[0]} (bit {7 + 'xyz'.index(off[0])} of RSRC2) is off"
+        cure += f"; .amdhsa_system_sgpr_workgroup_id_{off[0]} (bit {_ENABLE_ID_BITS[off[0]]} of RSRC2) is off"
     return cure

@@ -1,4 +1,4 @@
-"""Places where control flow leaves the instructions."""
+"""Places where control flow leaves the instructions. The graph records each as a gap."""
 
 from collections.abc import Iterator
 
@@ -10,7 +10,7 @@ from wavetank.isa.targets import TARGETS
 from wavetank.rules.isa import ISA_BRANCH_INTO_INSTRUCTION, ISA_ILLEGAL_INSTRUCTION, ISA_JUMP_OUTSIDE_CODE
 
 _END_PATH = "end every path with s_endpgm or a return"
-_SHOWN = 3
+_SHOWN = 3  # instructions that an excerpt shows, up to the fault
 
 
 def check_kernel(subject: Subject) -> Iterator[Finding]:
@@ -25,7 +25,8 @@ def check_kernel(subject: Subject) -> Iterator[Finding]:
 
 
 def _finding(subject: Subject, gap: Gap) -> Finding | None:
-    address, target = gap.address, gap.target or 0
+    address = gap.address
+    target = gap.target or 0
     match gap.kind:
         case GapKind.UNDECODABLE:
             word = subject.code.read(address, 4)
@@ -48,6 +49,12 @@ def _finding(subject: Subject, gap: Gap) -> Finding | None:
             return subject.finding(ISA_JUMP_OUTSIDE_CODE, message, cure, address, details={"target": target})
         case GapKind.FALLS_OFF | GapKind.BRANCHES_OFF:
             return _off_the_end(subject, gap)
+    return _into_instruction(subject, gap)
+
+
+def _into_instruction(subject: Subject, gap: Gap) -> Finding:
+    address = gap.address
+    target = gap.target or 0
     sure = gap.kind is GapKind.INSIDE
     blocks = subject.shared(_blocks)
     start = next((at for at in range(target - 4, target - MAX_SIZE, -4) if sure and at in blocks), None)
@@ -88,6 +95,7 @@ def _blocks(subject: Subject) -> dict[int, Block]:
 
 
 def _ending(subject: Subject) -> set[Function]:
+    """The functions that have a proper end on some path."""
     return {block.function for block in subject.graph.blocks if block.exit in (Exit.END, Exit.RETURN)}
 
 
@@ -98,7 +106,8 @@ def _before(subject: Subject, address: int) -> list[int]:
 
 def _other_target(subject: Subject, address: int) -> str:
     """Code for a near relative differs in only a few instructions."""
-    data, mine = subject.code.read(address, MAX_SIZE), subject.target
+    data = subject.code.read(address, MAX_SIZE)
+    mine = subject.target
     relatives = [each for each in TARGETS.values() if each.version[0] == mine.version[0] and not each.generic]
     meanings: dict[str, str] = {}
     for other in [mine, *reversed(relatives)]:

@@ -1,4 +1,7 @@
-"""Operands that can be encoded, but that the hardware does not allow."""
+"""Operands that can be encoded, but that the hardware does not allow.
+
+Each distinct instruction is tested once for a whole code object. Addresses are looked up only for a fault.
+"""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -16,11 +19,12 @@ from wavetank.rules.isa import (
     ISA_REGISTER_MISALIGNED,
 )
 
-Fault = tuple[Rule, str, str]
+Fault = tuple[Rule, str, str]  # with the message and the cure
 _SOURCES = ("src0", "src1", "src2")
 _ON_BUS = (Kind.SCALAR, Kind.LITERAL)
-_BUS = ~(-1 << EXEC)
-_WIDE_SHIFTS = frozenset({"v_lshlrev_b64", "v_lshrrev_b64", "v_ashrrev_i64"})
+_BUS = (1 << EXEC) - 1  # the scalar registers that come over the constant bus
+_BANKS = 4
+WIDE_SHIFTS = frozenset({"v_lshlrev_b64", "v_lshrrev_b64", "v_ashrrev_i64"})
 _MAX_SOUND = 1 << 17
 _UNALIGNED = frozenset({"ds_read_b96_tr_b6", "ds_load_tr6_b96", "global_load_tr6_b96"})
 
@@ -32,19 +36,9 @@ def _sound(code: CodeObject) -> set[Instruction]:
 
 
 def check_kernel(subject: Subject) -> Iterator[Finding]:
-    target, sound = subject.target, _sound(subject.code)
+    sound = _sound(subject.code)
     instructions = subject.instructions - sound
-    # Each test costs far less than the rule behind it, and few instructions pass.
-    faults = {each: _scalar_tuples(target, each) for each in instructions if each.stray}
-    if target.has("vgpr-align2"):
-        odd = [each for each in instructions for o in each.operands.values() if o.dwords > 1 and o.index & 1]
-        faults |= {each: fault for each in odd if (fault := _vector_tuples(target, each))}
-    for each in [
-        each for each in instructions if each.partner or (each.reads & _BUS and "valu" in each.opcode.traits)
-    ]:
-        faults[each] = faults.get(each) or (
-            _banks(target, each, each.partner) if each.partner else _bus(target, each)
-        )
+    faults = _faults(subject.target, instructions)
     if not any(faults.values()):
         if len(sound) > _MAX_SOUND:
             sound.clear()
@@ -55,6 +49,22 @@ def check_kernel(subject: Subject) -> Iterator[Finding]:
     for address, fault in found:
         if count := counts.pop(fault, 0):
             yield subject.finding(*fault, address, count=count)
+
+
+def _faults(target: Target, instructions: set[Instruction]) -> dict[Instruction, Fault | None]:
+    """A quick test comes before each rule. It costs far less than the rule, and few instructions pass."""
+    faults = {each: _scalar_tuples(target, each) for each in instructions if each.stray}
+    if target.has("vgpr-align2"):
+        for each in instructions:
+            for operand in each.operands.values():
+                if operand.dwords > 1 and operand.index & 1 and (fault := _vector_tuples(target, each)):
+                    faults[each] = fault
+    for each in instructions:
+        if each.partner:
+            faults[each] = faults.get(each) or _banks(target, each, each.partner)
+        elif each.reads & _BUS and "valu" in each.opcode.traits:
+            faults[each] = faults.get(each) or _bus(target, each)
+    return faults
 
 
 def _scalar_tuples(target: Target, instruction: Instruction) -> Fault | None:
@@ -87,8 +97,9 @@ def _may_be_odd(instruction: Instruction, role: str) -> bool:
 
 def _bus(target: Target, instruction: Instruction) -> Fault | None:
     operation = instruction.opcode.operation
-    most = 2 if target.has(GFX10) and operation not in _WIDE_SHIFTS else 1
-    if (instruction.reads & _BUS).bit_count() + (instruction.size > instruction.opcode.size) <= most:
+    most = 2 if target.has(GFX10) and operation not in WIDE_SHIFTS else 1
+    literals = 1 if instruction.size > instruction.opcode.size else 0
+    if (instruction.reads & _BUS).bit_count() + literals <= most:  # which counts a pair of SGPRs as two
         return None
     sources = [
         each for role, each in instruction.operands.items() if role in _SOURCES and each.kind in _ON_BUS
@@ -101,17 +112,17 @@ def _bus(target: Target, instruction: Instruction) -> Fault | None:
 
 
 def _banks(target: Target, first: Instruction, second: Instruction) -> Fault | None:
-    later = target.has(GFX12)
-    if later and first.opcode.operation == second.opcode.operation == "v_mov_b32":
+    from_gfx12 = target.has(GFX12)
+    if from_gfx12 and first.opcode.operation == second.opcode.operation == "v_mov_b32":
         return None  # the second move reads through the third port
-    for role in _SOURCES[:2]:
+    for role in ("src0", "src1"):
         a, b = first.operands.get(role), second.operands.get(role)
-        both = a and b and a.kind is b.kind is Kind.VGPR
-        if both and a and b and a.index % 4 == b.index % 4 and not (later and a.index == b.index):
-            message = f"v{a.index} and v{b.index} are both in bank {a.index % 4}"
+        if not (a and b and a.kind is b.kind is Kind.VGPR) or (from_gfx12 and a.index == b.index):
+            continue
+        if a.index % _BANKS == b.index % _BANKS:
             return (
                 ISA_DUAL_ISSUE_BANK_CONFLICT,
-                message,
+                f"v{a.index} and v{b.index} are both in bank {a.index % _BANKS}",
                 "swap one half's sources, use another register, or issue the two apart",
             )
     return None

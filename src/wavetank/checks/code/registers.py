@@ -1,4 +1,8 @@
-"""The registers that the code uses, against those that the descriptor provides."""
+"""The registers that the code uses, against those that the descriptor provides.
+
+The graph has the set of registers that each function reads and writes. Instructions are looked at only when
+that set goes beyond the allocation, to say where.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -9,43 +13,56 @@ from wavetank.checks.subject import Subject, warning_if
 from wavetank.findings import Finding
 from wavetank.isa.instruction import AGPR_BIT, FLAT_SCRATCH, M0, VCC, VGPR_BIT, XNACK_MASK, Instruction, Kind
 from wavetank.objects.descriptor import GFX10, GFX90A
+from wavetank.rounding import round_up
 from wavetank.rules.descriptor import DESCRIPTOR_SCRATCH_NOT_ENABLED
 from wavetank.rules.register import REGISTER_NOT_ALLOCATED
 
 _SGPR_GRANULE = 16
 _BLOCK = 32  # registers that a block load or store names
-_FILE = ~(-1 << AGPR_BIT - VGPR_BIT)
+_FILE = (1 << (AGPR_BIT - VGPR_BIT)) - 1  # a bit for each register of a vector file
+_PAIR = 0b11
 
 
 def check_kernel(subject: Subject) -> Iterator[Finding]:
     if not subject.has_entry:
         return
-    kernel, target, used = subject.kernel, subject.target, 0
+    kernel = subject.kernel
+    used = 0
     for function in subject.graph.functions:
         used |= function.reads | function.writes
-    if used >> VGPR_BIT + kernel.vgprs and any(map(_moves_block, subject.instructions)):
+    if used >> (VGPR_BIT + kernel.vgprs) and any(map(_moves_block, subject.instructions)):
         used = reduce(or_, (registers for _, registers in _uses(subject)))
     if not kernel.descriptor["enable_dynamic_vgpr"]:
-        vgprs = kernel.vgprs + 8 * kernel.descriptor["shared_vgpr_count"] * (kernel.wave_size == 64)
-        for finding in _vectors(subject, used, "v", VGPR_BIT, vgprs):
-            # Beyond ACCUM_OFFSET are the AGPRs. Some of AMD's own assembly kernels use idle ones as VGPRs.
-            beyond = (used >> VGPR_BIT & _FILE) >> vgprs
-            idle = vgprs + beyond.bit_length() <= kernel.total_vgprs and not beyond & used >> AGPR_BIT
-            hardware = "it works while those registers are not also used as AGPRs"
-            yield replace(finding, **warning_if(idle, hardware))
+        yield from _vgprs(subject, used)
     yield from _vectors(subject, used, "a", AGPR_BIT, kernel.agprs)
-    if not target.has(GFX10):
+    if not subject.target.has(GFX10):
         yield from _scalars(subject, used)
-    if target.has("architected-flat-scratch") and not kernel.descriptor["enable_private_segment"]:
-        for address in subject.places(lambda instruction: "scratch" in instruction.opcode.traits):
-            cure = "add .amdhsa_enable_private_segment 1, and give .amdhsa_private_segment_fixed_size"
-            yield subject.finding(
-                DESCRIPTOR_SCRATCH_NOT_ENABLED,
-                "this uses scratch, which the descriptor does not enable",
-                cure,
-                address,
-            )
-            break
+    if subject.target.has("architected-flat-scratch") and not kernel.descriptor["enable_private_segment"]:
+        yield from _scratch(subject)
+
+
+def _vgprs(subject: Subject, used: int) -> Iterator[Finding]:
+    kernel = subject.kernel
+    vgprs = kernel.vgprs
+    if kernel.wave_size == 64:
+        vgprs += 8 * kernel.descriptor["shared_vgpr_count"]
+    for finding in _vectors(subject, used, "v", VGPR_BIT, vgprs):
+        # Beyond ACCUM_OFFSET are the AGPRs. Some of AMD's own assembly kernels use idle ones as VGPRs.
+        beyond = (used >> VGPR_BIT & _FILE) >> vgprs
+        idle = vgprs + beyond.bit_length() <= kernel.total_vgprs and not beyond & (used >> AGPR_BIT)
+        hardware = "it works while those registers are not also used as AGPRs"
+        yield replace(finding, **warning_if(idle, hardware))
+
+
+def _scratch(subject: Subject) -> Iterator[Finding]:
+    address = next(subject.places(lambda instruction: "scratch" in instruction.opcode.traits), None)
+    if address is not None:
+        yield subject.finding(
+            DESCRIPTOR_SCRATCH_NOT_ENABLED,
+            "this uses scratch, which the descriptor does not enable",
+            "add .amdhsa_enable_private_segment 1, and give .amdhsa_private_segment_fixed_size",
+            address,
+        )
 
 
 def _moves_block(instruction: Instruction) -> bool:
@@ -59,12 +76,14 @@ def _uses(subject: Subject) -> Iterator[tuple[int, int]]:
     for block in subject.graph.blocks:
         selected = 0
         for address, instruction in block:
-            registers, operands = instruction.reads | instruction.writes, instruction.operands
+            registers = instruction.reads | instruction.writes
+            operands = instruction.operands
             if _moves_block(instruction):
                 first = VGPR_BIT + operands["vdst" if "vdst" in operands else "data"].index
-                registers &= ~((~selected & ~(-1 << _BLOCK)) << first)
-                if where := operands.get("addr"):
-                    registers |= ~(-1 << where.dwords) << VGPR_BIT + where.index
+                skipped = ~selected & ((1 << _BLOCK) - 1)
+                registers &= ~(skipped << first)
+                if where := operands.get("addr"):  # it may lie among the skipped ones
+                    registers |= ((1 << where.dwords) - 1) << (VGPR_BIT + where.index)
             elif instruction.writes >> M0 & 1:
                 source = operands["src0"] if instruction.opcode.operation == "s_mov_b32" else None
                 selected = source.value if source and source.kind in (Kind.CONSTANT, Kind.LITERAL) else 0
@@ -72,6 +91,7 @@ def _uses(subject: Subject) -> Iterator[tuple[int, int]]:
 
 
 def _beyond(subject: Subject, registers: int) -> list[int]:
+    """The addresses of the instructions that use any of these registers."""
     return list(dict.fromkeys(address for address, used in _uses(subject) if used & registers))
 
 
@@ -82,15 +102,18 @@ def _first_used(subject: Subject, address: int, registers: int) -> int:
 
 
 def _vectors(subject: Subject, used: int, letter: str, first: int, allocated: int) -> Iterator[Finding]:
-    excess = used & (_FILE & -1 << allocated) << first
+    """For one file of vector registers, whose bits start at `first`."""
+    excess = used & (_FILE >> allocated << allocated << first)
     if not excess:
         return
-    kernel, addresses = subject.kernel, _beyond(subject, excess)
-    number, needed = _first_used(subject, addresses[0], excess) - first, excess.bit_length() - first
+    kernel = subject.kernel
+    addresses = _beyond(subject, excess)
+    number = _first_used(subject, addresses[0], excess) - first
+    needed = excess.bit_length() - first
     cure = f"raise .amdhsa_next_free_vgpr to {needed}"
     if subject.target.has(GFX90A):
         agprs = (used >> AGPR_BIT).bit_length()
-        offset = -(-max((used >> VGPR_BIT & _FILE).bit_length(), 1) // 4) * 4
+        offset = round_up(max((used >> VGPR_BIT & _FILE).bit_length(), 1), 4)
         cure = f"use .amdhsa_accum_offset {offset} and .amdhsa_next_free_vgpr {offset + agprs}"
     elif kernel.wave_size == 64 and subject.target.has(GFX10) and needed <= 2 * allocated:
         cure += ", or set the wave32 bit if this is wave32 code: the count is in fours for wave64"
@@ -105,20 +128,26 @@ def _vectors(subject: Subject, used: int, letter: str, first: int, allocated: in
     )
 
 
-def _scalars(subject: Subject, used: int) -> Iterator[Finding]:
+def _special_sgprs(subject: Subject, used: int) -> int:
     """VCC, XNACK_MASK and FLAT_SCRATCH are the allocation's last registers, in that order from the end."""
-    declared, named = subject.kernel.sgprs, used & ~(-1 << VCC)
-    written = 0
-    for function in subject.graph.functions:
-        written |= function.writes
-    special = (
-        6 if written >> FLAT_SCRATCH & 3 else 4 if written >> XNACK_MASK & 3 else 2 * bool(used >> VCC & 3)
-    )
-    allocated = declared + -declared % _SGPR_GRANULE
+    written = reduce(or_, (function.writes for function in subject.graph.functions), 0)
+    if written >> FLAT_SCRATCH & _PAIR:
+        return 6
+    if written >> XNACK_MASK & _PAIR:
+        return 4
+    return 2 if used >> VCC & _PAIR else 0
+
+
+def _scalars(subject: Subject, used: int) -> Iterator[Finding]:
+    declared = subject.kernel.sgprs
+    named = used & ((1 << VCC) - 1)
+    special = _special_sgprs(subject, used)
+    allocated = round_up(declared, _SGPR_GRANULE)
     if named.bit_length() + special <= declared:
         return
     spare = named.bit_length() + special <= allocated
-    excess = named & -1 << max((declared if spare else allocated) - special, 0)
+    usable = max((declared if spare else allocated) - special, 0)
+    excess = named >> usable << usable
     addresses = _beyond(subject, excess)
     if not addresses:
         return

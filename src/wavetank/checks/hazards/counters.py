@@ -37,19 +37,20 @@ class Move(NamedTuple):
     """What an instruction is to the counter. Sets are of halves of VGPRs."""
 
     mode: bool | None = None  # whether it turns expert mode on or off
-    wait: int | None = None
-    needs: int = 0
+    wait: int | None = None  # the count that it waits for
+    needs: int = 0  # what must not be held when it runs
     queue: str = ""  # empty if it is no trigger
-    holds: int = 0
-    weight: int = 0
-    outlasts: tuple[str, ...] = ()
-    overtakers: int = 0
+    holds: int = 0  # until it has finished
+    weight: int = 0  # how much it adds to the counter
+    outlasts: tuple[str, ...] = ()  # other queues, whose instructions finish before it does
+    overtakers: int = 0  # how many later triggers can finish first, if only a few can
 
 
 class Scoreboard:
     def __init__(self, row: Counted, target: Target) -> None:
         self._row = row
         self._target = target
+        # The field's highest value means not to wait at all.
         self._weakest_wait = dependency_count_fields(target)[row.counter].read(-1) - 1
         self._moves = Memo(self._move)
         self._kinds: dict[Opcode, tuple[bool, str, int, tuple[str, ...]]] = {}
@@ -68,15 +69,17 @@ class Scoreboard:
         )
 
     def _move(self, instruction: Instruction) -> Move:
-        row, target = self._row, self._target
+        row = self._row
+        target = self._target
         if instruction.opcode not in self._kinds:
             self._kinds[instruction.opcode] = self._kind(instruction)
         victim, queue, weight, outlasts = self._kinds[instruction.opcode]
         needs = row.needs(instruction, target) if victim else 0
         if queue:
             holds = row.holds(instruction, target)
+            overtakers = row.overtakers(instruction, target)
             return Move(
-                None, None, needs, queue, holds, weight, outlasts, row.overtakers(instruction, target)
+                needs=needs, queue=queue, holds=holds, weight=weight, outlasts=outlasts, overtakers=overtakers
             )
         if victim:
             return Move(needs=needs)
@@ -85,10 +88,11 @@ class Scoreboard:
             return Move(wait=alu_count(instruction.fields["imm"], row.counter, target))
         if operation == "s_wait_idle":
             return Move(wait=0)
-        return Move(expert_mode_after(instruction), row.implied(instruction))
+        return Move(mode=expert_mode_after(instruction), wait=row.implied(instruction))
 
     def violations(self, graph: Graph, function: Function, *, expert: bool = False) -> Iterator[Violation]:
         """`expert` says that the mode is on at the function's entry."""
+        # Each victim's position, the halves that it needs and that are held, and the wait that frees them.
         met: dict[Block, list[tuple[int, int, int]]] = {}
 
         def through(block: Block, state: State) -> State:
@@ -123,6 +127,7 @@ class Scoreboard:
         return min(self._weakest_wait, *ages)
 
     def _issue(self, queues: Queues, move: Move, busy: int) -> None:
+        """Puts a trigger at the young end of its queue, which ages all that must finish before it."""
         if move.overtakers or _RUNNING in queues:
             queues[_RUNNING] = _run_on(queues.get(_RUNNING, ()), move)
         if self._row.latest_counts and move.holds & busy:
@@ -133,10 +138,12 @@ class Scoreboard:
         for name in move.outlasts:
             if name in queues and name != move.queue:
                 queues[name] = (places + queues[name])[: self._row.depth]
-        queues[move.queue] = (move.holds, *places[1:], *queues.get(move.queue, ()))[: self._row.depth]
+        own = (move.holds, *places[1:], *queues.get(move.queue, ()))
+        queues[move.queue] = own[: self._row.depth]
 
     def _explained(self, graph: Graph, victim: Place, halves: int, count: int) -> Iterator[Violation]:
-        moves, row = self._moves, self._row
+        moves = self._moves
+        row = self._row
         if found := trace(graph, victim, lambda i: moves[i].holds & halves, lambda i: moves[i].wait == 0):
             _, path, blocks = found
             registers = registers_of(halves & moves[path[0][1]].holds)
@@ -162,6 +169,7 @@ def _run_on(running: tuple[int, ...], move: Move) -> tuple[int, ...]:
 
 
 def _after_wait(queues: Queues, wait: int) -> Queues:
+    """What may still be unfinished once the counter has fallen to `wait`."""
     if not wait:
         return {}
     running = queues.get(_RUNNING, ())

@@ -35,7 +35,9 @@ def judged(graph: Graph, found: Violation, chip: Target, *, compiled: bool, ran:
 
 
 def _of_path(graph: Graph, found: Violation, pair: Pair, ran: bool) -> Iterator[Doubt | None]:
-    row, blocks = found.row, found.blocks
+    """The reasons that the path gives to think the hazard harmless, or not the author's fault."""
+    row = found.row
+    blocks = found.blocks
     missing = pair.needed - pair.elapsed
     padded_across_calls = isinstance(row, Counted) or (isinstance(row, Latched) and row.padded_across_calls)
     if not padded_across_calls:
@@ -70,6 +72,7 @@ def _across_compiled_calls(found: Violation, missing: int) -> Doubt | None:
 
 
 def _through_pointer(graph: Graph, blocks: Sequence[Block]) -> bool:
+    """Whether a path goes through a call whose callee is only a guess."""
     for block, following in pairwise(blocks):
         if block.exit is Exit.CALL and not block.callee:
             return True

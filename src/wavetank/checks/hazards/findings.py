@@ -27,8 +27,15 @@ def _blame(found: Violation, compiled: bool) -> str:
     return ""
 
 
+def _quoted(lines: list[str]) -> str:
+    if len(lines) > 1 and len(set(lines)) == 1:
+        return f"{len(lines)} times `{lines[0]}`"
+    return f"`{'; '.join(lines)}`"
+
+
 def _finding(subject: Subject, found: Violation, count: int, compiled: bool) -> Finding:
-    row, chip = found.row, subject.target
+    row = found.row
+    chip = subject.target
     rule = RULE_OF_ROW[row]
     message = sequence(row)
     details: dict[str, object] = {"cure": found.cure.assembly(chip), "path": [at for at, _ in found.path]}
@@ -38,21 +45,15 @@ def _finding(subject: Subject, found: Violation, count: int, compiled: bool) -> 
     if found.cure.is_padding:
         details |= {"needed": found.needed, "elapsed": found.elapsed}
         message += f" after {counted(found.elapsed, row.clock.value)} of the {found.needed} needed"
-    lines = found.cure.assembly(chip)
-    text = (
-        f"{len(lines)} times `{lines[0]}`"
-        if len(lines) > 1 and len(set(lines)) == 1
-        else f"`{'; '.join(lines)}`"
-    )
-    help = f"insert {text} {'after' if found.cure.after else 'before'} it"
+    help = f"insert {_quoted(found.cure.assembly(chip))} {'after' if found.cure.after else 'before'} it"
     if blame := _blame(found, compiled):
         help += f". {blame}"
     if found.doubt and found.severity == "note":
         details["rule"] = rule.id
         message += f" ({rule.id})"
         rule = HAZARD_TOLERATED
-    related = [(found.path[0][0], row.trigger.text)]
-    if found.primer and row.primer and found.primer[0] != found.path[0][0]:
+    related = [(found.trigger_address, row.trigger.text)]
+    if found.primer and row.primer and found.primer[0] != found.trigger_address:
         related.append((found.primer[0], row.primer.text))
     between = found.path[1:-1]
     related += [

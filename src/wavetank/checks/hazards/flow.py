@@ -1,21 +1,27 @@
-"""Finds the hazards on scalar registers that last until a wait, however far away, by dataflow."""
+"""Finds the hazards on scalar registers that last until a wait, however far away, by dataflow.
+
+A primer leaves a register open to the hazard, a trigger then writes it, and a victim uses it before anything
+has settled that write. The dataflow says only that some path does this. `trace` then goes back from the
+victim to find one.
+"""
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 from operator import or_
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from wavetank.analysis import Block, Exit, Function, Graph, Memo, solve
-from wavetank.checks.hazards.walk import Calls, Step, Trail, Violation, backward, onward
+from wavetank.checks.hazards.walk import CALLS_TOLD_APART, Calls, Step, Trail, Violation, backward, onward
 from wavetank.isa.hazards import Latched, Side, doubts
 from wavetank.isa.instruction import SCALARS, Instruction, Kind
 from wavetank.isa.targets import Target
 
 State = TypeVar("State")
-Place = tuple[Block, int]
+Place = tuple[Block, int]  # with a position in it
 
-_LANE = ~(-1 << SCALARS)
+_LANE = (1 << SCALARS) - 1
+_MAX_SHARED = 1 << 16
 _OVERLOOKED = doubts.compiler_fault("LLVM overlooks it where its path meets one with a VALU write")
 
 
@@ -31,6 +37,8 @@ def run_flow(
     join: Callable[[State, State], State],
     after_unknown_call: Callable[[State], State],
 ) -> None:
+    """Solves a forward dataflow over a function. `through` gives the state at the end of a block."""
+
     def flow(block: Block, state: State) -> list[tuple[Block, State]]:
         state = through(block, state)
         if block.exit is not Exit.CALL:
@@ -68,8 +76,8 @@ def trace(
                 break
         else:
             for before, inside in backward(graph, block, calls):
-                if (before, inside[-2:]) not in seen:
-                    seen.add((before, inside[-2:]))
+                if (key := (before, inside[-CALLS_TOLD_APART:])) not in seen:
+                    seen.add(key)
                     longer = Trail(block, range(index, -1, -1), trail)
                     queue.append((before, len(before.instructions) - 1, inside, longer))
     return None
@@ -85,24 +93,51 @@ def nearest_primer(graph: Graph, row: Latched, trigger: Place, registers: int) -
         return row.forgets is not None and not registers & ~row.forgets(instruction)
 
     found = trace(graph, trigger, lambda i: _registers(row.primer, i) & registers, forgets)
-    return found[1][0] if found else None
+    if not found:
+        return None
+    _, path, _ = found
+    return path[0]
 
 
-# What it primes, suffers, leaves pending, triggers, leaves primed, and primes in time for its own trigger.
-Effect = tuple[int, int, int, int, int, int]
+class Effect(NamedTuple):
+    """What an instruction does to every row, as sets of scalar registers."""
+
+    primes: int
+    suffers: int  # it is a victim if these have a write pending
+    leaves_pending: int
+    triggers: int
+    leaves_primed: int
+    primes_first: int  # in time for its own trigger
+
+
+def _join(old: tuple[int, int], new: tuple[int, int]) -> tuple[int, int]:
+    old_primed, old_pending = old
+    new_primed, new_pending = new
+    return old_primed | new_primed, old_pending | new_pending
+
+
+def _after_unknown_call(state: tuple[int, int]) -> tuple[int, int]:
+    """A callee is taken to settle every write."""
+    primed, _ = state
+    return primed, 0
 
 
 class Latches:
-    """Tracks which scalar registers are primed and which have a write pending, with a lane of bits a row."""
+    """Tracks which scalar registers are primed, and which have a write pending.
+
+    All rows are followed at once: each has `SCALARS` bits of one integer, side by side.
+    """
 
     def __init__(self, rows: Sequence[Latched], target: Target) -> None:
-        self._rows, self._target = rows, target
+        self._rows = rows
+        self._target = target
         self._effects = Memo(self._shared_effect)
         self._alike: dict[object, Effect | None] = {}
 
     def _shared_effect(self, instruction: Instruction) -> Effect | None:
         """Instructions that differ only in their vector registers have one effect."""
-        opcode, third = instruction.opcode, instruction.operands.get("src2")
+        opcode = instruction.opcode
+        third = instruction.operands.get("src2")
         key = (
             opcode,
             instruction.reads & _LANE,
@@ -112,7 +147,7 @@ class Latches:
             "wait" in opcode.traits and instruction.fields.get("imm"),
         )
         if key not in self._alike:
-            if len(self._alike) >= 1 << 16:
+            if len(self._alike) >= _MAX_SHARED:
                 self._alike.clear()
             self._alike[key] = self._effect(instruction)
         return self._alike[key]
@@ -123,16 +158,15 @@ class Latches:
             lane = n * SCALARS
             own = _registers(row.primer, instruction)
             primes |= own << lane
-            early |= own * row.primes_itself << lane
+            if row.primes_itself:
+                early |= own << lane
             suffers |= _registers(row.victim, instruction) << lane
             settled |= (_LANE if self._ends(row, instruction) else instruction.writes & _LANE) << lane
             triggers |= _registers(row.trigger, instruction) << lane
             forgotten |= (row.forgets(instruction) & _LANE if row.forgets else 0) << lane
-        return (
-            (primes, suffers, ~settled, triggers, ~forgotten, early)
-            if primes | suffers | settled | triggers | forgotten
-            else None
-        )
+        if not primes | suffers | settled | triggers | forgotten:
+            return None
+        return Effect(primes, suffers, ~settled, triggers, ~forgotten, early)
 
     def _ends(self, row: Latched, instruction: Instruction) -> bool:
         return bool(
@@ -140,6 +174,7 @@ class Latches:
         )
 
     def violations(self, graph: Graph, function: Function) -> Iterator[Violation]:
+        # Each victim's position, the pending writes that harm it, and those that do not.
         met: dict[Block, list[tuple[int, int, int]]] = {}
 
         def through(block: Block, state: tuple[int, int]) -> tuple[int, int]:
@@ -157,14 +192,7 @@ class Latches:
                     primed = primed & kept | primes
             return primed, pending
 
-        run_flow(
-            graph,
-            function,
-            (0, 0),
-            through,
-            lambda a, b: (a[0] | b[0], a[1] | b[1]),
-            lambda state: (state[0], 0),
-        )
+        run_flow(graph, function, (0, 0), through, _join, _after_unknown_call)
         for block, found in met.items():
             for index, lanes, unaffected in found:
                 others = reduce(or_, (unaffected >> n * SCALARS & _LANE for n in range(len(self._rows))))

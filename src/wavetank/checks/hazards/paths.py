@@ -1,4 +1,8 @@
-"""Which paths lead to a hazard's victim."""
+"""Which paths lead to a hazard's victim.
+
+The searches name one path to each victim, and its branches may contradict each other. This lists the others,
+breadth first and backwards from the victim.
+"""
 
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -44,7 +48,8 @@ def ways_to(
         block = way.blocks[0]
         elapsed = way.elapsed
         for position in reversed(range(way.position)):
-            address, instruction = block.addresses[position], block.instructions[position]
+            address = block.addresses[position]
+            instruction = block.instructions[position]
             if _is_trigger(found, address, instruction) and (confirmed := confirm(_from(way, position))):
                 yield confirmed
                 break
@@ -61,7 +66,8 @@ def ways_to(
 
 def _from(way: Way, position: int) -> Way:
     """The way, started earlier in its first block."""
-    block, earlier = way.blocks[0], slice(position, way.position)
+    block = way.blocks[0]
+    earlier = slice(position, way.position)
     steps = zip(block.addresses[earlier], block.instructions[earlier], strict=True)
     return way._replace(steps=(*steps, *way.steps), position=position)
 
@@ -69,7 +75,7 @@ def _from(way: Way, position: int) -> Way:
 def _is_trigger(found: Violation, address: int, instruction: Instruction) -> bool:
     row = found.row
     if not isinstance(row, Latched | Counted):
-        return address == found.path[0][0]
+        return address == found.trigger_address
     wanted = row.victim.registers(found.path[-1][1])
     return row.trigger.kind(instruction) and bool(row.trigger.registers(instruction) & wanted)
 

@@ -21,8 +21,7 @@ from wavetank.checks.producer import is_from_llvm
 from wavetank.isa.hazards import HAZARDS, Counted, Hazard, Latched
 from wavetank.isa.hazards.gfx12 import expert_mode_after
 from wavetank.isa.targets import Target
-
-_TOLERATED = "hazard-tolerated"
+from wavetank.rules.hazard import HAZARD_TOLERATED, RULE_OF_ROW
 
 
 class _Model:
@@ -60,7 +59,7 @@ _model = cache(_Model)
 
 @cache
 def _rows(chip: Target, wave_size: int, notes: frozenset[str]) -> tuple[Hazard, ...]:
-    wanted = [row for row in HAZARDS.values() if row.severity != "note" or f"hazard-{row.name}" in notes]
+    wanted = [row for row in HAZARDS.values() if row.severity != "note" or RULE_OF_ROW[row].id in notes]
     return tuple(row for row in wanted if row.applies(chip, wave_size))
 
 
@@ -92,7 +91,7 @@ class Search:
             found = self._settled(proposal)
             if found is None:
                 continue
-            key = found.row, found.path[0][0], found.address
+            key = found.row, found.trigger_address, found.address
             if key not in worst or _badness(found) > _badness(worst[key]):
                 worst[key] = found
         return sorted(worst.values(), key=lambda found: (-found.address, _badness(found)), reverse=True)
@@ -116,7 +115,7 @@ class Search:
     def _counts(self, found: Violation) -> bool:
         """Whether it is to be reported. The costly question, whether its path can run, comes last."""
         tolerated = found.doubt is not None and found.severity == "note"
-        return (not tolerated or _TOLERATED in self._notes) and self._reach.allows(found.blocks)
+        return (not tolerated or HAZARD_TOLERATED.id in self._notes) and self._reach.allows(found.blocks)
 
     def _settled(self, proposal: Violation) -> Violation | None:
         """The proposal, or the worst other path to its victim. None if none of them counts."""
@@ -153,10 +152,12 @@ class Search:
 
     def _along(self, proposal: Violation, way: Way) -> Violation | None:
         """What the proposal's row makes of just this path."""
-        row, primer = proposal.row, proposal.primer
+        row = proposal.row
+        primer = proposal.primer
         if isinstance(row, Latched):
             registers = row.trigger.registers(way.steps[0][1]) & row.victim.registers(way.steps[-1][1])
             primer = nearest_primer(self._graph, row, (way.blocks[0], way.position), registers)
+        # The same search, run on a graph that has nothing but this path.
         line = self._graph.along((primer, *way.steps) if primer and primer != way.steps[0] else way.steps)
         expert = isinstance(row, Counted) and self._starts_in_expert_mode(way)
         for found in _model(self._chip, (row,)).within(line, line.root, expert=expert):

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 
+from wavetank.checks.code.operands import WIDE_SHIFTS
 from wavetank.checks.subject import Subject
 from wavetank.findings import Finding
 from wavetank.isa.instruction import Instruction, Kind
 from wavetank.rules.register import REGISTER_SHIFT_AMOUNT_LAST
-
-_SHIFTS = ("v_lshlrev_b64", "v_lshrrev_b64", "v_ashrrev_i64")
 
 
 def check_kernel(subject: Subject) -> Iterator[Finding]:
@@ -17,7 +16,7 @@ def check_kernel(subject: Subject) -> Iterator[Finding]:
     last = subject.kernel.total_vgprs - 1
 
     def shifts_by_last(instruction: Instruction) -> bool:
-        if instruction.opcode.operation not in _SHIFTS:
+        if instruction.opcode.operation not in WIDE_SHIFTS:
             return False
         amount = instruction.operands["src0"]
         return amount.kind is Kind.VGPR and amount.index == last

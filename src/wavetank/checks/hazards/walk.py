@@ -10,6 +10,7 @@ from wavetank.isa.instruction import Instruction
 
 Step = tuple[int, Instruction]  # with its address
 Calls = tuple[Block, ...]  # those that a path has entered and not yet left
+CALLS_TOLD_APART = 2  # paths that differ only in calls further out count as one, so that recursion ends
 
 
 class Violation(NamedTuple):
@@ -19,14 +20,19 @@ class Violation(NamedTuple):
     path: tuple[Step, ...]  # from the trigger to the victim, both included
     blocks: tuple[Block, ...]  # those that the path runs through, in order
     registers: int
-    elapsed: int
+    elapsed: int  # on the row's clock; a row that has none gives 0 of 1 needed
     needed: int
     cure: Cure
     primer: Step | None = None
     doubt: Doubt | None = None
 
     @property
+    def trigger_address(self) -> int:
+        return self.path[0][0]
+
+    @property
     def address(self) -> int:
+        """The victim's."""
         return self.path[-1][0]
 
     @property
@@ -61,7 +67,7 @@ def callers(graph: Graph, function: Function) -> Sequence[Block]:
 
 
 def onward(graph: Graph, block: Block, calls: Calls) -> Iterator[tuple[Block, Calls]]:
-    """A call returns only to where it came from."""
+    """The blocks that can run next, with the calls then open. A call returns only to where it came from."""
     if block.exit is Exit.CALL:
         yield from ((callee.entry, (*calls, block)) for callee in callees(graph, block) if callee.entry)
     elif block.exit is Exit.RETURN:
@@ -72,6 +78,7 @@ def onward(graph: Graph, block: Block, calls: Calls) -> Iterator[tuple[Block, Ca
 
 
 def backward(graph: Graph, block: Block, calls: Calls) -> Iterator[tuple[Block, Calls]]:
+    """The reverse of `onward`."""
     for before in block.predecessors:
         if before.exit is Exit.CALL:
             yield from (

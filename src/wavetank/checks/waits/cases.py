@@ -12,6 +12,7 @@ from wavetank.checks.subject import Subject
 from wavetank.findings import Rule, Severity
 from wavetank.isa.halves import halves
 from wavetank.isa.instruction import Kind
+from wavetank.objects import Kernel
 from wavetank.rules.wait import (
     WAIT_CLEARING_READ,
     WAIT_LDS_DMA,
@@ -22,9 +23,11 @@ from wavetank.rules.wait import (
     WAIT_REPLAY_SOURCE,
 )
 
-# Hand-scheduled code may count on time. docs/waits.md explains these figures.
+# Hand-scheduled code may rely on a load's usual latency instead of waiting. docs/waits.md has these figures.
 _PIPELINED = 4  # later operations of the same kind
-_LDS_CYCLES, _CACHE_CYCLES, _MEMORY_CYCLES = 128, 400, 1000
+_LDS_CYCLES = 128
+_CACHE_CYCLES = 400
+_MEMORY_CYCLES = 1000
 _BRIEF = 16  # instructions in which a temporary is used up
 _BEYOND_LDS = 1 << 20  # no chip has so many bytes
 
@@ -57,6 +60,11 @@ class Case:
         return "warning" if doubtful and self.rule.severity == "error" else self.severity_if_met
 
 
+def runs_alone(kernel: Kernel) -> bool:
+    """Whether no other wave shares a wave's LDS or its barriers."""
+    return kernel.max_block <= kernel.wave_size and not kernel.cluster_dims
+
+
 class Judge:
     def __init__(self, subject: Subject, waits: Waits) -> None:
         self._subject = subject
@@ -84,12 +92,10 @@ class Judge:
         return bool(conflict.registers & zones.VECTOR_BITS)
 
     def case(self, conflict: Conflict) -> Case | None:
-        rule, kernel = self.rule(conflict), self._subject.kernel
-        if (
-            rule is WAIT_LDS_STORE_AT_BARRIER
-            and kernel.max_block <= kernel.wave_size
-            and not kernel.cluster_dims
-        ):
+        """None if it does no harm, or if no wave can get into it."""
+        rule = self.rule(conflict)
+        kernel = self._subject.kernel
+        if rule is WAIT_LDS_STORE_AT_BARRIER and runs_alone(kernel):
             return None
         if rule is WAIT_REPLAY_SOURCE and kernel.target.xnack is False:
             return None
@@ -146,7 +152,8 @@ class Judge:
         for block in self._subject.graph.blocks:
             far = 0  # the VGPRs that hold such an address
             for address, instruction in block:
-                opcode, operands = instruction.opcode, instruction.operands
+                opcode = instruction.opcode
+                operands = instruction.operands
                 if (
                     opcode.traits >= {"ds", "load"}
                     and "addr" in operands
@@ -174,7 +181,8 @@ class Judge:
             cycles = _MEMORY_CYCLES
         else:  # a slower load does harm only if it lands in those few instructions
             cycles = _CACHE_CYCLES
-        cycles *= 1 if pipelined else 2
+        if not pipelined:  # there is less sign that the timing is meant, so ask for more
+            cycles *= 2
         return cycles if self._waits.outlasts(conflict, cycles) else None
 
     @cached_property
@@ -186,6 +194,7 @@ class Judge:
         return live_out(self._subject.graph)
 
     def _is_read(self, conflict: Conflict) -> bool:
+        """Whether anything reads the registers after the conflict, before they are written again."""
         registers = conflict.whole_registers
         for instruction in conflict.block.instructions[conflict.position + 1 :]:
             if instruction.reads & registers:

@@ -1,4 +1,8 @@
-"""Memory operations that are not waited for."""
+"""Puts into words the memory operations that are not waited for, and the counters that overflow.
+
+`analysis.waits` finds the conflicts, and `cases` judges each. One missing wait often causes many, so the
+analysis is run again as if the cures had been added, and only what is left is reported.
+"""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -59,7 +63,8 @@ class Review:
                 if case.severity == "error" or not behind_warning:
                     found[case.conflict.address, case.conflict.queue.index] = case
             errors = {case.conflict.address for case in cases if case.severity == "error"}
-            unproved = {conflict.address for conflict in conflicts} & mended - errors
+            # What turned out to be no error gets no cure, so the next round does without those.
+            unproved = {conflict.address for conflict in conflicts} & (mended - errors)
             if not unproved:
                 break
             mended -= unproved
@@ -67,8 +72,11 @@ class Review:
 
     def finding(self, case: Case, *, met: bool = False) -> Finding:
         """`met` says that a wave took the path, with lanes that matter, which settles any doubt about it."""
-        conflict, witness, subject = case.conflict, case.witness, self._subject
-        queue, origin = conflict.queue, witness.origin
+        conflict = case.conflict
+        witness = case.witness
+        subject = self._subject
+        queue = conflict.queue
+        origin = witness.origin
         instruction = None if origin is None else subject.instruction(origin)
         source = instruction.opcode.mnemonic if instruction else f"one of the {queue.name}"
         names = (
@@ -121,7 +129,8 @@ class Review:
         return f"{names} is {'read' if case.conflict.reads else 'overwritten'} before {source} has written it"
 
     def _too_weak(self, conflict: Conflict, address: int) -> str:
-        instruction, counter = self._subject.instruction(address), conflict.queue.counter
+        instruction = self._subject.instruction(address)
+        counter = conflict.queue.counter
         count = self.waits.counters.waits(instruction).get(counter) if instruction else None
         if count is None:
             return f"this does not wait on {counter}"
@@ -141,11 +150,15 @@ def _overflows(subject: Subject, waits: Waits) -> Iterator[Finding]:
     counters = waits.counters
     risky = counters.loads.counter if waits.overflows and not counters.stalls else None
     for counter, limit in counters.limits.items():
-        rule, what, found = WAIT_COUNTER_OVERFLOW, "loads", None
+        rule = WAIT_COUNTER_OVERFLOW
+        what = "loads"
+        found = None
         if counter == risky:
             found = waits.depth(counter, results_only=True)
         if not (found and found.past) and subject.settings.wants(WAIT_COUNTER_FULL):
-            rule, what, found = WAIT_COUNTER_FULL, "operations", waits.depth(counter)
+            rule = WAIT_COUNTER_FULL
+            what = "operations"
+            found = waits.depth(counter)
         if found and found.past:
             peak = None if found.peak == UNBOUNDED else found.peak
             amount = f"a loop can put any number of {what}" if peak is None else f"{peak} {what} can be"
