@@ -1,5 +1,6 @@
 """Names for register sets in messages."""
 
+from wavetank.analysis.register_sets import lowest
 from wavetank.isa.instruction import AGPR_BIT, SCC, VGPR_BIT, Kind
 from wavetank.isa.printer import register_name
 from wavetank.isa.targets import Target
@@ -7,11 +8,11 @@ from wavetank.isa.targets import Target
 
 def first_run(registers: int, target: Target) -> str:
     """The lowest run of neighbouring registers in a set, such as v[4:7]."""
-    first = (registers & -registers).bit_length() - 1
+    first = lowest(registers)
     if first == SCC:
         return "scc"
     run = registers >> first
-    length = (~run & (run + 1)).bit_length() - 1  # the place of its lowest clear bit
+    length = lowest(~run)
     if first >= AGPR_BIT:
         return register_name(Kind.AGPR, first - AGPR_BIT, length, target)
     if first >= VGPR_BIT:

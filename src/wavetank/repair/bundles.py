@@ -13,6 +13,7 @@ from wavetank.objects.containers import (
     COMPRESSED_HEADERS,
     COMPRESSED_START,
     COUNT,
+    BundleEntry,
 )
 
 _ALIGNMENT = 4096  # as HIP's compiler driver asks of the bundler
@@ -54,17 +55,19 @@ def _plain(data: bytes, repaired: Mapping[str, bytes]) -> bytes | None:
     end = 0
     items = []
     for _ in range(count):
-        offset, size, length = BUNDLE_ENTRY.unpack_from(data, position)
-        position += BUNDLE_ENTRY.size + length
-        label = data[position - length : position]
-        items.append((label, repaired.get(elf.text(label), data[offset : offset + size])))
-        end = max(end, offset + size, position)
+        entry = BundleEntry(*BUNDLE_ENTRY.unpack_from(data, position))
+        position += BUNDLE_ENTRY.size + entry.id_size
+        label = data[position - entry.id_size : position]
+        stop = entry.offset + entry.size
+        items.append((label, repaired.get(elf.text(label), data[entry.offset : stop])))
+        end = max(end, stop, position)
     if any(data[end:]) or len({label for label, _ in items}) < count:
         return None
     head = bytearray(data[: len(BUNDLE) + COUNT.size])
     body = bytearray()
     for label, contents in items:
         body += bytes(-(position + len(body)) % _ALIGNMENT)
-        head += BUNDLE_ENTRY.pack(position + len(body), len(contents), len(label)) + label
+        entry = BundleEntry(offset=position + len(body), size=len(contents), id_size=len(label))
+        head += BUNDLE_ENTRY.pack(*entry) + label
         body += contents
     return bytes(head + body)

@@ -33,7 +33,6 @@ _PERMISSIONS = elf.SHF_WRITE | elf.SHF_ALLOC | elf.SHF_EXECINSTR
 _FLAGS = _PERMISSIONS | _SHF_MERGE | _SHF_STRINGS | elf.SHF_COMPRESSED  # those that are kept
 _VISIBILITY_MASK = 0b11
 _HIDDEN = (1, 2)  # STV_INTERNAL and STV_HIDDEN
-_ABS64 = 3
 _ADDRESS_SIZE = 8
 # The numbers of the sections that may be added.
 _DESCRIPTORS = -1
@@ -160,7 +159,7 @@ class _Linker:
         kind = image.KINDS.get(relocation.type)
         if symbol is None or kind is None or symbol.absolute:
             return False
-        whole = relocation.type == _ABS64 and not self.layout.linked
+        whole = relocation.type == image.R_ABS64 and not self.layout.linked
         return not symbol.defined or not (kind.relative or whole)
 
     def _exposed(self, symbol: Symbol, needed: set[str], exported: set[str]) -> Symbol:
@@ -372,7 +371,7 @@ class _Linker:
             raise RefusedError("the code loads a plain number as an address; link it with `ld.lld -shared`")
         if symbol.defined:
             return Relocation(place, image.R_RELATIVE64, None, symbol.address + addend)
-        return Relocation(place, _ABS64, symbol, addend)
+        return Relocation(place, image.R_ABS64, symbol, addend)
 
     def _point_descriptors(self) -> None:
         """Corrects each descriptor's distance to its kernel's entry point."""

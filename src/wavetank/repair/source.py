@@ -1,161 +1,27 @@
-"""Repairs assembly source, by editing its lines and assembling it again until `check` is content.
+"""Repairs assembly source, by editing its lines and assembling it again until `check` finds nothing more.
 
-Waits and nops are planned by address, and must be written by line. To match the two, a draft of the source
-gets a mark before each statement, which makes the assembler record the line and the address in a section of
-their own. That works through macros too, where one line makes instructions at several addresses.
+Waits and nops are planned by address, as for a binary. `marks` says which line to write each one at.
 """
 
 import re
-import struct
-from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
-from enum import IntEnum
-from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 
 from wavetank import checks, toolchain
 from wavetank.findings import Error, Finding
 from wavetank.isa.targets import Target
-from wavetank.objects import CodeObject, elf
+from wavetank.objects import CodeObject
 from wavetank.repair import abi, container, planning
 from wavetank.repair.changes import MAX_ROUNDS, Change, Options, RefusedError, kernel_report, unsettled
 from wavetank.repair.document import Document
-from wavetank.repair.patches import Patches, Sites
+from wavetank.repair.marks import Build, BuildMoves
+from wavetank.repair.patches import Patches
 from wavetank.repair.references import Reference, References, describe
 from wavetank.repair.settings import write_settings
 from wavetank.repair.splice import Rank
 
-_SECTION = ".wavetank.lines"
-_MARK = struct.Struct("<QII")  # the fields of `_Mark`
-_MARK_LABEL = 918273645  # a numeric label can be defined many times, as it is in a macro
-
-
-class _Kind(IntEnum):
-    LABEL = 0  # just after a label that has a line to itself
-    LANDING = 1  # ahead of what is added before a statement, which is where a branch to it lands
-    STATEMENT = 2
-
-
-class _Mark(NamedTuple):
-    address: int
-    line: int
-    kind: int
-
-
-def _mark(number: int, kind: _Kind) -> str:
-    """The directives that record a `_Mark`."""
-    record = f".quad {_MARK_LABEL}b\n.long {number}, {kind:d}"
-    return f'{_MARK_LABEL}:\n.pushsection {_SECTION},"",@progbits\n{record}\n.popsection'
-
-
-def _marked(document: Document) -> bytes:
-    parts = []
-    for number, line in enumerate(document.lines):
-        if line.makes_code:
-            marks = _mark(number, _Kind.LANDING), _mark(number, _Kind.STATEMENT)
-            parts.append(document.edited(number, marks))
-            continue
-        parts.append(line.text)
-        if line.labels and not line.statement and "/*" not in line.text:
-            parts.append(f"\n{_mark(number, _Kind.LABEL)}\n")
-    return "".join(parts).encode("utf-8", "surrogateescape")
-
-
-class _Build(Sites):
-    """The code that a document makes, with the address of each statement each time that it is expanded."""
-
-    def __init__(self, document: Document, repair: "Repair") -> None:
-        self.document = document
-        try:
-            self.code = repair.build(_marked(document))
-        except Error as error:
-            raise RefusedError(
-                f"the lines of {repair.path} cannot be matched with its code: {error}"
-            ) from None
-        table = [self.code.elf.contents(s) for s in self.code.elf.sections if s.name == _SECTION]
-        self.marks = [_Mark(*row) for row in _MARK.iter_unpack(b"".join(table))]
-        self._lines: dict[int, list[int]] = defaultdict(list)  # that start at an address, outermost first
-        self._addresses: dict[int, list[int]] = defaultdict(list)
-        for mark in self.marks:
-            if self.is_at_label(mark):  # a branch to the label would miss what is put before earlier lines
-                self._lines[mark.address].clear()
-            if mark.kind == _Kind.STATEMENT:
-                self._lines[mark.address].append(mark.line)
-                self._addresses[mark.line].append(mark.address)
-
-    def is_at_label(self, mark: _Mark) -> bool:
-        if mark.kind == _Kind.LANDING:
-            return bool(self.document.lines[mark.line].labels)
-        return mark.kind == _Kind.LABEL
-
-    def line(self, address: int, *, own: bool) -> int:
-        """The instruction's `own` line, or else the one where an insertion affects the least."""
-        lines = self._lines.get(address)
-        if not lines or (own and not self._is_own(lines[-1])):
-            where = describe(self.code, address)
-            raise RefusedError(
-                f"the instruction at {where} has no line of its own in the file; fix the built object"
-            )
-        return lines[-1] if own else min(reversed(lines), key=lambda number: len(self._addresses[number]))
-
-    def _is_own(self, number: int) -> bool:
-        """Not so for a macro that another file defines."""
-        return bool(re.match(r"[a-z]+_\w+(?![\w(])|\\", self.document.lines[number].statement, re.I))
-
-    def names_data(self, reference: Reference, references: References) -> bool:
-        """Whether it is written like `table@rel32@lo+4`, with a symbol of data."""
-        if reference.slot is None:
-            return False
-        lines = self._lines.get(reference.slot.instruction)
-        if not lines:
-            return not any(reference.target in span for span in self.code.code_ranges)
-        written = re.search(r"([\w.$]*)\)?@", self.document.lines[lines[-1]].statement)
-        if written is None:
-            return False
-        # Local labels, and names that a macro builds, are not among the symbols.
-        return references.is_data(self._symbols.get(written[1], reference.target))
-
-    @cached_property
-    def _symbols(self) -> dict[str, int]:
-        return {symbol.name: symbol.address for symbol in self.code.symbols if symbol.defined}
-
-    def sharing(self, address: int, after: bool) -> Sequence[int]:
-        return self._addresses[self.line(address, own=after)]
-
-    def editable(self, address: int) -> bool:
-        """Whether it is a scalar instruction whose line makes nothing else."""
-        lines = self._lines.get(address, [])[-1:]
-        return any(
-            len(self._addresses[n]) == 1 and self.document.lines[n].statement[:2].lower() == "s_"
-            for n in lines
-        )
-
-
-class _Moves:
-    """From one build to another of the same lines."""
-
-    def __init__(self, old: _Build, new: _Build) -> None:
-        if [(mark.line, mark.kind) for mark in old.marks] != [(mark.line, mark.kind) for mark in new.marks]:
-            raise RefusedError("the source assembles other lines once instructions are added")
-        now = {section.name: section.address for section in new.code.elf.sections}
-        loaded = [section for section in old.code.elf.sections if section.flags & elf.SHF_ALLOC]
-        self._shifts = {section.address: now[section.name] - section.address for section in loaded}
-        landings: dict[int, int] = {}
-        for before, after in zip(old.marks, new.marks, strict=True):
-            shift = after.address - before.address
-            if before.kind == _Kind.STATEMENT:
-                self._shifts[before.address] = shift
-            if old.is_at_label(before) or before.address not in landings:
-                landings[before.address] = shift
-        self._landings = landings
-        self._starts = sorted(self._shifts | landings)
-
-    def moved(self, address: int, rank: Rank = Rank.BEFORE) -> int:
-        start = self._starts[max(bisect_right(self._starts, address) - 1, 0)]
-        own = self._shifts.get(start, self._landings.get(start, 0))
-        return address + (self._landings.get(address, own) if rank is Rank.BEFORE else own)
+_ENDS_IN_A_NUMBER = re.compile(r"(?P<sum>.*\+\s*)?(?P<number>-?(?:0x[0-9a-f]+|[1-9]\d*|0))", re.I)
 
 
 class Repair:
@@ -196,7 +62,7 @@ class Repair:
     def _code(self, document: Document, findings: list[Finding], options: Options) -> list[Change]:
         if not planning.has_work(findings, options):
             return []
-        old = _Build(document, self)
+        old = Build(document, self.build, self.path)
         if not (patches := planning.plan(old.code, findings, options, old)):
             return []
         for groups, lines, own in (
@@ -213,14 +79,14 @@ class Repair:
             self._correct_distances(document, old, patches)
         return patches.changes()
 
-    def _correct_distances(self, document: Document, old: _Build, patches: Patches) -> None:
+    def _correct_distances(self, document: Document, old: Build, patches: Patches) -> None:
         """The assembler follows labels. It does not follow numbers, such as the 4 in `f@rel32@lo+4`."""
         references = References(old.code)
         named = {origin for origin, each in references.found.items() if old.names_data(each, references)}
         references.require_movable([*patches.before, *patches.after], named)
-        new = _Build(document, self)
-        moves = _Moves(old, new)
-        errors = defaultdict(set)
+        new = Build(document, self.build, self.path)
+        moves = BuildMoves(old, new)
+        errors = defaultdict(set)  # by line, what must be added to its number
         unslotted = []
         for reference in references.found.values():
             if (slot := reference.slot) is None:
@@ -246,7 +112,7 @@ class Repair:
             document.replaced[number] = _plus(document.lines[number].statement, error)
 
 
-def _require_followed(old: _Build, new: _Build, moves: _Moves, references: list[Reference]) -> None:
+def _require_followed(old: Build, new: Build, moves: BuildMoves, references: list[Reference]) -> None:
     """No literal holds these distances, so they are right only if the assembler has followed them."""
     now = References(new.code).found
     for reference in references:
@@ -266,13 +132,14 @@ def _require_plain_label(references: References, reference: Reference) -> None:
 
 def _plus(statement: str, amount: int) -> str:
     """Adds to the operand that holds a distance: the last one that is not a register."""
-    head, *operands = re.split(r"((?<=\w)\s+|\s*,\s*)", statement, maxsplit=1)
-    pieces = re.split(r"(\s*,\s*)", operands[1])
-    index = next(n for n in range(len(pieces) - 1, -1, -2) if not re.fullmatch(r"s\d+|s\[.*\]", pieces[n]))
-    match = re.fullmatch(r"(.*\+\s*)?(-?(?:0x[0-9a-f]+|[1-9]\d*|0))", pieces[index], re.I)
-    if match:
-        value = int(match[2], 0) + amount
-        pieces[index] = (match[1] or "") + (f"{value:#x}" if "x" in match[2].lower() else str(value))
+    mnemonic, space, rest = re.split(r"((?<=\w)\s+|\s*,\s*)", statement, maxsplit=1)
+    pieces = re.split(r"(\s*,\s*)", rest)  # the operands, with the commas between them
+    operands = reversed(range(0, len(pieces), 2))
+    index = next(n for n in operands if not re.fullmatch(r"s\d+|s\[.*\]", pieces[n]))
+    if match := _ENDS_IN_A_NUMBER.fullmatch(pieces[index]):
+        value = int(match["number"], 0) + amount
+        spelled = f"{value:#x}" if "x" in match["number"].lower() else str(value)
+        pieces[index] = (match["sum"] or "") + spelled
     else:
         pieces[index] = f"({pieces[index]}){amount:+}"
-    return head + operands[0] + "".join(pieces)
+    return mnemonic + space + "".join(pieces)

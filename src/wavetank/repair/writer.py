@@ -37,7 +37,7 @@ _ARRAY_TAGS = {
     SHT_FINI_ARRAY: (_DT_FINI_ARRAY, _DT_FINI_ARRAYSZ),
 }
 _TYPES = {"object": 1, "function": 2, "file": 4, "kernel": 10}
-_BINDINGS = {"local": 0, "global": 1, "weak": 2}
+_BINDINGS = {name: number for number, name in symbols.BINDINGS.items()}
 _NOTE, _DYNSYM, _HASH, _DYNSTR, _RELA = range(1, 6)  # section numbers
 _LAST_SECTIONS = 4  # .dynamic, .symtab, .strtab and .shstrtab
 _OTHER_SEGMENTS = 3  # PT_PHDR, PT_DYNAMIC and PT_NOTE
@@ -63,21 +63,6 @@ class SymbolRow(NamedTuple):
     section: int
     value: int
     size: int
-
-
-class _SectionRow(NamedTuple):
-    """Elf64_Shdr."""
-
-    name: int
-    type: int
-    flags: int
-    address: int
-    offset: int
-    size: int
-    link: int
-    info: int
-    alignment: int
-    entry_size: int
 
 
 def section(name: str, kind: int, **fields: int) -> Section:
@@ -277,14 +262,14 @@ def _file(header: Header, parts: list[_Part], names: _Strings, dynamic: int) -> 
     )
     front = elf.HEADER.pack(*header) + b"".join(elf.SEGMENT.pack(*segment) for segment in segments)
     file[: len(front)] = front
-    rows = (elf.SECTION.pack(*_section_row(each, names)) for each in sections)
+    rows = (elf.SECTION.pack(*_section_header(each, names)) for each in sections)
     return bytes(file) + bytes(elf.SECTION.size) + b"".join(rows)
 
 
-def _section_row(each: Section, names: _Strings) -> _SectionRow:
-    fields = each._asdict() | {"name": names.add(each.name)}
+def _section_header(each: Section, names: _Strings) -> elf.SectionHeader:
+    fields = each._asdict()
     del fields["number"]
-    return _SectionRow(**fields)
+    return elf.SectionHeader(name_offset=names.add(fields.pop("name")), **fields)
 
 
 def _symbol(
@@ -311,7 +296,8 @@ def _notes(notes: Sequence[Note]) -> bytes:
     data = bytearray()
     for owner, kind, body in notes:
         name = owner.encode() + b"\0"
-        data += elf.NOTE.pack(len(name), len(body), kind) + name + bytes(-len(name) % 4)
+        header = elf.NoteHeader(name_size=len(name), data_size=len(body), type=kind)
+        data += elf.NOTE.pack(*header) + name + bytes(-len(name) % 4)
         data += body + bytes(-len(body) % 4)
     return bytes(data)
 

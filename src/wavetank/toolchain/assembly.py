@@ -114,7 +114,7 @@ class Assembly:
 
     @cached_property
     def lines(self) -> list[SourceLine]:
-        settings = {number for block in self.blocks for number in block.body}
+        settings = {number for block in filter(self.is_closed, self.blocks) for number in block.body}
         executable = True
         found = []
         for number, (text, bare) in enumerate(zip(self.written, self.bare, strict=True)):

@@ -15,6 +15,7 @@ from wavetank.analysis.conditions import Conditions, Ways
 from wavetank.analysis.graphs import Graph
 from wavetank.analysis.memo import Memo
 from wavetank.analysis.reach import Answer, Reach
+from wavetank.analysis.register_sets import EXEC_PAIR
 from wavetank.analysis.symbolic import any_bit
 from wavetank.analysis.waits.effects import Effect, is_masked
 from wavetank.analysis.waits.pending import Conflict
@@ -25,7 +26,6 @@ _STEPS_IN_ALL = 2_000_000
 _STEPS_A_BLOCK = 20
 _DEEPEST_CALL = 16
 
-_EXEC_PAIR = 3 << EXEC
 
 Trail = tuple[int, str, "Trail"] | None  # a linked list of the steps of `Witness.path`
 
@@ -80,7 +80,7 @@ class Search:
         found = []
         for position, (address, instruction) in enumerate(block):
             effect = self._effect(address, instruction)
-            if effect.keeps or effect.events or instruction.writes & _EXEC_PAIR:
+            if effect.keeps or effect.events or instruction.writes & EXEC_PAIR:
                 found.append((position, instruction, effect))
         return found[::-1]
 
@@ -132,7 +132,7 @@ class Search:
         for index in range(first_before, len(notable)):
             self._steps += 1
             position, instruction, effect = notable[index]
-            if instruction.writes & _EXEC_PAIR:
+            if instruction.writes & EXEC_PAIR:
                 found = found._replace(lanes_change=True)
             for joined, registers in effect.events:
                 if joined is queue and registers & conflict.registers:

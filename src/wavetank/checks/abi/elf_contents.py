@@ -23,7 +23,9 @@ from wavetank.rules.elf import (
     ELF_TYPE_NOT_SHARED,
 )
 
-_LOADER_RELOCATIONS = frozenset({1, 2, 3, 6, image.R_RELATIVE64})  # ABS32_LO, ABS32_HI, ABS64 and ABS32
+_LOADER_RELOCATIONS = frozenset(
+    {image.R_ABS32, image.R_ABS32_LO, image.R_ABS32_HI, image.R_ABS64, image.R_RELATIVE64}
+)
 _LINK = "link it with `ld.lld -shared`"
 REBUILD = "rebuild the file, or fetch it again"
 _DEFINE = "link the code that defines it; `ld.lld --no-undefined` finds these at build time"
@@ -63,9 +65,8 @@ def check_kernel(subject: Subject) -> Iterator[Finding]:
             for address, instruction in block:
                 base = instruction.operands.get("saddr") if "smem" in instruction.opcode.traits else None
                 pointer = state.pointer(base) if base else None
-                if not pointer or pointer.base != CODE:
-                    name = None
-                else:
+                name = None
+                if pointer and pointer.base == CODE:
                     name = slots.get(pointer.offset + instruction.fields["offset"])
                 if name:
                     message = f"the kernel uses {demangle(name)}, which is not defined"

@@ -11,6 +11,7 @@ from functools import reduce
 from operator import or_
 
 from wavetank.analysis import Memo
+from wavetank.analysis.register_sets import EXEC_PAIR
 from wavetank.checks.subject import Subject
 from wavetank.findings import Finding
 from wavetank.isa.instruction import EXEC, VCC, Instruction, Kind
@@ -21,7 +22,6 @@ _LOW_ONLY = 1  # it sets only the low half of EXEC, or is a dual instruction, wh
 _WHOLE = 2  # it uses the high half of EXEC or VCC
 _SAVES_WHOLE = 4  # it saves all of EXEC while it changes it
 
-_EXEC_PAIR = 3 << EXEC
 _HIGH_HALVES = 1 << (EXEC + 1) | 1 << (VCC + 1)
 
 
@@ -34,11 +34,11 @@ def _evidence(instruction: Instruction) -> int:
     found = 0
     if any(o.kind is Kind.SCALAR and o.registers & _HIGH_HALVES for o in operands.values()):
         found = _WHOLE
-    if instruction.writes & _EXEC_PAIR and (result := operands.get("sdst")):
+    if instruction.writes & EXEC_PAIR and (result := operands.get("sdst")):
         saves = result.kind is not Kind.SCALAR or result.index not in (EXEC, EXEC + 1)
         if result.dwords == 2:
             return (_WHOLE | _SAVES_WHOLE) if saves else _WHOLE
-        if saves or (result.index == EXEC and instruction.reads & ~_EXEC_PAIR):
+        if saves or (result.index == EXEC and instruction.reads & ~EXEC_PAIR):
             found |= _LOW_ONLY
     return found
 

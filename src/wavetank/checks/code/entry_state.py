@@ -11,13 +11,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from wavetank.analysis import INDEXING, Block, Exit, solve
+from wavetank.analysis.register_sets import EXEC_PAIR, VECTOR_REGISTERS, lowest
 from wavetank.checks.naming import first_run
 from wavetank.checks.screening import visit_once
 from wavetank.checks.subject import Subject
 from wavetank.findings import Finding
 from wavetank.isa.instruction import (
     AGPR_BIT,
-    EXEC,
     FLAT_SCRATCH,
     M0,
     TTMP,
@@ -49,9 +49,7 @@ _EXTRACTORS = frozenset(
 )
 _ADDRESS_ROLES = ("saddr", "rsrc", "soffset", "addr")
 _ACCESSES = frozenset({"load", "store", "atomic"})
-_VECTORS = -1 << VGPR_BIT
 _FLAT_SCRATCH_PAIR = 3 << FLAT_SCRATCH
-_EXEC_PAIR = 3 << EXEC
 # Where chips with architected SGPRs put the workgroup ids.
 _TTMP_ID_X = TTMP + 9
 _TTMP_ID_YZ = TTMP + 7
@@ -187,7 +185,7 @@ class _Search:
                 self._found[block] += self._sinks(address, instruction, unset, garbage)
                 carried = self._carried(address, instruction, unset, garbage)
                 # A VGPR that was sound, in its inactive lanes at least, gets garbage only in the active ones.
-                active = (active & ~writes) | (carried & _VECTORS & (active | ~garbage))
+                active = (active & ~writes) | (carried & VECTOR_REGISTERS & (active | ~garbage))
                 unset = unset & ~writes
                 garbage = garbage & ~writes | carried
             elif cleared := writes & garbage:
@@ -195,7 +193,7 @@ class _Search:
                     return _NOTHING
                 unset &= garbage
                 active &= garbage
-            if active and writes & _EXEC_PAIR and not _narrows(instruction):  # sound lanes may come on
+            if active and writes & EXEC_PAIR and not _narrows(instruction):  # sound lanes may come on
                 garbage &= ~active
                 active = 0
         return _State(unset, garbage, active)
@@ -203,7 +201,7 @@ class _Search:
     def _origin(self, registers: int, address: int, unset: int) -> tuple[int, int]:
         """The unset register that some garbage comes from, and the address at which that was read."""
         if direct := registers & unset:
-            return (direct & -direct).bit_length() - 1, address
+            return lowest(direct), address
         return self._origins[registers & -registers]
 
     def _carried(self, address: int, instruction: Instruction, unset: int, garbage: int) -> int:
@@ -225,7 +223,7 @@ class _Search:
             for role in ("src0", "src1", "src2"):
                 if (source := operands.get(role)) and source.type != "mask":
                     sources |= _low(source)
-            if sources & bad and not result.registers & _EXEC_PAIR:
+            if sources & bad and not result.registers & EXEC_PAIR:
                 self._origins[_low(result)] = self._origin(sources & bad, address, unset)
                 carried |= _low(result)
         return carried

@@ -146,9 +146,10 @@ class Scoreboard:
         row = self._row
         if found := trace(graph, victim, lambda i: moves[i].holds & halves, lambda i: moves[i].wait == 0):
             _, path, blocks = found
-            registers = registers_of(halves & moves[path[0][1]].holds)
+            _, trigger = path[0]
+            registers = registers_of(halves & moves[trigger].holds)
             cure = replace(row.cure, counters=((row.counter, count),))
-            yield Violation(row, path, blocks, registers, 0, 1, cure)
+            yield Violation(row, path, blocks, registers, elapsed=0, needed=1, cure=cure)
 
 
 def _counted(queues: Queues) -> list[tuple[int, ...]]:

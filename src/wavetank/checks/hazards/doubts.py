@@ -65,7 +65,7 @@ def _across_compiled_calls(found: Violation, missing: int) -> Doubt | None:
     if found.row.clock is Clock.STATES:
         outlasted = missing <= jumps * _JUMP
     else:
-        outlasted = "trans" in found.path[0][1].opcode.traits
+        outlasted = "trans" in found.trigger.opcode.traits
     if outlasted:
         return doubts.tolerated("the jump takes long enough, and the calls that LLVM compiles depend on that")
     return doubts.compiler_fault("LLVM pads only within a function", f"inline the function, or {doubts.FIX}")

@@ -12,6 +12,7 @@ from operator import or_
 from typing import NamedTuple, TypeVar
 
 from wavetank.analysis import Block, Exit, Function, Graph, Memo, solve
+from wavetank.analysis.register_sets import SCALAR_REGISTERS
 from wavetank.checks.hazards.walk import CALLS_TOLD_APART, Calls, Step, Trail, Violation, backward, onward
 from wavetank.isa.hazards import Latched, Side, doubts
 from wavetank.isa.instruction import SCALARS, Instruction, Kind
@@ -20,7 +21,6 @@ from wavetank.isa.targets import Target
 State = TypeVar("State")
 Place = tuple[Block, int]  # with a position in it
 
-_LANE = (1 << SCALARS) - 1
 _MAX_SHARED = 1 << 16
 _OVERLOOKED = doubts.compiler_fault("LLVM overlooks it where its path meets one with a VALU write")
 
@@ -140,8 +140,8 @@ class Latches:
         third = instruction.operands.get("src2")
         key = (
             opcode,
-            instruction.reads & _LANE,
-            instruction.writes & _LANE,
+            instruction.reads & SCALAR_REGISTERS,
+            instruction.writes & SCALAR_REGISTERS,
             instruction.size,
             third.index if third and third.kind is Kind.SCALAR else None,
             "wait" in opcode.traits and instruction.fields.get("imm"),
@@ -155,15 +155,17 @@ class Latches:
     def _effect(self, instruction: Instruction) -> Effect | None:
         primes = suffers = settled = triggers = forgotten = early = 0
         for n, row in enumerate(self._rows):
-            lane = n * SCALARS
+            shift = n * SCALARS
             own = _registers(row.primer, instruction)
-            primes |= own << lane
+            primes |= own << shift
             if row.primes_itself:
-                early |= own << lane
-            suffers |= _registers(row.victim, instruction) << lane
-            settled |= (_LANE if self._ends(row, instruction) else instruction.writes & _LANE) << lane
-            triggers |= _registers(row.trigger, instruction) << lane
-            forgotten |= (row.forgets(instruction) & _LANE if row.forgets else 0) << lane
+                early |= own << shift
+            suffers |= _registers(row.victim, instruction) << shift
+            settled |= (
+                SCALAR_REGISTERS if self._ends(row, instruction) else instruction.writes & SCALAR_REGISTERS
+            ) << shift
+            triggers |= _registers(row.trigger, instruction) << shift
+            forgotten |= (row.forgets(instruction) & SCALAR_REGISTERS if row.forgets else 0) << shift
         if not primes | suffers | settled | triggers | forgotten:
             return None
         return Effect(primes, suffers, ~settled, triggers, ~forgotten, early)
@@ -194,10 +196,12 @@ class Latches:
 
         run_flow(graph, function, (0, 0), through, _join, _after_unknown_call)
         for block, found in met.items():
-            for index, lanes, unaffected in found:
-                others = reduce(or_, (unaffected >> n * SCALARS & _LANE for n in range(len(self._rows))))
+            for index, harmful, unaffected in found:
+                others = reduce(
+                    or_, (unaffected >> n * SCALARS & SCALAR_REGISTERS for n in range(len(self._rows)))
+                )
                 for n, row in enumerate(self._rows):
-                    if registers := lanes >> n * SCALARS & _LANE:
+                    if registers := harmful >> n * SCALARS & SCALAR_REGISTERS:
                         yield from self._explained(graph, row, (block, index), registers, others)
 
     def _explained(
@@ -212,4 +216,15 @@ class Latches:
         trigger, path, blocks = found
         primer = nearest_primer(graph, row, trigger, registers)
         doubt = None if registers & ~(others & row.overlooked) else _OVERLOOKED
-        yield Violation(row, path, blocks, registers & path[0][1].writes, 0, 1, row.cure, primer, doubt)
+        _, writer = path[0]
+        yield Violation(
+            row,
+            path,
+            blocks,
+            registers & writer.writes,
+            elapsed=0,
+            needed=1,
+            cure=row.cure,
+            primer=primer,
+            doubt=doubt,
+        )

@@ -76,7 +76,7 @@ def _is_trigger(found: Violation, address: int, instruction: Instruction) -> boo
     row = found.row
     if not isinstance(row, Latched | Counted):
         return address == found.trigger_address
-    wanted = row.victim.registers(found.path[-1][1])
+    wanted = row.victim.registers(found.victim)
     return row.trigger.kind(instruction) and bool(row.trigger.registers(instruction) & wanted)
 
 

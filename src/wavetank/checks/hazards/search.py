@@ -155,7 +155,8 @@ class Search:
         row = proposal.row
         primer = proposal.primer
         if isinstance(row, Latched):
-            registers = row.trigger.registers(way.steps[0][1]) & row.victim.registers(way.steps[-1][1])
+            _, trigger = way.steps[0]
+            registers = row.trigger.registers(trigger) & row.victim.registers(proposal.victim)
             primer = nearest_primer(self._graph, row, (way.blocks[0], way.position), registers)
         # The same search, run on a graph that has nothing but this path.
         line = self._graph.along((primer, *way.steps) if primer and primer != way.steps[0] else way.steps)

@@ -27,6 +27,16 @@ class Violation(NamedTuple):
     doubt: Doubt | None = None
 
     @property
+    def trigger(self) -> Instruction:
+        _, instruction = self.path[0]
+        return instruction
+
+    @property
+    def victim(self) -> Instruction:
+        _, instruction = self.path[-1]
+        return instruction
+
+    @property
     def trigger_address(self) -> int:
         return self.path[0][0]
 

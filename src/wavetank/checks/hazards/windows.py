@@ -250,6 +250,7 @@ class _Finder:
         elapsed = 0
         trail: Trail | None = None
         calls: Calls = ()
+        # Blocks yet to be entered, each with the calls, rows, registers, distance and trail at that point.
         pending: list[tuple[Block, Calls, int, int, int, Trail]] = []
         seen: dict[object, int] = {}  # the least distance at which a block has been entered in some state
         index += step
@@ -287,7 +288,7 @@ class _Finder:
                     registers ^= overwritten
                     if not registers:
                         break
-            else:
+            else:  # the window is still open at the edge of the block
                 trail = Trail(block, indices, trail)
                 for following, inside in (onward if step > 0 else backward)(self._graph, block, calls):
                     key = following, inside[-CALLS_TOLD_APART:], rows, registers
