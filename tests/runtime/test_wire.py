@@ -10,8 +10,15 @@ from wavetank.runtime.forwarder import wire
 
 
 def test_the_declarations_agree_with_the_clients():
-    native = Path(wire.__file__).with_name("native")
-    assert disagreements(declared(wire), ["wire.h"], include=native) == []
+    folder = Path(wire.__file__).parent
+    assert disagreements(declared(wire), ["native/wire.h"], include=folder) == []
+
+
+def test_an_order_is_sent_as_declared():
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        wire.Wire(ours).send(wire.Order.INVOKE, 5, -1)
+        assert theirs.recv(100) == bytes(wire.wt_order(kind=wire.Order.INVOKE, value=(5, 2**64 - 1)))
 
 
 def test_requests_are_read_whole_however_they_arrive():

@@ -7,6 +7,7 @@ is posted, the server then gives orders, of which the last is `RETURN`.
 
 import select
 import socket
+import struct
 from ctypes import c_uint8, c_uint16, c_uint32, c_uint64, sizeof
 from enum import IntEnum, IntFlag
 from typing import NamedTuple
@@ -82,7 +83,12 @@ class wt_join(Struct):
     _fields_ = (("session", c_uint64), ("thread", c_uint64))
 
 
-_HEADER_SIZE = sizeof(wt_request)
+# Every call passes these two records, and the struct module is quicker with them than ctypes is.
+_REQUEST = struct.Struct("=IHBBQ")
+_ORDER = struct.Struct("=8Q")
+assert (_REQUEST.size, _ORDER.size) == (sizeof(wt_request), sizeof(wt_order))
+_NO_VALUES = (0, 0, 0, 0, 0, 0, 0)
+_WORD_MASK = (1 << 64) - 1
 _FRAME_SIZE = sizeof(c_uint64)
 _POSTED = Flag.POSTED.value  # as a plain number, which is many times quicker to test
 _CHUNK = 1 << 16  # bytes to receive at once; posted requests come in runs
@@ -115,17 +121,17 @@ class Wire:
         return self._at == len(self._data) and not self._poll.poll(seconds * 1000)
 
     def receive(self) -> Request:
-        while len(self._data) - self._at < _HEADER_SIZE:
+        while True:
+            data = self._data
+            at = self._at
+            if len(data) - at >= _REQUEST.size:
+                size, number, flags, frames, after = _REQUEST.unpack_from(data, at)
+                if len(data) - at >= size:
+                    start = at + _REQUEST.size
+                    middle = start + _FRAME_SIZE * frames
+                    end = self._at = at + size
+                    return Request(number, flags & _POSTED != 0, after, data[start:middle], data[middle:end])
             self._read_more()
-        header = wt_request.from_buffer_copy(self._data, self._at)
-        while len(self._data) - self._at < header.size:
-            self._read_more()
-        start = self._at + _HEADER_SIZE
-        middle = start + _FRAME_SIZE * header.frames
-        self._at += header.size
-        frames = self._data[start:middle]
-        arguments = self._data[middle : self._at]
-        return Request(header.number, header.flags & _POSTED != 0, header.after, frames, arguments)
 
     def _read_more(self) -> None:
         try:
@@ -138,7 +144,8 @@ class Wire:
         self._at = 0
 
     def send(self, order: int, *values: int, text: bytes = b"") -> None:
-        self.write(bytes(wt_order(order, values)) + text)
+        unsigned = [value & _WORD_MASK for value in values]
+        self.write(_ORDER.pack(order, *unsigned, *_NO_VALUES[len(values) :]) + text)
 
     def write(self, data: bytes) -> None:
         try:

@@ -17,6 +17,7 @@ from wavetank.runtime.memory.placement import ClientArena
 from wavetank.semantics.wave import Routine
 
 _SLAB = 1 << 16  # bytes of signals that are allocated at once
+_CONDITIONS = tuple(Condition)
 _COMPARISONS = {
     Condition.EQ: operator.eq,
     Condition.NE: operator.ne,
@@ -45,7 +46,7 @@ def _atomic_add() -> Callable[[int, int], int]:
 
 def condition_of(number: int) -> Condition:
     """A wait has no status with which to refuse an unknown one. Like `native`, this takes the low bits."""
-    return Condition(number % len(Condition))
+    return _CONDITIONS[number % len(_CONDITIONS)]
 
 
 def holds(value: int, condition: Condition, other: int) -> bool:
@@ -53,6 +54,12 @@ def holds(value: int, condition: Condition, other: int) -> bool:
 
 
 class Signal(amd_signal_t):
+    kind: int
+    value: int
+    queue_ptr: int
+
+    __setattr__ = ctypes.Structure.__setattr__  # without `Struct`'s check, for speed
+
     @property
     def handle(self) -> int:
         return ctypes.addressof(self)
