@@ -7,7 +7,7 @@ import pytest
 from support.build import compile_text
 
 import wavetank
-from wavetank.sanitizers.shadows import STAMPS, Pages, Shadow, Shadows
+from wavetank.sanitizers.shadows import CELL_BYTES_PER_BYTE, Pages, Shadow, Shadows
 
 SOURCE = """extern "C" {
 __global__ void make(int **block) { *block = new int[64]; }
@@ -30,7 +30,9 @@ def test_a_range_finds_a_shadow_that_holds_it():
         start = 4 * rng.randrange(1, 200)
         extent = range(start, start + 4 * rng.randrange(1, 12))
         found = shadows.around(
-            extent.start, extent.stop, lambda e=extent: Shadow(e, None, Pages(STAMPS * len(e)), fresh=False)
+            extent.start,
+            extent.stop,
+            lambda e=extent: Shadow(e, None, Pages(CELL_BYTES_PER_BYTE * len(e)), fresh=False),
         )
         assert found.extent.start <= extent.start < extent.stop <= found.extent.stop
         assert shadows.around(extent.start, extent.stop, None) is found

@@ -1,6 +1,7 @@
 """Races between a stream's copies and other streams' kernels.
 
-A copy leaves no stamps. Its bytes' stamps are read once, when it and the kernels unordered with it are done.
+A copy runs on the host, and leaves no epochs. It waits in a list with its rivals: the dispatches that are in
+no order with it. Once it and they are all done, the cells of its bytes are searched for a rival's epoch.
 """
 
 from collections import deque
@@ -12,15 +13,18 @@ import numpy as np
 from wavetank.findings import Finding
 from wavetank.machine import faults
 from wavetank.machine.memory import Mapping
+from wavetank.rounding import divide_up
 from wavetank.rules.race import RACE_BETWEEN_STREAMS
-from wavetank.sanitizers.launches import Launch, Run
+from wavetank.sanitizers.dispatches import DispatchInfo, TrackedDispatch
 from wavetank.sanitizers.order import Operation, Order
-from wavetank.sanitizers.races.epochs import CELL, KIND, SITE, WAVE, Kind
+from wavetank.sanitizers.races.cells import WORD
+from wavetank.sanitizers.races.epochs import KIND, WAVE, Kind
 from wavetank.sanitizers.shadows import Shadow
 
-_CHUNK = 1 << 18  # words
-_FLAG = 8  # bytes
+_CHUNK = 1 << 18  # words that are searched at once
+_LARGEST_FLAG = 8  # bytes
 _REMEMBERED = 256  # copies that wait to be checked, and rivals of each
+_WRITE, _READ = 0, 1  # the epochs of a cell
 
 
 @dataclass(frozen=True)
@@ -34,48 +38,71 @@ class Copy:
     caller: object  # prints as the call that asked for it
     report: Callable[[Finding], None]
 
-    def check(self, rivals: Iterable[Launch]) -> None:
-        shadow, start = self.mapping.shadow, self.mapping.host + self.offset
-        launches = [launch for launch in rivals if launch.plan.loaded.strict]
-        if not (launches and isinstance(shadow, Shadow)):
+    def check(self, rivals: Iterable[DispatchInfo]) -> None:
+        """Reports the first race with any of these."""
+        shadow = self.mapping.shadow
+        checked = [rival for rival in rivals if rival.plan.loaded.strict]
+        if not (checked and isinstance(shadow, Shadow)):
             return
-        first, end = (start - shadow.extent.start + 3) // 4, (start + self.size - shadow.extent.start) // 4
-        cells = np.frombuffer(shadow.stamps.memory, np.uint64, end * CELL // 8).reshape(-1, 2)
-        launches.sort(key=lambda launch: launch.waves.start)
-        bounds = np.array([(each.waves.start, each.waves.stop) for each in launches], np.uint64).ravel()
-        for word in range(first, end, _CHUNK):
-            for column in range(1 + self.writes):  # the last write, then a read
-                stamps = cells[word : word + _CHUNK, column]
-                waves = stamps >> WAVE.first
-                if waves.max() < bounds[0]:
-                    continue
-                kinds, places = stamps >> KIND.first & KIND.limit, np.searchsorted(bounds, waves, "right")
-                for hit in np.flatnonzero(places & (kinds != Kind.COHERENT))[:1]:
-                    offset = shadow.extent.start + 4 * (word + int(hit)) - self.mapping.host
-                    self.report(self._race(launches[places[hit] // 2], int(stamps[hit]), offset, not column))
-                    return
+        checked.sort(key=lambda rival: rival.waves.start)
+        bounds = np.array([(rival.waves.start, rival.waves.stop) for rival in checked], np.uint64).ravel()
 
-    def _race(self, launch: Launch, stamp: int, offset: int, writes: bool) -> Finding:
-        site, plan = SITE.of(stamp), launch.plan
-        # The host's polls cannot be seen, and a kernel with flags may be taking turns with it.
-        doubtful = launch.model.global_flags or (launch.model.unmarked_stores and self.size <= _FLAG)
-        return RACE_BETWEEN_STREAMS.finding(
-            f"{launch.who(WAVE.of(stamp))} {'writes' if writes else 'reads'} offset {offset:,} of "
+        # Only the words that the copy covers wholly count.
+        start = self.mapping.host + self.offset - shadow.extent.start
+        words = range(divide_up(start, WORD), (start + self.size) // WORD)
+        cells = np.frombuffer(shadow.cells.memory, np.uint64, 2 * words.stop).reshape(-1, 2)
+        conflicting = (_WRITE, _READ) if self.writes else (_WRITE,)
+        for first_word in words[::_CHUNK]:
+            for column in conflicting:
+                epochs = cells[first_word : first_word + _CHUNK, column]
+                found = _first_of_rivals(epochs, bounds)
+                if found is None:
+                    continue
+                epoch = int(epochs[found])
+                rival = next(rival for rival in checked if WAVE.of(epoch) in rival.waves)
+                offset = shadow.extent.start + WORD * (first_word + found) - self.mapping.host
+                self.report(self._race(rival, epoch, offset, rival_writes=column == _WRITE))
+                return
+
+    def _race(self, rival: DispatchInfo, epoch: int, offset: int, *, rival_writes: bool) -> Finding:
+        message = (
+            f"{rival.who(WAVE.of(epoch))} {'writes' if rival_writes else 'reads'} offset {offset:,} of "
             f"{self.mapping.name}, which {self.caller} {'writes' if self.writes else 'reads'} on another "
-            "stream, with no event between them",
-            "wait for the first one's stream or event, or put both on one stream"
-            + " (only a warning, because a flag in memory may order them)" * doubtful,
+            "stream, with no event between them"
+        )
+        help = "wait for the first one's stream or event, or put both on one stream"
+        # The host's polls cannot be seen, and a kernel with flags may be taking turns with it.
+        doubtful = rival.model.global_flags or (rival.model.unmarked_stores and self.size <= _LARGEST_FLAG)
+        if doubtful:
+            help += " (only a warning, because a flag in memory may order them)"
+        address = rival.address_of(epoch)
+        return RACE_BETWEEN_STREAMS.finding(
+            message,
+            help,
             severity="warning" if doubtful else "error",
             details={"memory": [self.mapping.name]},
-            **faults.location(plan, launch.sites[site - 1] if site else plan.kernel.entry),
+            **faults.location(rival.plan, rival.plan.kernel.entry if address is None else address),
         )
+
+
+def _first_of_rivals(epochs: np.ndarray, bounds: np.ndarray) -> int | None:
+    """The index of the first epoch that is a rival's, and not of a coherent access, which may be a flag's.
+
+    `bounds` has the start and the end of each rival's wave numbers, in order.
+    """
+    waves = epochs >> WAVE.first
+    if waves.max() < bounds[0]:
+        return None
+    of_rival = np.searchsorted(bounds, waves, "right") % 2 == 1  # after a start, and before its end
+    found = np.flatnonzero(of_rival & (epochs >> KIND.first & KIND.limit != Kind.COHERENT))
+    return int(found[0]) if found.size else None
 
 
 @dataclass(eq=False)
 class _Waiting:
     copy: Copy
     operation: Operation
-    rivals: deque[Run]  # in no order with it
+    rivals: deque[TrackedDispatch]
 
 
 class Copies:
@@ -85,20 +112,20 @@ class Copies:
         self._order = order
         self._waiting: list[_Waiting] = []
 
-    def add(self, copy: Copy, operation: Operation, earlier: Iterable[Run]) -> None:
-        rivals = deque((run for run in earlier if not operation.follows(run.operation)), _REMEMBERED)
+    def add(self, copy: Copy, operation: Operation, earlier: Iterable[TrackedDispatch]) -> None:
+        rivals = deque((each for each in earlier if not operation.follows(each.operation)), _REMEMBERED)
         self._waiting.append(_Waiting(copy, operation, rivals))
         if len(self._waiting) > _REMEMBERED:
             self._check(self._waiting[0])
 
-    def launched(self, run: Run) -> None:
+    def launched(self, dispatch: TrackedDispatch) -> None:
         for waiting in self._waiting:
-            if not run.operation.follows(waiting.operation):
-                waiting.rivals.append(run)
+            if not dispatch.operation.follows(waiting.operation):
+                waiting.rivals.append(dispatch)
 
     def check_settled(self) -> None:
         for waiting in self._waiting.copy():
-            if self._order.is_settled(waiting.operation) and all(run.done for run in waiting.rivals):
+            if self._order.is_settled(waiting.operation) and all(rival.done for rival in waiting.rivals):
                 self._check(waiting)
 
     def clear(self) -> None:
@@ -106,4 +133,4 @@ class Copies:
 
     def _check(self, waiting: _Waiting) -> None:
         self._waiting.remove(waiting)
-        waiting.copy.check(run.launch for run in waiting.rivals if run.launch)
+        waiting.copy.check(rival.info for rival in waiting.rivals if rival.info)

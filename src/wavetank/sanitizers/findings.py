@@ -1,4 +1,8 @@
-"""Turns what native code reported into findings."""
+"""Turns the reports that native code left in a dispatch's table into findings.
+
+A report has only numbers: a `Problem`, an instruction, a wave, and two epochs or the origin of a value. Here
+they get their rule, their names and their places in the source.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -29,15 +33,16 @@ from wavetank.rules.race import (
     RACE_STORE_PENDING_AT_BARRIER,
 )
 from wavetank.rules.uninit import UNINIT_ADDRESS, UNINIT_BRANCH, UNINIT_STORED
-from wavetank.sanitizers.launches import Launch
-from wavetank.sanitizers.races.epochs import COPY, INITIAL, KIND, SITE, WAVE, Kind
+from wavetank.sanitizers.dispatches import DispatchInfo
+from wavetank.sanitizers.races.epochs import ASYNC_COPY, INITIAL_WRITE, KIND, WAVE, Kind
 from wavetank.sanitizers.reporting import NO_LANE
 from wavetank.sanitizers.state import LAST_RACE, Problem, Report
 from wavetank.sanitizers.undefined import marks
 from wavetank.sanitizers.undefined.marks import Origins
 from wavetank.semantics.wave import AGPR
 
-_NAMED = {registers.VCC: "vcc", registers.VCC + 1: "vcc", registers.M0: "m0"}
+_SPECIAL_REGISTERS = {registers.VCC: "vcc", registers.VCC + 1: "vcc", registers.M0: "m0"}
+_MEMORY_BY_TRAIT = {"ds": "LDS", "scratch": "scratch", "global": "device memory", "smem": "device memory"}
 _RULES = {
     Problem.UNORDERED: RACE_MISSING_BARRIER,
     Problem.STALE: RACE_CACHE_NOT_INVALIDATED,
@@ -101,12 +106,13 @@ def halting_problems(policy: Policy, kernel: str) -> int:
 
 
 def findings(
-    job: Job, memory: Memory, reports: Iterable[Report], launches: Sequence[Launch], origins: Origins
+    job: Job, memory: Memory, reports: Iterable[Report], dispatches: Sequence[DispatchInfo], origins: Origins
 ) -> list[Finding]:
     """One for each rule and pair of places, whichever of the two came first."""
     folded: dict[object, Finding] = {}
-    for report in sorted(reports, key=lambda report: (report.problem > LAST_RACE, report.number, report.pc)):
-        finding = _Explainer(job, memory, report, launches, origins).finding()
+    # Races come first, since they may be the cause of the rest.
+    for report in sorted(reports, key=lambda report: (report.problem > LAST_RACE, report.wave, report.pc)):
+        finding = _Explainer(job, memory, report, dispatches, origins).finding()
         if finding:
             key = finding.rule, frozenset([finding.address, *(place.address for place in finding.related)])
             first = folded.setdefault(key, replace(finding, count=0))
@@ -125,34 +131,28 @@ def _by_compiler(own: Source | None, other: Source | None) -> bool:
 
 
 class _Explainer:
+    """Makes the finding for one report."""
+
     def __init__(
-        self, job: Job, memory: Memory, report: Report, launches: Sequence[Launch], origins: Origins
+        self, job: Job, memory: Memory, report: Report, dispatches: Sequence[DispatchInfo], origins: Origins
     ) -> None:
-        self.job, self.memory, self.report, self.launches, self.origins = (
-            job,
-            memory,
-            report,
-            launches,
-            origins,
-        )
-        self.own = next(launch for launch in launches if report.number in launch.waves)
-        self.who = self.own.who(report.number, report.lane)
-        self.details: dict[str, Any] = {
-            "workgroup": self.own.group(report.number),
-            "wave": self.own.wave(report.number),
+        self._job = job
+        self._memory = memory
+        self._report = report
+        self._dispatches = dispatches
+        self._origins = origins
+        self._own = next(dispatch for dispatch in dispatches if report.wave in dispatch.waves)
+        self._who = self._own.who(report.wave, report.lane)
+        # The steps below add to these.
+        self._details: dict[str, Any] = {
+            "workgroup": self._own.group(report.wave),
+            "wave": self._own.wave(report.wave),
         }
         if report.lane != NO_LANE:
-            self.details["lane"] = report.lane
-
-    def _made(self, message: str, help: str, *related: Place | None) -> Finding:
-        where = faults.location(self.job.plan, self.report.pc)
-        return _RULES[Problem(self.report.problem)].finding(
-            message, help, related=tuple(filter(None, related)), details=self.details, **where
-        )
+            self._details["lane"] = report.lane
 
     def finding(self) -> Finding | None:
-        report, plan = self.report, self.job.plan
-        match report.problem:
+        match self._report.problem:
             case Problem.UNDEFINED_BRANCH:
                 return self._undefined("a branch depends on")
             case Problem.UNDEFINED_ADDRESS:
@@ -160,75 +160,98 @@ class _Explainer:
             case Problem.UNDEFINED_STORE:
                 return self._undefined("a value stored to global memory depends on")
             case Problem.WRAPPED:
-                origin = self.origins.find(report.other)
-                message = f"the offset of this access to {self._bytes()} wrapped at 32 bits, in {self.who}"
-                place = origin and faults.place(plan, "the result does not fit in 32 bits", origin.where)
-                return self._made(message, "widen the index to 64 bits before multiplying", place)
+                return self._wrapped()
             case Problem.DIFFERENT_BARRIERS:
-                other = faults.place(plan, "another wave is at this one", report.other)
-                message = f"{self.who} meets the others at a different barrier"
-                found = self._made(message, "move the barrier out of divergent code", other)
-                return None if _by_compiler(found.source, other.source) else found
+                return self._different_barriers()
             case Problem.NOT_SIGNALLED:
-                message = f"{self.who} waits for a barrier that it has not signalled"
-                return self._made(message, "put s_barrier_signal -1 on every path to this wait")
+                message = f"{self._who} waits for a barrier that it has not signalled"
+                return self._finding(message, "put s_barrier_signal -1 on every path to this wait")
             case Problem.SIGNALLED_TWICE:
-                message = f"{self.who} signals the barrier twice in one round"
-                return self._made(message, "put s_barrier_wait -1 between the two signals")
+                message = f"{self._who} signals the barrier twice in one round"
+                return self._finding(message, "put s_barrier_wait -1 between the two signals")
         return self._race()
 
-    def _bytes(self) -> str:
-        address = self.details["address"] = self.report.address
-        if self.report.in_lds:
+    def _finding(self, message: str, help: str, related: Place | None = None) -> Finding:
+        where = faults.location(self._job.plan, self._report.pc)
+        return _RULES[Problem(self._report.problem)].finding(
+            message, help, related=(related,) if related else (), details=self._details, **where
+        )
+
+    def _accessed_bytes(self) -> str:
+        address = self._details["address"] = self._report.address
+        if self._report.in_lds:
             return f"LDS offset {address:,}"
-        near = bounds.nearest(self.job, self.memory, address)
-        self.details["memory"] = [near.name]
+        near = bounds.nearest(self._job, self._memory, address)
+        self._details["memory"] = [near.name]
         return f"offset {address - near.start:,} of {near.name}"
 
+    def _wrapped(self) -> Finding:
+        origin = self._origins.find(self._report.other)
+        message = f"the offset of this access to {self._accessed_bytes()} wrapped at 32 bits, in {self._who}"
+        place = origin and faults.place(self._job.plan, "the result does not fit in 32 bits", origin.where)
+        return self._finding(message, "widen the index to 64 bits before multiplying", place)
+
+    def _different_barriers(self) -> Finding | None:
+        other = faults.place(self._job.plan, "another wave is at this one", self._report.other)
+        message = f"{self._who} meets the others at a different barrier"
+        found = self._finding(message, "move the barrier out of divergent code", other)
+        return None if _by_compiler(found.source, other.source) else found
+
     def _undefined(self, opening: str) -> Finding:
-        origin, plan, place = self.origins.find(self.report.other), self.job.plan, None
+        origin = self._origins.find(self._report.other)
+        place = None
         if origin is None:
-            what, help = "memory that nothing has written", "initialise the memory first"
+            what = "memory that nothing has written"
+            help = "initialise the memory first"
         elif origin.source is marks.Source.LOAD:
-            place = faults.place(plan, "reads what nothing has written", origin.where)
-            instruction = plan.decode(origin.where)
-            traits = instruction.opcode.traits if instruction else frozenset()
-            spaces = {"ds": "LDS", "scratch": "scratch", "global": "device memory", "smem": "device memory"}
-            space = next((name for trait, name in spaces.items() if trait in traits), "memory")
-            what = f"{space} that nothing has written"
+            place = faults.place(self._job.plan, "reads what nothing has written", origin.where)
+            what = f"{self._memory_read_at(origin.where)} that nothing has written"
             help = "write every element before it is read, or keep the unwritten ones out of the result"
         else:
-            name = _NAMED.get(origin.where, f"s{origin.where}")
-            if origin.source is marks.Source.VECTOR:
-                name = f"a{origin.where - AGPR}" if origin.where >= AGPR else f"v{origin.where}"
-            what, help = f"{name}, which nothing has set", f"set {name} first, in every lane that uses it"
-        self.details["origin"] = what
-        return self._made(f"{opening} {what}, in {self.who}", help, place)
+            name = _register_name(origin.where, vector=origin.source is marks.Source.VECTOR)
+            what = f"{name}, which nothing has set"
+            help = f"set {name} first, in every lane that uses it"
+        self._details["origin"] = what
+        return self._finding(f"{opening} {what}, in {self._who}", help, place)
+
+    def _memory_read_at(self, address: int) -> str:
+        instruction = self._job.plan.decode(address)
+        traits = instruction.opcode.traits if instruction else frozenset()
+        return next((name for trait, name in _MEMORY_BY_TRAIT.items() if trait in traits), "memory")
 
     def _race(self) -> Finding:
-        report, number = self.report, WAVE.of(self.report.other)
-        other = next((launch for launch in self.launches if number in launch.waves), None)
-        why, help = _RACES[Problem(report.problem)]
-        did, site = self._verb(report.other, report.other_writes), SITE.of(report.other)
-        party, place = "a kernel on another stream", None
-        if other:
-            party = other.who(number)
-            self.details |= {"other_workgroup": other.group(number), "other_wave": other.wave(number)}
-            if other is not self.own:
-                party = f"{other.plan.kernel.demangled} on another stream, {party},"
-            place = (
-                faults.place(other.plan, f"{party.rstrip(',')} {did} here", other.sites[site - 1])
-                if site
-                else None
-            )
-        message = (
-            f"{self.who} {self._verb(report.own, report.writes)} {self._bytes()}, which {party} {did}{why}"
-        )
-        return self._made(message, help, place)
+        report = self._report
+        does = self._verb(report.own, report.writes)
+        other_does = self._verb(report.other, report.other_writes)
+        other, place = self._other_party(other_does)
+        ending, help = _RACES[Problem(report.problem)]
+        message = f"{self._who} {does} {self._accessed_bytes()}, which {other} {other_does}{ending}"
+        return self._finding(message, help, place)
 
-    def _verb(self, stamp: int, writes: int) -> str:
-        if KIND.of(stamp) >= Kind.UPDATE:
+    def _other_party(self, does: str) -> tuple[str, Place | None]:
+        """Who made a race's earlier access and where, as far as that is still known."""
+        number = WAVE.of(self._report.other)
+        dispatch = next((each for each in self._dispatches if number in each.waves), None)
+        if dispatch is None:
+            return "a kernel on another stream", None
+        self._details |= {"other_workgroup": dispatch.group(number), "other_wave": dispatch.wave(number)}
+        who = in_sentence = dispatch.who(number)
+        if dispatch is not self._own:
+            who = f"{dispatch.plan.kernel.demangled} on another stream, {who}"
+            in_sentence = f"{who},"
+        address = dispatch.address_of(self._report.other)
+        place = None if address is None else faults.place(dispatch.plan, f"{who} {does} here", address)
+        return in_sentence, place
+
+    def _verb(self, epoch: int, writes: int) -> str:
+        if KIND.of(epoch) >= Kind.UPDATE:
             return "updates"
-        is_copy = self.report.in_lds and stamp & COPY == COPY
-        is_initial_write = KIND.of(stamp) == Kind.PLAIN and stamp & INITIAL and not is_copy
+        is_copy = self._report.in_lds and epoch & ASYNC_COPY == ASYNC_COPY
+        is_initial_write = KIND.of(epoch) == Kind.PLAIN and epoch & INITIAL_WRITE and not is_copy
         return "writes" if writes or is_initial_write else "reads"
+
+
+def _register_name(number: int, *, vector: bool) -> str:
+    if not vector:
+        return _SPECIAL_REGISTERS.get(number, f"s{number}")
+    return f"a{number - AGPR}" if number >= AGPR else f"v{number}"

@@ -43,7 +43,8 @@ class Operation(NamedTuple):
 class Order:
     def __init__(self) -> None:
         self._count = 0
-        self._host = _NOTHING
+        self._host = _NOTHING  # what the host has seen finish
+        # What comes before each stream's next operation, and before each event.
         self._before: WeakKeyDictionary[Stream | Marker, _Numbers] = WeakKeyDictionary()
 
     def add(self, stream: Stream) -> Operation:
@@ -57,12 +58,15 @@ class Order:
         return Operation(number, before)
 
     def record(self, stream: Stream, marker: Marker) -> None:
+        """An event follows all that its stream has been given."""
         self._before[marker] = self._known_to(stream)
 
     def wait(self, stream: Stream, marker: Marker) -> None:
+        """The stream's later operations follow the event."""
         self._before[stream] = self._known_to(stream).union(self._known_to(marker))
 
     def host_saw(self, finished: Stream | Marker | None) -> None:
+        """Whatever is submitted from now on follows a stream, an event or, for None, the whole device."""
         self._host = _Numbers(floor=self._count) if finished is None else self._known_to(finished)
 
     def is_settled(self, operation: Operation) -> bool:

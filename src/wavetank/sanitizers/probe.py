@@ -1,17 +1,22 @@
-"""What the sanitizers add to one kernel's native code."""
+"""What the sanitizers add to one kernel's native code.
+
+The race checker's instrumenter adds calls before instructions, and a wrapper surrounds the routines that
+access memory. Two views of the wave follow values through its registers: one for which bits are undefined,
+and one for which loads they came from.
+"""
 
 from wavetank.analysis import graph
 from wavetank.isa.instruction import Instruction
 from wavetank.jit.probe import Probe
 from wavetank.objects import CodeObject, Kernel
-from wavetank.sanitizers.races.instrumenter import Sites
+from wavetank.sanitizers.races.instrumenter import Instrumenter
 from wavetank.sanitizers.start import Begin
 from wavetank.sanitizers.state import DISPATCH_STATE, WAVE_STATE
 from wavetank.sanitizers.undefined.marks import Origins
 from wavetank.sanitizers.undefined.tracker import Tracker, Tracking
 from wavetank.sanitizers.uses.plan import make_plan
 from wavetank.sanitizers.uses.tracker import UseTracker
-from wavetank.sanitizers.wrapper import Checks
+from wavetank.sanitizers.wrapper import SanitizerWrapper
 from wavetank.semantics.state import State
 from wavetank.semantics.wave import Wave
 
@@ -21,17 +26,20 @@ class SanitizerProbe(Probe):
 
     def __init__(self, code: CodeObject, kernel: Kernel, *, finds_wraps: bool) -> None:
         flow = graph(code, kernel)
-        self.sites = sites = Sites(kernel, flow)
+        self._instrumenter = Instrumenter(kernel, flow)
+        classifier = self._instrumenter.classifier
+        self.site_addresses = self._instrumenter.site_addresses  # it grows as the kernel is translated
+        self.model = classifier.model
         self.origins = Origins()
-        self.wrapper = Checks(finds_wraps, sites.model.has_engines)
-        self._tracking = Tracking(self.origins, finds_wraps, sites.retry_tests)
+        self.wrapper = SanitizerWrapper(finds_wraps, self.model.has_async_copies)
+        self._tracking = Tracking(self.origins, finds_wraps, classifier.retry_tests)
         self._uses = make_plan(
             flow,
-            {address for address, instruction in flow if sites.may_defer(address, instruction)},
-            {address for address, instruction in flow if sites.synchronises(address, instruction)},
+            {address for address, instruction in flow if classifier.may_defer(address, instruction)},
+            {address for address, instruction in flow if classifier.synchronises(address, instruction)},
         )
         self._defers_loads = bool(self._uses.first_bits)
-        self.register_copies = self._tracking.planes + self._defers_loads
+        self.register_copies = self._tracking.planes + (1 if self._defers_loads else 0)
 
     def states(self) -> list[State]:
         return [WAVE_STATE, DISPATCH_STATE]
@@ -40,7 +48,7 @@ class SanitizerProbe(Probe):
         wave.call(Begin())
 
     def before(self, wave: Wave, instruction: Instruction) -> None:
-        self.sites.before(wave, instruction)
+        self._instrumenter.before(wave, instruction)
 
     def view(self, wave: Wave, first_copy: int) -> Wave:
         tracker = Tracker(self._tracking, wave, first_copy)
@@ -49,12 +57,14 @@ class SanitizerProbe(Probe):
         return UseTracker(self._uses, tracker, wave, first_copy + self._tracking.planes)
 
     def for_replay(self) -> Probe:
-        return _ScheduleOnly(self.sites)
+        return _ScheduleOnly(self._instrumenter)
 
 
 class _ScheduleOnly(Probe):
-    def __init__(self, sites: Sites) -> None:
-        self._sites = sites
+    """Switches waves where the sanitizers would, and checks nothing."""
+
+    def __init__(self, instrumenter: Instrumenter) -> None:
+        self._instrumenter = instrumenter
 
     def before(self, wave: Wave, instruction: Instruction) -> None:
-        self._sites.take_turns(wave, instruction)
+        self._instrumenter.yield_if_polling(wave)

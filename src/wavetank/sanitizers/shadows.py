@@ -1,9 +1,14 @@
-"""Shadow memory. It is reserved for a whole array at once, but only touched pages cost anything."""
+"""Shadow memory for global memory: the race checker's cells, and a mark for each byte that may be undefined.
+
+A shadow is reserved for a whole array at once, but only the pages that are touched cost anything. It belongs
+to a range of host memory rather than to a mapping, so that two views of one array meet in the same cells.
+"""
 
 import ctypes
 import threading
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 from weakref import WeakValueDictionary, ref
 
 import numpy as np
@@ -11,11 +16,13 @@ import numpy as np
 from wavetank.findings import UnsupportedError
 from wavetank.machine.memory import Mapping
 from wavetank.machine.pages import reserve
+from wavetank.rounding import round_up
 from wavetank.sanitizers import state
-from wavetank.sanitizers.races.epochs import CELL, SECOND, SPLIT
+from wavetank.sanitizers.races.cells import ARRAYS, WORD
 from wavetank.sanitizers.undefined.marks import DEFINED
 
-STAMPS = (CELL + SECOND + SPLIT) // 4  # bytes of them for each byte
+CELL_BYTES_PER_BYTE = sum(ARRAYS.values()) // WORD
+_MOST_PADDING = 2 * WORD  # an extent is less than this much larger than its array
 
 
 class Pages:
@@ -30,39 +37,46 @@ class Pages:
         self.address = ctypes.addressof(ctypes.c_char.from_buffer(self.memory))
 
 
-def point(header: state.Shadow, stamps: int, start: int, size: int) -> None:
-    """Aims a header at the stamps for `size` bytes, so that they can be indexed from `start`."""
-    header.end = start + size
-    for name, each in (("cells", CELL), ("seconds", SECOND), ("splits", SPLIT)):
-        setattr(header, name, (stamps - start * each // 4) % (1 << 64))
-        stamps += size * each // 4
+def _biased(address: int, offset: int) -> int:
+    """The pointer which gives `address` when `offset` is added to it."""
+    return (address - offset) % (1 << 64)
+
+
+def point_at_cells(header: state.Shadow, address: int, extent: range) -> None:
+    """Lays out the arrays of cells from an address, so that the numbers in `extent` index them."""
+    header.end = extent.stop
+    for name, bytes_per_word in ARRAYS.items():
+        setattr(header, name, _biased(address, extent.start * bytes_per_word // WORD))
+        address += len(extent) * bytes_per_word // WORD
 
 
 class Shadow:
-    """Of a range of host memory, which several mappings may show."""
+    """Of a range of host memory, which several mappings may show. Fresh memory starts undefined."""
 
-    def __init__(self, extent: range, owner: object, stamps: Pages, *, fresh: bool) -> None:
-        self.extent, self.stamps, self.fresh = extent, stamps, fresh
-        self.header = state.Shadow()
+    def __init__(self, extent: range, owner: object, cells: Pages, *, fresh: bool) -> None:
+        self.extent = extent
+        self.fresh = fresh
+        self.header = state.Shadow()  # what native code sees
         self.address = ctypes.addressof(self.header)
-        self._owner = owner  # while its stamps matter, no other array may get this address
-        self.recycle: Callable[[Pages], None] = lambda stamps: None
-        self._marks: list[Pages] = []
-        self.restart(stamps)
-        self._clear_marks()
+        self.recycle: Callable[[Pages], None] = lambda cells: None  # is given the cells when this dies
+        self._owner = owner  # while its epochs matter, no other array may get this address
+        self._marks: list[Pages] = []  # the present ones, and any that they replaced
+        self.use_cells(cells)
+        self._reset_marks()
 
     def __del__(self) -> None:
-        self.recycle(self.stamps)
+        self.recycle(self.cells)
 
-    def restart(self, stamps: Pages) -> None:
-        self.stamps = stamps
-        point(self.header, stamps.address, self.extent.start, len(self.extent))
+    def use_cells(self, cells: Pages) -> None:
+        self.cells = cells
+        point_at_cells(self.header, cells.address, self.extent)
 
-    def _clear_marks(self) -> None:
+    def _reset_marks(self) -> None:
         # A kernel that is running may still hold the old ones.
         self._marks = [Pages(len(self.extent)), *self._marks[:1]]
-        self.header.marks = (self._marks[0].address - self.extent.start) % (1 << 64)
-        self.header.inverted, self.header.marked = (0, True) if self.fresh else (DEFINED, False)
+        self.header.marks = _biased(self._marks[0].address, self.extent.start)
+        self.header.inverted = 0 if self.fresh else DEFINED
+        self.header.marked = self.fresh
 
     def marks_at(self, host: int) -> int:
         return self._marks[0].address + host - self.extent.start
@@ -70,15 +84,17 @@ class Shadow:
     def define(self, host: int, size: int) -> None:
         if not self.header.marked:
             return
-        if size > len(self.extent) - 8:  # all of it, which may be far too much to touch
+        if size > len(self.extent) - _MOST_PADDING:  # all of it, which may be far too much to touch
             self.fresh = False
-            self._clear_marks()
+            self._reset_marks()
         else:
-            ctypes.memset(
-                self._marks[0].address + host - self.extent.start,
-                (DEFINED ^ self.header.inverted) & 0xFF,
-                size,
-            )
+            ctypes.memset(self.marks_at(host), (DEFINED ^ self.header.inverted) & 0xFF, size)
+
+
+class _Entry(NamedTuple):
+    start: int
+    stop: int
+    shadow: ref[Shadow]
 
 
 class Shadows:
@@ -89,9 +105,8 @@ class Shadows:
         self._all: list[ref[Shadow]] = []
         self._by_header: WeakValueDictionary[int, Shadow] = WeakValueDictionary()
         self._fresh: list[ref[Shadow]] = []
-        # In order. None lies inside another, so their ends are in order too.
-        self._index: list[tuple[int, int, ref[Shadow]]] = []
-        self._sweep_at = 0
+        self._index: list[_Entry] = []  # in order. None lies inside another, so their ends are in order too
+        self._sweep_at = 0  # the length of `_all` beyond which dead references are next dropped
 
     def __iter__(self) -> Iterator[Shadow]:
         return (shadow for weak in self._all.copy() if (shadow := weak()))
@@ -101,14 +116,19 @@ class Shadows:
 
     def any_fresh(self) -> bool:
         with self._lock:
-            while self._fresh and not ((shadow := self._fresh[-1]()) and shadow.fresh):
+            while self._fresh:
+                shadow = self._fresh[-1]()
+                if shadow and shadow.fresh:
+                    return True
                 self._fresh.pop()
-            return bool(self._fresh)
+            return False
 
     def around(self, start: int, stop: int, make: Callable[[], Shadow]) -> Shadow:
+        """One that covers a range, which `make` supplies if there is none."""
         with self._lock:
-            while position := bisect_right(self._index, start, key=lambda entry: entry[0]):
-                shadow = self._index[position - 1][2]()
+            # Only the last live one that starts at or before the range can cover it.
+            while position := bisect_right(self._index, start, key=lambda entry: entry.start):
+                shadow = self._index[position - 1].shadow()
                 if shadow is None:
                     del self._index[position - 1]
                 elif stop <= shadow.extent.stop:
@@ -121,20 +141,26 @@ class Shadows:
 
     def _add(self, shadow: Shadow) -> None:
         if len(self._all) > self._sweep_at:
-            self._all, self._fresh = ([weak for weak in each if weak()] for each in (self._all, self._fresh))
-            self._index = [entry for entry in self._index if entry[2]()]
-            self._sweep_at = 2 * len(self._all) + 16
-        start, stop, weak = shadow.extent.start, shadow.extent.stop, ref(shadow)
-        first = bisect_left(self._index, start, key=lambda entry: entry[0])
-        last = bisect_right(self._index, stop, first, key=lambda entry: entry[1])
-        self._index[first:last] = [(start, stop, weak)]
-        self._all.append(weak)
+            self._sweep()
+        new = _Entry(shadow.extent.start, shadow.extent.stop, ref(shadow))
+        # In the index, it takes the place of those that lie inside it.
+        first = bisect_left(self._index, new.start, key=lambda entry: entry.start)
+        last = bisect_right(self._index, new.stop, first, key=lambda entry: entry.stop)
+        self._index[first:last] = [new]
+        self._all.append(new.shadow)
         self._by_header[shadow.address] = shadow
         if shadow.fresh:
-            self._fresh.append(weak)
+            self._fresh.append(new.shadow)
+
+    def _sweep(self) -> None:
+        self._all = [weak for weak in self._all if weak()]
+        self._fresh = [weak for weak in self._fresh if weak()]
+        self._index = [entry for entry in self._index if entry.shadow()]
+        self._sweep_at = 2 * len(self._all) + 16
 
 
-def _roots(owner: object) -> Iterator[np.ndarray]:
+def _whole_arrays(owner: object) -> Iterator[np.ndarray]:
+    """The arrays of which a mapping's owners are views."""
     for array in owner if isinstance(owner, list) else [owner]:
         while isinstance(array, np.ndarray) and isinstance(array.base, np.ndarray):
             array = array.base
@@ -143,9 +169,9 @@ def _roots(owner: object) -> Iterator[np.ndarray]:
 
 
 def extent(mapping: Mapping) -> range:
-    """The whole array that a mapping is a view of, so that other views of it find the same shadow."""
-    bounds = [
-        (mapping.host, mapping.host + mapping.size),
-        *map(np.lib.array_utils.byte_bounds, _roots(mapping.owner)),
-    ]
-    return range(min(low for low, _ in bounds) & ~3, max(high for _, high in bounds) + 3 & ~3)
+    """The words of the whole array that a mapping is a view of, so that other views find the same shadow."""
+    start, stop = mapping.host, mapping.host + mapping.size
+    for array in _whole_arrays(mapping.owner):
+        low, high = np.lib.array_utils.byte_bounds(array)
+        start, stop = min(start, low), max(stop, high)
+    return range(start - start % WORD, round_up(stop, WORD))

@@ -1,4 +1,9 @@
-"""What the sanitizers keep beside the machine's own records. Python and native code share the layouts."""
+"""What the sanitizers keep beside the machine's own records. Python and native code share these layouts.
+
+There is one record for each wave, workgroup, dispatch and device. A routine reaches them through
+`wave_state`, `group_state`, `dispatch_state` and `device_state`. The `races` package explains the race
+checker's terms.
+"""
 
 from ctypes import Structure, c_uint8, c_uint32, c_uint64, c_void_p
 from enum import IntEnum, auto
@@ -7,75 +12,93 @@ from wavetank.jit.records import NAMED_BARRIERS, Record, fields
 from wavetank.jit.routines.library import Body
 from wavetank.semantics.state import Scope, State
 
-CLUSTER_WAVES = 512
-FOREIGN = 128  # waves of other clusters that a clock follows exactly
-QUEUES = 24  # of `isa.waits`
-PENDING = 64  # stores in flight, in each of LDS and global memory
-ENGINES = 3  # a wave's queues of asynchronous copies
+# Limits of the hardware.
+MOST_LANES = 64
 GROUP_WAVES = 32
-POINTS = 64  # addresses through which a workgroup's waves can be in order separately
-DEFERRED = 64  # loads in each of a wave's two lists
-REPORTS = 1024
-MARKED = 256  # shadows that are listed as newly marked
+CLUSTER_WAVES = 512
+QUEUES = 24  # of `isa.waits`
+COPY_QUEUES = 3  # a wave's queues of asynchronous copies
+THREADS_PER_WAVE = 1 + COPY_QUEUES  # to a vector clock: the wave itself, and each of those queues
 BARRIERS = NAMED_BARRIERS + 2  # the workgroup's, the named ones, the cluster's
-# These three are indexed by a hash. A collision can hide a race, but cannot invent one.
-FLAGS, SNAPSHOTS, WRITTEN_BACK = 1021, 1024, 1 << 16
-LOCKS = 1021
+
+# How much the sanitizers remember.
+REMOTE_SLOTS = 128  # waves of other clusters that a vector clock follows exactly
+STORES_IN_FLIGHT = 64  # for each wave, in each of LDS and global memory
+SYNC_OBJECTS = 64  # addresses through which a workgroup's waves can be ordered separately
+DEFERRED = 64  # loads in each of a wave's two lists
+REPORTS = 1024  # for each dispatch
+MARKED = 256  # shadows that are listed as newly marked
+
+# The sizes of tables that are indexed by a hash. A collision can hide a race, but cannot invent one.
+FLAG_CLOCKS = 1021
+SNAPSHOTS = 1024
+WRITE_BACK_SLOTS = 1 << 16
+
+LOCKS = 1021  # in each of the two sets that `reporting` describes
+LOCK_SIZE = 64  # each has a cache line to itself
 
 
-class Clock(Structure):
-    """Slot `n % FOREIGN` has wave n's number above the last of its ticks that is known to be over."""
+class RemoteClock(Structure):
+    """A lossy vector clock, for waves of any cluster.
 
-    _fields_ = [("slots", c_uint64 * FOREIGN)]
+    Slot `n % REMOTE_SLOTS` holds wave n's number in its upper half, and a tick of that wave in its lower.
+    """
+
+    _fields_ = [("slots", c_uint64 * REMOTE_SLOTS)]
 
 
-class View(Structure):
-    """What is known to have happened before some point."""
+class VectorClock(Structure):
+    """For each wave, its last tick that happens before some point. See `races.clocks`."""
 
     _fields_ = [
-        *fields(c_uint64, "tag"),  # whose it is; under another tag it counts as empty
-        *fields(c_uint32, "first count"),  # the waves of `local`, by number
-        *fields(c_uint32, "foreign"),  # whether the two clocks are in use
-        *fields(c_uint32, "released"),  # in a snapshot: its wave's last tick with no global store in flight
-        ("seen", Clock),
-        ("fresh", Clock),  # what had been seen when the cache was last invalidated
-        ("local", c_uint32 * ((1 + ENGINES) * CLUSTER_WAVES)),  # `count` waves, then as many of each engine
+        ("tag", c_uint64),  # whose it is; under another tag it counts as empty
+        *fields(c_uint32, "first count"),  # the numbers of the cluster's waves
+        ("has_remote", c_uint32),  # whether `remote` and `visible` are in use
+        ("released", c_uint32),  # in a snapshot: its wave's last tick with no global store in flight
+        ("remote", RemoteClock),
+        ("visible", RemoteClock),  # `remote` as it was when the cache was last invalidated
+        # The ticks of `count` waves, and then as many for each copy queue.
+        ("local", c_uint32 * (THREADS_PER_WAVE * CLUSTER_WAVES)),
     ]
 
 
 class Shadow(Structure):
-    """Indexed by host address, or by LDS offset. `stamps` says what each word takes in the first three."""
+    """The shadow memory of an array or of LDS. Its pointers are indexed by host address, or by LDS offset."""
 
     _fields_ = [
-        *fields(c_void_p, "cells seconds splits marks"),
-        *fields(c_uint64, "end"),
-        *fields(c_uint32, "inverted"),  # what marks are XORed with, so that untouched pages can mean either
-        *fields(c_uint32, "marked"),  # whether any byte may be undefined
+        *fields(c_void_p, "cells second_reads extra_writes"),  # see `races.cells`
+        ("marks", c_void_p),  # see `undefined.marks`
+        ("end", c_uint64),  # the first index that it does not cover
+        ("inverted", c_uint32),  # what marks are XORed with, so that untouched pages can mean either
+        ("marked", c_uint32),  # whether any byte may be undefined
     ]
 
 
 class Store(Structure):
-    """One that may still be in flight, with all that is needed to epoch its bytes again."""
+    """One that may still be in flight, with all that is needed to record it again."""
 
     _fields_ = [
         *fields(c_uint64, "base mask epoch"),
-        *fields(c_uint32, "size queue number pc"),
-        ("offsets", c_uint32 * 64),
+        *fields(c_uint32, "size pc"),
+        *fields(c_uint32, "queue number"),  # it is that queue's operation of this number
+        ("offsets", c_uint32 * MOST_LANES),
     ]
 
 
-class Ring(Structure):
-    _fields_ = [*fields(c_uint32, "head tail"), ("stores", Store * PENDING)]
+class StoreRing(Structure):
+    """A ring buffer. The oldest store is at `head`, and the next goes at `tail`."""
+
+    _fields_ = [*fields(c_uint32, "head tail"), ("stores", Store * STORES_IN_FLIGHT)]
 
 
 class Load(Structure):
-    """One that is deferred, with all that is needed to epoch its bytes later."""
+    """One that is deferred, with all that is needed to check it later."""
 
     _fields_ = [
         *fields(c_uint64, "base mask epoch"),
-        *fields(c_void_p, "check_all check_dword"),  # routines that epoch it, and one of its dwords
+        *fields(c_void_p, "check_all check_dword"),  # routines that check it, and one of its dwords
         *fields(c_uint32, "pc size bit in_lds scalar"),
-        ("offsets", c_uint32 * 64),
+        ("offsets", c_uint32 * MOST_LANES),
     ]
 
 
@@ -86,65 +109,79 @@ class Loads(Structure):
 class Sources(Structure):
     """Bits of deferred loads: those of any lane, those that count for every lane, and each lane's own."""
 
-    _fields_ = [*fields(c_uint32, "anywhere everywhere"), ("lanes", c_uint32 * 64)]
+    _fields_ = [*fields(c_uint32, "anywhere everywhere"), ("lanes", c_uint32 * MOST_LANES)]
 
 
-class Meeting(Structure):
+class BarrierRound(Structure):
     """One round of a barrier. Rounds alternate between two of these."""
 
-    _fields_ = [*fields(c_uint32, "generation pc"), ("view", View)]
+    _fields_ = [
+        ("pc", c_uint32),  # of the first wave to arrive
+        ("clock", VectorClock),  # what the arrivals have released
+    ]
 
 
-class Point(Structure):
-    """What has been released through one address."""
+class SyncObject(Structure):
+    """What a workgroup's waves have released through one address. See `races.sync_objects`."""
 
-    _fields_ = [("gathered", View), ("published", View)]
+    _fields_ = [("gathered", VectorClock), ("published", VectorClock)]
 
 
 class GroupState(Structure):
     _fields_ = [
-        *fields(c_uint32, "started"),  # the first wave of the cluster that last cleared its LDS marks
-        *fields(c_uint32, "defined"),  # bytes from the start of LDS that are known to be
+        ("started", c_uint32),  # the first wave of the cluster that last cleared its LDS marks
+        ("defined", c_uint32),  # how many bytes from the start of LDS are known to be defined
         ("lds", Shadow),
-        ("copies_at_barrier", c_uint32 * ((1 + ENGINES) * GROUP_WAVES)),
-        ("point_keys", c_uint64 * POINTS),
-        ("points", Point * (POINTS + 1)),
-        ("meetings", Meeting * (2 * BARRIERS)),
+        ("copies_at_barrier", c_uint32 * (THREADS_PER_WAVE * GROUP_WAVES)),  # ticks, by wave and copy queue
+        ("sync_keys", c_uint64 * SYNC_OBJECTS),
+        ("sync_objects", SyncObject * (SYNC_OBJECTS + 1)),  # the last stands for all other addresses
+        ("rounds", BarrierRound * (2 * BARRIERS)),
     ]
 
 
 class WaveState(Structure):
     _fields_ = [
-        *fields(c_void_p, "group_state first_group_state scratch_marks"),
-        *fields(c_void_p, "joining acquiring"),  # a view and a clock to take in once its wait is over
-        *fields(
-            c_uint32, "number position tick barrier_tick signalled invalidated"
-        ),  # `position` is in its cluster
-        # Of the instruction that is running:
-        *fields(
-            c_uint64, "site lds_site told"
-        ),  # `told` is the key of the last race of the lane being checked
-        *fields(c_uint32, "global_queue lds_queue acquires engine result_size"),
+        *fields(c_void_p, "group_state first_group_state"),  # the second has the cluster's barrier
+        ("scratch_marks", c_void_p),
+        # A VectorClock and a RemoteClock to acquire once the wave's wait is over, or null.
+        *fields(c_void_p, "awaited_barrier awaited_flag"),
+        ("number", c_uint32),  # among all the waves that the device has run, from 1
+        ("position", c_uint32),  # in its cluster
+        ("tick", c_uint32),
+        ("barrier_tick", c_uint32),  # as it last arrived at a barrier
+        ("signalled", c_uint32),  # 1 + the workgroup barrier's round that it has yet to wait for, or 0
+        ("invalidated", c_uint32),  # whether it has made a cache invalidation that no acquire has used
+        # Of the instruction that is running, for the race checker.
+        *fields(c_uint64, "site lds_site"),  # the fixed bits of its epoch, in global memory and in LDS
+        ("last_report", c_uint64),  # the key of the last race of the lane being checked
+        *fields(c_uint32, "global_queue lds_queue acquires copy_queue"),
+        # Of that instruction, for `undefined` and `uses`.
+        ("result_size", c_uint32),
         *fields(c_void_p, "results wraps"),
-        *fields(c_uint32, "expected_bit sends"),  # the first is 0, or one more than the bit's number
-        ("sent", c_uint32 * 64),
+        ("expected_bit", c_uint32),  # 0, or one more than the bit's number
+        ("sends", c_uint32),
+        ("sent", c_uint32 * MOST_LANES),
         ("data", c_void_p * 4),
         ("data_marks", c_void_p * 4),
+        # Counts of its operations, by queue.
         ("issued", c_uint32 * QUEUES),
-        ("done", c_uint32 * QUEUES),
-        ("copies", c_uint32 * (1 + ENGINES)),  # how many each engine has been given
+        ("completed", c_uint32 * QUEUES),
+        ("copies_issued", c_uint32 * THREADS_PER_WAVE),
+        # For `uses`.
         ("overflowed", c_uint32),  # whether `older` has
         ("may_raise_flag", c_uint32),  # whether the loads in it count as used when the wave next stores
         *fields(Sources, "used held"),
-        ("view", View),
-        ("lds_stores", Ring),
-        ("global_stores", Ring),
+        # The large parts come last.
+        ("clock", VectorClock),
+        *fields(StoreRing, "lds_stores global_stores"),
         *fields(Loads, "recent older"),
     ]
 
 
 class Problem(IntEnum):
-    UNORDERED = 2  # below this, an access is in order, or out of order but allowed
+    """What native code can report. 0 and 1 are `ORDERED` and `ALLOWED`, in `races.happens_before`."""
+
+    UNORDERED = 2
     STALE = auto()
     NOT_WRITTEN_BACK = auto()
     PENDING_AT_BARRIER = auto()
@@ -165,44 +202,55 @@ LAST_RACE = Problem.SAME_VALUE_IN_LDS
 
 
 class Report(Structure):
-    """The first time that a problem was met at a place, and how often."""
+    """The first time that a problem was met at a place, and how often it has been since."""
 
     _fields_ = [
-        *fields(c_uint64, "key count other own address"),
-        *fields(c_uint32, "problem pc number lane in_lds writes other_writes"),
+        *fields(c_uint64, "key count"),
+        # For a race, the two epochs. Otherwise `other` is a value's origin, or the address of a barrier.
+        *fields(c_uint64, "other own"),
+        ("address", c_uint64),
+        *fields(c_uint32, "problem pc wave lane in_lds writes other_writes"),
     ]
 
 
 class DeviceState(Structure):
     _fields_ = [
-        *fields(c_uint32, "waves threaded any_marked"),  # `waves` have been numbered so far
+        ("next_wave", c_uint32),  # the first number that no wave has been given
+        ("threaded", c_uint32),  # whether locks are needed
+        ("any_marked", c_uint32),
         # The shadows of defined memory to which kernels have copied something undefined. Only the first fit.
-        *fields(c_uint32, "marked_count"),
+        ("marked_count", c_uint32),
         ("marked", c_uint64 * MARKED),
-        ("locks", c_uint8 * (2 * 64 * LOCKS)),
-        ("written_back", c_uint64 * WRITTEN_BACK),
-        ("flags", Clock * FLAGS),
-        ("snapshots", View * (2 * SNAPSHOTS)),
+        ("locks", c_uint8 * (2 * LOCKS * LOCK_SIZE)),
+        ("written_back", c_uint64 * WRITE_BACK_SLOTS),  # slots like a RemoteClock's
+        ("flag_clocks", RemoteClock * FLAG_CLOCKS),
+        ("snapshots", VectorClock * (2 * SNAPSHOTS)),
     ]
+
+
+class WaveRange(Structure):
+    """The numbers of a dispatch's waves, from `first` to before `end`."""
+
+    _fields_ = fields(c_uint32, "first end")
 
 
 class DispatchState(Structure):
     _fields_ = [
-        *fields(
-            c_void_p, "device concurrent"
-        ),  # pairs of wave numbers: earlier dispatches that are unordered
-        *fields(c_uint32, "concurrent_count first last"),
-        # See `Model`.
+        ("device", c_void_p),
+        ("concurrent", c_void_p),  # a WaveRange for each earlier dispatch that is in no order with this one
+        ("concurrent_count", c_uint32),
+        *fields(c_uint32, "first_wave end_wave"),
+        # The fields of `races.memory_model.MemoryModel`.
         *fields(c_uint32, "unmarked_stores barrier_orders_stores writes_back"),
-        *fields(c_uint32, "lds_flags global_flags has_engines"),
-        *fields(c_uint32, "reported"),
+        *fields(c_uint32, "lds_flags global_flags has_async_copies"),
+        ("reported", c_uint32),  # how many of `reports` are in use
         *fields(c_uint32, "wanted halts"),  # a bit for each `Problem` to report, and to stop at
         ("reports", Report * REPORTS),
     ]
 
 
 class _Pointer(Structure):
-    _fields_ = [("watch", c_void_p)]
+    _fields_ = [("record", c_void_p)]
 
 
 # The records themselves are large, and cannot be rewound, so the engine keeps only pointers to them.
@@ -211,7 +259,7 @@ DISPATCH_STATE = State(_Pointer, Scope.DISPATCH)
 
 
 def wave_state(f: Body) -> Record:
-    return Record(f, f.state(WAVE_STATE).watch, WaveState)
+    return Record(f, f.state(WAVE_STATE).record, WaveState)
 
 
 def group_state(f: Body) -> Record:
@@ -219,7 +267,7 @@ def group_state(f: Body) -> Record:
 
 
 def dispatch_state(f: Body) -> Record:
-    return Record(f, f.state(DISPATCH_STATE).watch, DispatchState)
+    return Record(f, f.state(DISPATCH_STATE).record, DispatchState)
 
 
 def device_state(f: Body) -> Record:

@@ -1,4 +1,11 @@
-"""Order through barriers, and their misuse."""
+"""Order through barriers, and reports of their misuse.
+
+Each round of a barrier has a vector clock. A wave releases into it as it arrives, and acquires it once its
+wait is over. No routine runs at the moment that a wave wakes, so the wait only notes which clock to acquire,
+and `finish_waits` does it before the wave's next access or barrier.
+
+`signal`, `wait` and `synchronise` stand around the machine's own routines, which they reach by `f.proceed()`.
+"""
 
 from dataclasses import dataclass
 
@@ -6,29 +13,21 @@ from wavetank.jit.records import Barrier, Record
 from wavetank.jit.routines.barriers import PASSED, barrier_numbered
 from wavetank.jit.routines.library import Body, generates
 from wavetank.lanes import I32, U32, U64, Value, constant, select
-from wavetank.sanitizers.races import async_copies, clocks, in_flight, release_acquire
-from wavetank.sanitizers.reporting import leave_or_halt, locked, report_problem
-from wavetank.sanitizers.state import (
-    BARRIERS,
-    ENGINES,
-    FLAGS,
-    Clock,
-    GroupState,
-    Problem,
-    View,
-    device_state,
-    dispatch_state,
-    wave_state,
-)
+from wavetank.sanitizers.races import async_copies, clocks, in_flight
+from wavetank.sanitizers.races.release_acquire import FlagClock
+from wavetank.sanitizers.reporting import leave_or_halt, report_problem
+from wavetank.sanitizers.state import BARRIERS, GroupState, Problem, VectorClock, dispatch_state, wave_state
 from wavetank.sanitizers.undefined.marks import survey_lds
 from wavetank.semantics.barriers import CLUSTER, WORKGROUP, Await, Signal
 from wavetank.semantics.memory.global_sync import Action, Synchronise
 from wavetank.semantics.wave import Routine
 
+_NULL = constant(0, U64)
+
 
 @dataclass(frozen=True)
 class Ended(Routine):
-    """An ended wave leaves the barrier, and its stores complete."""
+    """Before a wave ends. That counts as its arrival at the barriers, and completes its copies."""
 
 
 @dataclass(frozen=True)
@@ -36,54 +35,76 @@ class _Arrive(Routine):
     """Takes a barrier's number."""
 
 
-def _meeting(f: Body, number: Value, generation: Value) -> Record:
-    state, of_cluster = wave_state(f), number == CLUSTER
-    group = Record(f, select(of_cluster, state.first_group_state, state.group_state), GroupState)
-    index = select(of_cluster, BARRIERS - 1, select(number.view(I32) > 0, number, 0))
-    return group.item("meetings", 2 * index + (generation & 1))
-
-
-def catch_up(f: Body) -> None:
-    """Takes in what the barrier that the wave last waited at has gathered."""
+def reset(f: Body) -> None:
     state = wave_state(f)
-    view = state.follow("view")
-    with f.when(state.joining.to(U64) != 0, rare=True):
-        gathered = Record(f, state.joining, View)
-        with f.when(gathered.tag == view.tag):
-            clocks.merge(f, view, gathered)
-        state.joining = constant(0, U64)
-    with f.when(state.acquiring.to(U64) != 0, rare=True):
-        first = device_state(f).address_of("flags").to(U64)
-        release_acquire.take_in(
-            f, state.acquiring, ((state.acquiring.to(U64) - first) // Clock.slots.size).to(U32) % FLAGS
-        )
-        state.acquiring = constant(0, U64)
+    state.signalled = 0
+    state.barrier_tick = 0
+    state.awaited_barrier = _NULL
+    state.awaited_flag = _NULL
+
+
+def _is_named(number: Value) -> Value:
+    return number.view(I32) > 0
+
+
+def _round(f: Body, number: Value, generation: Value) -> Record:
+    """A wave may arrive at the next round before others have acquired the last, so two are kept."""
+    state = wave_state(f)
+    of_cluster = number == CLUSTER
+    group = Record(f, select(of_cluster, state.first_group_state, state.group_state), GroupState)
+    index = select(of_cluster, BARRIERS - 1, select(_is_named(number), number, 0))
+    return group.item("rounds", 2 * index + generation % 2)
+
+
+def finish_waits(f: Body) -> None:
+    """Acquires the clock of whatever the wave last waited for, unless that has been done."""
+    state = wave_state(f)
+    with f.when(state.awaited_barrier.to(U64) != 0, rare=True):
+        clocks.acquire(f, Record(f, state.awaited_barrier, VectorClock))
+        state.awaited_barrier = _NULL
+    with f.when(state.awaited_flag.to(U64) != 0, rare=True):
+        FlagClock.at(f, state.awaited_flag).acquire(f)
+        state.awaited_flag = _NULL
 
 
 @generates(_Arrive)
 def _arrive(f: Body, _: _Arrive, number: Value) -> None:
-    catch_up(f)
+    finish_waits(f)
     survey_lds(f)
-    state, barrier = wave_state(f), barrier_numbered(f, number)
-    meeting, pc = _meeting(f, number, barrier.generation), f.wave.pc
+    state = wave_state(f)
+    barrier = barrier_numbered(f, number)
+    this_round = _round(f, number, barrier.generation)
     with f.when(number == WORKGROUP):
-        with f.when((state.signalled == barrier.generation + 1) & (barrier.signalled != 0)):
-            report_problem(f, Problem.SIGNALLED_TWICE, constant(0, U32))
-        state.signalled = barrier.generation + 1
-        meeting.pc = select(barrier.signalled == 0, pc, meeting.pc)
-        with f.when(meeting.pc != pc):
-            report_problem(f, Problem.DIFFERENT_BARRIERS, meeting.pc >> 2, other=meeting.pc)
-    clocks.share(f, meeting.follow("view"), state.tick)
+        _check_arrival(f, barrier, this_round)
+
+    # Release all that the wave has done, and begin a new tick.
+    tick = state.tick
+    clocks.release(f, this_round.follow("clock"), tick)
     async_copies.note_barrier(f)
-    state.barrier_tick, state.tick = state.tick, state.tick + 1
-    in_flight.stamp_again(f, in_lds=True)
-    # Even where it orders them for the workgroup, they stay in flight: a flag for others must wait for them.
+    state.barrier_tick = tick
+    state.tick = tick + 1
+
+    # Stores in flight move to the new tick, out of the release. On some targets a workgroup's barrier does
+    # order global ones. Even there they stay in flight: a flag for other workgroups must wait for them.
+    in_flight.record_again(f, in_lds=True)
     with f.when((dispatch_state(f).barrier_orders_stores == 0) | (number == CLUSTER)):
-        in_flight.stamp_again(f, in_lds=False)
+        in_flight.record_again(f, in_lds=False)
+
+
+def _check_arrival(f: Body, barrier: Record, this_round: Record) -> None:
+    """A wave must arrive at the workgroup's barrier once in each round, where the others do."""
+    state = wave_state(f)
+    pc = f.wave.pc
+    with f.when((state.signalled == barrier.generation + 1) & (barrier.signalled != 0)):
+        report_problem(f, Problem.SIGNALLED_TWICE, constant(0, U32))
+    state.signalled = barrier.generation + 1
+    this_round.pc = select(barrier.signalled == 0, pc, this_round.pc)
+    with f.when(this_round.pc != pc):
+        report_problem(f, Problem.DIFFERENT_BARRIERS, this_round.pc >> 2, other=this_round.pc)
 
 
 def signal(f: Body, _: Signal, number: Value, *args: Value) -> None:
-    with f.when((number == WORKGROUP) | (number == CLUSTER) | (number.view(I32) > 0)):
+    with f.when((number == WORKGROUP) | (number == CLUSTER) | _is_named(number)):
         f.run_unobserved(_Arrive(), number)
     f.proceed()
     leave_or_halt(f)
@@ -94,39 +115,43 @@ def wait(f: Body, routine: Await) -> None:
     number = constant(routine.number, U32) if routine.number else f.wave.joined
     if routine.signals:
         f.run_unobserved(_Arrive(), number)
-    catch_up(f)
+    finish_waits(f)
     if routine.number == WORKGROUP:
         with f.when((state.signalled == 0) & (f.wave.follow("group").waves > 1)):
             report_problem(f, Problem.NOT_SIGNALLED, constant(0, U32))
         state.signalled = 0
     f.proceed()
-    passed = f.load(f.wave.address_of("passed") + 4 * PASSED[routine.number], U32)
-    with f.when(number != 0):
-        state.joining = _meeting(f, number, passed - 1).address_of("view")
+    # The machine has now counted the round that the wave waits for as passed.
+    rounds_passed = f.load(f.wave.address_of("passed") + 4 * PASSED[routine.number], U32)
+    with f.when(number != 0):  # 0 is for a wave that has joined no named barrier
+        state.awaited_barrier = _round(f, number, rounds_passed - 1).address_of("clock")
     leave_or_halt(f)
 
 
 def synchronise(f: Body, routine: Synchronise, number: Value, *args: Value) -> None:
-    """The barrier and the semaphores of a whole dispatch work as flags do."""
-    catch_up(f)
-    state, resource = wave_state(f), f.wave.follow("dispatch").item("global_syncs", number)
+    """The barriers and semaphores of a whole dispatch (GWS) work as flags do, under made-up addresses."""
+    finish_waits(f)
+    state = wave_state(f)
+    resource = f.wave.follow("dispatch").item("global_syncs", number)
     generation = f.load(resource.place + Barrier.generation.offset, U32, volatile=True)
-    clock, lock = release_acquire.flag_slot(f, (number * 2 + (generation & 1)).to(U64) * 4)
+    flag_clock = FlagClock.of_address(f, (2 * number + generation % 2).to(U64) * 4)
     state.tick = state.tick + 1
-    released = in_flight.released(f)
-    with locked(f, lock):
-        clocks.export(f, clock, state.follow("view"), state.number, released)
+    flag_clock.release(f, in_flight.released_tick(f))
     if routine.action in (Action.ARRIVE, Action.ACQUIRE):
-        state.acquiring = clock
+        state.awaited_flag = flag_clock.place
     f.leave(f.proceed())
 
 
 @generates(Ended)
 def _ended(f: Body, _: Ended) -> None:
-    catch_up(f)
-    for engine in range(1, ENGINES + 1):
-        async_copies.complete(f, wave_state(f).follow("view"), engine)
-    for number in (constant(WORKGROUP, U32), constant(CLUSTER, U32)):
-        with f.when((number == WORKGROUP) | (f.wave.follow("group").cluster_id != 0)):
-            meeting = _meeting(f, number, barrier_numbered(f, number).generation)
-            clocks.share(f, meeting.follow("view"), wave_state(f).tick)
+    finish_waits(f)
+    for queue in async_copies.CopyQueue:
+        async_copies.complete(f, clocks.own_clock(f), queue)
+    _release_to_current_round(f, constant(WORKGROUP, U32))
+    with f.when(f.wave.follow("group").cluster_id != 0):
+        _release_to_current_round(f, constant(CLUSTER, U32))
+
+
+def _release_to_current_round(f: Body, number: Value) -> None:
+    this_round = _round(f, number, barrier_numbered(f, number).generation)
+    clocks.release(f, this_round.follow("clock"), wave_state(f).tick)

@@ -1,86 +1,153 @@
-"""Finds the loads that are atomic though nothing in their encoding says so.
+"""Finds the loads that are atomic though nothing in their encoding says so, from the code around them.
 
-A workgroup-scope atomic load is encoded as a plain one, as is the load that starts a compare-and-swap loop.
+A workgroup-scope atomic load is encoded as a plain one, and so is the load that starts a compare-and-swap
+loop. Three patterns give them away: a loop that polls, a compare-and-swap that takes the result as its guess,
+and a cache invalidation straight afterwards. Sets of registers are bit masks here.
 """
 
 from collections.abc import Iterator, Sequence
 
 from wavetank.analysis import Block, Function
 from wavetank.isa.instruction import EXEC, Instruction, Kind
+from wavetank.sanitizers.races.instructions import (
+    is_load,
+    is_private,
+    is_returning_compare_and_swap,
+    may_access_lds,
+    operand_registers,
+)
+
+_Code = Sequence[tuple[int, Instruction]]  # with their addresses
 
 _LONGEST_LOOP = 400  # dwords of code
-_REACH = 160  # instructions from a load to the compare-and-swap that it feeds
-_EXEC = 3 << EXEC
+_REACH = 160  # instructions from a compare-and-swap back to its guess, or on to its test
+_EXEC_PAIR = 0b11 << EXEC
 _GROUP_INVALIDATES = ("buffer_gl0_inv", "global_inv")
 _ADDRESSING = ("addr", "saddr", "rsrc", "soffset")
 
 
-def is_private(instruction: Instruction) -> bool:
-    """Spills go through a buffer descriptor on the older targets, with no address register."""
-    operands = instruction.operands
-    return "scratch" in instruction.opcode.traits or (
-        "rsrc" in operands
-        and not operand_registers(instruction, ["addr"])
-        and "vmem" in instruction.opcode.traits
-    )
-
-
-def is_load(instruction: Instruction) -> bool:
-    traits = instruction.opcode.traits
-    return "load" in traits and traits.isdisjoint(("atomic", "scratch", "lds_dma"))
-
-
-def operand_registers(instruction: Instruction, roles: Sequence[str]) -> int:
-    operands = (instruction.operands[role] for role in roles if role in instruction.operands)
-    return sum({operand.registers for operand in operands if operand.kind in (Kind.SCALAR, Kind.VGPR)})
-
-
-def swaps(instruction: Instruction) -> bool:
-    """Exchanges and compare-and-swaps: the atomics that locks are made of."""
-    return "atomic" in instruction.opcode.traits and any(
-        word in instruction.opcode.operation for word in ("swap", "cmpst", "xchg")
-    )
+# Polling loops
 
 
 def polling(function: Function) -> set[int]:
-    """The addresses of loads and atomics that a loop repeats until their result changes."""
+    """The addresses of loads and atomics that a loop repeats on one address until their result changes."""
     found: set[int] = set()
-    for loop in _loops(function):
-        body = [pair for block in loop for pair in block]
+    for loop in _short_loops(function):
+        body = _code_of(loop)
         instructions = [instruction for _, instruction in body]
         if any("barrier" in instruction.opcode.traits for instruction in instructions):
             continue
-        varying = _varying(instructions)
+        varying = _varying_registers(instructions)
         for position, (address, instruction) in enumerate(body):
-            reads = is_load(instruction) or "atomic" in instruction.opcode.traits
-            fixed = not operand_registers(instruction, _ADDRESSING) & varying[position]
-            if (
-                reads
-                and fixed
-                and _decides(instruction, instructions[position + 1 :] + instructions[:position])
-            ):
-                found |= {address, *_first_tries(loop, instruction)}
+            if not (is_load(instruction) or "atomic" in instruction.opcode.traits):
+                continue
+            if operand_registers(instruction, _ADDRESSING) & varying[position]:
+                continue
+            once_round = instructions[position + 1 :] + instructions[:position]
+            if _decides_branch(instruction, once_round):
+                found.add(address)
+                found.update(_copies_before_loop(loop, instruction))
     return found
 
 
-def before_swaps(function: Function) -> set[int]:
-    """The loads whose result is the first guess of a compare-and-swap."""
-    code = [pair for block in function.blocks for pair in block]
-    found = set()
-    for position, (_, swap) in enumerate(code):
-        if _compares_and_swaps(swap):
-            found |= set(_guesses(swap, code[max(position - _REACH, 0) : position]))
+def _code_of(blocks: Sequence[Block]) -> _Code:
+    return [pair for block in blocks for pair in block]
+
+
+def _short_loops(function: Function) -> Iterator[list[Block]]:
+    """For each short backward branch, the blocks from its target to itself."""
+    for last, block in enumerate(function.blocks):
+        for head in block.successors:
+            if 0 <= block.address - head.address < 4 * _LONGEST_LOOP:
+                nearby = function.blocks[max(last - _LONGEST_LOOP, 0) : last + 1]
+                yield [each for each in nearby if each.address >= head.address]
+
+
+def _varying_registers(loop: Sequence[Instruction]) -> list[int]:
+    """Before each instruction, the registers that may differ from one pass of the loop to the next."""
+    # At the top, they are those that one pass leaves for the next.
+    written = 0
+    read_before_written = 0
+    for instruction in loop:
+        read_before_written |= instruction.reads & ~written
+        written |= instruction.writes
+    varying = read_before_written & written & ~_EXEC_PAIR
+
+    before_each = []
+    for instruction in loop:
+        before_each.append(varying)
+        if instruction.reads & varying or "load" in instruction.opcode.traits:
+            varying |= instruction.writes & ~_EXEC_PAIR
+        else:
+            varying &= ~instruction.writes
+    return before_each
+
+
+def _decides_branch(load: Instruction, following: Sequence[Instruction]) -> bool:
+    """Whether a load's result reaches a branch before anything is stored to shared memory.
+
+    Unoptimised code spills an atomic load's result to the stack once, and its next load fetches that again.
+    """
+    derived = load.writes  # the registers whose values come from the result
+    may_spill = True
+    is_spilled = False
+    for instruction in following:
+        traits = instruction.opcode.traits
+        if "conditional" in traits and instruction.reads & derived:
+            return True
+        if "store" in traits and "atomic" not in traits:
+            private = is_private(instruction)
+            stores_result = operand_registers(instruction, ["data"]) & derived
+            if may_spill and stores_result and (private or "flat" in traits):
+                is_spilled = True
+                may_spill = False
+            elif not private:
+                return False
+        if is_spilled and "load" in traits:
+            derived |= instruction.writes
+            is_spilled = False
+            continue
+        if is_spilled and "conditional" in traits:
+            return False
+        # Every vector instruction reads EXEC, but only a scalar one takes it as data.
+        inputs = instruction.reads if "salu" in traits else instruction.reads & ~_EXEC_PAIR
+        if inputs & derived:
+            derived |= instruction.writes
+        else:
+            derived &= ~instruction.writes
+    return False
+
+
+def _copies_before_loop(loop: list[Block], load: Instruction) -> Iterator[int]:
+    """Compilers copy a loop's test in front of it. This looks for the load there, up to two blocks back."""
+    entries = {before for block in loop for before in block.predecessors}.difference(loop)
+    earlier = {before for block in entries for before in block.predecessors}.difference(loop)
+    for block in entries | earlier:
+        for position, (address, other) in enumerate(block):
+            alike = other.opcode is load.opcode and other.fields == load.fields
+            if alike and _decides_branch(other, block.instructions[position + 1 :]):
+                yield address
+
+
+# Compare-and-swap loops
+
+
+def guesses(function: Function) -> set[int]:
+    """The addresses of loads whose result is the first guess of a compare-and-swap."""
+    code = _code_of(function.blocks)
+    found: set[int] = set()
+    for position, (_, instruction) in enumerate(code):
+        if is_returning_compare_and_swap(instruction):
+            found.update(_guesses_of(code, position))
     return found
 
 
 def retry_tests(function: Function) -> set[int]:
-    """The comparisons that ask whether a compare-and-swap's guess was right."""
-    code = [pair for block in function.blocks for pair in block]
+    """The addresses of comparisons that ask whether a compare-and-swap's guess was right."""
+    code = _code_of(function.blocks)
     found = set()
     for position, (_, swap) in enumerate(code):
-        if not (
-            _compares_and_swaps(swap) and any(_guesses(swap, code[max(position - _REACH, 0) : position]))
-        ):
+        if not (is_returning_compare_and_swap(swap) and any(_guesses_of(code, position))):
             continue
         for address, test in code[position + 1 : position + _REACH]:
             if "compare" in test.opcode.traits and test.reads & swap.writes:
@@ -90,101 +157,39 @@ def retry_tests(function: Function) -> set[int]:
     return found
 
 
-def _compares_and_swaps(instruction: Instruction) -> bool:
-    return swaps(instruction) and "cmp" in instruction.opcode.operation and "vdst" in instruction.operands
-
-
-def _guesses(swap: Instruction, before: Sequence[tuple[int, Instruction]]) -> Iterator[int]:
+def _guesses_of(code: _Code, position: int) -> Iterator[int]:
+    """Walks back from a compare-and-swap, through arithmetic and spills, to the loads that fed its data."""
+    _, swap = code[position]
     wanted = operand_registers(swap, ("data", "data1"))
-    slots: set[int | None] = set()
-    for address, instruction in reversed(before):
-        traits, offset = instruction.opcode.traits, instruction.fields.get("offset")
-        if "store" in traits and is_private(instruction) and offset in slots:
-            slots.remove(offset)
+    wanted_spills: set[int | None] = set()  # by their offset on the stack
+    for address, instruction in reversed(code[max(position - _REACH, 0) : position]):
+        traits = instruction.opcode.traits
+        offset = instruction.fields.get("offset")
+        if "store" in traits and is_private(instruction) and offset in wanted_spills:
+            wanted_spills.remove(offset)
             wanted |= operand_registers(instruction, ["data"])
         elif instruction.writes & wanted:
             wanted &= ~instruction.writes
             if "load" not in traits:
-                wanted |= instruction.reads & ~_EXEC
+                wanted |= instruction.reads & ~_EXEC_PAIR
             elif is_private(instruction):
-                slots.add(offset)
-            if is_load(instruction) and ("ds" in traits) == ("ds" in swap.opcode.traits):
+                wanted_spills.add(offset)
+            same_memory = ("ds" in traits) == ("ds" in swap.opcode.traits)
+            if is_load(instruction) and same_memory:
                 yield address
+
+
+# Acquires
 
 
 def before_invalidations(function: Function) -> set[int]:
-    """The loads from LDS that nothing but waits part from a cache invalidation, as an acquire is encoded."""
+    """The addresses of loads from LDS that only waits part from a cache invalidation, as in an acquire."""
     found = set()
     for block in function.blocks:
-        load = None
+        last_load = None
         for address, instruction in block:
-            traits = instruction.opcode.traits
-            if load is not None and instruction.opcode.operation in _GROUP_INVALIDATES:
-                found.add(load)
-            if not instruction.opcode.operation.startswith("s_wait"):
-                load = address if is_load(instruction) and not traits.isdisjoint(("ds", "flat")) else None
+            if last_load is not None and instruction.opcode.operation in _GROUP_INVALIDATES:
+                found.add(last_load)
+            if "wait" not in instruction.opcode.traits:
+                last_load = address if is_load(instruction) and may_access_lds(instruction) else None
     return found
-
-
-def _loops(function: Function) -> Iterator[list[Block]]:
-    for last, block in enumerate(function.blocks):
-        for head in block.successors:
-            if 0 <= block.address - head.address < 4 * _LONGEST_LOOP:
-                nearby = function.blocks[max(last - _LONGEST_LOOP, 0) : last + 1]
-                yield [each for each in nearby if each.address >= head.address]
-
-
-def _varying(loop: Sequence[Instruction]) -> list[int]:
-    """Before each instruction, the registers that may differ from one pass of the loop to the next."""
-    written = carried = 0
-    for instruction in loop:
-        carried |= instruction.reads & ~written
-        written |= instruction.writes
-    varying, before = carried & written & ~_EXEC, []
-    for instruction in loop:
-        before.append(varying)
-        changes = instruction.reads & varying or "load" in instruction.opcode.traits
-        varying = (varying | instruction.writes if changes else varying & ~instruction.writes) & ~_EXEC
-    return before
-
-
-def _decides(load: Instruction, following: Sequence[Instruction]) -> bool:
-    """Whether the result reaches a branch before anything is stored.
-
-    Unoptimised code parks an atomic load's result on the stack, and its next load fetches that again.
-    """
-    tainted, parked, may_park = load.writes, False, True
-    for instruction in following:
-        traits = instruction.opcode.traits
-        if "conditional" in traits and instruction.reads & tainted:
-            return True
-        if "store" in traits and "atomic" not in traits:
-            private = is_private(instruction)
-            if (
-                may_park
-                and (private or "flat" in traits)
-                and operand_registers(instruction, ["data"]) & tainted
-            ):
-                parked, may_park = True, False
-            elif not private:
-                return False
-        if parked and "load" in traits:
-            tainted, parked = tainted | instruction.writes, False
-            continue
-        if parked and "conditional" in traits:
-            return False
-        derived = instruction.reads & tainted & (-1 if "salu" in traits else ~_EXEC)
-        tainted = tainted | instruction.writes if derived else tainted & ~instruction.writes
-    return False
-
-
-def _first_tries(loop: list[Block], load: Instruction) -> Iterator[int]:
-    """Compilers copy a loop's test in front of it."""
-    entries = {before for block in loop for before in block.predecessors if before not in loop}
-    for block in entries | {
-        earlier for entry in entries for earlier in entry.predecessors if earlier not in loop
-    }:
-        for position, (address, other) in enumerate(block):
-            alike = other.opcode is load.opcode and other.fields == load.fields
-            if alike and _decides(other, block.instructions[position + 1 :]):
-                yield address

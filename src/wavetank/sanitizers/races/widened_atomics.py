@@ -13,6 +13,7 @@ def is_swap(access: Access) -> bool:
     """Whether it is a compare-and-swap of one dword. Its data are the new value, then the expected one."""
     if access.update is None or (access.size, access.data) != (4, 2):
         return False
+    # Its update is traced, to see if it has the form `new if old == expected else old`.
     old, new, expected = (External(U32) for _ in range(3))
     result = access.update(old, new, expected)
     return result.op is Op.SELECT and result.args[0].op is Op.EQ and result.args[1] is new
@@ -21,6 +22,7 @@ def is_swap(access: Access) -> bool:
 def changed_bytes(new: Value, expected: Value, step: int) -> Value:
     """Has bit `n * step` set if the swap would change byte n."""
     changed = constant(0, U32)
-    for n in range(4):
-        changed |= select((new ^ expected).field(8 * n, 8) != 0, constant(1 << n * step, U32), 0)
+    for byte in range(4):
+        differs = (new ^ expected).field(8 * byte, 8) != 0
+        changed |= select(differs, constant(1 << byte * step, U32), 0)
     return changed

@@ -15,7 +15,7 @@ from wavetank.jit.routines.library import Body, generates
 from wavetank.jit.routines.transfer import each_lane
 from wavetank.jit.vectors import every, mask_of
 from wavetank.lanes import FALSE, U8, U32, U64, UNSIGNED, External, Value, constant, select
-from wavetank.sanitizers.races.slow_path import each_shadowed_lane
+from wavetank.sanitizers.races.cells import each_shadowed_lane
 from wavetank.sanitizers.races.widened_atomics import changed_bytes, is_swap
 from wavetank.sanitizers.reporting import leave_or_halt, report_problem
 from wavetank.sanitizers.state import MARKED, Problem, device_state, group_state, wave_state

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 
 from wavetank.analysis import Block, Exit, Graph, indexed, solve
 from wavetank.isa.instruction import EXEC, SCALARS, Instruction, Kind
-from wavetank.sanitizers.races.implicit_atomics import operand_registers
+from wavetank.sanitizers.races.instructions import operand_registers
 
 State = TypeVar("State")
 

@@ -7,21 +7,22 @@ from typing import NamedTuple
 
 from wavetank.machine.plan import Plan
 from wavetank.sanitizers.order import Operation
-from wavetank.sanitizers.races.instrumenter import Model
+from wavetank.sanitizers.races.epochs import SITE
+from wavetank.sanitizers.races.memory_model import MemoryModel
 from wavetank.sanitizers.reporting import NO_LANE
 from wavetank.sanitizers.state import DispatchState
 
 
-class Launch(NamedTuple):
-    """What is needed to name a dispatch's waves and instructions, even after it has ended."""
+class DispatchInfo(NamedTuple):
+    """What is needed to name the wave and the instruction of an epoch, even after its dispatch has ended."""
 
-    waves: range
+    waves: range  # their numbers
     plan: Plan
-    sites: Sequence[int]
-    stream: int
-    model: Model
+    site_addresses: Sequence[int]
+    model: MemoryModel
 
     def group(self, number: int) -> tuple[int, ...]:
+        """Waves are numbered cluster by cluster, and within each workgroup by workgroup."""
         geometry = self.plan.geometry
         shape = geometry.layout.cluster
         cluster, inner = divmod((number - self.waves.start) // geometry.layout.waves, prod(shape))
@@ -32,8 +33,14 @@ class Launch(NamedTuple):
         return (number - self.waves.start) % self.plan.geometry.layout.waves
 
     def who(self, number: int, lane: int = NO_LANE) -> str:
-        text = "workgroup ({},{},{}), wave {}".format(*self.group(number), self.wave(number))
+        x, y, z = self.group(number)
+        text = f"workgroup ({x},{y},{z}), wave {self.wave(number)}"
         return text if lane == NO_LANE else f"{text}, lane {lane}"
+
+    def address_of(self, epoch: int) -> int | None:
+        """That of the instruction which made an access, unless the kernel had too many to number."""
+        site = SITE.of(epoch)
+        return self.site_addresses[site - 1] if site else None
 
 
 def _unravel(index: int, shape: Sequence[int]) -> tuple[int, int, int]:
@@ -41,13 +48,12 @@ def _unravel(index: int, shape: Sequence[int]) -> tuple[int, int, int]:
 
 
 @dataclass(eq=False)
-class Run:
+class TrackedDispatch:
     """A dispatch, from its submission until nothing can race with it."""
 
     operation: Operation
-    stream: int
     shadows: list[object]  # of its arguments, which this keeps alive
-    launch: Launch | None = None  # once it has started
-    watch: DispatchState | None = None  # while it runs
-    concurrent: object = None  # keeps alive the array that `watch` points to
+    info: DispatchInfo | None = None  # once it has started
+    state: DispatchState | None = None  # while it runs
+    concurrent: object = None  # keeps alive the array that `state` points to
     done: bool = False
