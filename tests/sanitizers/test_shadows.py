@@ -1,6 +1,7 @@
 """Which memory is watched, and what the counts mean."""
 
 import random
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -38,6 +39,30 @@ def test_a_range_finds_a_shadow_that_holds_it():
         assert shadows.around(extent.start, extent.stop, None) is found
         alive = [*rng.sample(alive, min(len(alive), 20)), found]
     assert set(shadows) == set(alive)
+
+
+def test_shadows_may_die_while_spare_cells_are_being_chosen():
+    memory = wavetank.Device("gfx942", checks="all").engine.memory
+
+    def new_shadow():
+        array = np.zeros(64, "u1")
+        return memory.shadows(
+            SimpleNamespace(host=array.ctypes.data, size=64, writable=True, owner=array, fresh=False)
+        )
+
+    class CollectsWhenCompared(int):
+        def __eq__(self, other):
+            others.clear()
+            return int(self) == other
+
+        __hash__ = int.__hash__
+
+    others = [new_shadow() for _ in range(20)]
+    spare = new_shadow()
+    spare.cells.size = CollectsWhenCompared(spare.cells.size)
+    del spare
+    assert new_shadow().cells.size == 64 * CELL_BYTES_PER_BYTE
+    assert not others
 
 
 def test_the_device_heap_is_watched():

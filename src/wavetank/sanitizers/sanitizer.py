@@ -12,6 +12,7 @@ shadows.
 import ctypes
 import itertools
 from collections import deque
+from contextlib import suppress
 from functools import partial
 from math import prod
 from typing import NamedTuple
@@ -100,16 +101,22 @@ class Sanitizer(Plugin):
 
     def _new_shadow(self, mapping: Mapping) -> Shadow:
         extent = shadows.extent(mapping)
-        size = CELL_BYTES_PER_BYTE * len(extent)
-        # Old epochs do no harm: they are all of dispatches that the host has seen finish.
-        spare = next((pages for pages in list(self._spare_cells) if pages.size == size), None)
-        if spare:
-            self._spare_cells.remove(spare)
-        shadow = Shadow(extent, mapping.owner, spare or Pages(size), fresh=mapping.fresh)
+        cells = self._take_cells(CELL_BYTES_PER_BYTE * len(extent))
+        shadow = Shadow(extent, mapping.owner, cells, fresh=mapping.fresh)
         shadow.recycle = self._keep_spare
         if mapping.fresh:  # a running kernel may have allocated it
             self._device.any_marked = True
         return shadow
+
+    def _take_cells(self, size: int) -> Pages:
+        """Old epochs in spare cells do no harm: they are all of dispatches that the host has seen finish."""
+        for cells in list(self._spare_cells):
+            if cells.size == size:
+                # The garbage collector can call `_keep_spare` at any moment, which may push these out.
+                with suppress(ValueError):
+                    self._spare_cells.remove(cells)
+                    return cells
+        return Pages(size)
 
     def _keep_spare(self, cells: Pages) -> None:
         if not self._unsettled and cells.size <= _LARGEST_SPARE:
