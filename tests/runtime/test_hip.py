@@ -137,8 +137,14 @@ def test_the_program_goes_on_where_hardware_would():
 
 def test_a_kernels_own_allocation_is_not_taken_for_the_hosts():
     overrun = faulty("device_heap").findings[0]
-    assert overrun["details"]["memory"] == ["device allocation 1"]
+    assert overrun["details"]["memory_names"] == ["device allocation 1"]
     assert "allocated_by" not in overrun["details"]
+
+
+@pytest.mark.parametrize("scenario", ["stream_race", "copy_after_kernel"])
+def test_a_race_names_the_call_that_allocated(scenario):
+    race = faulty(scenario, "--checks", "all").findings[0]
+    assert race["details"]["allocated_by"]["call"] == "hipMalloc"
 
 
 def test_a_host_pointer_is_called_one():

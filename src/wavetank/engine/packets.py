@@ -74,7 +74,7 @@ def _kernarg(memory: Memory, kernel: LoadedKernel, address: int) -> Mapping:
         kernel,
         f"the packet's kernarg_address, {address:#x}, is {place}",
         "allocate the block from the kernarg region, and keep it until the dispatch is complete",
-        details={"memory": [freed.name]} if freed else {},
+        details={"memory_names": [freed.name]} if freed else {},
     )
 
 

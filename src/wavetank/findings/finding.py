@@ -58,7 +58,7 @@ class Finding:
     context: tuple[Place, ...] = ()  # instructions that the excerpt also shows, such as those on the path
     notes: tuple[str, ...] = ()  # such as the host call that launched the kernel
     count: int = 1  # how many repeats this finding stands for
-    # The message's figures, for programs. Under "memory" are the names of the allocations that it mentions.
+    # The message's figures, for programs. "memory_names" lists the allocations that it mentions.
     details: dict[str, object] = field(default_factory=dict, hash=False)
 
     def __str__(self) -> str:

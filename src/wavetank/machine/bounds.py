@@ -148,7 +148,7 @@ def _in_gap(
 ) -> tuple[Rule, str, str]:
     near = nearest(job, memory, address)
     offset = address - near.start
-    details |= {"nearest": near.name, "offset": offset, "memory": [near.name]}
+    details |= {"nearest": near.name, "offset": offset, "memory_names": [near.name]}
     message = f"{access} at offset {offset:,} is between the elements of {near.name}, a strided view"
     return MEMORY_OUT_OF_BOUNDS, message, "check the mask and the strides, or pass a contiguous array"
 
@@ -169,14 +169,14 @@ def _global(
                 message,
                 "check the pointer arguments, and that addresses keep all 64 bits",
             )
-        details |= {"memory": [near.name], "far_from_any": True}
+        details |= {"memory_names": [near.name], "far_from_any": True}
         return (
             MEMORY_OUT_OF_BOUNDS,
             f"{access} at {address:#x}, which is far from any allocation (the nearest is {near.name})",
             "check how the address is computed; a pointer inside a struct or kept from an earlier launch "
             "must come from gpu.alloc or gpu.register",
         )
-    details["memory"] = [near.name]
+    details["memory_names"] = [near.name]
     inside = 0 <= offset <= near.size - size
     # A wave that went on from an overrun may have freed the allocation since.
     if near in memory.freed and (inside or incident.fault == Failure.GLOBAL):

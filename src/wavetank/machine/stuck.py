@@ -100,7 +100,7 @@ def _finding(residents: Residents, tasks: list[Task], rule: Rule | None, opening
     if len(examples) > _SHOWN:
         parts.append("others wait elsewhere")
     details: dict[str, object] = {"waves": waiters.total(), "running": len(residents.active)}
-    details["memory"] = list(dict.fromkeys(waiter.memory for _, waiter in shown if waiter.memory))
+    details["memory_names"] = list(dict.fromkeys(waiter.memory for _, waiter in shown if waiter.memory))
     causes = list(_causes(residents, ordered, details))
     parts += [cause for _, cause, _ in causes if cause]
     first = shown[0][1]

@@ -80,7 +80,7 @@ class Copy:
             message,
             help,
             severity="warning" if doubtful else "error",
-            details={"memory": [self.mapping.name]},
+            details={"memory_names": [self.mapping.name]},
             **faults.location(rival.plan, rival.plan.kernel.entry if address is None else address),
         )
 

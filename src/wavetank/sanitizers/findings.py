@@ -182,7 +182,7 @@ class _Explainer:
         if self._report.in_lds:
             return f"LDS offset {address:,}"
         near = bounds.nearest(self._job, self._memory, address)
-        self._details["memory"] = [near.name]
+        self._details["memory_names"] = [near.name]
         return f"offset {address - near.start:,} of {near.name}"
 
     def _wrapped(self) -> Finding:

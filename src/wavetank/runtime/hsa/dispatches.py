@@ -41,7 +41,7 @@ def review_pointers(job: Job, agent: int, memory: AddressSpace) -> None:
                 "call hsa_amd_agents_allow_access for it",
                 target=job.kernel.target.id,
                 kernel=job.kernel.name,
-                details={"memory": [buffer.name]},
+                details={"memory_names": [buffer.name]},
             )
             job.report([finding])
 

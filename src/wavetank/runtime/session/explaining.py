@@ -18,7 +18,7 @@ def with_sites(finding: Finding, launch: Site | None, allocators: Mapping[str, S
     if launch:
         notes.append(f"{'launched' if finding.kernel else 'called'} by {launch}")
         details["launched_by"] = launch.details
-    for name in cast(list[str], details.get("memory", [])):
+    for name in cast(list[str], details.get("memory_names", [])):
         if allocator := allocators.get(name):
             notes.append(f"{name} was made by {allocator}")
             details.setdefault("allocated_by", allocator.details)

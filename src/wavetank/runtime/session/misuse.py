@@ -92,7 +92,7 @@ def report(session: Session, finding: Finding, site: Site) -> None:
 def _misuse(
     rule: Rule, message: str, help: str, about: Extent | None = None, notes: tuple[str, ...] = ()
 ) -> Misuse:
-    details = {"memory": [about.name]} if about else {}
+    details = {"memory_names": [about.name]} if about else {}
     return Misuse(rule.finding(message, help, notes=notes, details=details))
 
 
