@@ -38,7 +38,8 @@ def test_rules_are_well_formed():
         assert re.fullmatch(r"[a-z]+(-[a-z0-9]+)+", id)
         assert rule.family in reference.FAMILIES
         assert bool(rule.faulty) == bool(rule.sound), id
-        assert {*rule.statuses, *re.findall(r"HSA_STATUS_\w+|hipError\w+", rule.hardware or "")} <= known, id
+        mentioned = set(re.findall(r"HSA_STATUS_\w+|hipError\w+", rule.hardware or ""))
+        assert mentioned <= set(rule.statuses) <= known, id
         assert not rule.refused or (rule.statuses and rule.whole_kernel), id
 
 

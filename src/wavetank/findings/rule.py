@@ -44,7 +44,7 @@ class Rule:
     summary: str
     explanation: str
     hardware: str | None = None  # what the user would see on a GPU
-    statuses: tuple[str, ...] = ()  # the errors in `hardware`, by their names in findings.statuses
+    statuses: tuple[str, ...] = ()  # what runtimes may report, by the names in findings.statuses
     refused: bool = False  # the ROCm loader refuses the object, with the first of `statuses`
     fatal: bool = False  # hardware faults, traps or hangs, so a run cannot go on past it
     opt_in: bool = False  # reported only when selected

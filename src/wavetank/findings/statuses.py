@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from wavetank.findings.rule import Rule
 
+_HSA = "HSA_STATUS_ERROR_"
+
 
 class Status(NamedTuple):
     name: str
@@ -16,21 +18,13 @@ class Status(NamedTuple):
     def __str__(self) -> str:
         if self.number is None:
             return self.name
-        return (
-            f"{self.name} ({self.number:#x})"
-            if self.name.startswith("HSA")
-            else f"{self.name} ({self.number})"
-        )
-
-    def explains(self, rule: Rule) -> bool:
-        said = rule.hardware or ""
-        if self.name in rule.statuses or re.search(rf"\b{self.name}\b", said):
-            return True
-        return self in _PAGE_FAULTS and MEMORY_FAULT.phrase in said.lower()
+        if self.name.startswith(_HSA):  # whose headers and logs use hexadecimal
+            return f"{self.name} ({self.number:#x})"
+        return f"{self.name} ({self.number})"
 
 
 def _hsa(name: str, number: int | None, meaning: str, phrase: str = "") -> Status:
-    return Status(f"HSA_STATUS_ERROR_{name}", number, meaning, phrase)
+    return Status(_HSA + name, number, meaning, phrase)
 
 
 INVALID_CODE_OBJECT = _hsa("INVALID_CODE_OBJECT", 0x1010, "The loader refused the code object.")
@@ -60,7 +54,31 @@ NO_BINARY = Status(
 INVALID_IMAGE = Status(
     "hipErrorInvalidImage", 200, "HIP could not read the code object.", "device kernel image is invalid"
 )
-_PAGE_FAULTS = (MEMORY_FAULT, APERTURE_VIOLATION, ILLEGAL_ADDRESS)
+INVALID_ISA = _hsa(
+    "INVALID_ISA", 0x100F, "Despite its name: a workgroup's registers do not fit one compute unit."
+)
+OUT_OF_REGISTERS = _hsa("OUT_OF_REGISTERS", 0x2D, "A workgroup's registers do not fit one compute unit.")
+INVALID_DISPATCH_PARAMETERS = _hsa(
+    "INVALID_DISPATCH_PARAMETERS", None, "The device cannot run a dispatch of this shape."
+)
+INVALID_ALLOCATION = _hsa("INVALID_ALLOCATION", 0x1003, "A dispatch asked for more LDS than the device has.")
+OUT_OF_RESOURCES = _hsa(
+    "OUT_OF_RESOURCES", 0x1008, "The runtime could not allocate memory, often a queue's scratch."
+)
+EXCEPTION = _hsa("EXCEPTION", 0x1016, "A wave trapped.", "resulted in a hardware exception")
+INVALID_CONFIGURATION = Status(
+    "hipErrorInvalidConfiguration", 9, "HIP refused the launch's shape.", "invalid configuration"
+)
+LAUNCH_FAILURE = Status(
+    "hipErrorLaunchFailure", 719, "HIP could not launch the kernel.", "unspecified launch failure"
+)
+COOPERATIVE_TOO_LARGE = Status(
+    "hipErrorCooperativeLaunchTooLarge", 720, "The workgroups cannot all be resident.", "too many blocks"
+)
+INVALID_WORK_GROUP_SIZE = Status("CL_INVALID_WORK_GROUP_SIZE", -54, "OpenCL refused the workgroup's size.")
+
+# A wild address shows as any of these, depending on its value and on who reports it.
+PAGE_FAULTS = (MEMORY_FAULT.name, APERTURE_VIOLATION.name, ILLEGAL_ADDRESS.name)
 
 STATUSES = (
     INVALID_CODE_OBJECT,
@@ -70,21 +88,21 @@ STATUSES = (
     ALREADY_DEFINED,
     UNDEFINED,
     ILLEGAL_INSTRUCTION,
-    *_PAGE_FAULTS,
+    MEMORY_FAULT,
+    APERTURE_VIOLATION,
+    ILLEGAL_ADDRESS,
     NO_BINARY,
     INVALID_IMAGE,
-    _hsa("INVALID_ISA", 0x100F, "Despite its name: a workgroup's registers do not fit one compute unit."),
-    _hsa("OUT_OF_REGISTERS", 0x2D, "A workgroup's registers do not fit one compute unit."),
-    _hsa("INVALID_DISPATCH_PARAMETERS", None, "The device cannot run a dispatch of this shape."),
-    _hsa("INVALID_ALLOCATION", 0x1003, "A dispatch asked for more LDS than the device has."),
-    _hsa("OUT_OF_RESOURCES", 0x1008, "The runtime could not allocate memory, often a queue's scratch."),
-    _hsa("EXCEPTION", 0x1016, "A wave trapped.", "resulted in a hardware exception"),
-    Status("hipErrorInvalidConfiguration", 9, "HIP refused the launch's shape.", "invalid configuration"),
-    Status("hipErrorLaunchFailure", 719, "HIP could not launch the kernel.", "unspecified launch failure"),
-    Status(
-        "hipErrorCooperativeLaunchTooLarge", 720, "The workgroups cannot all be resident.", "too many blocks"
-    ),
-    Status("CL_INVALID_WORK_GROUP_SIZE", -54, "OpenCL refused the workgroup's size."),
+    INVALID_ISA,
+    OUT_OF_REGISTERS,
+    INVALID_DISPATCH_PARAMETERS,
+    INVALID_ALLOCATION,
+    OUT_OF_RESOURCES,
+    EXCEPTION,
+    INVALID_CONFIGURATION,
+    LAUNCH_FAILURE,
+    COOPERATIVE_TOO_LARGE,
+    INVALID_WORK_GROUP_SIZE,
 )
 
 
@@ -103,4 +121,4 @@ def recognise(said: str) -> list[Status]:
 def behind(status: Status, rules: Iterable[Rule]) -> list[Rule]:
     """HIP reports whatever the loader refuses in one of two ways."""
     from_loader = status in (NO_BINARY, INVALID_IMAGE)
-    return [rule for rule in rules if status.explains(rule) or (from_loader and rule.refused)]
+    return [rule for rule in rules if status.name in rule.statuses or (from_loader and rule.refused)]

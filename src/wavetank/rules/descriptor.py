@@ -47,6 +47,7 @@ DESCRIPTOR_ENTRY_OUTSIDE_CODE = Rule(
     explanation="kernel_code_entry_byte_offset is the distance from the descriptor's address to the first "
     "instruction's. It is signed, and is neither an address nor an offset in the file.",
     hardware=_WILD,
+    statuses=(statuses.ILLEGAL_INSTRUCTION.name, *statuses.PAGE_FAULTS),
     whole_kernel=True,
     faulty=Example(descriptor={"kernel_code_entry_byte_offset": 0}),
     sound=Example(),
@@ -102,6 +103,7 @@ DESCRIPTOR_USER_SGPR_COUNT = Rule(
     explanation="The command processor loads only USER_SGPR_COUNT registers, at most 16 (32 on gfx1250), and "
     "hardware puts the workgroup ids straight after them. Preloaded arguments count too.",
     hardware="pointers are missing or half overwritten, so a memory access fault",
+    statuses=statuses.PAGE_FAULTS,
     whole_kernel=True,
     faulty=Example(descriptor={"user_sgpr_count": 0}),
     sound=Example(descriptor={"user_sgpr_count": 2}),
@@ -124,7 +126,7 @@ DESCRIPTOR_SCRATCH_NOT_ENABLED = Rule(
     explanation="A wave gets scratch memory only if bit 0 of COMPUTE_PGM_RSRC2 is set. A size alone is not "
     "enough.",
     hardware="a memory access fault",
-    statuses=(statuses.APERTURE_VIOLATION.name,),
+    statuses=(statuses.APERTURE_VIOLATION.name, statuses.MEMORY_FAULT.name, statuses.ILLEGAL_ADDRESS.name),
     faulty=Example(_SPILL, scratch=16, directives={"enable_private_segment": 0}),
     sound=Example(_SPILL, scratch=16, directives={"enable_private_segment": 1}),
 )
@@ -137,6 +139,7 @@ DESCRIPTOR_WAVE_SIZE_MISMATCH = Rule(
     "compares overwrite the next SGPR, and it gets half the VGPRs. If the code agrees with the descriptor "
     "and only the metadata differs, this is a warning.",
     hardware="lanes 32 to 63 ignore every bounds check, so wrong results or a memory access fault",
+    statuses=statuses.PAGE_FAULTS,
     whole_kernel=True,
     faulty=Example(_WAVE32, "gfx1151", descriptor={"wavefront_size32": 0}),
     sound=Example(_WAVE32, "gfx1151", descriptor={"wavefront_size32": 1}),

@@ -91,7 +91,7 @@ ELF_TARGET_MISMATCH = Rule(
     "Where it fixes xnack or sramecc, the device's setting must be the same. Code for a generic target must "
     "be v6 and carry a generic version in the top byte of e_flags. `--device` names the device.",
     hardware=f"the loader refuses it with {statuses.INCOMPATIBLE_ARGUMENTS}; HIP says {statuses.NO_BINARY}",
-    statuses=(statuses.INCOMPATIBLE_ARGUMENTS.name,),
+    statuses=(statuses.INCOMPATIBLE_ARGUMENTS.name, statuses.NO_BINARY.name),
     refused=True,
     whole_kernel=True,
     faulty=Example(target="gfx90a:xnack+", options={"device": "gfx90a:xnack-"}),
@@ -157,6 +157,7 @@ ELF_NO_METADATA = Rule(
     explanation="HIP and OpenCL find kernels and their arguments in the NT_AMDGPU_METADATA note. Without it, "
     "only a launcher that builds its own dispatch packets can run the code.",
     hardware=HIP_REFUSES,
+    statuses=(statuses.NO_BINARY.name,),
     whole_kernel=True,
     faulty=Example(edit="without the metadata"),
     sound=Example(),
@@ -172,6 +173,7 @@ ELF_NO_DYNAMIC_SYMBOLS = Rule(
     "environment has LOADER_USE_DYNSYM=1. Otherwise it reads .symtab, so the file works until it is "
     "stripped, and a launch here only warns.",
     hardware=f"with LOADER_USE_DYNSYM=1, or once stripped, looking a kernel up gives {INVALID_SYMBOL_NAME}",
+    statuses=(INVALID_SYMBOL_NAME.name,),
     whole_kernel=True,
     faulty=Example(edit="without .dynsym"),
     sound=Example(),
@@ -183,6 +185,7 @@ ELF_SYMBOLS_STRIPPED = Rule(
     explanation="The ROCm loader finds kernels in .symtab, which `strip` and `ld.lld -s` remove. It reads "
     ".dynsym only if the environment has LOADER_USE_DYNSYM=1.",
     hardware=f"it loads, but by default looking a kernel up gives {INVALID_SYMBOL_NAME}",
+    statuses=(INVALID_SYMBOL_NAME.name,),
     whole_kernel=True,
     faulty=Example(edit="without .symtab"),
     sound=Example(),
@@ -194,6 +197,7 @@ ELF_NO_KERNELS = Rule(
     explanation="A runtime launches a kernel through its descriptor, whose symbol is the kernel's name with "
     "`.kd` added. Code that no descriptor leads to cannot be launched, and is not checked.",
     hardware=f"looking a kernel up gives {INVALID_SYMBOL_NAME}",
+    statuses=(INVALID_SYMBOL_NAME.name,),
     whole_kernel=True,
     faulty=Example(edit="without the .amdhsa_kernel block and the metadata"),
     sound=Example(),
@@ -205,6 +209,7 @@ ELF_KERNEL_NOT_EXPORTED = Rule(
     explanation="The loader takes only symbols of type STT_OBJECT that are not local. The assembler gives "
     "`NAME.kd` the binding and visibility of `NAME`, and the linker makes hidden symbols local.",
     hardware=f"looking the kernel up gives {INVALID_SYMBOL_NAME}; HIP says {statuses.NO_BINARY}",
+    statuses=(INVALID_SYMBOL_NAME.name, statuses.NO_BINARY.name),
     whole_kernel=True,
     faulty=Example(".hidden k"),
     sound=Example(".protected k"),

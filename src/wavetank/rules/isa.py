@@ -13,6 +13,7 @@ ISA_ILLEGAL_INSTRUCTION = Rule(
     "Usually the code was built for another target, or control ran into data or padding. Words that no path "
     "reaches are not checked.",
     hardware=f"the queue aborts with {statuses.ILLEGAL_INSTRUCTION}",
+    statuses=(statuses.ILLEGAL_INSTRUCTION.name,),
     faulty=Example(".long 0xffffffff"),
     sound=Example("s_branch over\n.long 0xffffffff\nover:"),
 )
@@ -25,7 +26,7 @@ ISA_JUMP_OUTSIDE_CODE = Rule(
     "last instruction. A null function pointer, an undefined function, a clobbered return address and a "
     "missing `s_endpgm` all do this.",
     hardware="a memory access fault or an illegal instruction",
-    statuses=(statuses.ILLEGAL_INSTRUCTION.name,),
+    statuses=(statuses.ILLEGAL_INSTRUCTION.name, *statuses.PAGE_FAULTS),
     faulty=Example("s_branch 1000"),
     sound=Example("s_branch done\ndone:"),
 )
@@ -36,6 +37,7 @@ ISA_BRANCH_INTO_INSTRUCTION = Rule(
     explanation="A branch's offset counts dwords from the instruction after it, and instructions have one to "
     "five dwords, literals included. The wave would run the rest of the instruction as if it were a new one.",
     hardware=f"wrong results, or {statuses.ILLEGAL_INSTRUCTION}",
+    statuses=(statuses.ILLEGAL_INSTRUCTION.name,),
     faulty=Example("s_cmp_eq_u32 s2, 0\ns_cbranch_scc1 1\ns_mov_b32 s4, 0x12345678"),
     sound=Example("s_cmp_eq_u32 s2, 0\ns_cbranch_scc1 2\ns_mov_b32 s4, 0x12345678"),
 )

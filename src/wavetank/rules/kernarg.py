@@ -24,6 +24,7 @@ KERNARG_ARGUMENTS_OVERLAP = Rule(
     summary="Two arguments share bytes of the kernarg block",
     explanation="A runtime copies each argument to its `.offset`, so the later one overwrites the earlier.",
     hardware="garbage arguments, and a memory access fault if one is a pointer",
+    statuses=statuses.PAGE_FAULTS,
     whole_kernel=True,
     faulty=Example(args=("ptr", "u64"), metadata=_layout((0, 8, "global_buffer"), (4, 4, "by_value"))),
     sound=Example(args=("ptr", "u64"), metadata=_layout((0, 8, "global_buffer"), (8, 4, "by_value"))),
@@ -37,6 +38,7 @@ KERNARG_ARGUMENT_MISALIGNED = Rule(
     "one is reported only if no alignment explains its offset. If the arguments are packed with no gaps, at "
     "multiples of 4, this is only a warning: they work if the host packs them in the same way.",
     hardware="garbage arguments, and a memory access fault if one is a pointer",
+    statuses=statuses.PAGE_FAULTS,
     whole_kernel=True,
     faulty=Example(args=("u32", "ptr"), metadata=_layout((0, 4, "by_value"), (6, 8, "global_buffer"))),
     sound=_SOUND,
@@ -67,6 +69,7 @@ KERNARG_READ_PAST_BLOCK = Rule(
     "them at other offsets. A scalar load that starts inside the block may run over its end, since compilers "
     "widen loads.",
     hardware="garbage arguments, and a memory access fault if one is a pointer",
+    statuses=statuses.PAGE_FAULTS,
     faulty=Example("s_load_dword s4, s[0:1], 0x40", args=("ptr", "u32")),
     sound=Example("s_load_dword s4, s[0:1], 0x8", args=("ptr", "u32")),
 )
@@ -113,4 +116,5 @@ KERNARG_ARGUMENT_MISPLACED = Rule(
     "offset. This is only a warning if the argument reads as zero and the value beside it could be "
     "uninitialised padding, since the zero may then be meant.",
     hardware="a wrong argument, and a memory access fault if it is a pointer",
+    statuses=statuses.PAGE_FAULTS,
 )

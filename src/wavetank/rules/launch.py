@@ -1,6 +1,6 @@
 """The ways in which a launch is refused."""
 
-from wavetank.findings import Example, Rule
+from wavetank.findings import Example, Rule, statuses
 from wavetank.rules.common import ONE_WAVE
 
 # Sizes.
@@ -11,6 +11,7 @@ LAUNCH_BLOCK_INVALID = Rule(
     summary="No kernel can launch with this workgroup size",
     explanation="Each dimension of a workgroup is at least 1, and their product is at most 1,024.",
     hardware="HIP returns hipErrorInvalidConfiguration, or the queue aborts",
+    statuses=(statuses.INVALID_CONFIGURATION.name,),
     faulty=Example(run="k(1, (64, 32), [None])"),
     sound=Example(run="k(1, (32, 32), [None])"),
 )
@@ -22,6 +23,7 @@ LAUNCH_BLOCK_OVER_BOUND = Rule(
     "work-item ids, and drops barriers if it is one wave. It comes from __launch_bounds__, and is otherwise "
     "1,024 for HIP and 256 for OpenCL.",
     hardware="HIP returns hipErrorLaunchFailure; through HSA the kernel runs and may compute wrong results",
+    statuses=(statuses.LAUNCH_FAILURE.name,),
     faulty=Example(run="k(1, 512, [None])", metadata={".max_flat_workgroup_size": "256"}),
     sound=Example(run="k(1, 256, [None])", metadata={".max_flat_workgroup_size": "256"}),
 )
@@ -32,6 +34,7 @@ LAUNCH_BLOCK_NOT_REQUIRED_SIZE = Rule(
     explanation="With reqd_work_group_size the compiler replaces the workgroup's size by constants, so any "
     "other size, even one with the same number of work-items, gives wrong indices.",
     hardware="OpenCL returns CL_INVALID_WORK_GROUP_SIZE; through HSA the kernel computes wrong indices",
+    statuses=(statuses.INVALID_WORK_GROUP_SIZE.name,),
     faulty=Example(run="k(1, 256, [None])", metadata={".reqd_workgroup_size": "[16, 16, 1]"}),
     sound=Example(run="k(1, (16, 16), [None])", metadata={".reqd_workgroup_size": "[16, 16, 1]"}),
 )
@@ -77,6 +80,11 @@ LAUNCH_REGISTERS_EXCEEDED = Rule(
     "with __launch_bounds__ so that it keeps within the budget.",
     hardware="the queue aborts with HSA_STATUS_ERROR_INVALID_ISA; newer runtimes say "
     "HSA_STATUS_ERROR_OUT_OF_REGISTERS or HSA_STATUS_ERROR_INVALID_DISPATCH_PARAMETERS",
+    statuses=(
+        statuses.INVALID_ISA.name,
+        statuses.OUT_OF_REGISTERS.name,
+        statuses.INVALID_DISPATCH_PARAMETERS.name,
+    ),
     faulty=Example(directives={"next_free_vgpr": 132}),
     sound=Example(directives={"next_free_vgpr": 132}, metadata={".max_flat_workgroup_size": "768"}),
 )
@@ -87,6 +95,7 @@ LAUNCH_LDS_EXCEEDED = Rule(
     explanation="A workgroup's LDS is what the kernel declares plus what the launch adds. The limit is 64 "
     "KiB, except on gfx950 (160 KiB) and gfx1250 (320 KiB).",
     hardware="HIP refuses the launch, or the queue aborts with HSA_STATUS_ERROR_INVALID_ALLOCATION",
+    statuses=(statuses.INVALID_ALLOCATION.name,),
     faulty=Example(lds=65540),
     sound=Example(lds=65536),
 )
@@ -97,6 +106,7 @@ LAUNCH_SCRATCH_EXCEEDED = Rule(
     explanation="The register that holds a wave's scratch size has only so many bits. Up to gfx10 it allows "
     "just under 128 KiB for each work-item of a wave64.",
     hardware="the queue aborts with HSA_STATUS_ERROR_OUT_OF_RESOURCES",
+    statuses=(statuses.OUT_OF_RESOURCES.name,),
     faulty=Example(scratch=131072),
     sound=Example(scratch=65536),
 )
@@ -112,6 +122,7 @@ LAUNCH_COOPERATIVE_TOO_LARGE = Rule(
     summary="A cooperative launch has more workgroups than the device holds at once",
     explanation="The workgroups of a cooperative launch may wait for each other, so all must be resident.",
     hardware="HIP returns hipErrorCooperativeLaunchTooLarge",
+    statuses=(statuses.COOPERATIVE_TOO_LARGE.name,),
     faulty=Example(run="k(1000, 1024, [None], cooperative=True)"),
     sound=Example(run="k(10, 1024, [None], cooperative=True)"),
 )
@@ -126,6 +137,7 @@ LAUNCH_PACKET_INVALID = Rule(
     "that of a loaded kernel, its kernarg block is not in memory that the device can reach, or it names a "
     "signal that does not exist.",
     hardware="the queue stops with an error, or a memory access fault",
+    statuses=statuses.PAGE_FAULTS,
 )
 LAUNCH_REFUSED = Rule(
     id="launch-refused",

@@ -1,6 +1,6 @@
 """Accesses, copies and frees of memory that the program does not own."""
 
-from wavetank.findings import Example, Rule
+from wavetank.findings import Example, Rule, statuses
 from wavetank.rules.common import ONE_WAVE, by_code, by_launch
 
 _PAGE_FAULT = '"Memory access fault by GPU node", or silently wrong data if the page happens to be mapped'
@@ -33,6 +33,7 @@ MEMORY_OUT_OF_BOUNDS = Rule(
     "stops the launch. A kernel that is given a strided view may write its elements, but not the gaps "
     "between them.",
     hardware=_PAGE_FAULT,
+    statuses=statuses.PAGE_FAULTS,
     **by_launch(
         _FILL, faulty='k(1, 64, [np.zeros(16, "i4")])', sound='k(1, 64, [np.zeros(64, "i4")])', language="cl"
     ),
@@ -45,6 +46,7 @@ MEMORY_USE_AFTER_FREE = Rule(
     explanation="wavetank puts off reusing freed addresses for as long as it can, so an access through a "
     "stale pointer faults instead of reaching a newer allocation.",
     hardware=_PAGE_FAULT,
+    statuses=statuses.PAGE_FAULTS,
     **by_launch(
         _FILL,
         faulty=f"{_ALLOCATE}\nx.free()\nk(1, 64, block)",
@@ -60,6 +62,7 @@ MEMORY_READ_ONLY = Rule(
     explanation="Read-only arrays, constants, code, the kernarg block and the dispatch packet cannot be "
     "written.",
     hardware='"Memory access fault by GPU node ... Write access to a read-only page"',
+    statuses=statuses.PAGE_FAULTS,
     **by_launch(
         _FILL,
         faulty='k(1, 64, [gpu.register(np.zeros(64, "i4"), readonly=True)])',
@@ -98,6 +101,7 @@ MEMORY_ACCESS_NOT_ALLOWED = Rule(
     explanation="Memory from `hsa_amd_memory_pool_allocate` is mapped only for the pool's owner, until "
     "`hsa_amd_agents_allow_access` names other agents. That holds for the host's pools too.",
     hardware='"Memory access fault by GPU node"',
+    statuses=statuses.PAGE_FAULTS,
 )
 MEMORY_INVALID_FREE = Rule(
     id="memory-invalid-free",
@@ -198,6 +202,7 @@ MEMORY_COPY_PROTECTED = Rule(
     explanation="Memory from `hipMemMap` cannot be used until `hipMemSetAccess` allows it, and that may "
     "allow only reads. Host memory that was registered as read-only cannot be written either.",
     hardware='"Memory access fault by GPU node"',
+    statuses=statuses.PAGE_FAULTS,
 )
 MEMORY_DOUBLE_FREE = Rule(
     id="memory-double-free",

@@ -12,6 +12,7 @@ METADATA_MALFORMED = Rule(
     explanation="The note is one MessagePack map. Each key has a type, each argument has an offset, a size "
     "and a kind that runtimes know, and workgroups have at most 1,024 work-items.",
     hardware=f"HIP refuses it with {statuses.NO_BINARY}, or lays its launches out wrongly",
+    statuses=(statuses.NO_BINARY.name,),
     whole_kernel=True,
     faulty=Example(metadata={".reqd_workgroup_size": "[64, 64, 1]"}),
     sound=Example(metadata={".reqd_workgroup_size": "[32, 32, 1]"}),
@@ -24,6 +25,7 @@ METADATA_KEY_MISSING = Rule(
     "`.max_flat_workgroup_size`, and treats a missing size as 0. If HIP can do without the missing keys, "
     "this is only a warning.",
     hardware=HIP_REFUSES,
+    statuses=(statuses.NO_BINARY.name,),
     whole_kernel=True,
     faulty=Example(metadata={".max_flat_workgroup_size": None}),
     sound=Example(metadata={".max_flat_workgroup_size": "256"}),
@@ -56,6 +58,7 @@ METADATA_KERNEL_MISSING = Rule(
     explanation="HIP looks up every kernel's `.symbol` as it loads a module, and one failure fails them all. "
     "`.symbol` names the descriptor, and so ends in `.kd`.",
     hardware=f"HIP refuses it with {statuses.NO_BINARY}, after {statuses.INVALID_SYMBOL_NAME}",
+    statuses=(statuses.INVALID_SYMBOL_NAME.name, statuses.NO_BINARY.name),
     whole_kernel=True,
     faulty=Example(metadata={".symbol": "kernel.kd"}),
     sound=Example(metadata={".symbol": "k.kd"}),

@@ -32,7 +32,7 @@ REGISTER_NOT_SET = Rule(
     "This is reported where no path sets the register, and its value goes into an address or is stored as an "
     "id. With workgroup id x turned off, any read of the SGPR that would hold it is reported.",
     hardware="wrong results that change from run to run, or a memory access fault",
-    statuses=(statuses.APERTURE_VIOLATION.name,),
+    statuses=(statuses.APERTURE_VIOLATION.name, statuses.MEMORY_FAULT.name, statuses.ILLEGAL_ADDRESS.name),
     faulty=Example(_STORE, directives={"system_sgpr_workgroup_id_x": 0}),
     sound=Example(_STORE, directives={"system_sgpr_workgroup_id_x": 1}),
 )

@@ -2,8 +2,7 @@
 
 from typing import NamedTuple
 
-from wavetank.findings import RULES, Error, Finding, KernelError, Rule
-from wavetank.findings.statuses import STATUSES
+from wavetank.findings import RULES, Error, Finding, KernelError
 from wavetank.rules.launch import LAUNCH_PACKET_INVALID, LAUNCH_REGISTERS_EXCEEDED
 from wavetank.rules.memory import MEMORY_READ_ONLY
 from wavetank.runtime.hsa.base import first_code
@@ -32,15 +31,11 @@ def _findings(error: Error) -> list[Finding]:
     return error.findings if isinstance(error, KernelError) else []
 
 
-def _statuses(rule: Rule) -> list[str]:
-    return [*rule.statuses, *(status.name for status in STATUSES if status.explains(rule))]
-
-
 def status_of(error: Error) -> Code:
     """For the queue's callback: that of the first finding which has one."""
     for finding in _findings(error):
         rule = RULES[finding.rule]
-        if code := _PREFERRED.get(rule) or first_code(_statuses(rule)):
+        if code := _PREFERRED.get(rule) or first_code(rule.statuses):
             return code
     return Code.EXCEPTION
 
