@@ -8,13 +8,13 @@ if TYPE_CHECKING:
     from typing import Any
 
     from wavetank.api.buffers import Allocation
-    from wavetank.api.capture import Capture
     from wavetank.api.check import check
     from wavetank.api.device import Device
     from wavetank.api.fit import fit
     from wavetank.api.fix import fix
     from wavetank.api.kernel import Dispatch, Kernel
     from wavetank.api.module import Module
+    from wavetank.api.replay import Capture
     from wavetank.api.streams import Event, Stream
     from wavetank.findings import Error, Finding, InputError, KernelError, UnsupportedError
 
@@ -40,7 +40,7 @@ __all__ = [
 # Imported on first use, so that commands that run nothing do not wait for NumPy and LLVM.
 _HOMES = {
     "Allocation": "buffers",
-    "Capture": "capture",
+    "Capture": "replay",
     "Device": "device",
     "Dispatch": "kernel",
     "Event": "streams",

@@ -1,3 +1,5 @@
+"""`python -m wavetank`"""
+
 from wavetank.cli import main
 
 main()

@@ -79,7 +79,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 def _uses_our_fixture(metafunc: pytest.Metafunc) -> bool:
     """A project may have a fixture of the same name. The last definition is the one in use."""
-    definitions = metafunc._arg2fixturedefs.get("gpu")
+    definitions = metafunc._arg2fixturedefs.get("gpu")  # noqa: SLF001
     if not definitions:
         return False
     return definitions[-1].func.__module__ == __name__

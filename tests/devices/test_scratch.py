@@ -9,7 +9,7 @@ from wavetank.devices import Resources
 KiB, MiB = 1 << 10, 1 << 20
 
 # Unoptimised, the call through a pointer stays, and the kernel needs a dynamic stack.
-MEETING = """
+WAIT_FOR_ALL = """
 __device__ int arrived(int *count) { return atomicAdd(count, 0); }
 extern "C" __global__ void k(int *count, int all) {
   int (*poll)(int *) = arrived;
@@ -23,7 +23,7 @@ extern "C" __global__ void k(int *count, int all) {
 @pytest.mark.parametrize(("product", "whole"), [("mi210", 208 * MiB), ("mi250x", 224 * MiB)])
 def test_nine_streams_differ_in_scratch_and_not_in_residency(product, whole):
     reported = assemble_kernel("", "gfx90a", next_free_vgpr=43, scratch=16, uses_dynamic_stack=1)
-    slow, fast = (compile_text(MEETING, ".hip", "gfx90a", level) for level in ("-O0", "-O2"))
+    slow, fast = (compile_text(WAIT_FOR_ALL, ".hip", "gfx90a", level) for level in ("-O0", "-O2"))
     fits = [fit(code, "k", block=64, device=product) for code in (reported, slow, fast)]
     # Even one compute unit holds all nine waves.
     assert all(found.groups_per_site >= 9 for found in fits)

@@ -67,7 +67,7 @@ def is_struct(array: np.ndarray) -> bool:
 def _plain(parameter: Parameter, value: Any) -> int | float | bytes:
     if isinstance(value, np.ndarray) and (not value.ndim or is_struct(value)):
         value = value.reshape(())[()]
-    elif isinstance(value, ctypes._SimpleCData):
+    elif isinstance(value, ctypes._SimpleCData):  # noqa: SLF001
         typed = ctypes.sizeof(value) == parameter.size and not isinstance(value, _ONLY_CTYPES)
         value = np.ctypeslib.as_array(value)[()] if typed else value.value
     if isinstance(value, np.generic) and not isinstance(value, np.character | np.object_):

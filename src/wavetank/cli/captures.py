@@ -10,7 +10,8 @@ import numpy as np
 from click.core import ParameterSource
 
 from wavetank import files
-from wavetank.api.capture import Replay, sparse
+from wavetank.api.capture import sparse
+from wavetank.api.replay import Replay
 from wavetank.cli import npy, policy
 from wavetank.findings import InputError
 from wavetank.machine.memory import Mapping

@@ -9,10 +9,11 @@ from typing import Any
 import click
 import numpy as np
 
-from wavetank.api.capture import Capture, is_capture
+from wavetank.api.capture import is_capture
 from wavetank.api.device import Device
 from wavetank.api.kernel import Dispatch, Kernel
 from wavetank.api.module import Module
+from wavetank.api.replay import Capture
 from wavetank.cli import captures, npy, options, values
 from wavetank.cli.policy import EPILOG, policy_options
 from wavetank.engine import Checks

@@ -24,7 +24,7 @@ GLOBAL_SYNCS = 64
 CACHE_LINE = 64  # bytes
 _MOST_LANES = 64
 
-FieldType: TypeAlias = "type[Structure] | type[ctypes.Array[Any]] | type[ctypes._SimpleCData[Any]]"
+FieldType: TypeAlias = "type[Structure] | type[ctypes.Array[Any]] | type[ctypes._SimpleCData[Any]]"  # noqa: SLF001
 
 
 class Status(IntEnum):

@@ -61,7 +61,7 @@ def _may_act(blocked: Collection[int]) -> bool:
     """Whether any thread but those blocked on the device might yet write memory or launch a kernel."""
     if not blocked:
         return True
-    frames = sys._current_frames()
+    frames = sys._current_frames()  # noqa: SLF001
     others = (t for t in threading.enumerate() if t.name != _HELPER and t.ident not in blocked)
     return any(_is_active(thread, list(_stack(frames.get(thread.ident or 0)))) for thread in others)
 

@@ -47,7 +47,7 @@ class LaunchTarget(Protocol):
 
 def current() -> Any:
     """Whichever driver Triton has been given. Its public `active` would look for a GPU if there is none."""
-    return drivers._active
+    return drivers._active  # noqa: SLF001
 
 
 class Launcher:

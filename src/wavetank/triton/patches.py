@@ -20,7 +20,7 @@ def _plainly(driver: Driver, kernel: Any, run: Callable[[], Any]) -> Any:
 
 def _tuning_apart(driver: Driver, tuner: Any, run: Callable[[], Any]) -> Any:
     """A choice made here says nothing about speed, so it must reach neither a real GPU nor the disk."""
-    own_benchmark = tuner._do_bench
+    own_benchmark = tuner._do_bench  # noqa: SLF001
     ours = {
         "cache": driver.tunings.setdefault(tuner, {}),
         "cache_results": False,

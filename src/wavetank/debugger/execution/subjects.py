@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from wavetank.api.capture import Capture
 from wavetank.api.kernel import Dispatch, Kernel
 from wavetank.api.parameters import Parameter, parameters
+from wavetank.api.replay import Capture
 from wavetank.debugger.execution.plugin import DebuggerPlugin
 from wavetank.devices import Size
 from wavetank.engine import Engine
