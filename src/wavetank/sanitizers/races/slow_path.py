@@ -238,7 +238,8 @@ class _Word:
     def record_read(self) -> None:
         """A read that raced is not recorded, so that the wave's next read of the word counts as well."""
         f = self._f
-        own, read = self._own, self._read
+        own = self._own
+        read = self._read
         with f.when(~self._raced.get()), f.block() as recording:
             # An earlier reader in no order with this one stays, since a writer could follow only one of them.
             with f.when((read != 0) & ~self._is_split):
@@ -261,7 +262,8 @@ class _Word:
 
     def record_write(self) -> None:
         f = self._f
-        own, write = self._own, self._write
+        own = self._own
+        write = self._write
         own_bytes = own & BYTES
         self._replace_read(entirely=self._read & BYTES & ~own_bytes == 0)
 

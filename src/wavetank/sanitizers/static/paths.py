@@ -1,4 +1,9 @@
-"""Reports a finding when a wave runs a given instruction, or a given sequence of them."""
+"""Reports a finding when a wave runs a given instruction, or a given sequence of them.
+
+A sequence is followed by checkpoints along it. Its slot holds the wave's instruction count as it last set
+out on the path, and below that the number of checkpoints that it has passed since. A checkpoint counts only
+if the wave comes to it after exactly the right number of instructions, which shows that it took no detour.
+"""
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
@@ -33,12 +38,10 @@ class _Checkpoint(NamedTuple):
 
 
 class PathProbe(Probe):
-    """A path's slot says when the wave last set out on it, and how many checkpoints it passed on time."""
-
     def __init__(self) -> None:
         self._slots = Slots()
         self._places: dict[int, list[_Report]] = defaultdict(list)
-        self._arming: dict[int, dict[Slot, None]] = defaultdict(dict)
+        self._arming: dict[int, dict[Slot, None]] = defaultdict(dict)  # the slots that each address sets
         self._checkpoints: dict[int, list[_Checkpoint]] = defaultdict(list)
 
     def states(self) -> list[State]:
@@ -74,9 +77,8 @@ class PathProbe(Probe):
         # Last first, since a path round a loop can end where it starts.
         for stage, (address, distance) in reversed(list(enumerate(checkpoints))):
             report = self._report(finding, once) if stage == len(checkpoints) - 1 else None
-            self._checkpoints[address].append(
-                _Checkpoint(self._slots[key], stage, distance, report, None if stage else armed)
-            )
+            checkpoint = _Checkpoint(self._slots[key], stage, distance, report, armed if stage == 0 else None)
+            self._checkpoints[address].append(checkpoint)
 
     def _report(self, finding: Finding, once: Hashable) -> _Report:
         return _Report(finding, None if once is None else self._slots["reported", once])
@@ -87,9 +89,9 @@ class PathProbe(Probe):
             skipped = "skipped" in effective.opcode.traits
             if not skipped:
                 for report in self._places.get(wave.address, ()):
-                    _make(report, wave, TRUE)
+                    _report_if(report, wave, TRUE)
             for checkpoint in self._checkpoints.get(wave.address, ()):
-                at_either_end = checkpoint.report or not checkpoint.stage
+                at_either_end = checkpoint.report or checkpoint.stage == 0
                 if not (skipped and at_either_end):
                     _pass(checkpoint, wave)
         for slot in self._arming.get(wave.address, ()):
@@ -98,11 +100,12 @@ class PathProbe(Probe):
 
 def _pass(checkpoint: _Checkpoint, wave: Wave) -> None:
     slot, stage, distance, report, armed = checkpoint
-    expected = (wave.state("instructions").to(U32) - distance << _STAGE_BITS) + stage
+    set_out_at = wave.state("instructions").to(U32) - distance
+    expected = (set_out_at << _STAGE_BITS) + stage
     on_time = slot.read(wave) == expected
     if report:
-        _make(report, wave, on_time)
-    elif stage:
+        _report_if(report, wave, on_time)
+    elif stage > 0:
         slot.write(wave, select(on_time, expected + 1, slot.read(wave)))
     elif armed:
         slot.write(wave, select(armed.read(wave) != 0, expected + 1, slot.read(wave)))
@@ -110,7 +113,7 @@ def _pass(checkpoint: _Checkpoint, wave: Wave) -> None:
         slot.write(wave, expected + 1)
 
 
-def _make(report: _Report, wave: Wave, when: Value) -> None:
+def _report_if(report: _Report, wave: Wave, when: Value) -> None:
     if report.done:
         done = report.done.read(wave)
         report.done.write(wave, select(when, constant(1, U32), done))

@@ -1,7 +1,8 @@
-"""Brings the static rules to bear on a launch. A kernel that passes them is not instrumented at all.
+"""Runs the static rules once for each kernel, and decides what each finding means for a launch.
 
-A finding about a place in the code is reported only when a wave meets it. One about the kernel as a whole is
-reported with every launch, unless it is a warning of something that does no harm.
+A finding about a place in the code is left to a probe, and reported only when a wave meets it. One about the
+kernel as a whole refuses the launch or is reported with it, unless it warns of something that does no harm.
+A conflict is the wait analysis's word for a use of a register that an operation in flight may still change.
 """
 
 from collections.abc import Iterator
@@ -13,6 +14,7 @@ from wavetank.checks.waits.cases import Case
 from wavetank.checks.waits.findings import Review
 from wavetank.devices import Model
 from wavetank.findings import RULES, Finding, KernelError
+from wavetank.findings.policy import Policy
 from wavetank.findings.selection import Selection
 from wavetank.jit.probe import Probe
 from wavetank.machine.job import Job
@@ -21,7 +23,7 @@ from wavetank.machine.plugin import Plugin
 from wavetank.objects import CodeObject
 from wavetank.rules.elf import ELF_SYMBOL_UNDEFINED
 from wavetank.rules.wait import WAIT_COUNTER_FULL, WAIT_COUNTER_OVERFLOW
-from wavetank.sanitizers.static.hazards import watch_hazards
+from wavetank.sanitizers.static.hazards import add_hazard_paths
 from wavetank.sanitizers.static.paths import PathProbe
 from wavetank.sanitizers.static.waits import WaitProbe
 
@@ -41,53 +43,70 @@ class Prepared:
 
 
 def prepare(loaded: LoadedKernel, device: Model) -> Prepared:
-    code, kernel, policy = loaded.executable.code, loaded.info, loaded.policy
+    code = loaded.executable.code
     file = loaded.executable.file
-    defined = loaded.executable.externals  # the symbols that the program has given the loader
-    selection = policy.selection
-    settings = Settings(device, opted_in=selection.opted_in, launching=True)
+    policy = loaded.policy
+    settings = Settings(device, opted_in=policy.selection.opted_in, launching=True)
+    of_object = _check_object_once(code, settings)
+    unloadable = [replace(each, file=file) for each in of_object if RULES[each.rule].refused]
+    if unloadable or not loaded.strict:
+        return Prepared(refusals=unloadable)
+
+    subject = Subject(code, loaded.info, settings)
+    findings = _wanted_findings(loaded, subject, of_object)
+    new = policy.baseline.new(findings) if policy.baseline else findings
+    prepared, at_places = _triage([subject.if_met(each) for each in new if not _is_conflict(each)], policy)
+    if prepared.refusals:
+        return prepared
+
+    if any(map(_is_conflict, new)):
+        in_baseline = set(map(_kind, findings)) - set(map(_kind, new))
+        if conflicts := list(_conflicts(subject.shared(Review), policy.selection, in_baseline, file)):
+            prepared.probes.append(_wait_probe(subject, conflicts))
+    if at_places:
+        prepared.probes.append(_path_probe(subject, at_places))
+    return prepared
+
+
+def _check_object_once(code: CodeObject, settings: Settings) -> list[Finding]:
     known = _of_objects.setdefault(code, {})
     if settings not in known:
         known[settings] = check_object(code, settings).findings
-    unloadable = [replace(each, file=file) for each in known[settings] if RULES[each.rule].refused]
-    if unloadable or not loaded.strict:
-        return Prepared(unloadable)
+    return known[settings]
 
-    subject = Subject(code, kernel, settings)
-    of_object = [finding for finding in known[settings] if finding.kernel in (None, kernel.name)]
+
+def _wanted_findings(loaded: LoadedKernel, subject: Subject, of_object: list[Finding]) -> list[Finding]:
+    """The kernel's findings as `check` reports them, which is how a baseline holds them."""
+    selection = loaded.policy.selection
+    defined = loaded.executable.externals  # the symbols that the program has given the loader
+    of_kernel = [finding for finding in of_object if finding.kernel in (None, loaded.info.name)]
     findings = [
-        replace(finding, file=file)
-        for finding in of_object + check_kernel(subject).findings
+        replace(finding, file=loaded.executable.file)
+        for finding in of_kernel + check_kernel(subject).findings
         if not (finding.rule == ELF_SYMBOL_UNDEFINED.id and finding.details.get("symbol") in defined)
     ]
-    # A baseline holds findings as `check` reports them, but a wave may prove a warning to be an error.
-    findings = [each for each in findings if selection.wants(each) or selection.wants(_as_error(each))]
-    new = policy.baseline.new(findings) if policy.baseline else findings
+    # A wave may prove a warning to be an error.
+    return [each for each in findings if selection.wants(each) or selection.wants(_as_error(each))]
 
+
+def _triage(findings: list[Finding], policy: Policy) -> tuple[Prepared, list[Finding]]:
+    """Sorts out the findings about the whole kernel. Also gives the rest, which are about places in it."""
+    selection = policy.selection
     prepared = Prepared()
-    on_paths = []
-    for finding in (subject.if_met(each) for each in new if not _is_conflict(each)):
+    at_places = []
+    for finding in findings:
         rule = RULES[finding.rule]
         if not selection.wants(finding) or not (_does_harm(finding) or _is_asked_for(finding, selection)):
             continue
         if finding.rule in _DISPENSABLE:
             prepared.findings.append(selection.raised(replace(finding, severity="warning")))
         elif finding.address is not None and not rule.whole_kernel:
-            on_paths.append(finding)
+            at_places.append(selection.raised(finding))
         elif finding.severity == "error" and (rule.fatal or policy.stop_at_first_error):
             prepared.refusals.append(finding)
         else:
             prepared.findings.append(selection.raised(finding))
-
-    conflicts = []
-    if any(map(_is_conflict, new)):
-        accepted = set(map(_kind, findings)) - set(map(_kind, new))
-        conflicts = list(_conflicts(subject.shared(Review), selection, accepted, file))
-    if conflicts and not prepared.refusals:
-        prepared.probes.append(_watch_waits(subject, conflicts))
-    if on_paths and not prepared.refusals:
-        prepared.probes.append(_watch_paths(subject, [selection.raised(finding) for finding in on_paths]))
-    return prepared
+    return prepared, at_places
 
 
 def _as_error(finding: Finding) -> Finding:
@@ -103,7 +122,7 @@ def _kind(finding: Finding) -> tuple[str, str]:
 
 
 def _does_harm(finding: Finding) -> bool:
-    """A warning about something that works has no effect on hardware to tell of, or not its rule's."""
+    """A warning is harmless if its rule names no effect on hardware, or if it replaces that with its own."""
     rule = RULES[finding.rule]
     if finding.severity != "warning":
         return finding.severity == "error"
@@ -118,13 +137,16 @@ def _is_asked_for(finding: Finding, selection: Selection) -> bool:
 
 
 def _conflicts(
-    review: Review, selection: Selection, accepted: set[tuple[str, str]], file: str | None
+    review: Review, selection: Selection, in_baseline: set[tuple[str, str]], file: str | None
 ) -> Iterator[tuple[Case, Finding]]:
-    """All to watch for. `check` leaves out those that another's cure would cure, but a wave can meet them."""
-    first = {case.conflict.address for case in review.reported}
+    """Every conflict that a wave could meet, starting with those that `check` reports.
+
+    `check` leaves out a conflict that the cure for another would cure too, but a wave may meet it alone.
+    """
+    reported = {case.conflict.address for case in review.reported}
     cases = review.cases(review.waits.conflicts())
-    for case in sorted(cases, key=lambda case: case.conflict.address not in first):
-        if (case.rule.id, case.severity) in accepted:
+    for case in sorted(cases, key=lambda case: case.conflict.address not in reported):
+        if (case.rule.id, case.severity) in in_baseline:
             continue
         finding = replace(review.finding(case, met=True), file=file)
         quiet = case.excuse and case.excuse.quiet
@@ -132,27 +154,30 @@ def _conflicts(
             yield case, selection.raised(finding)
 
 
-def _watch_paths(subject: Subject, findings: list[Finding]) -> PathProbe:
+def _path_probe(subject: Subject, findings: list[Finding]) -> PathProbe:
     paths = PathProbe()
     hazards = []
     for finding in findings:
-        address, target = finding.address, finding.details.get("target")
+        address = finding.address
+        target = finding.details.get("target")
         assert address is not None
         instruction = subject.instruction(address)
         if RULES[finding.rule].family == "hazard":
             hazards.append(finding)
         elif isinstance(target, int) and instruction and "conditional" in instruction.opcode.traits:
-            paths.add_path([(address, 0), (target, 1)], finding)
+            paths.add_path([(address, 0), (target, 1)], finding)  # only if the branch is taken
         else:
             paths.add_place(address, finding)
     if hazards:
-        watch_hazards(subject.graph, hazards, paths)
+        add_hazard_paths(subject.graph, hazards, paths)
     return paths
 
 
-def _watch_waits(subject: Subject, conflicts: list[tuple[Case, Finding]]) -> WaitProbe:
+def _wait_probe(subject: Subject, conflicts: list[tuple[Case, Finding]]) -> WaitProbe:
     waits = WaitProbe(subject.shared(Review))
-    for case, finding in sorted(conflicts, key=lambda conflict: conflict[1].severity != "error"):
+    errors = [(case, finding) for case, finding in conflicts if finding.severity == "error"]
+    others = [(case, finding) for case, finding in conflicts if finding.severity != "error"]
+    for case, finding in errors + others:
         waits.add(case, finding)
     return waits
 

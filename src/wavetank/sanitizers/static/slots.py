@@ -1,4 +1,4 @@
-"""Words of state in each wave, as many as the watches of one kernel turn out to need."""
+"""Words of state in each wave, as many as a probe turns out to need."""
 
 from collections.abc import Hashable
 from ctypes import Structure, c_uint32

@@ -1,4 +1,10 @@
-"""Counts a wave's memory operations, to report just those conflicts of the analysis that it runs into."""
+"""Reports a missing wait only when a wave really uses a register that is still in flight.
+
+Analysis has found the conflicts that some path could have. For each queue that they involve, the probe makes
+a wave count the operations that it has issued, and how many of the latest may be in flight. For each set of
+registers in a conflict, the wave notes the number of the last operation that involved them. They are unsafe
+while that operation is among those in flight.
+"""
 
 from collections import defaultdict
 from typing import NamedTuple
@@ -34,7 +40,7 @@ class _Counts(NamedTuple):
     """Of one queue's operations."""
 
     issued: Slot
-    flying: Slot  # how many of the last may be in flight
+    in_flight: Slot  # how many of the last may be in flight
 
 
 class WaitProbe(Probe):
@@ -56,23 +62,29 @@ class WaitProbe(Probe):
         self._reports[case.conflict.address].append(_Report(case, finding, self._watch(case)))
 
     def _watch(self, case: Case) -> _Watched:
-        queue, registers = case.conflict.queue, case.conflict.registers
+        queue = case.conflict.queue
+        registers = case.conflict.registers
         by_lane = self._review.judge.depends_on_lanes(case.conflict)
         if known := self._watched.get(queue, {}).get((registers, by_lane)):
             return known
 
-        blocks, in_use = self._review.waits.in_flight(queue, registers), self._in_use[queue]
-        number = next((n for n, taken in enumerate(in_use) if taken.isdisjoint(blocks)), len(in_use))
-        words = range(self._review.waits.graph.program.wave_size // 32 if by_lane else 0)
-        if number == len(in_use):
-            in_use.append(set())
-        in_use[number] |= blocks
-        watched = _Watched(
-            self._slots[queue, number], tuple(self._slots[queue, number, word] for word in words)
-        )
-        self._counts[queue] = _Counts(self._slots[queue, "issued"], self._slots[queue, "flying"])
+        number = self._share_slot(queue, self._review.waits.in_flight(queue, registers))
+        exec_words = self._review.waits.graph.program.wave_size // 32 if by_lane else 0
+        last = self._slots[queue, number]
+        watched = _Watched(last, tuple(self._slots[queue, number, word] for word in range(exec_words)))
+        self._counts[queue] = _Counts(self._slots[queue, "issued"], self._slots[queue, "in_flight"])
         self._watched[queue][registers, by_lane] = watched
         return watched
+
+    def _share_slot(self, queue: Queue, blocks: set[Block]) -> int:
+        """Takes the first of a queue's slots that is free in all these blocks, and gives its number."""
+        in_use = self._in_use[queue]
+        for number, taken in enumerate(in_use):
+            if taken.isdisjoint(blocks):
+                taken.update(blocks)
+                return number
+        in_use.append(set(blocks))
+        return len(in_use) - 1
 
     def before(self, wave: Wave, instruction: Instruction) -> None:
         instruction = modes.effective(modes.tracked(wave.mode, wave.target))[instruction]
@@ -83,20 +95,21 @@ class WaitProbe(Probe):
             if queue in self._watched:
                 self._wait(wave, queue, count, TRUE)
         for report in self._reports.get(wave.address, ()):
-            self._check(wave, report, _acts(wave, instruction))
+            self._check(wave, report, _takes_effect(wave, instruction))
         for queue, registers in effect.events:
             if queue in self._watched:
-                self._issue(wave, queue, registers, _acts(wave, instruction))
+                self._issue(wave, queue, registers, _takes_effect(wave, instruction))
 
     def _wait(self, wave: Wave, queue: Queue, count: int, when: Value) -> None:
-        slot = self._counts[queue].flying
-        flying = slot.read(wave)
-        slot.write(wave, select(when, minimum(flying, count), flying))
+        slot = self._counts[queue].in_flight
+        in_flight = slot.read(wave)
+        slot.write(wave, select(when, minimum(in_flight, count), in_flight))
 
-    def _check(self, wave: Wave, report: _Report, acts: Value) -> None:
-        conflict, watched = report.case.conflict, report.watched
-        met = acts & self._is_pending(wave, conflict.queue, watched)
-        if watched.lanes:
+    def _check(self, wave: Wave, report: _Report, takes_effect: Value) -> None:
+        conflict = report.case.conflict
+        watched = report.watched
+        met = takes_effect & self._is_pending(wave, conflict.queue, watched)
+        if watched.lanes:  # it matters only if the two instructions have a lane in common
             shared = constant(0, U32)
             for word, slot in enumerate(watched.lanes):
                 shared |= slot.read(wave) & wave.scalar(EXEC + word)
@@ -105,7 +118,7 @@ class WaitProbe(Probe):
             self._wait(wave, conflict.queue, conflict.wait, met)
         wave.fail(fault_of(report.finding), met)
 
-    def _issue(self, wave: Wave, queue: Queue, registers: int, acts: Value) -> None:
+    def _issue(self, wave: Wave, queue: Queue, registers: int, takes_effect: Value) -> None:
         issued = self._counts[queue].issued.read(wave) + 1
         for (its_registers, _), watched in self._watched[queue].items():
             if its_registers & registers:
@@ -113,15 +126,17 @@ class WaitProbe(Probe):
                 for word, slot in enumerate(watched.lanes):
                     earlier = select(pending, slot.read(wave), constant(0, U32))
                     slot.write(wave, earlier | wave.scalar(EXEC + word))
-                watched.last.write(wave, select(acts, issued, watched.last.read(wave)))
-        flying = self._counts[queue].flying.read(wave) + 1
+                watched.last.write(wave, select(takes_effect, issued, watched.last.read(wave)))
+        in_flight = self._counts[queue].in_flight.read(wave) + 1
         self._counts[queue].issued.write(wave, issued)
-        self._counts[queue].flying.write(wave, minimum(flying, queue.limit) if queue.ordered else flying)
+        self._counts[queue].in_flight.write(
+            wave, minimum(in_flight, queue.limit) if queue.ordered else in_flight
+        )
 
     def _is_pending(self, wave: Wave, queue: Queue, watched: _Watched) -> Value:
         younger = self._counts[queue].issued.read(wave) - watched.last.read(wave)
-        return younger < self._counts[queue].flying.read(wave)
+        return younger < self._counts[queue].in_flight.read(wave)
 
 
-def _acts(wave: Wave, instruction: Instruction) -> Value:
+def _takes_effect(wave: Wave, instruction: Instruction) -> Value:
     return wave.mask(EXEC) != 0 if is_masked(instruction) else TRUE
