@@ -11,7 +11,6 @@ from support.examples import with_descriptor
 from support.waits import built, compiled, findings_in
 
 import wavetank
-from wavetank.checks.driver import hooks
 from wavetank.findings import RULES, baseline
 from wavetank.objects import CodeObject
 from wavetank.sanitizers.static.plugin import prepare
@@ -99,7 +98,6 @@ def test_each_short_path_to_a_hazard_fails():
 
 @pytest.mark.parametrize("name", ["hazard-partial-forwarding", "hazard-mask-write"])
 def test_hazards_of_three_instructions(name):
-    hooks("check_kernel")  # registers the rules
     example = RULES[name].faulty
     _, kernel = kernel_of(example.code, example.target, wave_size=example.wave_size)
     assert failure(kernel, 0).rule == name
