@@ -23,10 +23,10 @@ from wavetank.debugger.execution.dispatches import Dispatch
 from wavetank.debugger.execution.inferior import Inferior
 from wavetank.debugger.execution.subjects import Process, Subject
 from wavetank.debugger.inspection import pending
-from wavetank.debugger.inspection.expressions import parse
 from wavetank.debugger.inspection.frames import Frame, frames_of
 from wavetank.debugger.inspection.selection import Selection
 from wavetank.debugger.inspection.symbols import reading_dwarf
+from wavetank.debugger.inspection.syntax import parse
 from wavetank.debugger.inspection.types import returns_in_registers, type_of
 from wavetank.debugger.inspection.values import Value
 from wavetank.findings import Error, InputError, KernelError

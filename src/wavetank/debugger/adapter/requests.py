@@ -1,4 +1,9 @@
-"""The session's life, its breakpoints, and the requests that run it."""
+"""The session's life, its breakpoints, and the requests that run it.
+
+One thread reads requests into a queue. The main thread answers them, and runs the waves when the queue is
+empty. So a request to run is answered at once, and only leaves a move to be made afterwards. If a request
+comes during a move that can be resumed, the reader interrupts the move, which goes on after the answer.
+"""
 
 import os
 import re
@@ -10,11 +15,12 @@ from queue import SimpleQueue
 import click
 
 from wavetank.api.capture import is_capture
-from wavetank.debugger.adapter.views import HOST, Views
+from wavetank.debugger.adapter.views import HOST, Focus, Views
 from wavetank.debugger.adapter.wire import Message, Wire
 from wavetank.debugger.console import Console
 from wavetank.debugger.console.core import QuitError, find
-from wavetank.debugger.control.breakpoints import Breakpoint, Point
+from wavetank.debugger.console.showing import points_hit
+from wavetank.debugger.control.breakpoints import Breakpoint, Point, WatchKind
 from wavetank.debugger.control.stops import Reason, Stop
 from wavetank.debugger.execution.subjects import Subject
 from wavetank.debugger.session import Debugger
@@ -23,17 +29,51 @@ from wavetank.findings.text import printable
 
 Opener = Callable[[Sequence[str]], Subject | None]  # takes the arguments of `wavetank debug`
 
-_SUPPORTS = """ConfigurationDoneRequest FunctionBreakpoints ConditionalBreakpoints HitConditionalBreakpoints
-    EvaluateForHovers StepBack SetVariable SetExpression CompletionsRequest ExceptionInfoRequest
-    RestartRequest TerminateRequest DataBreakpoints ReadMemoryRequest WriteMemoryRequest DisassembleRequest
-    SteppingGranularity InstructionBreakpoints ValueFormattingOptions""".split()  # noqa: SIM905
+_CAPABILITIES = (
+    "supportsCompletionsRequest",
+    "supportsConditionalBreakpoints",
+    "supportsConfigurationDoneRequest",
+    "supportsDataBreakpoints",
+    "supportsDisassembleRequest",
+    "supportsEvaluateForHovers",
+    "supportsExceptionInfoRequest",
+    "supportsFunctionBreakpoints",
+    "supportsHitConditionalBreakpoints",
+    "supportsInstructionBreakpoints",
+    "supportsReadMemoryRequest",
+    "supportsRestartRequest",
+    "supportsSetExpression",
+    "supportsSetVariable",
+    "supportsStepBack",
+    "supportsSteppingGranularity",
+    "supportsTerminateRequest",
+    "supportsValueFormattingOptions",
+    "supportsWriteMemoryRequest",
+)
+# The keys of a launch configuration, and the options of `wavetank debug` that they stand for.
 _OPTIONS = {
-    name: f"--{name}" for name in ("kernel", "target", "device", "grid", "block", "cluster", "checks")
+    "kernel": "--kernel",
+    "target": "--target",
+    "device": "--device",
+    "grid": "--grid",
+    "block": "--block",
+    "cluster": "--cluster",
+    "checks": "--checks",
+    "sharedMem": "--shared-mem",
+    "signature": "--signature",
+    "seed": "--seed",
+    "optimisation": "-O",
 }
-_OPTIONS |= {"sharedMem": "--shared-mem", "signature": "--signature", "seed": "--seed", "optimisation": "-O"}
-_REASONS = {Reason.BREAKPOINT: "breakpoint", Reason.WATCHPOINT: "data breakpoint", Reason.ERROR: "exception"}
-_REASONS |= {Reason.INTERRUPTED: "pause", Reason.HISTORY_START: "entry", Reason.DISPATCH_END: "pause"}
-_URGENT = ("pause", "disconnect", "terminate", "restart")
+_REASONS = {
+    Reason.BREAKPOINT: "breakpoint",
+    Reason.WATCHPOINT: "data breakpoint",
+    Reason.ERROR: "exception",
+    Reason.INTERRUPTED: "pause",
+    Reason.HISTORY_START: "entry",
+    Reason.DISPATCH_END: "pause",
+}
+_WATCH_KINDS: dict[str, WatchKind] = {"write": "write", "read": "read", "readWrite": "access"}
+_URGENT = ("pause", "disconnect", "terminate", "restart")  # these interrupt any move
 
 
 def serve(opener: Opener) -> None:
@@ -61,14 +101,18 @@ def _arguments(launch: Message) -> list[str]:
 class Adapter(Views):
     def __init__(self, wire: Wire, opener: Opener) -> None:
         super().__init__()
-        self._wire, self._opener = wire, opener
+        self._wire = wire
+        self._opener = opener
         self._requests: SimpleQueue[Message | Error | None] = SimpleQueue()
-        self._groups: dict[str, list[Point]] = {}  # each is replaced as a whole
-        self._watches: dict[str, tuple[int, int]] = {}
+        self._groups: dict[str, list[Point]] = {}  # of breakpoints. The editor replaces each as a whole
+        self._watches: dict[str, Focus] = {}  # where each expression that may be watched was seen
         self._move: Callable[[], Stop] | None = None  # what is under way, or is to follow the response
-        self._after: Callable[[], object] | None = None
+        self._resumable = False  # whether that move can be interrupted, and then taken up again
+        self._pausing = False  # whether the editor has asked for it to stop
+        self._after: Callable[[], object] | None = None  # sends the events that must follow the response
         self._launch: Message = {}
-        self._configured = self._resumable = self._pausing = self._over = False
+        self._configured = False
+        self._over = False
 
     def serve(self) -> None:
         threading.Thread(target=self._read, daemon=True).start()
@@ -111,19 +155,18 @@ class Adapter(Views):
         except (Error, OSError) as error:
             self._wire.respond(request, error=str(error))
         except (KeyError, TypeError, ValueError, AttributeError) as error:
-            self._wire.respond(
-                request, error=f"The request's arguments are not as the protocol has them: {error!r}"
-            )
-        after, self._after = self._after, None
-        if after:
+            message = f"The request's arguments are not as the protocol has them: {error!r}"
+            self._wire.respond(request, error=message)
+        if after := self._after:
+            self._after = None
             after()
 
     # The session
 
     def on_initialize(self, arguments: Message) -> Message:
-        self.first_line = int(arguments.get("linesStartAt1") is not False)
-        self.first_column = int(arguments.get("columnsStartAt1") is not False)
-        return {f"supports{name}": True for name in _SUPPORTS}
+        self.first_line = 0 if arguments.get("linesStartAt1") is False else 1
+        self.first_column = 0 if arguments.get("columnsStartAt1") is False else 1
+        return dict.fromkeys(_CAPABILITIES, True)
 
     def on_launch(self, arguments: Message) -> None:
         if arguments.get("cwd"):
@@ -132,7 +175,8 @@ class Adapter(Views):
         if (subject := self._opener(_arguments(arguments))) is None:
             raise InputError('The launch configuration needs a "program".')
         self.console = Console(Debugger(subject), self._print)
-        self.debugger.stop_at_dispatch_end, self._launch = bool(arguments.get("stopAtEnd")), arguments
+        self.debugger.stop_at_dispatch_end = bool(arguments.get("stopAtEnd"))
+        self._launch = arguments
         self._after = partial(self._wire.event, "initialized")
         if self._configured:
             self.on_restart({})
@@ -146,11 +190,10 @@ class Adapter(Views):
             self.on_restart({})
 
     def on_restart(self, _: Message) -> None:
-        debugger = self.debugger
-        self._start(
-            debugger.start if self._launch.get("stopOnEntry") else debugger.run,
-            resumable=not self._launch.get("stopOnEntry"),
-        )
+        if self._launch.get("stopOnEntry"):
+            self._start(self.debugger.start)
+        else:
+            self._start(self.debugger.run, resumable=True)
 
     def on_terminate(self, _: Message) -> None:
         self._move = None
@@ -163,10 +206,13 @@ class Adapter(Views):
     # Running
 
     def _start(self, move: Callable[[], Stop], *, resumable: bool = False) -> None:
-        self._move, self._resumable, self._pausing = move, resumable, False
+        self._move = move
+        self._resumable = resumable
+        self._pausing = False
 
     def _advance(self) -> None:
-        debugger, move = self.debugger, self._move
+        debugger = self.debugger
+        move = self._move
         assert move
         self.forget()
         try:
@@ -174,7 +220,9 @@ class Adapter(Views):
         except Error as error:
             self._print(f"{error}\n")
             stop = Stop(Reason.STEP) if debugger.dispatch else Stop(Reason.EXITED, status=2)
-        if stop.reason is Reason.INTERRUPTED and not self._pausing:
+        if (
+            stop.reason is Reason.INTERRUPTED and not self._pausing
+        ):  # only so that a request could be answered
             self._move = debugger.resume if move == debugger.run else move
         else:
             self._move = None
@@ -194,14 +242,13 @@ class Adapter(Views):
                 self._wire.event("breakpoint", reason="changed", breakpoint=self._described(point))
         thread = debugger.thread.id if debugger.has_thread else HOST
         self.lanes[thread] = debugger.lane
-        points = [stop.breakpoint, *(access.watchpoint for access in stop.accesses)]
         self._wire.event(
             "stopped",
             reason=_REASONS.get(stop.reason, usual),
             description=stop.findings[0].rule if stop.findings else stop.reason.value,
             threadId=thread,
             allThreadsStopped=True,
-            hitBreakpointIds=[point.number for point in points if point],
+            hitBreakpointIds=[point.number for point in points_hit(stop)],
         )
 
     def on_pause(self, _: Message) -> None:
@@ -244,14 +291,10 @@ class Adapter(Views):
         stop = self.debugger.last_stop
         if not (stop and stop.error):
             raise InputError("No error has stopped a wave.")
-        rule, message = (
-            (stop.findings[0].rule, stop.findings[0].message)
-            if stop.findings
-            else ("unsupported", str(stop.error))
-        )
+        finding = stop.findings[0] if stop.findings else None
         return {
-            "exceptionId": rule,
-            "description": message,
+            "exceptionId": finding.rule if finding else "unsupported",
+            "description": finding.message if finding else str(stop.error),
             "breakMode": "always",
             "details": {"message": str(stop.error)},
         }
@@ -259,7 +302,9 @@ class Adapter(Views):
     # Breakpoints
 
     def _replace(self, group: str, wanted: list[Message] | None, make: Callable[[Message], Point]) -> Message:
-        debugger, answers = self.debugger, []
+        """Deletes a group of breakpoints, and makes the wanted ones. A failure does not stop the rest."""
+        debugger = self.debugger
+        answers = []
         for point in self._groups.get(group, ()):
             debugger.delete(point)
         points = self._groups[group] = []
@@ -277,9 +322,12 @@ class Adapter(Views):
 
     def _described(self, point: Point) -> Message:
         symbols = self.debugger.symbols
-        if not isinstance(point, Breakpoint) or not (point.offsets and symbols):
-            return {"id": point.number, "verified": not isinstance(point, Breakpoint)}
-        source, address = symbols.scopes(point.offsets[0])[-1].source, self.debugger.base + point.offsets[0]
+        if not isinstance(point, Breakpoint):
+            return {"id": point.number, "verified": True}
+        if not (point.offsets and symbols):
+            return {"id": point.number, "verified": False}
+        source = symbols.scopes(point.offsets[0])[-1].source
+        address = self.debugger.base + point.offsets[0]
         return {
             "id": point.number,
             "verified": True,
@@ -293,9 +341,8 @@ class Adapter(Views):
     def on_set_breakpoints(self, arguments: Message) -> Message:
         path = arguments["source"].get("path") or arguments["source"]["name"]
         wanted = arguments.get("breakpoints") or [{"line": line} for line in arguments.get("lines") or ()]
-        return self._replace(
-            f"in {path}", wanted, self._break(lambda each: f"{path}:{each['line'] + 1 - self.first_line}")
-        )
+        make = self._break(lambda each: f"{path}:{each['line'] + 1 - self.first_line}")
+        return self._replace(f"in {path}", wanted, make)
 
     def on_set_function_breakpoints(self, arguments: Message) -> Message:
         return self._replace("functions", arguments["breakpoints"], self._break(lambda each: each["name"]))
@@ -309,24 +356,20 @@ class Adapter(Views):
 
     def on_data_breakpoint_info(self, arguments: Message) -> Message:
         focus, expression = self.child(arguments)
-        self.value_of(focus, expression, {}, "value")
+        self.value_of(focus, expression, {}, "value")  # which refuses one that means nothing here
         if focus:
             self._watches[expression] = focus
         return {
             "dataId": expression,
             "description": expression,
-            "accessTypes": ["write", "read", "readWrite"],
+            "accessTypes": list(_WATCH_KINDS),
         }
 
     def on_set_data_breakpoints(self, arguments: Message) -> Message:
         def make(each: Message) -> Point:
-            access = each.get("accessType")
+            kind = _WATCH_KINDS.get(each.get("accessType", ""), "write")
             with self.looking_at(self._watches.get(each["dataId"])):
-                return self.debugger.watch(
-                    each["dataId"],
-                    "read" if access == "read" else "access" if access == "readWrite" else "write",
-                    condition=each.get("condition"),
-                )
+                return self.debugger.watch(each["dataId"], kind, condition=each.get("condition"))
 
         return self._replace("data", arguments["breakpoints"], make)
 
@@ -334,7 +377,8 @@ class Adapter(Views):
 
     def on_evaluate(self, arguments: Message) -> Message:
         """In the editor's console, what is not an expression is a command."""
-        focus, text = self.focus_of(arguments), arguments["expression"]
+        focus = self.focus_of(arguments)
+        text = arguments["expression"]
         try:
             return self.value_of(focus, text, arguments, "result")
         except InputError as error:
@@ -346,11 +390,13 @@ class Adapter(Views):
                 raise error from None
         return self._run_command(focus, text)
 
-    def _run_command(self, focus: tuple[int, int] | None, text: str) -> Message:
-        debugger, printed = self.debugger, list[str]()
+    def _run_command(self, focus: Focus | None, text: str) -> Message:
+        debugger = self.debugger
+        printed: list[str] = []
         if focus:
             self.select(*focus)
-        before, self.console.output = debugger.last_stop, printed.append
+        before = debugger.last_stop
+        self.console.output = printed.append
         try:
             self.console.run_lines(text.splitlines())
         except QuitError:
@@ -371,7 +417,7 @@ class Adapter(Views):
         if expression == "$_lane" and focus:
             self.select(*focus)
             self.debugger.select_lane(int(self.debugger.evaluate(arguments["value"])))
-            self.lanes[focus[0]] = self.debugger.lane
+            self.lanes[focus.thread] = self.debugger.lane
             self._after = partial(self._wire.event, "invalidated", areas=["variables"])
         else:
             self.value_of(focus, f"{expression} = ({arguments['value']})", {}, "value")
@@ -383,5 +429,6 @@ class Adapter(Views):
     def on_completions(self, arguments: Message) -> Message:
         text = arguments["text"][: arguments["column"] - self.first_column]
         with self.looking_at(self.focus_of(arguments)):
-            choices = {*self.console.completions(text)[1], *self.console.completions(f"print {text}")[1]}
-        return {"targets": [{"label": choice} for choice in sorted(choices)]}
+            _, as_command = self.console.completions(text)
+            _, as_expression = self.console.completions(f"print {text}")
+        return {"targets": [{"label": choice} for choice in sorted({*as_command, *as_expression})]}

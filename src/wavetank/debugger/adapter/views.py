@@ -1,18 +1,25 @@
-"""The requests that read and change a stopped dispatch."""
+"""The requests that read and change a stopped dispatch.
+
+The editor refers to frames, and to variables that have children, by numbers which last until the next move.
+Each number is a position in one of two lists here. A container does not hold values, but a way to evaluate
+them afresh, so that it follows assignments and changes of lane.
+"""
 
 import base64
 import itertools
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple, TypeVar
 
 from wavetank.debugger.adapter.wire import Message
 from wavetank.debugger.console import Console
 from wavetank.debugger.inspection.names import BUILT_IN
-from wavetank.debugger.inspection.threads import REGISTERS
+from wavetank.debugger.inspection.threads import REGISTERS, Address
 from wavetank.debugger.inspection.types import Kind
-from wavetank.debugger.inspection.values import Printer, Value
+from wavetank.debugger.inspection.values import Printer, Value, unreadable
 from wavetank.debugger.session import Debugger
 from wavetank.findings import InputError, Source
 from wavetank.findings.sources import may_quote
@@ -20,19 +27,37 @@ from wavetank.findings.text import one_line
 
 HOST = 1 << 30  # stands in for a thread when there is no wave: editors can do nothing without one
 _LONGEST = 1 << 20  # bytes or instructions in one answer
+_MOST_ELEMENTS = 64  # in the summary of an array
+_SCOPE_HINTS = {"Locals": "locals", "Registers": "registers"}
+_Item = TypeVar("_Item")
 
-Focus = tuple[int, int]  # a thread and a frame's level
-Child = tuple[str, str, Value]  # its name, an expression for it, and its value
+
+class Focus(NamedTuple):
+    thread: int
+    level: int  # of a frame
+
+
+class Child(NamedTuple):
+    name: str
+    expression: str
+    value: Value
+
+
+class _Container(NamedTuple):
+    focus: Focus
+    children: Callable[[], Iterable[Child]]  # to be called with that focus selected
 
 
 class Views:
     console: Console
 
     def __init__(self) -> None:
-        self.first_line = self.first_column = 1
+        # What the editor calls the first of each.
+        self.first_line = 1
+        self.first_column = 1
         self.lanes: dict[int, int] = {}  # the one shown of each thread
         self._frames: list[Focus] = []
-        self._containers: list[tuple[Focus, Callable[[], Iterable[Child]]]] = []
+        self._containers: list[_Container] = []
 
     @property
     def debugger(self) -> Debugger:
@@ -41,7 +66,9 @@ class Views:
         return self.console.debugger
 
     def forget(self) -> None:
-        self._frames, self._containers = [], []
+        """Makes all the numbers that the editor holds void."""
+        self._frames = []
+        self._containers = []
 
     def select(self, thread: int, level: int = 0) -> None:
         debugger = self.debugger
@@ -63,7 +90,8 @@ class Views:
     def place(self, source: Source | None, key: str = "source") -> Message:
         if source is None:
             return {"line": 0, "column": 0}
-        line, column = source.line - 1 + self.first_line, max(source.column, 1) - 1 + self.first_column
+        line = source.line - 1 + self.first_line
+        column = max(source.column, 1) - 1 + self.first_column
         file = {"name": one_line(Path(source.file).name)}
         if may_quote(source.file):  # the editor opens whatever has a path
             file["path"] = source.file
@@ -74,16 +102,18 @@ class Views:
         return {"threads": waves or [{"id": HOST, "name": "host"}]}
 
     def on_stack_trace(self, arguments: Message) -> Message:
-        thread, first = arguments["threadId"], arguments.get("startFrame") or 0
-        with self.looking_at((thread, 0)):
-            lane, frames = self.debugger.lane, [] if thread == HOST else self.debugger.frames()
+        thread = arguments["threadId"]
+        first = arguments.get("startFrame") or 0
+        with self.looking_at(Focus(thread, 0)):
+            lane = self.debugger.lane
+            frames = [] if thread == HOST else self.debugger.frames()
         described = [
             {"name": frame.function, "instructionPointerReference": hex(frame.pc), **self.place(frame.source)}
             for frame in frames
         ] or [{"name": "no wave is running", **self.place(None)}]
         self.lanes[thread] = lane
         for level, frame in enumerate(described):
-            self._frames.append((thread, level))
+            self._frames.append(Focus(thread, level))
             frame["id"] = len(self._frames)
         return {
             "stackFrames": described[first:][: arguments.get("levels") or None],
@@ -91,43 +121,35 @@ class Views:
         }
 
     def _reference(self, focus: Focus, children: Callable[[], Iterable[Child]]) -> int:
-        self._containers.append((focus, children))
+        self._containers.append(_Container(focus, children))
         return len(self._containers)
 
     def on_scopes(self, arguments: Message) -> Message:
-        focus, debugger = _item(self._frames, arguments["frameId"]), self.debugger
-
-        def named(names: Callable[[], Iterable[str]]) -> Callable[[], Iterable[Child]]:
-            return lambda: ((name, name, debugger.scene().value(name)) for name in names())
-
-        def given() -> list[str]:
-            return [f"$arg{n}" for n in range(len(debugger.scene().parameters))]
-
-        groups = {"Kernel arguments": named(given)}
-        if focus[0] != HOST:
-            own = named(lambda: debugger.frame.arguments() | debugger.frame.locals())
-            registers = named(lambda: (f"${name}" for name in debugger.thread.register_names(vectors=True)))
-            groups = {
-                "Locals": own,
-                "Lane": named(lambda: ("$_lane", *BUILT_IN)),
-                **groups,
-                "Registers": registers,
-            }
-        hints = {"Locals": {"presentationHint": "locals"}, "Registers": {"presentationHint": "registers"}}
-        scopes = [
-            {
-                "name": name,
-                "variablesReference": self._reference(focus, children),
-                "expensive": name == "Registers",
-            }
-            | hints.get(name, {})
-            for name, children in groups.items()
-        ]
+        focus = _item(self._frames, arguments["frameId"])
+        debugger = self.debugger
+        # Each gives the names in one scope.
+        groups: dict[str, Callable[[], Iterable[str]]] = {
+            "Locals": lambda: debugger.frame.arguments() | debugger.frame.locals(),
+            "Lane": lambda: ("$_lane", *BUILT_IN),
+            "Kernel arguments": lambda: (f"$arg{n}" for n in range(len(debugger.scene().parameters))),
+            "Registers": lambda: (f"${name}" for name in debugger.thread.register_names(vectors=True)),
+        }
+        scopes = []
+        for title in ["Kernel arguments"] if focus.thread == HOST else groups:
+            reference = self._reference(focus, partial(self._named, groups[title]))
+            scope = {"name": title, "variablesReference": reference, "expensive": title == "Registers"}
+            if title in _SCOPE_HINTS:
+                scope["presentationHint"] = _SCOPE_HINTS[title]
+            scopes.append(scope)
         return {"scopes": scopes}
+
+    def _named(self, names: Callable[[], Iterable[str]]) -> Iterator[Child]:
+        return (Child(name, name, self.debugger.scene().value(name)) for name in names())
 
     def on_variables(self, arguments: Message) -> Message:
         focus, children = _item(self._containers, arguments["variablesReference"])
-        first, count = arguments.get("start") or 0, arguments.get("count") or _LONGEST
+        first = arguments.get("start") or 0
+        count = arguments.get("count") or _LONGEST
         with self.looking_at(focus):
             variables = [
                 {
@@ -142,40 +164,42 @@ class Views:
     def describe(
         self, focus: Focus, expression: str, value: Value, arguments: Message, key: str = "value"
     ) -> Message:
-        type, format = value.type, "x" * bool((arguments.get("format") or {}).get("hex"))
-        found: Message = {key: Printer(format, 64).safely(value), "type": type.name, "variablesReference": 0}
-        points = type.kind in (Kind.POINTER, Kind.REFERENCE) and type.target.kind not in (
-            Kind.VOID,
-            Kind.FUNCTION,
-        )
-        if value.optimized_out or found[key].startswith("<error"):
+        """A value as the protocol has it. Requests differ in the `key` under which they want its text."""
+        type = value.type
+        in_hex = (arguments.get("format") or {}).get("hex")
+        found: Message = {"type": type.name, "variablesReference": 0}
+        try:
+            found[key] = Printer("x" if in_hex else "", _MOST_ELEMENTS).text(value)
+        except InputError as error:
+            return found | {key: unreadable(error)}
+        if value.optimized_out:
             return found
-
-        def children() -> Iterator[Child]:
-            whole = self.debugger.scene().evaluate(expression)
-            if points:
-                yield (
-                    "*",
-                    f"{'*' * (type.kind is Kind.POINTER)}({expression})",
-                    whole.pointed_to(self.debugger.scene().memory),
-                )
-            for name, child in whole.children():
-                part = name if name[:1] in ("[", "") else f".{name}"
-                yield name or child.type.name, f"({expression}){part}", child
-
-        if points or type.kind in (Kind.ARRAY, Kind.STRUCT):
-            found["variablesReference"] = self._reference(focus, children)
+        followable = _is_followable(value)
+        if followable or type.kind in (Kind.ARRAY, Kind.STRUCT):
+            found["variablesReference"] = self._reference(focus, partial(self._children, expression))
         if type.kind is Kind.ARRAY:
             found["indexedVariables"] = type.count
-        address = value.pointed_to(self.debugger.scene().memory).address if points else value.address
+        address = value.pointed_to(self.debugger.scene().memory).address if followable else value.address
         if address and address.space != REGISTERS:
             found["memoryReference"] = str(address)
         return found
 
+    def _children(self, expression: str) -> Iterator[Child]:
+        """What a pointer points to, or the elements or members of an aggregate."""
+        scene = self.debugger.scene()
+        whole = scene.evaluate(expression)
+        if _is_followable(whole):
+            target = f"*({expression})" if whole.type.kind is Kind.POINTER else f"({expression})"
+            yield Child("*", target, whole.pointed_to(scene.memory))
+        for name, child in whole.children():
+            # An element's name is its subscript. A base class has none, and its members are the whole's.
+            suffix = f".{name}" if name and whole.type.kind is Kind.STRUCT else name
+            yield Child(name or child.type.name, f"({expression}){suffix}", child)
+
     def value_of(self, focus: Focus | None, expression: str, arguments: Message, key: str) -> Message:
         debugger = self.debugger
         with self.looking_at(focus):
-            own = (debugger.thread.id, debugger.level) if debugger.has_thread else (HOST, 0)
+            own = Focus(debugger.thread.id, debugger.level) if debugger.has_thread else Focus(HOST, 0)
             return self.describe(own, expression, debugger.evaluate(expression), arguments, key)
 
     def child(self, arguments: Message) -> tuple[Focus | None, str]:
@@ -189,11 +213,16 @@ class Views:
                     return focus, expression
         raise InputError(f"There is no variable {arguments['name']}.")
 
+    def _address_in(self, arguments: Message) -> Address:
+        return self.debugger.place_of(arguments["memoryReference"]).plus(arguments.get("offset") or 0)
+
     def on_read_memory(self, arguments: Message) -> Message:
-        address = self.debugger.place_of(arguments["memoryReference"]).plus(arguments.get("offset") or 0)
-        memory, wanted = self.debugger.scene().memory, min(arguments["count"], _LONGEST)
-        data, step = b"", wanted
-        while step > 0:  # as much as there is
+        address = self._address_in(arguments)
+        memory = self.debugger.scene().memory
+        wanted = min(arguments["count"], _LONGEST)
+        data = b""
+        step = wanted
+        while step > 0:  # reads as much as there is, halving the step at each refusal
             try:
                 data += memory.read(address.plus(len(data)), step)
                 step = min(step, wanted - len(data))
@@ -203,42 +232,50 @@ class Views:
         return {"address": hex(address.offset), "data": encoded, "unreadableBytes": wanted - len(data)}
 
     def on_write_memory(self, arguments: Message) -> Message:
-        address = self.debugger.place_of(arguments["memoryReference"]).plus(arguments.get("offset") or 0)
+        address = self._address_in(arguments)
         data = base64.b64decode(arguments["data"])
         self.debugger.scene().memory.write(address, data)
         return {"bytesWritten": len(data)}
 
     def on_disassemble(self, arguments: Message) -> Message:
-        debugger, symbols = self.debugger, self.debugger.symbols
-        offset = (
-            debugger.address_of(arguments["memoryReference"]) + (arguments.get("offset") or 0) - debugger.base
-        )
+        """The editor asks for a window of instructions around an address. Only its function is shown."""
+        debugger = self.debugger
+        symbols = debugger.symbols
+        address = debugger.address_of(arguments["memoryReference"]) + (arguments.get("offset") or 0)
+        offset = address - debugger.base
         span = symbols.function_range(offset) if symbols else range(0)
         code = list(symbols.instructions(span.start, span.stop)) if symbols else []
-        first = sum(start < offset for start, _ in code) + (arguments.get("instructionOffset") or 0)
+        position = bisect_left(code, offset, key=lambda instruction: instruction[0])
+        first = position + (arguments.get("instructionOffset") or 0)
+        lines = []
+        for index in range(first, first + min(arguments["instructionCount"], _LONGEST)):
+            if index < 0:
+                lines.append(self._filler(span.start + 4 * index))
+            elif index >= len(code):
+                lines.append(self._filler(span.stop + 4 * (index - len(code))))
+            else:
+                lines.append(self._instruction(*code[index]))
+        return {"instructions": lines}
 
-        def line(index: int) -> Message:
-            if not (symbols and 0 <= index < len(code)):
-                beyond = span.start + 4 * index if index < 0 else span.stop + 4 * (index - len(code))
-                return {
-                    "address": hex(max(debugger.base + beyond, 0)),
-                    "instruction": "??",
-                    "presentationHint": "invalid",
-                }
-            start, text = code[index]
-            source = symbols.scopes(start)[-1].source
-            return {
-                "address": hex(debugger.base + start),
-                "instruction": text,
-                **(self.place(source, "location") if source else {}),
-            }
+    def _instruction(self, offset: int, text: str) -> Message:
+        assert self.debugger.symbols
+        source = self.debugger.symbols.scopes(offset)[-1].source
+        line = {"address": hex(self.debugger.base + offset), "instruction": text}
+        return line | self.place(source, "location") if source else line
 
-        return {
-            "instructions": [line(first + n) for n in range(min(arguments["instructionCount"], _LONGEST))]
-        }
+    def _filler(self, offset: int) -> Message:
+        """The protocol wants as many instructions as were asked for."""
+        address = max(self.debugger.base + offset, 0)
+        return {"address": hex(address), "instruction": "??", "presentationHint": "invalid"}
 
 
-def _item(items: list[Any], number: int) -> Any:
+def _is_followable(value: Value) -> bool:
+    type = value.type
+    is_pointer = type.kind in (Kind.POINTER, Kind.REFERENCE)
+    return is_pointer and type.target.kind not in (Kind.VOID, Kind.FUNCTION)
+
+
+def _item(items: list[_Item], number: int) -> _Item:
     if not 1 <= number <= len(items):
         raise InputError("That refers to an earlier stop.")
     return items[number - 1]

@@ -1,4 +1,8 @@
-"""The protocol's messages, on what were this process's standard input and output."""
+"""The protocol's messages, on what were this process's standard input and output.
+
+Kernels and programs print to those too, so the protocol moves to copies of the descriptors. Pipes take their
+place, and a thread for each sends on whatever is printed as an event.
+"""
 
 import codecs
 import itertools
@@ -15,15 +19,17 @@ from wavetank.findings.text import escaped
 
 Message = dict[str, Any]
 _LARGEST = 1 << 26  # bytes in a message
-_FLUSH = b"\0\0flush\0\0"
+_FLUSH = b"\0\0flush\0\0"  # is sent through a pipe, to learn when all before it has come out
 
 
 class Wire:
     """What kernels and programs print from now on goes to the editor as events."""
 
     def __init__(self) -> None:
-        self._input, self._output = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-        self._numbers, self._lock = itertools.count(1), threading.Lock()
+        self._input = os.fdopen(os.dup(0), "rb")
+        self._output = os.fdopen(os.dup(1), "wb")
+        self._numbers = itertools.count(1)
+        self._lock = threading.Lock()
         self._flushed = threading.Semaphore(0)
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         self._errors = os.dup(2)
@@ -53,20 +59,17 @@ class Wire:
         os.dup2(self._errors, 2)
 
     def __iter__(self) -> Iterator[Message]:
+        """The editor's requests, until its input ends."""
         length = None
         while line := self._input.readline(1024):
             name, _, value = line.partition(b":")
             if name.lower() == b"content-length" and value.strip().isdigit():
                 length = int(value)
-            elif not line.strip():
+            elif not line.strip():  # the end of the headers
                 if length is None or length > _LARGEST:
                     raise InputError("a message of the Debug Adapter Protocol has no usable Content-Length")
-                try:
-                    message, length = json.loads(self._input.read(length)), None
-                except (ValueError, RecursionError) as error:
-                    raise InputError(
-                        f"a message of the Debug Adapter Protocol is not JSON: {error}"
-                    ) from None
+                message = _decode(self._input.read(length))
+                length = None
                 if isinstance(message, dict) and message.get("type") == "request":
                     yield message
 
@@ -84,10 +87,18 @@ class Wire:
             "type": "response",
             "request_seq": request.get("seq", 0),
             "command": request.get("command"),
+            "success": error is None,
         }
-        outcome = (
-            {"body": body or {}}
-            if error is None
-            else {"message": error, "body": {"error": {"id": 1, "format": error}}}
-        )
-        self._send({**response, "success": error is None, **outcome})
+        if error is None:
+            response["body"] = body or {}
+        else:
+            response["message"] = error
+            response["body"] = {"error": {"id": 1, "format": error}}
+        self._send(response)
+
+
+def _decode(data: bytes) -> object:
+    try:
+        return json.loads(data)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"a message of the Debug Adapter Protocol is not JSON: {error}") from None

@@ -1,8 +1,13 @@
-"""Finds the command that a line means, and runs it."""
+"""Finds the command that a line means, and runs it.
+
+Commands form a tree by their words, so that `threads` is a child of `info`. A line is matched a word at a
+time, by name, alias or unambiguous beginning, and what is left over goes to the command's handler.
+"""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from wavetank.debugger.inspection.names import CONVENIENCE
 from wavetank.debugger.inspection.symbols import short
@@ -14,6 +19,8 @@ from wavetank.findings.text import own_line
 
 Handler = Callable[["Console", str], None]
 Output = Callable[[str], object]
+_TAKE_LOCATIONS = ("break", "tbreak", "until", "advance", "list", "disassemble", "clear")
+_GO_ON = ("list", "x")  # commands that are repeated without their arguments, to go on from where they got to
 _DEEPEST = 32  # of scripts, blocks and `apply` inside each other
 
 
@@ -35,9 +42,8 @@ class Command:
             return found
         names = sorted(name for name in self.children if name.startswith(word))
         if len(names) > 1:
-            raise InputError(
-                f'Ambiguous {self.name} command "{word}": {", ".join(names)}.'.replace("  ", " ")
-            )
+            kind = f"{self.name} command" if self.name else "command"
+            raise InputError(f'Ambiguous {kind} "{word}": {", ".join(names)}.')
         return self.children[names[0]] if names else None
 
 
@@ -50,8 +56,10 @@ def command(name: str, *aliases: str, repeats: bool = False) -> Callable[[Handle
     def register(handler: Handler) -> Handler:
         parent = node = ROOT
         for word in name.split():
-            parent, node = node, node.children.setdefault(word, Command(f"{node.name} {word}".strip()))
-        node.handler, node.repeats = handler, repeats
+            parent = node
+            node = parent.children.setdefault(word, Command(f"{parent.name} {word}".strip()))
+        node.handler = handler
+        node.repeats = repeats
         parent.aliases |= dict.fromkeys(aliases, node)
         return handler
 
@@ -59,13 +67,16 @@ def command(name: str, *aliases: str, repeats: bool = False) -> Callable[[Handle
 
 
 def find(line: str) -> tuple[Command, str]:
-    node, rest = ROOT, line.strip()
+    """The command that a line starts with, and the rest of the line."""
+    node = ROOT
+    rest = line.strip()
     while node.children and (word := re.match(r"[A-Za-z][\w-]*", rest)):
         # What follows `set` or `thread` may be an expression, which a mere beginning must not capture.
         assigns = node.name == "set" and re.match(r"\s*([-+*/|&^]?=|\[|\.|->)", rest[word.end() :])
         if assigns or (child := node.child(word[0])) is None:
             break
-        node, rest = child, rest[word.end() :].strip()
+        node = child
+        rest = rest[word.end() :].strip()
     if node is ROOT:
         raise InputError(f'Undefined command: "{line.split()[0]}".  Try "help".')
     return node, rest
@@ -76,11 +87,25 @@ class QuitError(Exception):
         self.status = status
 
 
+class Display(NamedTuple):
+    """What is printed at every stop."""
+
+    expression: str
+    format: str  # a letter, or empty
+    repeats: str  # the digits of a count, or empty
+
+
+class Listing(NamedTuple):
+    file: str
+    first: int
+    last: int
+
+
 @dataclass
 class Cursors:
     """Where commands that go on from the last one had got to."""
 
-    listed: tuple[str, int, int] | None = None  # a file, and the first and last lines shown
+    listed: Listing | None = None  # the lines last shown
     examined: Address | None = None
     examine_format: str = "x"
     examine_size: str = "w"
@@ -92,16 +117,18 @@ class Cursors:
 class Console:
     def __init__(self, debugger: Debugger, output: Output, errors: Output | None = None) -> None:
         self.debugger = debugger
-        self.output, self.errors = output, errors or output
+        self.output = output
+        self.errors = errors or output
         self.cursors = Cursors()
-        self.displays: dict[int, str] = {}
-        self.elements = 200
+        self.displays: dict[int, Display] = {}
+        self.elements = 200  # the most of an array that is printed
         self.more: Callable[[], str | None] = lambda: None  # the next line of a block
         self.reversed = False  # whether the ordinary commands go backwards
         self.queued: list[str] = []  # a breakpoint's commands, for when the one that hit it has finished
-        self._draining = False
         self.failed = False  # whether the last command did
-        self._repeat, self._depth = "", 0
+        self._running_queued = False
+        self._repeat = ""  # what an empty line stands for
+        self._depth = 0  # of commands inside each other
 
     def say(self, *lines: str) -> None:
         """Each is one line, whatever the names in it hold."""
@@ -111,7 +138,8 @@ class Console:
         return Printer(format, self.elements, self.label)
 
     def label(self, address: int) -> str:
-        symbols, offset = self.debugger.symbols, address - self.debugger.base
+        symbols = self.debugger.symbols
+        offset = address - self.debugger.base
         return symbols.label(offset) if symbols and offset >= 0 else ""
 
     def execute(self, line: str) -> None:
@@ -128,20 +156,23 @@ class Console:
             found.handler(self, rest)
         finally:
             self._depth -= 1
-        self._drain()
+        self._run_queued()
         if not self._depth:
-            self._repeat = "" if not found.repeats else found.name if found.name in ("list", "x") else line
+            repeated = found.name if found.name in _GO_ON else line
+            self._repeat = repeated if found.repeats else ""
 
-    def _drain(self) -> None:
-        """In a loop, since a breakpoint's commands often end in `continue`."""
-        if not self._draining:
-            self._draining = True
-            try:
-                while self.queued:
-                    lines, self.queued = self.queued, []
-                    self.run_lines(lines)
-            finally:
-                self._draining, self.queued = False, []
+    def _run_queued(self) -> None:
+        """In a loop and not by recursion, since a breakpoint's commands often end in `continue`."""
+        if self._running_queued:
+            return
+        self._running_queued = True
+        try:
+            while lines := self.queued:
+                self.queued = []
+                self.run_lines(lines)
+        finally:
+            self._running_queued = False
+            self.queued = []
 
     def attempt(self, line: str, *, typed: bool = False) -> None:
         """Prints what goes wrong. An empty line that was `typed` repeats the last command."""
@@ -157,7 +188,8 @@ class Console:
 
     def run_lines(self, lines: Iterable[str]) -> None:
         """A script. It ends at the first error."""
-        remaining, outer = iter(lines), self.more
+        remaining = iter(lines)
+        outer = self.more
         self.more = lambda: next(remaining, None)
         try:
             for line in remaining:
@@ -175,7 +207,8 @@ class Console:
                 node, rest = find(rest) if rest else (ROOT, "")
             names = [] if rest else list(node.children)
             if node is not ROOT and node.name not in ("info", "show"):
-                word = word if names and "-" in word else word.rpartition("-")[2]
+                if not names:  # so a hyphen is a minus sign, and no part of a command's name
+                    word = word.rpartition("-")[2]
                 names += self._symbols(node, before)
         except Error:
             names = []
@@ -186,15 +219,15 @@ class Console:
         if whole := re.search(r"([\w$]+)(\.|->)$", before):
             type = debugger.scene().evaluate(whole[1]).type
             yield from (member.name for member in (type.element or type).members())
-        elif node.name in ("break", "tbreak", "until", "advance", "list", "disassemble", "clear"):
-            yield from (
-                (short(each.name) for each in debugger.symbols.code.functions) if debugger.symbols else ()
-            )
+        elif node.name in _TAKE_LOCATIONS:
+            if debugger.symbols:
+                yield from (short(each.name) for each in debugger.symbols.code.functions)
         else:
             yield from (*debugger.scene().known(), *CONVENIENCE, "$pc", "$exec", "$vcc")
 
 
 def whole_number(console: Console, text: str, default: int | None = None) -> int:
+    """Evaluates an argument, which may be left out only if there is a default."""
     if not text.strip():
         if default is None:
             raise InputError("Argument required (a number).")
@@ -213,18 +246,21 @@ def numbers(text: str) -> Callable[[int], bool]:
 
 
 def table(heading: Sequence[str], rows: Sequence[Sequence[str]], current: int | None = None) -> list[str]:
+    """Lines in aligned columns. The row numbered `current` gets a star."""
     widths = [max(map(len, column)) for column in zip(heading, *rows, strict=True)]
     layout = " ".join(f"{{:{width}}}" for width in widths[:-1]) + " {}"
-    marked = enumerate([heading, *rows], -1)
-    return [f"{'*' if number == current else ' '} {layout.format(*row)}".rstrip() for number, row in marked]
+    lines = [f"  {layout.format(*heading)}"]
+    for number, row in enumerate(rows):
+        lines.append(f"{'*' if number == current else ' '} {layout.format(*row)}")
+    return [line.rstrip() for line in lines]
 
 
 def spans(values: Iterable[int]) -> str:
     """As in "1-10 13"."""
-    runs: list[list[int]] = []
+    runs: list[range] = []
     for value in values:
-        if runs and runs[-1][1] == value - 1:
-            runs[-1][1] = value
+        if runs and runs[-1].stop == value:
+            runs[-1] = range(runs[-1].start, value + 1)
         else:
-            runs.append([value, value])
-    return " ".join(str(first) if first == last else f"{first}-{last}" for first, last in runs)
+            runs.append(range(value, value + 1))
+    return " ".join(str(run[0]) if len(run) == 1 else f"{run[0]}-{run[-1]}" for run in runs)

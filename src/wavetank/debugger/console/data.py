@@ -2,11 +2,12 @@
 
 import re
 
-from wavetank.debugger.console.core import Console, command, numbers
-from wavetank.debugger.console.moving import UNCHECKED
-from wavetank.debugger.console.showing import instruction_line, remember, show_display
+from wavetank.debugger.console.core import Console, Display, command, numbers
+from wavetank.debugger.console.running import UNCHECKED
+from wavetank.debugger.console.showing import EXAMINED, instruction_line, remember, show_display
 from wavetank.debugger.inspection import types
 from wavetank.debugger.inspection.expressions import parse_type
+from wavetank.debugger.inspection.symbols import code_offset
 from wavetank.debugger.inspection.threads import Address
 from wavetank.debugger.inspection.types import Kind, Type
 from wavetank.debugger.inspection.values import FORMATS, Value, quoted
@@ -14,7 +15,7 @@ from wavetank.findings import InputError
 from wavetank.findings.text import own_line
 
 _SIZES = {"b": 1, "h": 2, "w": 4, "g": 8}
-_FLOATS = {2: types.HALF, 4: types.FLOAT, 8: types.DOUBLE}
+_USUAL_SIZES = {"a": "g", "c": "b"}  # of the formats that have one
 
 
 def _split_format(text: str, allowed: str = FORMATS) -> tuple[str, str, str]:
@@ -29,6 +30,7 @@ def _split_format(text: str, allowed: str = FORMATS) -> tuple[str, str, str]:
 
 
 def evaluate(console: Console, expression: str) -> Value:
+    """Also warns if an assignment in it has turned the sanitizers off."""
     dispatch = console.debugger.dispatch
     sanitizing = bool(dispatch and dispatch.checking)
     value = console.debugger.evaluate(expression)
@@ -67,6 +69,7 @@ def set_variable(console: Console, text: str) -> None:
     """
     if not text:
         raise InputError("Argument required (expression to compute).")
+    # gdb's "{TYPE} ADDRESS" is C's "*(TYPE*)(ADDRESS)".
     evaluate(console, re.sub(r"^\{([^}]+)\}\s*([^=]+)", r"*(\1*)(\2)", text))
 
 
@@ -77,43 +80,66 @@ def examine(console: Console, text: str) -> None:
     x[/COUNT FORMAT SIZE] ADDRESS
     FORMAT is one of print's, s (string) or i (instruction). SIZE is b, h, w or g.
     """
-    debugger, cursors = console.debugger, console.cursors
+    cursors = console.cursors
     count, letters, expression = _split_format(text, FORMATS + "ibhwg")
-    address = debugger.place_of(expression) if expression else cursors.examined
+    address = console.debugger.place_of(expression) if expression else cursors.examined
     if address is None:
         raise InputError("Argument required (starting display address).")
+
+    # What is not given is as it was last time.
     format = next((letter for letter in letters if letter not in _SIZES), cursors.examine_format)
-    usual = {"a": "g", "c": "b"}.get(
-        format, "w" if format == "f" and cursors.examine_size == "b" else cursors.examine_size
-    )
-    size = next((letter for letter in letters if letter in _SIZES), usual)
-    cursors.examine_format, cursors.examine_size = format, size
-    cursors.examine_count = total = int(count or 1) if text else cursors.examine_count
-    memory, width = debugger.scene().memory, _SIZES[size]
-    type = _FLOATS.get(width, types.CHAR) if format == "f" else types.integer(width, True)
-    printer = console.printer("z" if format == "x" else format)
-    per_line = 1 if format in "is" else 8 if width < 4 else 16 // width
-    for first in range(0, total, per_line):
-        start, cells = address, []
-        if format == "i":
-            address = _show_instruction(console, address)
-            continue
-        if format == "s":
-            data = b""
-            while len(data) < console.elements and (byte := memory.read(address.plus(len(data)), 1)) != b"\0":
-                data += byte
-            cells, address = [quoted(data, '"')], address.plus(len(data) + 1)
-        for _ in range(0 if cells else min(per_line, total - first)):
-            value = Value(type, memory.read(address, width))
-            cells.append(printer.text(value).zfill(8 * width * (format == "t")))
-            address = address.plus(width)
-        console.say(f"{start}{console.label(start.offset)}:\t" + "\t".join(cells))
+    usual_size = _USUAL_SIZES.get(format, cursors.examine_size)
+    if format == "f" and usual_size == "b":  # no float is so small
+        usual_size = "w"
+    cursors.examine_format = format
+    cursors.examine_size = next((letter for letter in letters if letter in _SIZES), usual_size)
+    if text:
+        cursors.examine_count = int(count or 1)
+
+    if format in EXAMINED:
+        show = _show_instruction if format == "i" else _show_string
+        for _ in range(cursors.examine_count):
+            address = show(console, address)
+    else:
+        address = _show_numbers(console, address, cursors.examine_count, format, _SIZES[cursors.examine_size])
     cursors.examined = address
 
 
+def _say_at(console: Console, address: Address, cells: list[str]) -> None:
+    console.say(f"{address}{console.label(address.offset)}:\t" + "\t".join(cells))
+
+
+# Each of these gives the address after what it has shown.
+
+
+def _show_numbers(console: Console, address: Address, count: int, format: str, size: int) -> Address:
+    memory = console.debugger.scene().memory
+    type = types.FLOATS.get(size, types.CHAR) if format == "f" else types.integer(size, True)
+    printer = console.printer("z" if format == "x" else format)
+    digits = 8 * size if format == "t" else 0
+    per_line = min(16 // size, 8)
+    for first in range(0, count, per_line):
+        start = address
+        cells = []
+        for _ in range(min(per_line, count - first)):
+            cells.append(printer.text(Value(type, memory.read(address, size))).zfill(digits))
+            address = address.plus(size)
+        _say_at(console, start, cells)
+    return address
+
+
+def _show_string(console: Console, address: Address) -> Address:
+    memory = console.debugger.scene().memory
+    data = b""
+    while len(data) < console.elements and (byte := memory.read(address.plus(len(data)), 1)) != b"\0":
+        data += byte
+    _say_at(console, address, [quoted(data, '"')])
+    return address.plus(len(data) + 1)
+
+
 def _show_instruction(console: Console, address: Address) -> Address:
-    symbols, base = console.debugger.symbols, console.debugger.base
-    offset = address.offset - base * (address.offset >= base)
+    symbols = console.debugger.symbols
+    offset = code_offset(address.offset, console.debugger.base)
     found = next(symbols.instructions(offset, offset + 1), None) if symbols else None
     if not (symbols and found):
         raise InputError(f"Cannot access memory at address {address}")
@@ -133,8 +159,8 @@ def display(console: Console, text: str) -> None:
     if expression:
         if console.debugger.has_thread:
             console.debugger.evaluate(expression)
-        format = f"/{count * (letters[-1:] in ('i', 's'))}{letters[-1:]}" * bool(letters)
-        console.displays[number] = f"{format} {expression}"
+        letter = letters[-1:]
+        console.displays[number] = Display(expression, letter, count if letter in EXAMINED else "")
     for each in [number] if expression else console.displays:
         show_display(console, each)
 
@@ -158,8 +184,10 @@ def whatis(console: Console, text: str) -> None:
 
 
 def _declared(type: Type, name: str) -> str:
+    """As C would declare it: the name goes before an array's brackets."""
     base, bracket, rest = type.name.partition(" [")
-    return f"{base}{' ' * (not base.endswith('*'))}{name}{bracket.strip()}{rest}"
+    space = "" if base.endswith("*") else " "
+    return f"{base}{space}{name}{bracket.strip()}{rest}"
 
 
 @command("ptype")
@@ -170,13 +198,14 @@ def ptype(console: Console, text: str) -> None:
     if whole.kind is not Kind.STRUCT:
         console.say(f"type = {type.name}")
         return
-    members = (
-        f"    {_declared(each.type, each.name)}{f' : {each.bits}' * bool(each.bits)};"
-        for each in whole.members()
-    )
-    console.say(f"type = struct {whole.name} {{", *members, "}" + " *" * (whole is not type))
+    lines = [f"type = struct {whole.name} {{"]
+    for member in whole.members():
+        width = f" : {member.bits}" if member.bits else ""
+        lines.append(f"    {_declared(member.type, member.name)}{width};")
+    console.say(*lines, "} *" if type.kind is Kind.POINTER else "}")
 
 
+@command("info all-registers")
 @command("info registers", "r")
 def info_registers(console: Console, text: str) -> None:
     """The current wave's registers.
@@ -187,17 +216,19 @@ def info_registers(console: Console, text: str) -> None:
     if not debugger.has_thread:
         raise InputError("The program has no registers now.")
     thread = debugger.thread
-    every, scalars = thread.register_names(vectors=True), thread.register_names(vectors=False)
-    groups = {"all": every, "general": every, "scalar": scalars, "vector": every[: -len(scalars)]}
-    for name in (
-        name for word in text.split() or ["all"] for name in groups.get(word, [word.removeprefix("$")])
-    ):
+    groups = {
+        "all": thread.register_names(vectors=True),
+        "general": thread.register_names(vectors=True),
+        "scalar": thread.register_names(vectors=False),
+        "vector": thread.vector_register_names(),
+    }
+    names = []
+    for word in text.split() or ["all"]:
+        names += groups.get(word, [word.removeprefix("$")])
+    for name in names:
         if name != "pc" and not thread.locate_register(name):
             raise InputError(f"Invalid register `{name}'")
         value = debugger.evaluate(f"${name}")
         raw = console.printer("x").text(value)
         natural = "" if value.type.kind is Kind.ARRAY else console.printer().text(value)
         console.say(f"{name:<14} {raw:<19} {natural}".rstrip())
-
-
-command("info all-registers")(info_registers)

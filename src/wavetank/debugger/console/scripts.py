@@ -6,9 +6,11 @@ from typing import get_args
 
 from wavetank.debugger.console.core import ROOT, Console, command, find, whole_number
 from wavetank.debugger.control.motion import Locking
-from wavetank.debugger.inspection.expressions import Evaluator, constant, parse
+from wavetank.debugger.inspection.expressions import Evaluator
 from wavetank.debugger.inspection.names import CONVENIENCE
+from wavetank.debugger.inspection.syntax import constant, parse
 from wavetank.debugger.inspection.types import Kind
+from wavetank.debugger.inspection.values import Value
 from wavetank.findings import InputError
 from wavetank.findings.text import inert
 
@@ -24,6 +26,9 @@ _ACCEPTED = (
     "verbose",
     "non-stop",
 )
+_CONVERSION = re.compile(r"%(?P<flags>[-+ #0]*\d{0,3}(?:\.\d{0,3})?)[hlzL]*(?P<letter>[%diuxXoeEfgGcsp])")
+_ESCAPES = {"n": "\n", "t": "\t"}
+_UNLIMITED = 1 << 30  # elements
 _OPENS_BLOCK = re.compile(r"\s*(while|if|commands)\b")
 
 
@@ -52,12 +57,22 @@ def source(console: Console, text: str) -> None:
     console.run_lines(lines)
 
 
+def _nesting_change(line: str) -> int:
+    if _OPENS_BLOCK.match(line):
+        return 1
+    return -1 if line == "end" else 0
+
+
 def block(console: Console) -> list[str]:
     """The lines up to the matching "end"."""
-    lines, depth = [], 0
-    while (line := console.more()) is not None and (depth or line.strip() != "end"):
-        depth += bool(_OPENS_BLOCK.match(line)) - (line.strip() == "end")
-        lines.append(line.strip())
+    lines = []
+    depth = 0
+    while (line := console.more()) is not None:
+        line = line.strip()
+        depth += _nesting_change(line)
+        if depth < 0:
+            break
+        lines.append(line)
     return lines
 
 
@@ -77,18 +92,20 @@ def repeat(console: Console, text: str) -> None:
 @command("if")
 def branch(console: Console, text: str) -> None:
     """Run the lines up to "else" or "end" if an expression holds."""
-    lines, depth, middle = block(console), 0, None
+    lines = block(console)
+    middle = len(lines)
+    depth = 0
     for number, line in enumerate(lines):
-        depth += bool(_OPENS_BLOCK.match(line)) - (line == "end")
-        middle = number if line == "else" and not depth else middle
-    middle = len(lines) if middle is None else middle
+        depth += _nesting_change(line)
+        if line == "else" and not depth:
+            middle = number
     console.run_lines(lines[:middle] if _holds(console, text) else lines[middle + 1 :])
 
 
 @command("echo")
 def echo(console: Console, text: str) -> None:
     r"""Print text, in which \n ends a line."""
-    console.output(inert(re.sub(r"\\(.)", lambda m: {"n": "\n", "t": "\t"}.get(m[1], m[1]), text)))
+    console.output(inert(re.sub(r"\\(.)", lambda match: _ESCAPES.get(match[1], match[1]), text)))
 
 
 @command("printf")
@@ -105,24 +122,31 @@ def printf(console: Console, text: str) -> None:
     values = [Evaluator(scene).evaluate(each) for each in rest]
 
     def converted(match: re.Match[str]) -> str:
-        flags, letter = match[1], match[2]
-        if letter == "%":
-            return letter
+        if match["letter"] == "%":
+            return "%"
         if not values:
             raise InputError("Wrong number of arguments for specified format-string")
-        value = values.pop(0)
-        if letter == "s" and value.type.kind is Kind.ARRAY:
-            return f"%{flags}s" % value.data.partition(b"\0")[0].decode(errors="replace")
-        if letter in "sp":
-            return f"%{flags}s" % console.printer().text(value)
-        whole = int(value) % (1 << 8 * max(value.type.size, 4)) if letter in "uxXo" else None
-        number = float(value) if letter in "eEfgG" else int(value) % 256 if letter == "c" else whole
-        return str(f"%{flags}{letter}" % (int(value) if number is None else number))
+        return _convert(console, values.pop(0), match["flags"], match["letter"])
 
     format = constant(first).data[:-1].decode(errors="replace")
-    console.output(
-        inert(re.sub(r"%([-+ #0]*\d{0,3}(?:\.\d{0,3})?)[hlzL]*([%diuxXoeEfgGcsp])", converted, format))
-    )
+    console.output(inert(_CONVERSION.sub(converted, format)))
+
+
+def _convert(console: Console, value: Value, flags: str, letter: str) -> str:
+    """One conversion of printf's."""
+    if letter == "s" and value.type.kind is Kind.ARRAY:
+        return f"%{flags}s" % value.data.partition(b"\0")[0].decode(errors="replace")
+    if letter in "sp":
+        return f"%{flags}s" % console.printer().text(value)
+    if letter in "eEfgG":
+        number: float = float(value)
+    elif letter == "c":
+        number = int(value) % 256
+    elif letter in "uxXo":  # unsigned, after promotion to an int at least
+        number = int(value) % (1 << 8 * max(value.type.size, 4))
+    else:
+        number = int(value)
+    return f"%{flags}{letter}" % number
 
 
 def _choice(text: str, choices: tuple[str, ...]) -> str:
@@ -169,9 +193,8 @@ def set_history_limit(console: Console, text: str) -> None:
 def set_print(console: Console, text: str) -> None:
     """set print elements N|unlimited: how much of an array is shown."""
     if match := re.match(r"el\w*\s+(.+)", text):
-        console.elements = (
-            0 if match[1] == "unlimited" else max(whole_number(console, match[1]), 0)
-        ) or 1 << 30
+        limit = 0 if match[1] == "unlimited" else whole_number(console, match[1])
+        console.elements = limit if limit > 0 else _UNLIMITED
 
 
 for _name in _ACCEPTED:
@@ -183,7 +206,8 @@ def show(console: Console, text: str) -> None:
     """Show the settings, or one of them."""
     debugger = console.debugger
     target = debugger.symbols and f"amdgcn:{debugger.symbols.code.target.name}"
-    locking, at_end = debugger.scheduler_locking, "on" if debugger.stop_at_dispatch_end else "off"
+    locking = debugger.scheduler_locking
+    at_end = "on" if debugger.stop_at_dispatch_end else "off"
     settings = {
         "scheduler-locking": f'Mode for locking scheduler during execution is "{locking}".',
         "exec-direction": "Reverse." if console.reversed else "Forward.",

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from wavetank.debugger.console.core import Console, command
+from wavetank.debugger.console.core import Console, Listing, command
 from wavetank.debugger.console.showing import instruction_line, numbered_line
-from wavetank.debugger.inspection.symbols import Symbols, short
+from wavetank.debugger.inspection.symbols import Symbols, code_offset, short
 from wavetank.findings import InputError, Source
 from wavetank.findings.sources import source_line
 from wavetank.findings.text import near
@@ -20,23 +20,21 @@ def _symbols(console: Console) -> Symbols:
 
 
 def _source_of(console: Console, location: str) -> Source:
-    debugger, symbols = console.debugger, _symbols(console)
+    debugger = console.debugger
+    symbols = _symbols(console)
     source = None
     if match := re.fullmatch(r"(?:(.+):)?(\d{1,9})", location):
         listed = console.cursors.listed
-        file = (
-            min(symbols.files(match[1]), default=None)
-            if match[1]
-            else listed[0]
-            if listed
-            else debugger.default_file
-        )
+        if match[1]:
+            file = min(symbols.files(match[1]), default=None)
+        else:
+            file = listed.file if listed else debugger.default_file
         source = Source(file, int(match[2])) if file else None
     elif location:
         offset = debugger.locate(location)[0]
         start = symbols.function_range(offset).start
-        whole = offset == symbols.body(start) and not location.startswith("*")
-        source = symbols.scopes(start if whole else offset)[-1].source
+        names_function = offset == symbols.body(start) and not location.startswith("*")
+        source = symbols.scopes(start if names_function else offset)[-1].source
     elif debugger.has_thread:
         source = debugger.frame.source
     elif debugger.subject.entry is not None:
@@ -52,21 +50,26 @@ def list_lines(console: Console, text: str) -> None:
 
     list [LOCATION | FIRST,LAST | -]    With nothing, go on from the last listing.
     """
-    listed = console.cursors.listed
-    if listed and text in ("", "+", "-"):
-        file, first = listed[0], max(listed[1] - _LINES, 1) if text == "-" else listed[2] + 1
-        last = listed[1] - 1 if text == "-" else first + _LINES - 1
-    else:
-        start, comma, end = (part.strip() for part in text.strip("+-.").partition(","))
-        source = _source_of(console, start)
-        file, first = source.file, max(source.line - (0 if comma else _LINES // 2), 1)
-        last = _source_of(console, end).line if end else first + _LINES - 1
+    file, first, last = _lines_to_list(console, text)
     lines = list(_lines(file, first, last))
     if not lines:
         readable = source_line(Source(file, 1)) is not None
         raise InputError(f"Line number {first} out of range." if readable else f"Cannot read {near(file)}.")
     console.say(*lines)
-    console.cursors.listed = file, first, first + len(lines) - 1
+    console.cursors.listed = Listing(file, first, first + len(lines) - 1)
+
+
+def _lines_to_list(console: Console, text: str) -> Listing:
+    listed = console.cursors.listed
+    if listed and text == "-":
+        return Listing(listed.file, max(listed.first - _LINES, 1), listed.first - 1)
+    if listed and text in ("", "+"):
+        return Listing(listed.file, listed.last + 1, listed.last + _LINES)
+    start, comma, end = (part.strip() for part in text.strip("+-.").partition(","))
+    source = _source_of(console, start)
+    first = max(source.line if comma else source.line - _LINES // 2, 1)  # a single place is centred
+    last = _source_of(console, end).line if end else first + _LINES - 1
+    return Listing(source.file, first, last)
 
 
 def _lines(file: str, first: int, last: int) -> Iterator[str]:
@@ -84,34 +87,21 @@ def disassemble(console: Console, text: str) -> None:
     disassemble [/s] [/r] [FUNCTION | ADDRESS | START,END | START,+LENGTH]
     /s adds source lines, and /r the encodings.
     """
-    debugger, symbols = console.debugger, _symbols(console)
-    flags = "".join(re.findall(r"(?:^|\s)/([smr]+)", text))
+    symbols = _symbols(console)
+    flags = set("".join(re.findall(r"(?:^|\s)/([smr]+)", text)))
+    with_source = not flags.isdisjoint("sm")  # gdb's /m is an older form of /s
     start, _, end = re.sub(r"(^|\s)/[smr]+", "", text).strip().partition(",")
-
-    def offset_of(expression: str) -> int:
-        address = debugger.address_of(expression)
-        return address - debugger.base * (address >= debugger.base)
-
-    entry = debugger.subject.entry
-    first = (
-        offset_of(start)
-        if start
-        else debugger.frame.offset
-        if debugger.has_thread or entry is None
-        else entry
-    )
-    if end := end.strip():
-        span = range(first, first + int(debugger.evaluate(end)) if end[0] == "+" else offset_of(end))
-        console.say(
-            f"Dump of assembler code from {debugger.base + span.start:#x} to {debugger.base + span.stop:#x}:"
-        )
-    elif span := symbols.function_range(first):
-        console.say(f"Dump of assembler code for function {symbols.label(span.start)[2:-1]}:")
+    end = end.strip()
+    span = _span_to_disassemble(console, start, end)
+    if end:
+        base = console.debugger.base
+        console.say(f"Dump of assembler code from {base + span.start:#x} to {base + span.stop:#x}:")
     else:
-        raise InputError("No function contains specified address.")
+        console.say(f"Dump of assembler code for function {symbols.function_name(span.start)}:")
+
     shown = None
     for offset, statement in symbols.instructions(span.start, span.stop):
-        source = symbols.scopes(offset)[-1].source if set(flags) - {"r"} else None
+        source = symbols.scopes(offset)[-1].source if with_source else None
         if source and (source.file, source.line) != shown:
             console.say(numbered_line(source))
             shown = source.file, source.line
@@ -121,13 +111,32 @@ def disassemble(console: Console, text: str) -> None:
     console.say("End of assembler dump.")
 
 
+def _span_to_disassemble(console: Console, start: str, end: str) -> range:
+    """With no end, it is the whole function around the start."""
+    debugger = console.debugger
+    if start:
+        first = code_offset(debugger.address_of(start), debugger.base)
+    elif debugger.has_thread or debugger.subject.entry is None:
+        first = debugger.frame.offset
+    else:
+        first = debugger.subject.entry
+    if end.startswith("+"):
+        return range(first, first + int(debugger.evaluate(end)))
+    if end:
+        return range(first, code_offset(debugger.address_of(end), debugger.base))
+    if span := _symbols(console).function_range(first):
+        return span
+    raise InputError("No function contains specified address.")
+
+
 @command("info line")
 def info_line(console: Console, text: str) -> None:
     """Where the code for a line starts.
 
     info line [LOCATION]
     """
-    debugger, symbols = console.debugger, _symbols(console)
+    debugger = console.debugger
+    symbols = _symbols(console)
     for offset in debugger.locate(text):
         source = symbols.scopes(offset)[-1].source
         subject = f'Line {source.line} of "{near(source.file)}"' if source else "Code with no line"

@@ -11,6 +11,9 @@ from wavetank.findings import Error, InputError
 from wavetank.findings.text import own_line
 
 LANE_FLAGS = ("-all", "-active", "-inactive")
+# In gdb's regular expressions it is the escaped ones that make a group, which is the reverse of Python's.
+_PARENTHESES = {"(": r"\(", ")": r"\)", r"\(": "(", r"\)": ")"}
+_UNDESCRIBED = "No symbol table info available. Build with -g to describe variables."
 
 
 def _show_selected(console: Console) -> None:
@@ -39,9 +42,8 @@ def thread(console: Console, text: str) -> None:
         console.say(f"[Current thread is {debugger.thread.id}, lane {debugger.lane} ({_lane_id(console)})]")
         return
     number, _, lane = text.removeprefix("-gid").strip().partition(" ")
-    debugger.select_thread(
-        whole_number(console, number.removeprefix("1.")), whole_number(console, lane) if lane else None
-    )
+    number = number.removeprefix("1.")  # the inferior's number
+    debugger.select_thread(whole_number(console, number), whole_number(console, lane) if lane else None)
     _switched(console)
 
 
@@ -62,14 +64,15 @@ def lane(console: Console, text: str) -> None:
 @command("thread find")
 def thread_find(console: Console, text: str) -> None:
     """List the waves whose target id matches a regular expression."""
-    _find(console, text, "Thread", ((each.id, each.target_id) for each in console.debugger.threads()))
+    names = [(each.id, each.target_id) for each in console.debugger.threads()]
+    _find(console, text, names, "Thread", "threads")
 
 
 @command("lane find")
 def lane_find(console: Console, text: str) -> None:
     """List the current wave's lanes whose target id matches a regular expression."""
     current = console.debugger.thread
-    _find(console, text, "Lane", ((number, current.lane_id(number)) for number in current.used_lanes))
+    _find(console, text, [(lane, current.lane_id(lane)) for lane in current.used_lanes], "Lane", "lanes")
 
 
 @command("queue find")
@@ -77,26 +80,27 @@ def queue_find(console: Console, text: str) -> None:
     """List the busy queues whose target id matches a regular expression."""
     dispatch = console.debugger.dispatch
     busy = [queue.number for queue in dispatch.engine.scheduler.busy_queues] if dispatch else []
-    _find(console, text, "Queue", ((FIRST_QUEUE + number, queue_id(number)) for number in busy))
+    _find(console, text, [(FIRST_QUEUE + number, queue_id(number)) for number in busy], "Queue", "queues")
 
 
 @command("dispatch find")
 def dispatch_find(console: Console, text: str) -> None:
     """List the running dispatches whose target id matches a regular expression."""
     running = [(each.number, dispatch_id(each)) for each in console.debugger.dispatches if not each.finished]
-    _find(console, text, "Dispatch", running)
+    _find(console, text, running, "Dispatch", "dispatches")
 
 
-def _find(console: Console, text: str, noun: str, names: Iterable[tuple[int, str]]) -> None:
-    try:  # in gdb's dialect, plain brackets are not groups
-        pattern = re.compile(re.sub(r"\\?[()]", lambda m: m[0][1] if len(m[0]) > 1 else f"\\{m[0]}", text))
+def _find(console: Console, text: str, names: Iterable[tuple[int, str]], title: str, plural: str) -> None:
+    try:
+        pattern = re.compile(re.sub(r"\\?[()]", lambda match: _PARENTHESES[match[0]], text))
     except re.error as error:
         raise InputError(f"Invalid regexp ({error}): {text}") from None
-    found = [f"{noun} {number} has target id '{name}'" for number, name in names if pattern.search(name)]
-    console.say(*found or [f"No {noun.lower()}{'e' * noun.endswith('h')}s match '{text}'"])
+    found = [f"{title} {number} has target id '{name}'" for number, name in names if pattern.search(name)]
+    console.say(*found or [f"No {plural} match '{text}'"])
 
 
 def _parse_apply(text: str, allowed: tuple[str, ...]) -> tuple[str, set[str], str]:
+    """The list of numbers, which is empty for "all", the flags, and the command."""
     match = re.match(r"(all\b|(?:\d[\d-]*\s+)+)\s*((?:-\w+\s+)*)(?:--\s+)?(\S.*)", text)
     if not match:
         raise InputError("Give a list of numbers or `all', then a command.")
@@ -114,7 +118,10 @@ def _apply(
     line: str,
     gap: str = "\n",
 ) -> None:
-    """`select` gives the heading, which comes after `gap`."""
+    """Runs a command for each item. `select` selects one and gives its heading, which comes after `gap`.
+
+    The command's output is held back, since whether the heading is printed may depend on it.
+    """
     output = console.output
     with console.debugger.keeping_selection():
         for item in items:
@@ -156,10 +163,13 @@ def thread_apply(console: Console, text: str) -> None:
 
 
 def lanes_of(thread: Thread, flags: set[str], listed: str) -> list[int]:
-    wanted, active = numbers(listed), thread.active_lanes
-    lanes = range(thread.lane_count) if "-all" in flags else thread.used_lanes
-    skipped = {"-active": set(lanes) - set(active), "-inactive": set(active)}
-    return [n for n in lanes if wanted(n) and not any(n in skipped.get(flag, ()) for flag in flags)]
+    """The lanes that a list of numbers and any `LANE_FLAGS` choose."""
+    lanes = set(range(thread.lane_count) if "-all" in flags else thread.used_lanes)
+    if "-active" in flags:
+        lanes.intersection_update(thread.active_lanes)
+    if "-inactive" in flags:
+        lanes.difference_update(thread.active_lanes)
+    return sorted(filter(numbers(listed), lanes))
 
 
 @command("lane apply")
@@ -218,13 +228,15 @@ def backtrace(console: Console, text: str) -> None:
     debugger = console.debugger
     if not debugger.has_thread:
         raise InputError("No stack.")
-    frames, rest = list(enumerate(debugger.frames())), re.sub(r"-?full", "", text)
-    count = whole_number(console, rest, len(frames))
-    for level, frame in frames[:count] if count >= 0 else frames[count:]:
-        if level and (hidden := frames[level - 1][1].depth - frame.depth - 1) > 0:
+    frames = debugger.frames()
+    levels = range(len(frames))
+    count = whole_number(console, re.sub(r"-?full", "", text), len(frames))
+    for level in levels[:count] if count >= 0 else levels[count:]:
+        frame = frames[level]
+        if level and (hidden := frames[level - 1].depth - frame.depth - 1) > 0:
             console.say(f"({hidden} calls are too deep to have been recorded)")
         console.say(f"#{level:<2} {frame_line(console, frame, debugger.lane)}")
-        if rest != text:
+        if "full" in text:
             _variables(console, frame.locals(debugger.lane), "No locals.", " " * 8)
 
 
@@ -275,12 +287,8 @@ def _variables(console: Console, values: dict[str, Value], if_none: str, indent:
 def info_locals(console: Console, text: str) -> None:
     """The selected frame's variables, in the current lane."""
     frame = console.debugger.frame
-    _variables(
-        console, frame.locals(console.debugger.lane), "No locals." if frame.scope.entry else _UNDESCRIBED
-    )
-
-
-_UNDESCRIBED = "No symbol table info available. Build with -g to describe variables."
+    if_none = "No locals." if frame.scope.entry else _UNDESCRIBED
+    _variables(console, frame.locals(console.debugger.lane), if_none)
 
 
 @command("info args")
@@ -288,7 +296,8 @@ def info_args(console: Console, text: str) -> None:
     """The selected frame's arguments. Without debug information, or after its end, those of the kernel."""
     debugger = console.debugger
     frame = debugger.frame if debugger.has_thread or not debugger.dispatch else None
-    values, scene = frame.arguments(debugger.lane) if frame else {}, debugger.scene()
+    values = frame.arguments(debugger.lane) if frame else {}
+    scene = debugger.scene()
     if not values and not (frame and (frame.depth or frame.nesting)):
         values = {name: scene.argument(position) for position, name in enumerate(scene.argument_names)}
     _variables(console, values, "No arguments.")
@@ -298,10 +307,10 @@ def info_args(console: Console, text: str) -> None:
 def info_frame(console: Console, text: str) -> None:
     """About the selected frame."""
     debugger = console.debugger
-    frame, callers = debugger.frame, debugger.frames()[debugger.level + 1 :]
+    frame = debugger.frame
+    callers = debugger.frames()[debugger.level + 1 :]
     where = f" ({frame.source})" if frame.source else ""
     console.say(f"Stack level {debugger.level}:", f" pc = {frame.pc:#x} in {frame.function}{where}")
     if callers:
-        console.say(
-            f" {'inlined into' if frame.nesting else 'called by'} {callers[0].function} at {callers[0].pc:#x}"
-        )
+        relation = "inlined into" if frame.nesting else "called by"
+        console.say(f" {relation} {callers[0].function} at {callers[0].pc:#x}")

@@ -5,6 +5,7 @@ from wavetank.debugger.console.showing import frame_line
 from wavetank.debugger.console.stack import LANE_FLAGS, lanes_of
 from wavetank.debugger.execution.dispatches import Dispatch
 from wavetank.debugger.inspection.frames import frames_of
+from wavetank.debugger.inspection.pending import Barrier
 from wavetank.debugger.inspection.threads import (
     AGENT,
     AGENT_ID,
@@ -17,7 +18,8 @@ from wavetank.debugger.inspection.threads import (
 )
 from wavetank.findings import InputError
 
-_ID = "Id  "
+_ID = "Id  "  # padded as gdb pads it
+_PACKET_SIZE = 64
 
 
 @command("info", "i")
@@ -35,12 +37,13 @@ def info_threads(console: Console, text: str) -> None:
     info threads [-gid] [LIST]
     """
     text = text.removeprefix("-gid").strip()  # with one inferior, the global numbers are the same
-    debugger, wanted = console.debugger, numbers(text)
+    debugger = console.debugger
+    wanted = numbers(text)
     threads = [thread for thread in debugger.threads() if wanted(thread.id)]
     if not threads:
         console.say(f"No threads match '{text}'." if text else "No threads.")
         return
-    described: dict[int, str] = {}
+    described: dict[int, str] = {}  # by address: there may be thousands of waves, at few places
 
     def where(thread: Thread) -> str:
         if (offset := thread.offset) not in described:
@@ -58,14 +61,20 @@ def info_lanes(console: Console, text: str) -> None:
 
     info lanes [-all|-active|-inactive] [LIST]
     """
-    debugger, words = console.debugger, text.split()
-    thread, frame = debugger.thread, debugger.frames()[0]
+    debugger = console.debugger
+    words = text.split()
+    thread = debugger.thread
+    frame = debugger.frames()[0]
     lanes = lanes_of(thread, set(words) & set(LANE_FLAGS), " ".join(w for w in words if w not in LANE_FLAGS))
-    active, rows = thread.active_lanes, []
+    active = thread.active_lanes
+    rows = []
     for lane in lanes:
-        state = "A" if lane in active else "I" if lane in thread.used_lanes else "U"
-        where = {"I": "(inactive)", "U": "(unused)"}.get(state) or frame_line(console, frame, lane)
-        rows.append((str(lane), state, thread.lane_id(lane), where))
+        if lane in active:
+            rows.append((str(lane), "A", thread.lane_id(lane), frame_line(console, frame, lane)))
+        elif lane in thread.used_lanes:
+            rows.append((str(lane), "I", thread.lane_id(lane), "(inactive)"))
+        else:
+            rows.append((str(lane), "U", thread.lane_id(lane), "(unused)"))
     current = lanes.index(debugger.lane) if debugger.lane in lanes else None
     console.say(*table((_ID, "State", "Target Id", "Frame"), rows, current) if rows else ["No lanes."])
 
@@ -90,21 +99,15 @@ def info_queues(console: Console, text: str) -> None:
         console.say("No queues are currently active.")
         return
     busy = current.engine.scheduler.busy_queues
-    reading = {
-        each.queue: each.number for each in console.debugger.dispatches if each.engine is current.engine
-    }
-    rows = [
-        (
-            str(FIRST_QUEUE + queue.number),
-            queue_id(queue.number),
-            "HSA",
-            str(read := reading.get(queue.number, 0)),
-            str(read + len(queue.packets)),
-            str(64 * len(queue.packets)),
-            f"{current.job.plan.queue:#018x}",
-        )
-        for queue in busy
-    ]
+    dispatches = console.debugger.dispatches
+    running = {each.queue: each.number for each in dispatches if each.engine is current.engine}
+    rows = []
+    for queue in busy:
+        read = running.get(queue.number, 0)
+        write = read + len(queue.packets)
+        size = _PACKET_SIZE * len(queue.packets)
+        identity = (str(FIRST_QUEUE + queue.number), queue_id(queue.number), "HSA")
+        rows.append((*identity, str(read), str(write), str(size), f"{current.job.plan.queue:#018x}"))
     own = next((row for row, queue in enumerate(busy) if queue.number == current.queue), None)
     console.say(*table((_ID, "Target Id", "Type", "Read", "Write", "Size", "Address"), rows, own))
 
@@ -126,7 +129,9 @@ def info_dispatches(console: Console, text: str) -> None:
 
 
 def _dispatch_columns(dispatch: Dispatch, *, full: bool) -> dict[str, str]:
-    geometry, kernel, packet = dispatch.geometry, dispatch.kernel, dispatch.job.dispatch
+    geometry = dispatch.geometry
+    kernel = dispatch.kernel
+    packet = dispatch.job.dispatch
     x, y, z = (groups * items for groups, items in zip(geometry.layout.cluster, geometry.block, strict=True))
     columns = {
         _ID: str(dispatch.number),
@@ -153,26 +158,22 @@ def info_barriers(console: Console, text: str) -> None:
     """
     debugger = console.debugger
     own = (debugger.dispatch, debugger.thread.cluster) if debugger.has_thread and text != "-all" else None
-    rows = [
-        (
-            each.kind,
-            triple(each.thread.cluster)
-            if each.kind == "cluster"
-            else each.thread.position.rpartition("/")[0],
-            str(each.rounds),
-            f"{each.signalled}/{each.members}",
-            *(
-                spans(threads).replace(" ", ",") or "-"
-                for threads in (each.arrived, each.waiting, each.free, each.absent)
-            ),
-        )
-        for each in debugger.barriers()
-        if own in (None, (each.thread.dispatch, each.thread.cluster))
+    shown = [
+        each for each in debugger.barriers() if own in (None, (each.thread.dispatch, each.thread.cluster))
     ]
+    if not shown:
+        console.say("No wave of this cluster has run yet." if own else "No barriers.")
+        return
     heading = "Barrier", "Of", "Completed", "Signalled", "Arrived", "Waiting", "Released", "Not Arrived"
-    console.say(
-        *table(heading, rows) if rows else ["No wave of this cluster has run yet." if own else "No barriers."]
-    )
+    console.say(*table(heading, [_barrier_row(each) for each in shown]))
+
+
+def _barrier_row(barrier: Barrier) -> list[str]:
+    owner = triple(barrier.thread.cluster) if barrier.kind == "cluster" else barrier.thread.group_tag
+    row = [barrier.kind, owner, str(barrier.rounds), f"{barrier.signalled}/{barrier.members}"]
+    for threads in (barrier.arrived, barrier.waiting, barrier.free, barrier.absent):
+        row.append(spans(threads).replace(" ", ",") or "-")
+    return row
 
 
 @command("info waits")

@@ -1,22 +1,26 @@
-"""Finds the lanes in which a condition holds. A breakpoint may ask this of every wave in the grid."""
+"""Finds the lanes in which a condition holds. A breakpoint may ask this of every wave in the grid.
+
+There are three ways, from the fastest to the most general:
+
+1. `native_conditions` picks out comparisons of one 32-bit word with a number. Native code tests those, so
+   most waves never stop at all.
+2. `lanes_where` evaluates simple arithmetic for all lanes at once, with numpy.
+3. Failing that, it runs the `Evaluator` in each lane.
+
+The last two learn from `Memory.varies` whether a value depended on the lane, and skip the others if not.
+"""
 
 import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from wavetank.debugger.inspection.expressions import (
-    ARITHMETIC,
-    BITWISE,
-    COMPARISONS,
-    Evaluator,
-    Node,
-    parse,
-    promoted,
-)
+from wavetank.debugger.inspection.expressions import ARITHMETIC, BITWISE, COMPARISONS, Evaluator, promoted
 from wavetank.debugger.inspection.names import Scene
+from wavetank.debugger.inspection.syntax import Node, kind_of, parse
 from wavetank.debugger.inspection.threads import REGISTERS, Address
 from wavetank.debugger.inspection.types import INT, UNSIGNED, WHOLE, Kind, Type
 from wavetank.debugger.inspection.values import Value, float_dtype
@@ -24,11 +28,15 @@ from wavetank.findings import InputError
 from wavetank.jit import records
 from wavetank.jit.stops import Base, Condition
 
-Row = tuple[Type, np.ndarray]  # a value for each lane, or one for all
+_ASSIGNS = re.compile(r"(?<![=!<>])=(?!=)|<<=|>>=|\+\+|--")
+_MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
+_LOGICAL = {"&&": np.logical_and, "||": np.logical_or}
+_WORD_MASK = 0xFFFF_FFFF
+_ID_BITS = 10  # for each axis, in a packed work-item id
 
 
 class _TooHardError(Exception):
-    pass
+    """A faster way does not apply."""
 
 
 def lanes_where(condition: str, scene: Scene, lanes: Sequence[int]) -> list[int]:
@@ -36,79 +44,119 @@ def lanes_where(condition: str, scene: Scene, lanes: Sequence[int]) -> list[int]
     tree = parse(condition, scene)
     try:
         with np.errstate(all="ignore"):
-            holds = _row(tree, scene)[1] != 0
-        return [lane for lane in lanes if holds[lane]] if holds.size > 1 else list(lanes) * bool(holds.item())
-    except (_TooHardError, InputError, RecursionError):
-        pass  # an error may be in a part that no active lane evaluates
+            holds = _row(tree, scene).values != 0
+    except (_TooHardError, InputError, RecursionError):  # an error may be in a part that no lane evaluates
+        return _lane_by_lane(tree, scene, lanes)
+    if holds.size > 1:
+        return [lane for lane in lanes if holds[lane]]
+    return list(lanes) if holds.item() else []
+
+
+def _lane_by_lane(tree: Node, scene: Scene, lanes: Sequence[int]) -> list[int]:
     found = []
     for lane in lanes:
         own = replace(scene, lane=lane)
-        holds_here = Evaluator(own).holds(tree)
+        holds = Evaluator(own).holds(tree)
         if not own.memory.varies:
-            return list(lanes) * holds_here
-        found += [lane] * holds_here
+            return list(lanes) if holds else []
+        if holds:
+            found.append(lane)
     return found
+
+
+# In native code
 
 
 def native_conditions(condition: str, scene: Scene) -> list[Condition]:
     """For each comparison of a 32-bit variable or a coordinate with a number that must hold."""
-    if re.search(r"(?<![=!<>])=(?!=)|<<=|>>=|\+\+|--", condition):  # it must run at every hit
+    if _ASSIGNS.search(condition):  # it must run at every hit
         return []
-    found, pending = [], [parse(condition, scene)]
+    found = []
+    pending = [parse(condition, scene)]
     for node in pending:
-        op = node.op if type(node).__name__ == "BinaryOp" else None
+        op = node.op if kind_of(node) == "BinaryOp" else None
         if op == "&&":
             pending += [node.left, node.right]
         elif op in COMPARISONS:
-            mirrored = op.translate(str.maketrans("<>", "><"))
-            for sides in ((node.left, op, node.right), (node.right, mirrored, node.left)):
+            for left, test, right in ((node.left, op, node.right), (node.right, _MIRRORED[op], node.left)):
                 with suppress(_TooHardError, InputError):
-                    found.append(_native_condition(*sides, scene))
+                    found.append(_native_condition(left, test, right, scene))
     return found
 
 
 def _native_condition(left: Node, op: str, right: Node, scene: Scene) -> Condition:
-    assert scene.frame and scene.thread
-    whole = left.name if type(left).__name__ == "StructRef" else left
-    if type(right).__name__ != "Constant" or type(whole).__name__ != "ID":
+    is_member = kind_of(left) == "StructRef"
+    if kind_of(right) != "Constant" or kind_of(left.name if is_member else left) != "ID":
         raise _TooHardError
     scene.memory.varies = False
-    value, limit = Evaluator(scene).evaluate(left), Evaluator(scene).evaluate(right)
-    common, address = promoted(value.type, limit.type), value.address
-    if value.type.kind not in WHOLE or common.kind not in WHOLE or (value.type.size, common.size) != (4, 4):
+    value = Evaluator(scene).evaluate(left)
+    limit = Evaluator(scene).evaluate(right)
+    common = promoted(value.type, limit.type)
+    if any(type.kind not in WHOLE or type.size != 4 for type in (value.type, common)):
         raise _TooHardError
-    native = Condition(scene.thread.offset, mask=0xFFFF_FFFF)
-    if whole is not left:
-        if address is not None or value.optimized_out or whole.name not in ("blockIdx", "threadIdx"):
-            raise _TooHardError
-        if whole.name == "blockIdx":
-            native.base, native.offset = Base.GROUP, getattr(records.Group, left.field.name).offset
-        else:
-            native.offset, native.per_lane = records.WORK_ITEM_IDS, 1
-            native.shift, native.mask = 10 * "xyz".index(left.field.name), 1023
-    elif address and address.space == REGISTERS:
-        native.offset, native.per_lane = address.offset, scene.memory.varies
-    elif address and address.space == "private_lane" and not (scene.frame.depth or address.offset % 4):
-        _ = value.data  # it is within the stack, and a kernel's own frame is in the same place in every wave
-        native.base, native.offset, native.per_lane = (
-            Base.SCRATCH,
-            address.offset * scene.thread.lane_count,
-            1,
-        )
+
+    assert scene.thread
+    native = Condition(scene.thread.offset, mask=_WORD_MASK)
+    if is_member:
+        _aim_at_coordinate(native, left.name.name, left.field.name, value)
+    else:
+        _aim_at_variable(native, value, scene)
+    first, last = _passing_range(op, int(Value.of(common, int(limit))), signed=common.signed)
+    native.lowest = first & _WORD_MASK
+    native.span = max(last - first, 0)
+    return native
+
+
+def _aim_at_coordinate(native: Condition, name: str, axis: str, value: Value) -> None:
+    is_built_in = value.address is None and not value.optimized_out  # and no variable of the same name
+    if is_built_in and name == "blockIdx":
+        native.base = Base.GROUP
+        native.offset = getattr(records.Group, axis).offset
+    elif is_built_in and name == "threadIdx":
+        native.offset = records.WORK_ITEM_IDS
+        native.per_lane = True
+        native.shift = _ID_BITS * "xyz".index(axis)
+        native.mask = (1 << _ID_BITS) - 1
     else:
         raise _TooHardError
-    number, least = int(Value.of(common, int(limit))), -(1 << 31) * common.signed
-    most = least + 0xFFFF_FFFF
-    first, last = {
+
+
+def _aim_at_variable(native: Condition, value: Value, scene: Scene) -> None:
+    assert scene.frame
+    address = value.address
+    if address and address.space == REGISTERS:
+        native.offset = address.offset
+        native.per_lane = scene.memory.varies
+    # Only a kernel's own frame is in the same place in every wave.
+    elif address and address.space == "private_lane" and scene.frame.depth == 0 and address.offset % 4 == 0:
+        value.fetch()  # to be sure that it is within the stack
+        native.base = Base.SCRATCH
+        native.offset = address.offset * scene.frame.thread.lane_count
+        native.per_lane = True
+    else:
+        raise _TooHardError
+
+
+def _passing_range(op: str, number: int, *, signed: bool) -> tuple[int, int]:
+    """The first and last values for which a comparison with a number holds. The range may wrap round."""
+    least = -(1 << 31) if signed else 0
+    most = least + _WORD_MASK
+    return {
         "==": (number, number),
-        "!=": (number + 1, number + 0xFFFF_FFFF),
+        "!=": (number + 1, number + _WORD_MASK),
         "<": (least, number - 1),
         "<=": (least, number),
         ">": (number + 1, most),
         ">=": (number, most),
     }[op]
-    native.lowest, native.span = first % (1 << 32), max(last - first, 0)
-    return native
+
+
+# With numpy
+
+
+class _Row(NamedTuple):
+    type: Type
+    values: np.ndarray  # one for each lane, or one for all
 
 
 def _dtype(type: Type) -> np.dtype:
@@ -119,52 +167,73 @@ def _dtype(type: Type) -> np.dtype:
     return np.dtype(f"<{'i' if type.signed else 'u'}{type.size}")
 
 
-def _row(node: Node, scene: Scene) -> Row:
+def _truths(values: np.ndarray) -> _Row:
+    return _Row(INT, (values != 0).astype(np.int32))
+
+
+def _row(node: Node, scene: Scene) -> _Row:
     """All lanes at once, for comparisons and simple arithmetic over variables and coordinates."""
-    kind = type(node).__name__
-    if kind == "BinaryOp":
-        (left, a), op = _row(node.left, scene), node.op
-        if op in ("&&", "||") and a.size == 1 and bool(a.item()) == (op == "||"):
-            return INT, (a != 0).astype(np.int32)
-        right, b = _row(node.right, scene)
-        if op in ("&&", "||"):
-            return INT, BITWISE[op[0]](a != 0, b != 0).astype(np.int32)
-        common = promoted(left, right)
-        a, b = a.astype(_dtype(common)), b.astype(_dtype(common))
-        if op in COMPARISONS:
-            return INT, COMPARISONS[op](a, b).astype(np.int32)
-        if op in ARITHMETIC or (op in BITWISE and common.kind is not Kind.FLOAT):
-            return common, (ARITHMETIC | BITWISE)[op](a, b)
-        if op == "%" and common.kind is not Kind.FLOAT and b.all():
-            return common, np.fmod(a, b)
-        raise _TooHardError
-    if kind not in ("ID", "Constant", "StructRef") and not (kind == "UnaryOp" and node.op == "-"):
-        raise _TooHardError
-    inner = getattr(node, "expr", None) or (node.name if kind == "StructRef" else None)
-    if inner is not None and (
-        type(inner).__name__ not in ("ID", "Constant") or getattr(node, "type", "") == "->"
-    ):
+    if kind_of(node) == "BinaryOp":
+        return _binary_row(node, scene)
+    if not _is_simple_operand(node):
         raise _TooHardError
     scene.memory.varies = False
     value = Evaluator(scene).evaluate(node)
-    data = np.frombuffer(value.data, _dtype(value.type))
-    return (value.type, data) if not scene.memory.varies else _each_lane(node, value, scene)
+    of_lane_0 = np.frombuffer(value.data, _dtype(value.type))
+    return _varying_row(node, value, scene) if scene.memory.varies else _Row(value.type, of_lane_0)
 
 
-def _each_lane(node: Node, value: Value, scene: Scene) -> Row:
+def _binary_row(node: Node, scene: Scene) -> _Row:
+    op = node.op
+    left = _row(node.left, scene)
+    if op in _LOGICAL:
+        decisive = op == "||"  # the truth of a left side that makes the right one needless
+        if left.values.size == 1 and bool(left.values.item()) == decisive:
+            return _truths(left.values)
+        return _truths(_LOGICAL[op](left.values != 0, _row(node.right, scene).values != 0))
+    right = _row(node.right, scene)
+    common = promoted(left.type, right.type)
+    a = left.values.astype(_dtype(common))
+    b = right.values.astype(_dtype(common))
+    if op in COMPARISONS:
+        return _truths(COMPARISONS[op](a, b))
+    if op in ARITHMETIC:
+        return _Row(common, ARITHMETIC[op](a, b))
+    if op in BITWISE and common.kind is not Kind.FLOAT:
+        return _Row(common, BITWISE[op](a, b))
+    if op == "%" and common.kind is not Kind.FLOAT and b.all():
+        return _Row(common, np.fmod(a, b))
+    raise _TooHardError
+
+
+def _is_simple_operand(node: Node) -> bool:
+    """A name or a number, perhaps negated or with one member taken. None of these can have an effect."""
+    if kind_of(node) == "UnaryOp" and node.op == "-":
+        node = node.expr
+    elif kind_of(node) == "StructRef" and node.type == ".":
+        node = node.name
+    return kind_of(node) in ("ID", "Constant")
+
+
+def _varying_row(node: Node, value: Value, scene: Scene) -> _Row:
+    """For an operand that differs between lanes. `value` is lane 0's."""
     assert scene.thread
-    count, address = scene.thread.lane_count, value.address
+    count = scene.thread.lane_count
+    address = value.address
     lanes = np.arange(count, dtype=np.uint32)
-    if getattr(node, "name", None) == "$_lane":
-        return INT, lanes.astype(np.int32)
-    if address is None and getattr(getattr(node, "name", None), "name", None) == "threadIdx":
+    if kind_of(node) == "ID" and node.name == "$_lane":
+        return _Row(INT, lanes.astype(np.int32))
+    if kind_of(node) == "StructRef" and node.name.name == "threadIdx" and address is None:
         x, y, _ = scene.thread.workgroup_size
         items = lanes + scene.thread.index * count
-        return UNSIGNED, {"x": items % x, "y": items // x % y, "z": items // (x * y)}[node.field.name]
+        coordinates = {"x": items % x, "y": items // x % y, "z": items // (x * y)}
+        return _Row(UNSIGNED, coordinates[node.field.name])
+
+    # The lanes' copies of an aligned dword lie side by side, in a vector register or on the stack.
     if address is None or value.field or value.type.size != 4 or address.offset % 4:
         raise _TooHardError
     if address.space == "private_lane":
         address = Address("private_wave", address.offset * count)
     elif address.space != REGISTERS:
         raise _TooHardError
-    return value.type, np.frombuffer(scene.memory.read(address, 4 * count), _dtype(value.type))
+    return _Row(value.type, np.frombuffer(scene.memory.read(address, 4 * count), _dtype(value.type)))

@@ -11,20 +11,21 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from wavetank.debugger.inspection.symbols import VARIABLES, WRAPPED, Symbols
+from wavetank.debugger.inspection.symbols import FUNCTION, VARIABLE, WRAPPED, Symbols
 from wavetank.debugger.inspection.types import Kind, Type, attribute, described, holder, name_of, type_of
 from wavetank.findings import Source
 from wavetank.findings.sources import source_line
 from wavetank.objects.elf import text
+from wavetank.rounding import round_up
 
 UNPLACED = " (the compiler does not say where it is in LDS; try local#ADDRESS)"
 _IN_LDS = re.compile(r"\b(__shared__|__local|local)\b")
 _DYNAMIC = re.compile(r"\s*(?:extern\s+__shared__|__shared__\s+extern)\s+(.+?)(\w+)\s*\[\s*\]")
 _ALIGNED = re.compile(r"(__align__|alignas|__attribute__)\s*\(.*\)")
-_FUNCTION = "DW_TAG_subprogram"
 _WIDEST = 16  # bytes in an LDS access. Variables are aligned for the widest that they could take.
 _SPLITTABLE = 32  # bytes: the optimiser may break up an aggregate as small as this
 _MOST_CHOICES = 2048
+_DEEPEST_TYPE = 16  # typedefs and arrays around an element; damaged DWARF may have a cycle
 
 
 class _Variable(NamedTuple):
@@ -43,10 +44,12 @@ class _Layout(NamedTuple):
 
 
 def _declaration(entry: Any, symbols: Symbols) -> str:
+    """The source text that declares a variable, without comments."""
     source = symbols.debug and symbols.debug.place(holder(entry, "decl_line") or entry, "decl")
+    if not source:
+        return ""
     lines: list[str] = []
-    for line in range(source.line, 0, -1) if source else ():
-        assert source
+    for line in range(source.line, 0, -1):
         code = re.sub(r"//.*|/\*.*?(\*/|$)", "", source_line(replace(source, line=line)) or "").strip()
         if lines and not code.endswith(","):  # a list of names may run over several lines
             break
@@ -55,7 +58,8 @@ def _declaration(entry: Any, symbols: Symbols) -> str:
 
 
 def is_declared(entry: Any, symbols: Symbols) -> bool:
-    if entry.tag != VARIABLES[0] or any(holder(entry, key) for key in ("location", "const_value")):
+    """Whether a variable is in LDS. DWARF does not say, so this reads its declaration."""
+    if entry.tag != VARIABLE or any(holder(entry, key) for key in ("location", "const_value")):
         return False
     statements = _declaration(entry, symbols).split(";")
     name = re.compile(rf"(?<![\w*])(?<!\* ){re.escape(name_of(entry))}\b")  # a pointer into LDS is not in it
@@ -74,12 +78,14 @@ def _symbol(entry: Any, function: Any, symbols: Symbols) -> str:
     outer = _function_symbol(function)
     if "__shared__" not in _declaration(entry, symbols):
         return f"{outer}.{name}"
-    return f"_ZZ{outer[2:] if outer.startswith('_Z') else f'{len(outer)}{outer}'}E{len(name)}{name}"
+    # The Itanium ABI's mangling of a function's static variable.
+    encoding = outer.removeprefix("_Z") if outer.startswith("_Z") else f"{len(outer)}{outer}"
+    return f"_ZZ{encoding}E{len(name)}{name}"
 
 
 def _alignment(entry: Any, size: int) -> int:
     alignment = min(1 << (size - 1).bit_length(), _WIDEST)
-    for _ in range(16):
+    for _ in range(_DEEPEST_TYPE):
         alignment = max(alignment, attribute(entry, "alignment", 1))
         if entry.tag == "DW_TAG_pointer_type" or not (owner := holder(entry, "type")):
             break
@@ -91,35 +97,39 @@ def _alignment(entry: Any, size: int) -> int:
 
 @lru_cache(maxsize=16)
 def _variables(symbols: Symbols) -> list[_Variable]:
+    """All that are declared in LDS, in the order in which LLVM considers them."""
     found = []
     units = symbols.debug.dwarf.iter_CUs() if symbols.debug else ()
     pending = [(unit.get_top_DIE(), None) for unit in units]
     for parent, function in pending:
         for child in parent.iter_children():
-            if child.tag in (_FUNCTION, "DW_TAG_namespace", "DW_TAG_lexical_block"):
-                pending.append((child, child if child.tag == _FUNCTION else function))
-            elif "DW_AT_name" in child.attributes and is_declared(child, symbols):
-                size, symbol = type_of(child).size, _symbol(child, function, symbols)
-                natural = _natural_alignment(type_of(child))
-                found += [_Variable(_alignment(child, size), natural, size, symbol, child, function)] * bool(
-                    size
-                )
+            if child.tag in (FUNCTION, "DW_TAG_namespace", "DW_TAG_lexical_block"):
+                pending.append((child, child if child.tag == FUNCTION else function))
+            elif "DW_AT_name" in child.attributes and is_declared(child, symbols) and type_of(child).size:
+                found.append(_variable(child, function, symbols))
     return sorted(found, key=lambda each: (-each.alignment, -each.size, each.symbol))
+
+
+def _variable(entry: Any, function: Any, symbols: Symbols) -> _Variable:
+    type = type_of(entry)
+    symbol = _symbol(entry, function, symbols)
+    return _Variable(
+        _alignment(entry, type.size), _natural_alignment(type), type.size, symbol, entry, function
+    )
 
 
 def _packed(variables: Sequence[_Variable]) -> _Layout:
     """Whichever needs the least padding goes next."""
-    remaining, end, places = list(variables), 0, {}
+    remaining = list(variables)
+    places = {}
+    end = 0
     while remaining:
-        paddings = [-end % each.alignment for each in remaining]
-        chosen = remaining.pop(paddings.index(min(paddings)))
-        end += min(paddings) + chosen.size
-        places[chosen.entry.offset] = range(end - chosen.size, end)
+        starts = [round_up(end, each.alignment) for each in remaining]
+        start = min(starts)
+        chosen = remaining.pop(starts.index(start))
+        end = start + chosen.size
+        places[chosen.entry.offset] = range(start, end)
     return _Layout(end, max(each.natural for each in variables), places)
-
-
-def _rounded(size: int, alignment: int) -> int:
-    return size + -size % alignment
 
 
 def _natural_alignment(type: Type) -> int:
@@ -133,13 +143,12 @@ def _natural_alignment(type: Type) -> int:
 def _reachable(symbols: Symbols, kernel: str) -> list[_Variable]:
     """Those at file scope, and those of the kernel and of functions that it may run."""
     code = symbols.code
-    others = {each.entry for name, each in code.kernels.items() if name != kernel}
-    others |= {each.address for each in code.functions if each.name.startswith(WRAPPED)}
-    used = {kernel} | {
-        _function_symbol(entry)
-        for start, _, entry in (symbols.debug.scopes() if symbols.debug else ())
-        if symbols.function_range(start).start not in others
-    }
+    other_kernels = {each.entry for name, each in code.kernels.items() if name != kernel}
+    other_kernels |= {each.address for each in code.functions if each.name.startswith(WRAPPED)}
+    used = {kernel}
+    for start, _, entry in symbols.debug.scopes() if symbols.debug else ():
+        if symbols.function_range(start).start not in other_kernels:
+            used.add(_function_symbol(entry))
     return [
         each for each in _variables(symbols) if not each.function or _function_symbol(each.function) in used
     ]
@@ -151,36 +160,54 @@ def _choices(variables: list[_Variable]) -> Iterator[tuple[_Variable, ...]]:
         yield from itertools.combinations(variables, count)
 
 
-@lru_cache(maxsize=64)
-def _offsets(symbols: Symbols, kernel: str) -> dict[int, int]:
-    code, variables = symbols.code, _reachable(symbols, kernel)
-    size = code.kernels[kernel].lds_size
-    # Clang vouches for a function's call sites only when it optimises.
-    keys = {
-        key for _, _, entry in (symbols.debug.scopes() if symbols.debug else ()) for key in entry.attributes
-    }
-    optimised = any(key.endswith(("_all_calls", "_all_call_sites")) for key in keys)
+def _is_optimised(symbols: Symbols) -> bool:
+    """Clang vouches for a function's call sites only when it optimises."""
+    scopes = symbols.debug.scopes() if symbols.debug else ()
+    attributes = {key for _, _, entry in scopes for key in entry.attributes}
+    return any(key.endswith(("_all_calls", "_all_call_sites")) for key in attributes)
+
+
+def _layouts_of_size(variables: list[_Variable], size: int, *, optimised: bool) -> list[_Layout]:
+    """The layouts of all those choices of variables that would give a kernel this much LDS."""
     layouts = [_packed(each) for each in itertools.islice(_choices(variables), _MOST_CHOICES)]
-    fitting = [each for each in layouts if _rounded(each.end, each.alignment) == size]
+    fitting = [each for each in layouts if round_up(each.end, each.alignment) == size]
     if not fitting:  # the size is also rounded up for dynamic LDS
-        fitting = [each for each in layouts if size in (_rounded(each.end, n) for n in (2, 4, 8, _WIDEST))]
+        fitting = [each for each in layouts if size in (round_up(each.end, n) for n in (2, 4, 8, _WIDEST))]
+    if optimised:
+        return fitting
     # Padding can hide the loss of a small variable, but only an optimiser removes one that is used.
     longest = max((each.end for each in fitting), default=0)
-    first, *rest = [each.places for each in fitting if optimised or each.end == longest] or [{}]
-    chosen = [each for each in variables if each.entry.offset in first]
-    foreign = any(not each.function or _function_symbol(each.function) != kernel for each in chosen)
-    if foreign and len(chosen) > 1 and 1 < len(code.kernels) < len(code.functions):
-        return {}  # what several kernels reach through calls is packed apart
-    small = [
-        each.size
-        for each in chosen
-        if optimised and each.size <= _SPLITTABLE and type_of(each.entry).kind in (Kind.ARRAY, Kind.STRUCT)
-    ]
+    return [each for each in fitting if each.end == longest]
+
+
+@lru_cache(maxsize=64)
+def _offsets(symbols: Symbols, kernel: str) -> dict[int, int]:
+    """The offset in LDS of each variable whose place is certain, by the offset of its entry."""
+    code = symbols.code
+    variables = _reachable(symbols, kernel)
+    optimised = _is_optimised(symbols)
+    layouts = _layouts_of_size(variables, code.kernels[kernel].lds_size, optimised=optimised)
+    if not layouts:
+        return {}
+    likeliest, *others = layouts
+    chosen = [each for each in variables if each.entry.offset in likeliest.places]
+
+    # What several kernels reach through calls is packed apart, by rules that are not repeated here.
+    any_shared = any(not each.function or _function_symbol(each.function) != kernel for each in chosen)
+    if any_shared and len(chosen) > 1 and 1 < len(code.kernels) < len(code.functions):
+        return {}
+
+    # If an aggregate was broken up, its pieces went among the variables that are no larger than it.
+    doubtful_size = max((each.size for each in chosen if optimised and _may_be_split(each)), default=0)
     return {
         entry: place.start
-        for entry, place in first.items()
-        if len(place) > max(small, default=0) and all(other.get(entry) == place for other in rest)
+        for entry, place in likeliest.places.items()
+        if len(place) > doubtful_size and all(other.places.get(entry) == place for other in others)
     }
+
+
+def _may_be_split(variable: _Variable) -> bool:
+    return variable.size <= _SPLITTABLE and type_of(variable.entry).kind in (Kind.ARRAY, Kind.STRUCT)
 
 
 def offset(entry: Any, symbols: Symbols, kernel: str) -> int | None:

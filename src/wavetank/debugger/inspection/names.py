@@ -1,6 +1,12 @@
-"""What the names in an expression mean, for one lane in one frame."""
+"""What the names in an expression mean, for one lane in one frame.
+
+A `Scene` looks for a plain name among the frame's variables, HIP's built-in variables, the members of `this`,
+the kernel's arguments, what is at file scope, and dynamic LDS, in that order. A name that starts with `$` is
+an earlier result, a variable of the user's, a kernel's argument, a register or one of ROCgdb's variables.
+"""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -9,9 +15,10 @@ import numpy as np
 from wavetank.api.parameters import Parameter, Takes
 from wavetank.debugger.execution.dispatches import Dispatch
 from wavetank.debugger.inspection import lds, types
-from wavetank.debugger.inspection.expressions import Evaluator, parse, parse_type, string
+from wavetank.debugger.inspection.expressions import Evaluator, parse_type
 from wavetank.debugger.inspection.frames import Frame, variable
-from wavetank.debugger.inspection.symbols import VARIABLES, Symbols, reading_dwarf
+from wavetank.debugger.inspection.symbols import PARAMETER, Symbols, code_offset, reading_dwarf
+from wavetank.debugger.inspection.syntax import parse, string
 from wavetank.debugger.inspection.threads import (
     AGENT,
     AGENT_ID,
@@ -25,8 +32,10 @@ from wavetank.debugger.inspection.threads import (
     triple,
 )
 from wavetank.debugger.inspection.types import (
+    BYTE,
     CODE,
     DIM3,
+    FLOATS,
     INT,
     NAMED,
     VOID,
@@ -44,11 +53,34 @@ from wavetank.objects import names as symbol_names
 from wavetank.rounding import divide_up
 
 BUILT_IN = ("threadIdx", "blockIdx", "blockDim", "gridDim", "warpSize")
-CONVENIENCE = (
-    *("$_thread", "$_gthread", "$_lane", "$_lane_count", "$_agent", "$_queue", "$_dispatch"),
-    *("$_wave_id", "$_agent_systag", "$_queue_systag", "$_dispatch_systag", "$_thread_name", "$_lane_name"),
-    *("$_thread_systag", "$_lane_systag", "$_dispatch_pos", "$_thread_workgroup_pos", "$_lane_workgroup_pos"),
-)
+# ROCgdb's variables. They are given the `Memory` for its lane, since it notes that the lane mattered.
+_CONVENIENCE: dict[str, Callable[[Thread, Memory], int | str]] = {
+    "$_thread": lambda thread, _: thread.id,
+    "$_gthread": lambda thread, _: thread.id,
+    "$_lane": lambda _, memory: memory.lane,
+    "$_lane_count": lambda thread, _: thread.lane_count,
+    "$_agent": lambda *_: AGENT,
+    "$_queue": lambda thread, _: FIRST_QUEUE + thread.dispatch.queue,
+    "$_dispatch": lambda thread, _: thread.dispatch.number,
+    "$_wave_id": lambda thread, _: thread.position,
+    "$_agent_systag": lambda *_: AGENT_ID,
+    "$_queue_systag": lambda thread, _: queue_id(thread.dispatch.queue),
+    "$_dispatch_systag": lambda thread, _: dispatch_id(thread.dispatch),
+    "$_thread_name": lambda *_: "",
+    "$_lane_name": lambda *_: "",
+    "$_thread_systag": lambda thread, _: thread.target_id,
+    "$_lane_systag": lambda thread, memory: thread.lane_id(memory.lane),
+    "$_dispatch_pos": lambda thread, _: thread.position,
+    "$_thread_workgroup_pos": lambda thread, _: str(thread.index),
+    "$_lane_workgroup_pos": lambda thread, memory: triple(thread.work_item(memory.lane), "[]"),
+}
+CONVENIENCE = tuple(_CONVENIENCE)
+_NUMPY_FLOATS = {
+    "float16": types.HALF,
+    "bfloat16": types.BFLOAT,
+    "float32": types.FLOAT,
+    "float64": types.DOUBLE,
+}
 
 
 @dataclass
@@ -61,9 +93,11 @@ class Store:
 
 @dataclass
 class Scene:
+    """The context in which an expression is evaluated. Before a launch and after it, there is no frame."""
+
     store: Store
     symbols: Symbols | None
-    base: int
+    base: int  # where the code object is loaded
     dispatch: Dispatch | None = None
     parameters: list[Parameter] = field(default_factory=list)  # of the kernel
     frame: Frame | None = None
@@ -100,19 +134,17 @@ class Scene:
             return value
         if self.thread and name in BUILT_IN:
             return self._built_in(name, self.thread)
-        found = self._member_of_this(name) or self._argument_named(name) or self._global(name)
-        if (found := found or self._dynamic_lds(name)) is None:
-            raise InputError(f'No symbol "{name}" in current context.')
-        return found
+        for find in (self._member_of_this, self._argument_named, self._global, self._dynamic_lds):
+            if found := find(name):
+                return found
+        raise InputError(f'No symbol "{name}" in current context.')
 
     def _built_in(self, name: str, thread: Thread) -> Value:
         if name == "warpSize":
             return Value.of(INT, thread.lane_count)
         geometry = thread.dispatch.geometry
         if name == "gridDim":
-            x, y, z = (
-                divide_up(size, block) for size, block in zip(geometry.size, geometry.block, strict=True)
-            )
+            x, y, z = map(divide_up, geometry.size, geometry.block)
             return _dim3((x, y, z))
         if name == "threadIdx":
             return _dim3(thread.work_item(self.memory.lane))
@@ -141,19 +173,11 @@ class Scene:
         if enumerator := symbols.enumerator(name):
             return Value.of(*enumerator)
         code = symbols.code
-        for each in symbol_names.matching(name, code.variables):  # with no type, it is so many words
-            size, address = (
-                code.variables[each].size,
-                Address("global", self.base + code.variables[each].address),
+        for each in symbol_names.matching(name, code.variables):
+            symbol = code.variables[each]
+            return Value(
+                _type_of_size(symbol.size), None, Address("global", self.base + symbol.address), self.memory
             )
-            type = (
-                INT.array(size // 4)
-                if size > 4 and not size % 4
-                else integer(size, True)
-                if size <= 4
-                else None
-            )
-            return Value(type or integer(1, False).array(size), None, address, self.memory)
         functions = {function.name: function.address for function in code.functions}
         for each in symbol_names.matching(name, functions):
             return Value(CODE, None, Address("global", self.base + functions[each]), self.memory)
@@ -163,20 +187,21 @@ class Scene:
 
     @cached_property
     def _declared(self) -> list[object]:
-        if not (self.dispatch and self.symbols) or not (
-            entry := self.symbols.scopes(self.dispatch.kernel.entry)[0].entry
-        ):
+        """DWARF's entries for the kernel's parameters, if they match those of the metadata one for one."""
+        entry = self.dispatch and self.symbols and self.symbols.scopes(self.dispatch.kernel.entry)[0].entry
+        if not entry:
             return []
         with reading_dwarf():
-            found = [child for child in entry.iter_children() if child.tag == VARIABLES[1]]
+            found = [child for child in entry.iter_children() if child.tag == PARAMETER]
         return found if len(found) == len(self.parameters) else []
 
     @cached_property
     def argument_names(self) -> list[str]:
         if self._declared:
             return [name_of(entry) or f"arg{n}" for n, entry in enumerate(self._declared)]
-        named = (re.search(r"\((.+)\)", parameter.name) for parameter in self.parameters)
-        return [match[1] if match else f"arg{n}" for n, match in enumerate(named)]
+        arguments = self.dispatch.kernel.arguments if self.dispatch else ()
+        in_metadata = {each.offset: each.name for each in arguments if not each.hidden}
+        return [in_metadata.get(each.offset) or f"arg{n}" for n, each in enumerate(self.parameters)]
 
     def _argument_named(self, name: str) -> Value | None:
         if name in self.argument_names:
@@ -186,25 +211,29 @@ class Scene:
 
     def argument(self, position: int) -> Value:
         assert self.dispatch
-        parameter, job = self.parameters[position], self.dispatch.job
-        data = bytes(job.arguments.block[parameter.offset :][: parameter.size]).ljust(parameter.size, b"\0")
+        parameter = self.parameters[position]
+        block = self.dispatch.job.arguments.block
+        data = bytes(block[parameter.offset :][: parameter.size]).ljust(parameter.size, b"\0")
+        return Value(self._argument_type(position, data), data, memory=self.memory)
+
+    def _argument_type(self, position: int, data: bytes) -> Type:
+        """As it is declared in DWARF or the metadata, as far as that goes, and otherwise a guess."""
+        parameter = self.parameters[position]
         with reading_dwarf():
-            type = (
-                type_of(self._declared[position]) if self._declared else parse_type(parameter.type_name, self)
-            )
-        if parameter.takes is Takes.POINTER and (type is None or type.target.kind is Kind.VOID):
-            type = self._element_at(int.from_bytes(data, "little")).pointer()
-        elif parameter.takes is Takes.LDS:
-            type = (type.target if type else VOID).pointer("local")
-        elif type is None or type.size != parameter.size:
-            floats = (
-                {2: types.HALF, 4: types.FLOAT, 8: types.DOUBLE} if parameter.takes is Takes.FLOAT else {}
-            )
-            whole = (
-                integer(len(data), True) if len(data) in (1, 2, 4, 8) else integer(1, False).array(len(data))
-            )
-            type = floats.get(len(data), whole)
-        return Value(type, data, memory=self.memory)
+            if self._declared:
+                declared: Type | None = type_of(self._declared[position])
+            else:
+                declared = parse_type(parameter.type_name, self)
+        if parameter.takes is Takes.POINTER and (declared is None or declared.target.kind is Kind.VOID):
+            return self._element_at(int.from_bytes(data, "little")).pointer()
+        if parameter.takes is Takes.LDS:
+            return (declared.target if declared else VOID).pointer("local")
+        size = parameter.size
+        if declared and declared.size == size:
+            return declared
+        if parameter.takes is Takes.FLOAT and size in FLOATS:
+            return FLOATS[size]
+        return integer(size, True) if size in (1, 2, 4, 8) else BYTE.array(size)
 
     def _element_at(self, address: int) -> Type:
         """From the array that was passed."""
@@ -212,67 +241,52 @@ class Scene:
         for mapping in self.dispatch.job.arguments.mappings:
             array = mapping.owner[0] if isinstance(mapping.owner, list) else mapping.owner
             if not mapping.distance(address) and isinstance(array, np.ndarray):
-                floats = {
-                    "float16": types.HALF,
-                    "bfloat16": types.BFLOAT,
-                    "float32": types.FLOAT,
-                    "float64": types.DOUBLE,
-                }
-                known = floats.get(array.dtype.name) or NAMED.get(f"{array.dtype.name}_t")
-                return known or NAMED["uint8_t"]
+                name = array.dtype.name
+                return _NUMPY_FLOATS.get(name) or NAMED.get(f"{name}_t") or NAMED["uint8_t"]
         return INT
 
     # Registers, history and convenience variables
 
     def _dollar(self, name: str) -> Value:
-        history, thread = self.store.history, self.thread
         if match := re.fullmatch(r"\$(\$?)(\d{0,9})", name):
-            back = int(match[2] or 1) if match[1] else 0
-            index = int(match[2]) - 1 if match[2] and not match[1] else len(history) - 1 - back
-            if history and not 0 <= index < len(history):
-                raise InputError(f"History has not yet reached {name}.")
-            return history[index] if history else Value(VOID, b"\0")
+            return self._from_history(name, match[2], counts_back=bool(match[1]))
         if name in self.store.variables:
             return self.store.variables[name]
         if re.fullmatch(r"\$arg\d+", name) and (argument := self._argument_named(name[1:])):
             return argument
-        if thread is None or self.frame is None:
+        if self.frame is None:
             if re.fullmatch(r"\$(pc|exec|vcc|scc|m0|[sva]\d+)", name):
                 raise InputError("No registers.")
-            return Value(VOID, b"\0")
-        if name == "$pc":
-            return Value.of(CODE.pointer(), self.frame.pc)
-        if found := thread.locate_register(name[1:]):
-            address, size = found
-            mask = name[1:].startswith(("exec", "vcc", "flat"))
-            type = NAMED[f"uint{8 * size}_t"] if mask else NAMED["int32_t"]
-            return Value(type.array(size // 4) if size > 8 else type, None, address, self.memory)
-        return self._convenience(name, thread) if name in CONVENIENCE else Value(VOID, b"\0")
+            return _void()
+        if name in _CONVENIENCE:
+            found = _CONVENIENCE[name](self.frame.thread, self.memory)
+            return string(found) if isinstance(found, str) else Value.of(INT, found)
+        return self._register(name[1:], self.frame) or _void()
 
-    def _convenience(self, name: str, thread: Thread) -> Value:
-        if name in ("$_lane", "$_lane_systag", "$_lane_workgroup_pos"):
-            lane = self.memory.lane
-            texts = {
-                "$_lane_systag": thread.lane_id(lane),
-                "$_lane_workgroup_pos": triple(thread.work_item(lane), "[]"),
-            }
-            return string(texts[name]) if name in texts else Value.of(INT, lane)
-        numbers = {"$_lane_count": thread.lane_count, "$_agent": AGENT, "$_dispatch": thread.dispatch.number}
-        numbers |= {"$_queue": FIRST_QUEUE + thread.dispatch.queue}
-        texts = {"$_thread_systag": thread.target_id, "$_dispatch_pos": thread.position}
-        texts |= {"$_wave_id": thread.position, "$_thread_workgroup_pos": str(thread.index)}
-        texts |= {"$_agent_systag": AGENT_ID, "$_queue_systag": queue_id(thread.dispatch.queue)}
-        texts |= {"$_dispatch_systag": dispatch_id(thread.dispatch), "$_thread_name": "", "$_lane_name": ""}
-        return string(texts[name]) if name in texts else Value.of(INT, numbers.get(name, thread.id))
+    def _from_history(self, name: str, digits: str, *, counts_back: bool) -> Value:
+        """`$` is the last value and `$N` the Nth. `$$N` is N before the last, and `$$` is `$$1`."""
+        history = self.store.history
+        if not history:
+            return _void()
+        last = len(history)
+        number = last - int(digits or 1) if counts_back else int(digits or last)
+        if not 1 <= number <= last:
+            raise InputError(f"History has not yet reached {name}.")
+        return history[number - 1]
+
+    def _register(self, name: str, frame: Frame) -> Value | None:
+        if name == "pc":
+            return Value.of(CODE.pointer(), frame.pc)
+        if (found := frame.thread.locate_register(name)) is None:
+            return None
+        address, size = found
+        is_unsigned = name.startswith(("exec", "vcc", "flat_scratch"))
+        type = NAMED[f"uint{8 * size}_t"] if is_unsigned else NAMED["int32_t"]
+        return Value(type.array(size // 4) if size > 8 else type, None, address, self.memory)
 
     def assign(self, name: str, value: Value) -> bool:
         if self.thread and name == "$pc":
-            offset = int(value) - self.base * (int(value) >= self.base)
-            if offset % 4 or not (
-                self.symbols and any(offset in span for span in self.symbols.code.code_ranges)
-            ):
-                raise InputError(f"There is no instruction at {int(value):#x}.")
-            self.memory.write(Address(REGISTERS, records.Wave.pc.offset), offset.to_bytes(4, "little"))
+            self._jump_to(int(value))
         elif self.thread and self.thread.locate_register(name[1:]):
             return False
         elif name in CONVENIENCE or re.fullmatch(r"\$(\$?\d*|arg\d+)", name):
@@ -281,6 +295,25 @@ class Scene:
             self.store.variables[name] = Value(value.type, value.data, memory=value.memory)
         return True
 
+    def _jump_to(self, address: int) -> None:
+        offset = code_offset(address, self.base)
+        in_code = self.symbols and any(offset in span for span in self.symbols.code.code_ranges)
+        if offset % 4 or not in_code:
+            raise InputError(f"There is no instruction at {address:#x}.")
+        self.memory.write(Address(REGISTERS, records.Wave.pc.offset), offset.to_bytes(4, "little"))
+
+
+def _void() -> Value:
+    """What gdb gives for a `$` name that has not been set."""
+    return Value(VOID, b"\0")
+
 
 def _dim3(values: Shape) -> Value:
     return Value(DIM3, np.array(values, "<u4").tobytes())
+
+
+def _type_of_size(size: int) -> Type:
+    """For a variable that DWARF does not describe: an integer, or else so many words or bytes."""
+    if size <= 4:
+        return integer(size, True)
+    return BYTE.array(size) if size % 4 else INT.array(size // 4)

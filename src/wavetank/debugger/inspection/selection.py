@@ -28,8 +28,10 @@ class Selection:
         self.dispatch: Dispatch | None = None  # of the current thread, or else the latest
         self.model: Model | None = None
         self.store = Store()
-        self.lane = self.level = 0
-        self._number = self._hidden = 0
+        self.lane = 0
+        self.level = 0  # of the current frame, counting from the innermost
+        self._number = 0  # of the current thread, or 0 for none
+        self._hidden = 0  # inlined calls that begin here, but that the user has yet to step into
 
     @property
     def symbols(self) -> Symbols | None:
@@ -42,20 +44,17 @@ class Selection:
 
     @property
     def default_file(self) -> str | None:
-        if self.has_thread and (
-            source := next(filter(None, (f.source for f in self.frames()[self.level :])), None)
-        ):
-            return source.file
-        if (
-            self.symbols
-            and (entry := self.dispatch.kernel.entry if self.dispatch else self.subject.entry) is not None
-        ):
-            source = (
-                self.symbols.scopes(self.symbols.body(entry))[0].source
-                or self.symbols.scopes(entry)[0].source
-            )
-            return source.file if source else None
-        return None
+        """The file that a bare line number means: the current frame's or a caller's, or else the kernel's."""
+        if self.has_thread:
+            for frame in self.frames()[self.level :]:
+                if frame.source:
+                    return frame.source.file
+        symbols = self.symbols
+        entry = self.dispatch.kernel.entry if self.dispatch else self.subject.entry
+        if symbols is None or entry is None:
+            return None
+        source = symbols.scopes(symbols.body(entry))[0].source or symbols.scopes(entry)[0].source
+        return source.file if source else None
 
     # Threads, lanes and frames
 
@@ -63,10 +62,10 @@ class Selection:
         """Every resident wave."""
         found = []
         for dispatch in self.dispatches:
-            firsts = map(dispatch.first_thread_of, dispatch.unstarted())
-            unstarted = (Thread(dispatch, first + n) for first in firsts for n in range(dispatch.width))
             found += [Thread(dispatch, number) for number in dispatch.started_threads()]
-            found += [thread for thread in unstarted if thread.used_lanes]
+            for first in map(dispatch.first_thread_of, dispatch.unstarted()):
+                unstarted = (Thread(dispatch, first + n) for n in range(dispatch.width))
+                found += [thread for thread in unstarted if thread.used_lanes]
         return sorted(found, key=lambda thread: thread.id)
 
     @property
@@ -81,9 +80,8 @@ class Selection:
     @property
     def thread(self) -> Thread:
         if self.dispatch is None or not self._number:
-            raise InputError(
-                "No thread selected." if self.dispatch and not self.dispatch.released else _NOT_RUNNING
-            )
+            is_running = self.dispatch and not self.dispatch.released
+            raise InputError("No thread selected." if is_running else _NOT_RUNNING)
         return Thread(self.dispatch, self._number)
 
     def select_thread(self, number: int, lane: int | None = None) -> Thread:
@@ -101,7 +99,10 @@ class Selection:
 
     def _find_thread(self, number: int) -> Thread | None:
         dispatch = self.inferior.dispatch_of(number) if self.inferior else None
-        return thread if dispatch and (thread := Thread(dispatch, number)).exists else None
+        if dispatch is None:
+            return None
+        thread = Thread(dispatch, number)
+        return thread if thread.exists else None
 
     def _show(self, dispatch: Dispatch) -> None:
         self.dispatch = dispatch
@@ -109,6 +110,7 @@ class Selection:
         self.executable = dispatch.executable
 
     def _focus(self, number: int, lanes: Sequence[int] = ()) -> None:
+        """Selects a thread's innermost frame, and the first of these lanes or else an active one."""
         same = number == self._number
         self._number = number
         self.level = self._hidden = 0
@@ -121,13 +123,16 @@ class Selection:
 
     @contextmanager
     def keeping_selection(self) -> Iterator[None]:
-        saved = self._number, self.lane, self.level, self._hidden
+        """Restores the selection afterwards, unless its thread has exited."""
+        number = self._number
+        inside_thread = (self.lane, self.level, self._hidden)
         try:
             yield
         finally:
-            if thread := self._find_thread(saved[0]):
+            if thread := self._find_thread(number):
                 self._show(thread.dispatch)
-                self._number, self.lane, self.level, self._hidden = saved
+                self._number = number
+                self.lane, self.level, self._hidden = inside_thread
 
     def frames(self) -> list[Frame]:
         """Of the current thread, innermost first."""
@@ -148,6 +153,7 @@ class Selection:
     # Values
 
     def scene(self, frame: Frame | None = None, lane: int | None = None) -> Scene:
+        """What names mean in a frame and a lane, by default the current ones."""
         frame = frame or (self.frame if self.has_thread else None)
         dispatch = frame.thread.dispatch if frame else self.dispatch
         executable = dispatch.executable if dispatch else self.executable
@@ -165,7 +171,7 @@ class Selection:
         """A C expression, in the current lane and frame. It may assign."""
         value = self.scene().evaluate(expression)
         if not value.optimized_out and value.type.kind not in (Kind.FUNCTION, Kind.VOID):
-            _ = value.data  # now, before anything moves
+            value.fetch()  # now, before anything moves
         return value
 
     def place_of(self, expression: str) -> Address:
@@ -176,7 +182,7 @@ class Selection:
         if value.type.kind in WHOLE:
             return Address("generic", int(value) % (1 << 64))
         if value.address is None or value.type.kind is Kind.FLOAT:
-            _ = value.data
+            value.fetch()  # which has the better message for one that is optimised out
             raise InputError(f"`{expression.strip()}' is not an address.")
         return value.address
 

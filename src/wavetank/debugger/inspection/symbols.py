@@ -1,4 +1,8 @@
-"""What a code object says about its functions, lines and variables. Addresses here are the file's own."""
+"""What a code object says about its functions, lines and variables. Addresses here are the file's own.
+
+It draws on the ELF symbols, DWARF's line table and DWARF's tree of functions, and makes do with the first
+when there is no debug information. Each index is built when it is first needed.
+"""
 
 import itertools
 import os
@@ -17,7 +21,9 @@ from wavetank.isa.instruction import Instruction
 from wavetank.objects import CodeObject, names
 from wavetank.objects.debug import Statement, function_name
 
-VARIABLES = ("DW_TAG_variable", "DW_TAG_formal_parameter")
+FUNCTION = "DW_TAG_subprogram"
+VARIABLE = "DW_TAG_variable"
+PARAMETER = "DW_TAG_formal_parameter"
 _TYPES = tuple(f"DW_TAG_{kind}" for kind in ("typedef", "structure_type", "class_type", "union_type"))
 WRAPPED = "__clang_ocl_kern_imp_"  # clang makes an OpenCL kernel call this function, which has its body
 
@@ -34,6 +40,26 @@ class Scope(NamedTuple):
         return self.entry and self.entry.offset, self.source and (self.source.file, self.source.line)
 
 
+class _Nesting(NamedTuple):
+    edges: list[int]  # the addresses at which the functions and inlined calls around the code change
+    chains: list[list[Any]]  # from each edge on, their entries, outermost first
+
+    def between(self, start: int, stop: int) -> list[list[Any]]:
+        return self.chains[bisect_left(self.edges, start) : bisect_left(self.edges, stop)]
+
+    def at(self, address: int) -> list[Any]:
+        index = bisect_right(self.edges, address) - 1
+        return self.chains[index] if index >= 0 else []
+
+
+class _FileScope(NamedTuple):
+    """The entries of what is declared outside any function, by name."""
+
+    variables: dict[str, Any]
+    types: dict[str, Any]
+    enumerators: dict[str, tuple[Any, int]]  # each one's enumeration, and its value
+
+
 @contextmanager
 def reading_dwarf() -> Iterator[None]:
     try:
@@ -48,13 +74,19 @@ def short(name: str) -> str:
     return names.without_parameters(name).removeprefix(WRAPPED)
 
 
+def code_offset(address: int, base: int) -> int:
+    """Users may give a place in the code as it is loaded, or as `wavetank disasm` shows it."""
+    return address - base if address >= base else address
+
+
 def is_system(source: Source | None) -> bool:
     return source is not None and source.is_system
 
 
 class Symbols:
     def __init__(self, code: CodeObject) -> None:
-        self.code, self.debug = code, code.debug
+        self.code = code
+        self.debug = code.debug
         self.scopes = cache(self._scopes)
         self.statements = cache(self._statements)
         self.variables = cache(self._variables)
@@ -83,60 +115,63 @@ class Symbols:
         function = self.code.function_at(address)
         return range(function.address, function.address + function.size) if function else range(0)
 
+    def function_name(self, address: int) -> str:
+        function = self.code.function_at(address)
+        return short(function.name) if function else "??"
+
     def label(self, address: int) -> str:
+        """Such as " <k+16>", or empty outside any function."""
         function = self.code.function_at(address)
         if function is None:
             return ""
         distance = address - function.address
-        return f" <{short(function.name)}{f'+{distance}' * bool(distance)}>"
+        name = short(function.name)
+        return f" <{name}+{distance}>" if distance else f" <{name}>"
 
     # Lines
 
     @cached_property
-    def _nesting(self) -> tuple[list[int], list[list[Any]]]:
-        """The addresses at which the functions and inlined calls around the code change, and those."""
+    def _nesting(self) -> _Nesting:
         scopes = self.debug.scopes() if self.debug else []
-        edges = sorted({edge for scope in scopes for edge in scope[:2]})
-        chains: list[list[Any]] = [[] for _ in edges]
+        edges = sorted({edge for start, end, _ in scopes for edge in (start, end)})
+        nesting = _Nesting(edges, [[] for _ in edges])
         for start, end, entry in scopes:
-            for chain in chains[bisect_left(edges, start) : bisect_left(edges, end)]:
-                if entry.tag == "DW_TAG_subprogram":
+            for chain in nesting.between(start, end):
+                if entry.tag == FUNCTION:
                     chain.clear()
                 chain.append(entry)
-        return edges, chains
+        return nesting
 
     def _scopes(self, address: int) -> list[Scope]:
         """Outermost first. What was inlined from system headers counts as part of the line that called it."""
-        edges, chains = self._nesting
-        index = bisect_right(edges, address) - 1
-        chain, source = chains[index] if index >= 0 else [], self.code.source(address)
-        found: list[Scope] = []
+        chain = self._nesting.at(address)
+        source = self.code.source(address)
+        found: list[Scope] = []  # innermost first
         with reading_dwarf():
             for entry in reversed(chain):
                 assert self.debug
-                inlined = entry.tag != "DW_TAG_subprogram"
-                header = is_system(source or self.debug.place(entry, "decl"))
-                if found or not (inlined and header):
-                    name = short(function_name(entry) or "??")
-                    if not (
-                        found and found[-1].name == name and WRAPPED in (function_name(found[-1].entry) or "")
-                    ):
-                        found.append(Scope(name, source, entry))
+                in_header = is_system(source or self.debug.place(entry, "decl"))
+                if found or entry.tag == FUNCTION or not in_header:
+                    scope = Scope(short(function_name(entry) or "??"), source, entry)
+                    if not (found and _only_wraps(scope, found[-1])):
+                        found.append(scope)
                 source = self.debug.place(entry, "call")
-        if not chain or chain[0].tag != "DW_TAG_subprogram":
-            function = self.code.function_at(address)
-            found.append(Scope(short(function.name) if function else "??", source))
+        if not chain or chain[0].tag != FUNCTION:
+            found.append(Scope(self.function_name(address), source))
         return found[::-1]
 
     @cached_property
     def _rows(self) -> list[Statement]:
+        """Those of the line table that begin statements, by address."""
         return self.debug.statements() if self.debug else []
+
+    def _rows_between(self, start: int, stop: int) -> list[Statement]:
+        return self._rows[bisect_left(self._rows, (start,)) : bisect_left(self._rows, (stop,))]
 
     def body(self, start: int) -> int:
         """The first address after a function's prologue."""
-        span = self.function_range(start)
         first = self._starts.get(start, start)
-        rows = self._rows[bisect_left(self._rows, (first,)) : bisect_left(self._rows, (span.stop,))]
+        rows = self._rows_between(first, self.function_range(start).stop)
         return next((row.address for row in rows if row.ends_prologue), first)
 
     @cached_property
@@ -145,25 +180,24 @@ class Symbols:
 
     def _statements(self, span: range) -> dict[int, Source]:
         """Where stepping stops in a function: not in its prologue, nor in system headers."""
-        rows = self._rows[
-            bisect_left(self._rows, (self.body(span.start),)) : bisect_left(self._rows, (span.stop,))
-        ]
+        rows = self._rows_between(self.body(span.start), span.stop)
         sources = {row.address: self.scopes(row.address)[-1].source for row in rows}
         found = {address: source for address, source in sources.items() if source and not is_system(source)}
-        last = {(source.file, source.line): address for address, source in found.items()}
+        last_of_line = {(source.file, source.line): address for address, source in found.items()}
         for (address, source), (end, following) in itertools.pairwise(list(found.items())):
-            early = following.line < source.line and last[source.file, source.line] > address
-            if early and self._only_casts_lds(address, end):
+            comes_early = following.line < source.line and last_of_line[source.file, source.line] > address
+            if comes_early and self._only_casts_lds(address, end):
                 del found[address]
         return found
 
     def _only_casts_lds(self, start: int, stop: int) -> bool:
         """At -O0, a block makes a flat pointer to LDS at its first use, but under the line of its last."""
         listing = dict(self.instructions(start, stop))
-        branches = any(
-            (each := self.instruction(at)) and each.branch_target(at) is not None for at in listing
-        )
-        return not branches and any("src_shared_base" in text for text in listing.values())
+        for address in listing:
+            instruction = self.instruction(address)
+            if instruction and instruction.branch_target(address) is not None:
+                return False
+        return any("src_shared_base" in text for text in listing.values())
 
     @cached_property
     def functions(self) -> list[range]:
@@ -171,20 +205,21 @@ class Symbols:
 
     def files(self, name: str) -> set[str]:
         """Those that a user could mean by a name or a path."""
-        wanted, known = PurePath(os.path.normpath(name)).parts, {row.source.file for row in self._rows}
+        wanted = PurePath(os.path.normpath(name)).parts
+        known = {row.source.file for row in self._rows}
         ends = {file for file in known if PurePath(os.path.normpath(file)).parts[-len(wanted) :] == wanted}
         return ends or {file for file in known if os.path.realpath(file) == os.path.realpath(name)}
 
     def at_line(self, files: set[str], line: int) -> list[int]:
         """The first address in each copy of a line, or of the next line that has code."""
-        found: dict[int, dict[object, int]] = {}
+        found: dict[int, dict[object, int]] = {}  # by line, and then by the function or inlined call
         starts = {self.function_range(row.address).start for row in self._rows if row.source.file in files}
         for start in itertools.filterfalse(self._is_dead, starts):
-            span = self.function_range(start)
+            # A function's opening line stands for the start of its body.
             opening = self.scopes(start)[0].source
             if opening and opening.file in files and opening.line >= line and start != self.body(start):
                 found.setdefault(opening.line, {})[start] = self.body(start)
-            for address in self.statements(span):
+            for address in self.statements(self.function_range(start)):
                 for scope in self.scopes(address):
                     if scope.source and scope.source.file in files and scope.source.line >= line:
                         copy = scope.entry.offset if scope.entry else start
@@ -192,37 +227,43 @@ class Symbols:
         return sorted(set(found[min(found)].values())) if found else []
 
     def at_function(self, name: str) -> list[int]:
-        """The start of its body, wherever it was inlined too."""
+        """The start of its body, wherever it was inlined too. In assembly, the name may be any label."""
         known = {function.name: function.address for function in self.code.functions}
-        starts = []
+        addresses = set(self._inlined_copies(name))
         for each in names.matching(name, known):
             only_calls = WRAPPED + each in known and self._has_calls and self._is_bare(known[each])
-            starts.append(known[WRAPPED + each if only_calls else each])
-        addresses = {self.body(start) for start in starts}
+            addresses.add(self.body(known[WRAPPED + each if only_calls else each]))
+        if name not in known:
+            labels = (each.address for each in self.code.symbols if each.name == name)
+            addresses.update(address for address in labels if self.code.function_at(address))
+        return sorted(itertools.filterfalse(self._is_dead, addresses))
+
+    def _inlined_copies(self, name: str) -> list[int]:
+        """The first address of each."""
+        if not self.debug or name in self.code.kernels:
+            return []
+        unqualified = name.rpartition("::")[2]
         firsts: dict[int, int] = {}
-        for start, _, entry in self.debug.scopes() if self.debug and name not in self.code.kernels else ():
-            if entry.tag != "DW_TAG_subprogram" and name_of(entry) == name.rpartition("::")[2]:
+        for start, _, entry in self.debug.scopes():
+            if entry.tag != FUNCTION and name_of(entry) == unqualified:
                 firsts[entry.offset] = min(start, firsts.get(entry.offset, start))
-        labels = (each.address for each in self.code.symbols if each.name == name and each.name not in known)
-        in_code = [address for address in labels if self.code.function_at(address)]
-        return sorted(itertools.filterfalse(self._is_dead, {*addresses, *firsts.values(), *in_code}))
+        return list(firsts.values())
 
     @cached_property
     def _has_calls(self) -> bool:
-        listing = (
-            self.instruction(at)
-            for span in self.functions
-            for at, _ in self.instructions(span.start, span.stop)
-        )
-        return any(each and "call" in each.opcode.traits for each in listing)
+        for span in self.functions:
+            for address, _ in self.instructions(span.start, span.stop):
+                instruction = self.instruction(address)
+                if instruction and "call" in instruction.opcode.traits:
+                    return True
+        return False
 
     def _is_bare(self, start: int) -> bool:
         """Whether a function has only its opening and closing lines, with nothing inlined."""
-        span, (edges, chains) = self.function_range(start), self._nesting
-        inlines = any(
-            len(chain) > 1 for chain in chains[bisect_left(edges, start) : bisect_left(edges, span.stop)]
-        )
-        return not inlines and 0 < len({source.line for source in self.statements(span).values()}) <= 2
+        span = self.function_range(start)
+        if any(len(chain) > 1 for chain in self._nesting.between(start, span.stop)):
+            return False
+        return 0 < len({source.line for source in self.statements(span).values()}) <= 2
 
     def _is_dead(self, address: int) -> bool:
         """An OpenCL kernel's second body is, once it has been inlined into the first."""
@@ -235,51 +276,58 @@ class Symbols:
         """Those of a function that are in scope at an address, the innermost first."""
         assert self.debug
         with reading_dwarf():
-            children = list(entry.iter_children())
-            own = [child for child in children if child.tag in VARIABLES and name_of(child)]
+            own = _named_variables(entry)
             if "DW_AT_abstract_origin" in entry.attributes:  # it lists only those that have a place
                 placed = {name_of(child) for child in own}
-                declared = entry.get_DIE_from_attribute("DW_AT_abstract_origin").iter_children()
-                own += [
-                    each for each in declared if each.tag in VARIABLES and name_of(each) not in {*placed, ""}
-                ]
-            for child in children:
-                if child.tag == "DW_TAG_lexical_block" and any(
-                    a <= address < b for a, b in self.debug.spans(child)
-                ):
-                    return self._variables(child, address) + own
+                declared = _named_variables(entry.get_DIE_from_attribute("DW_AT_abstract_origin"))
+                own += [each for each in declared if name_of(each) not in placed]
+            blocks = [child for child in entry.iter_children() if child.tag == "DW_TAG_lexical_block"]
+            for block in blocks:
+                if any(start <= address < stop for start, stop in self.debug.spans(block)):
+                    return self._variables(block, address) + own
         return own
 
     @cached_property
-    def _globals(self) -> tuple[dict[str, Any], dict[str, Any], dict[str, tuple[Any, int]]]:
-        variables, types = {}, {}
-        constants: dict[str, tuple[Any, int]] = {}
+    def _file_scope(self) -> _FileScope:
+        found = _FileScope({}, {}, {})
         with reading_dwarf():
             pending = [unit.get_top_DIE() for unit in self.debug.dwarf.iter_CUs()] if self.debug else []
             while pending:
                 for child in pending.pop().iter_children():
+                    is_definition = "DW_AT_declaration" not in child.attributes
                     if child.tag == "DW_TAG_namespace":
                         pending.append(child)
-                    elif child.tag == VARIABLES[0] and "DW_AT_declaration" not in child.attributes:
-                        variables[name_of(child)] = child
+                    elif child.tag == VARIABLE and is_definition:
+                        found.variables[name_of(child)] = child
                     elif child.tag == "DW_TAG_enumeration_type":
-                        types[name_of(child)] = child
-                        constants |= {name: (child, n) for n, name in described(child).enumerators.items()}
-                    elif child.tag in _TYPES and "DW_AT_declaration" not in child.attributes:
-                        types[name_of(child)] = child
-        return variables, types, constants
+                        found.types[name_of(child)] = child
+                        for number, name in described(child).enumerators.items():
+                            found.enumerators[name] = (child, number)
+                    elif child.tag in _TYPES and is_definition:
+                        found.types[name_of(child)] = child
+        return found
 
     @property
     def globals(self) -> dict[str, Any]:
-        return self._globals[0]
+        return self._file_scope.variables
 
     def type(self, name: str) -> Type | None:
         with reading_dwarf():
-            return described(self._globals[1][name]) if name in self._globals[1] else None
+            entry = self._file_scope.types.get(name)
+            return described(entry) if entry else None
 
     def enumerator(self, name: str) -> tuple[Type, int] | None:
-        entry, number = self._globals[2].get(name, (None, 0))
+        entry, number = self._file_scope.enumerators.get(name, (None, 0))
         return (described(entry), number) if entry else None
+
+
+def _named_variables(entry: Any) -> list[Any]:
+    return [child for child in entry.iter_children() if child.tag in (VARIABLE, PARAMETER) and name_of(child)]
+
+
+def _only_wraps(outer: Scope, inner: Scope) -> bool:
+    """Whether the two are an OpenCL kernel and its inlined body, which are shown as one."""
+    return outer.name == inner.name and WRAPPED in (function_name(inner.entry) or "")
 
 
 @lru_cache(maxsize=64)

@@ -1,4 +1,9 @@
-"""A wave as the user sees it: where it is in the grid, its registers, and the memory that it can reach."""
+"""A wave as the user sees it: where it is in the grid, its registers, and the memory that it can reach.
+
+As in ROCgdb, a wave is called a thread. A `Thread` holds only its dispatch and number, and looks up the rest
+in the engine's records each time. Registers are treated as one more address space, the wave's record, so a
+variable is read and written in the same way wherever it lives.
+"""
 
 import ctypes
 import re
@@ -23,10 +28,13 @@ from wavetank.semantics.wave import AGPR
 
 SPACES = ("global", "generic", "local", "private_lane", "private_wave")
 REGISTERS = "registers"  # a further space: the wave's record
-AGENT, FIRST_QUEUE = 1, 2  # on hardware the runtime keeps queue 1 for itself
+AGENT = 1
+FIRST_QUEUE = 2  # on hardware the runtime keeps queue 1 for itself
 AGENT_ID = f"AMDGPU Agent (GPUID {AGENT})"
 _SCALARS = records.Wave.scalars.offset
 _ADDRESSABLE_SGPRS = VCC
+_TRAP_TEMPORARIES = 16
+STACK_POINTER, FRAME_POINTER = 32, 33  # the SGPRs that the calling convention gives them
 
 
 class Address(NamedTuple):
@@ -34,9 +42,8 @@ class Address(NamedTuple):
     offset: int
 
     def __str__(self) -> str:
-        return (
-            f"{self.offset:#x}" if self.space in ("global", "generic") else f"{self.space}#{self.offset:#x}"
-        )
+        prefix = "" if self.space in ("global", "generic") else f"{self.space}#"
+        return f"{prefix}{self.offset:#x}"
 
     def plus(self, distance: int) -> "Address":
         return Address(self.space, (self.offset + distance) % (1 << 64))
@@ -47,7 +54,7 @@ class Address(NamedTuple):
             return self
         if self.offset >> 32 == SHARED_BASE >> 32:
             return Address("local", self.offset % (1 << 32))
-        if self.offset >> 58 == PRIVATE_BASE >> 58:
+        if self.offset >> 58 == PRIVATE_BASE >> 58:  # the bits between may hold a lane's number
             return Address("private_lane", self.offset % (1 << 32))
         return Address("global", self.offset)
 
@@ -72,6 +79,12 @@ def queue_id(number: int) -> str:
     return f"AMDGPU Queue {AGENT}:{FIRST_QUEUE + number} (QID {number + 1})"
 
 
+class _Place(NamedTuple):
+    cluster: int  # in the grid
+    workgroup: int  # in the cluster
+    wave: int  # in the workgroup
+
+
 @dataclass(frozen=True)
 class Thread:
     """A wave. It always shows the state as it is now."""
@@ -82,29 +95,29 @@ class Thread:
     # Its place in the grid
 
     @cached_property
-    def _place(self) -> tuple[int, int, int]:
+    def _place(self) -> _Place:
         cluster, position = self.dispatch.place(self.id)
-        return cluster, *divmod(position, self.dispatch.geometry.layout.waves)
+        return _Place(cluster, *divmod(position, self.dispatch.geometry.layout.waves))
 
     @property
     def cluster(self) -> Shape:
-        return unravel(self._place[0], self.dispatch.geometry.grid)
+        return unravel(self._place.cluster, self.dispatch.geometry.grid)
 
     @property
     def place_in_cluster(self) -> Shape:
-        return unravel(self._place[1], self.dispatch.geometry.layout.cluster)
+        return unravel(self._place.workgroup, self.dispatch.geometry.layout.cluster)
 
     @cached_property
     def workgroup(self) -> Shape:
         """HIP's blockIdx."""
-        (a, b, c), (x, y, z) = self.cluster, self.place_in_cluster
-        shape = self.dispatch.geometry.layout.cluster
-        return a * shape[0] + x, b * shape[1] + y, c * shape[2] + z
+        axes = zip(self.cluster, self.dispatch.geometry.layout.cluster, self.place_in_cluster, strict=True)
+        x, y, z = (cluster * size + place for cluster, size, place in axes)
+        return x, y, z
 
     @property
     def index(self) -> int:
         """In its workgroup."""
-        return self._place[2]
+        return self._place.wave
 
     @cached_property
     def workgroup_size(self) -> Shape:
@@ -126,15 +139,14 @@ class Thread:
         return unravel(self.index * self.lane_count + lane, self.workgroup_size)
 
     @property
-    def _group_tag(self) -> str:
-        clustered = self.dispatch.geometry.clustered
-        return (
-            f"{triple(self.cluster)}/{triple(self.place_in_cluster)}" if clustered else triple(self.workgroup)
-        )
+    def group_tag(self) -> str:
+        if self.dispatch.geometry.clustered:
+            return f"{triple(self.cluster)}/{triple(self.place_in_cluster)}"
+        return triple(self.workgroup)
 
     @property
     def position(self) -> str:
-        return f"{self._group_tag}/{self.index}"
+        return f"{self.group_tag}/{self.index}"
 
     @property
     def target_id(self) -> str:
@@ -142,14 +154,14 @@ class Thread:
 
     def lane_id(self, lane: int) -> str:
         item = triple(self.work_item(lane), "[]") if lane in self.used_lanes else "[?,?,?]"
-        return f"AMDGPU Lane {dispatch_tag(self.dispatch)}:{self.id}/{lane} {self._group_tag}{item}"
+        return f"AMDGPU Lane {dispatch_tag(self.dispatch)}:{self.id}/{lane} {self.group_tag}{item}"
 
     # Its state
 
     @property
     def started(self) -> bool:
         """If not, it is resident and at the kernel's first instruction, but has no record of its own yet."""
-        return self._place[0] in self.dispatch.records
+        return self._place.cluster in self.dispatch.records
 
     @property
     def exists(self) -> bool:
@@ -157,11 +169,11 @@ class Thread:
             return False
         if self.started:
             return self.dispatch.wave(self.id) is not None
-        return self.dispatch.is_unstarted(self._place[0]) and bool(self.used_lanes)
+        return self.dispatch.is_unstarted(self._place.cluster) and bool(self.used_lanes)
 
     @property
     def record(self) -> ClusterState:
-        record = self.dispatch.record(self._place[0])
+        record = self.dispatch.record(self._place.cluster)
         if record is None:
             raise InputError(f"Thread {self.id} has exited.")
         return record
@@ -215,31 +227,46 @@ class Thread:
             for call in calls[: min(depth, MOST_CALLS)]
         ]
 
-    def register_names(self, *, vectors: bool) -> list[str]:
+    def vector_register_names(self) -> list[str]:
         kernel = self.dispatch.kernel
-        rows = [f"v{n}" for n in range(kernel.vgprs)] + [f"a{n}" for n in range(kernel.agprs)]
-        scalars = [f"s{n}" for n in range(min(kernel.sgprs, _ADDRESSABLE_SGPRS))]
-        return [*rows * vectors, *scalars, "m0", "scc", "pc", "exec", "vcc"]
+        return [f"v{n}" for n in range(kernel.vgprs)] + [f"a{n}" for n in range(kernel.agprs)]
+
+    def register_names(self, *, vectors: bool) -> list[str]:
+        sgprs = min(self.dispatch.kernel.sgprs, _ADDRESSABLE_SGPRS)
+        scalars = [*(f"s{n}" for n in range(sgprs)), "m0", "scc", "pc", "exec", "vcc"]
+        return self.vector_register_names() + scalars if vectors else scalars
 
     def locate_register(self, name: str) -> tuple[Address, int] | None:
         """Its place and size. A vector register is a row of lanes."""
-        kernel, mask = self.dispatch.kernel, self.lane_count // 8
         if match := re.fullmatch(r"(s|v|a|ttmp)(\d{1,4})", name):
-            file, number = match[1], int(match[2])
-            if number >= {"s": _ADDRESSABLE_SGPRS, "v": kernel.vgprs, "a": kernel.agprs, "ttmp": 16}[file]:
-                raise InputError(f"The kernel has no register ${name}.")
-            if file in "va":
-                offset = register_offset(kernel, number + AGPR * (file == "a"))
-                return Address(REGISTERS, offset), 4 * self.lane_count
-            return Address(REGISTERS, _SCALARS + 4 * (number + TTMP * (file == "ttmp"))), 4
-        named = {"m0": (M0, 4), "scc": (SCC, 4), "sp": (32, 4), "fp": (33, 4)}
-        for pair, first, size in (
-            ("exec", EXEC, mask),
-            ("vcc", VCC, mask),
-            ("flat_scratch", FLAT_SCRATCH, 8),
-        ):
-            named |= {pair: (first, size), f"{pair}_lo": (first, 4), f"{pair}_hi": (first + 1, 4)}
-        return (Address(REGISTERS, _SCALARS + 4 * named[name][0]), named[name][1]) if name in named else None
+            return self._locate_numbered(name, match[1], int(match[2]))
+        singles = {"m0": M0, "scc": SCC, "sp": STACK_POINTER, "fp": FRAME_POINTER}
+        if name in singles:
+            return _scalar_address(singles[name]), 4
+        mask_size = self.lane_count // 8
+        pairs = {"exec": (EXEC, mask_size), "vcc": (VCC, mask_size), "flat_scratch": (FLAT_SCRATCH, 8)}
+        for pair, (first, size) in pairs.items():
+            if name == pair:
+                return _scalar_address(first), size
+            if name == f"{pair}_lo":
+                return _scalar_address(first), 4
+            if name == f"{pair}_hi":
+                return _scalar_address(first + 1), 4
+        return None
+
+    def _locate_numbered(self, name: str, file: str, number: int) -> tuple[Address, int]:
+        kernel = self.dispatch.kernel
+        first, count = {
+            "s": (0, _ADDRESSABLE_SGPRS),
+            "ttmp": (TTMP, _TRAP_TEMPORARIES),
+            "v": (0, kernel.vgprs),
+            "a": (AGPR, kernel.agprs),
+        }[file]
+        if number >= count:
+            raise InputError(f"The kernel has no register ${name}.")
+        if file in ("v", "a"):
+            return Address(REGISTERS, register_offset(kernel, first + number)), 4 * self.lane_count
+        return _scalar_address(first + number), 4
 
     def register(self, name: str) -> "int | np.ndarray":
         """Such as "s4", "exec" or "v1". A vector register is an array of uint32."""
@@ -249,6 +276,10 @@ class Thread:
             raise InputError(f"Invalid register `{name}'")
         data = Memory(self.dispatch, self).read(*found)
         return int.from_bytes(data, "little") if len(data) <= 8 else np.frombuffer(data, np.uint32)
+
+
+def _scalar_address(number: int) -> Address:
+    return Address(REGISTERS, _SCALARS + 4 * number)
 
 
 @dataclass
@@ -266,38 +297,32 @@ class Memory:
         return self.chosen_lane
 
     def read(self, address: Address, size: int) -> bytes:
-        return b"".join(ctypes.string_at(*span) for span in self._spans(address.resolved(), size, False))
+        spans = self._spans(address.resolved(), size, writes=False)
+        return b"".join(ctypes.string_at(host, length) for host, length in spans)
 
     def write(self, address: Address, data: bytes) -> None:
         address = address.resolved()
-        self._spans(address, len(data), True)
+        self._spans(address, len(data), writes=True)  # to refuse a bad address before anything changes
         assert self.dispatch
         editor = self.dispatch.editor
-        record = (
-            editor.start(self.dispatch, self.thread.id) if self.thread and address.space != "global" else None
-        )
-        for host, size in self._spans(address, len(data), True):
+        record = None
+        if self.thread and address.space != "global":
+            record = editor.start(self.dispatch, self.thread.id)  # which may move the wave to its own record
+        for host, size in self._spans(address, len(data), writes=True):
             editor.write(Write(record, host, data[:size]))
             data = data[size:]
 
-    def _spans(self, address: Address, size: int, writes: bool) -> list[tuple[int, int]]:
-        space, offset = address
-        refusal = InputError(f"Cannot access memory at address {address}")
+    def _spans(self, address: Address, size: int, *, writes: bool) -> list[tuple[int, int]]:
+        """The host address and length of each piece of a range."""
         if self.dispatch is None:
-            raise refusal
-        if space == "global":
-            for mapping in (
-                *self.dispatch.job.table.around(offset),
-                *self.dispatch.engine.memory.table.around(offset),
-            ):
-                if mapping.start <= offset <= mapping.end - size:
-                    if writes and not mapping.writable:
-                        raise InputError(f"Cannot write at address {address}: {mapping.name} is read-only")
-                    return [(mapping.host + offset - mapping.start, size)]
-            raise refusal
+            raise _inaccessible(address)
+        if address.space == "global":
+            return [(_host_address(self.dispatch, address, size, writes=writes), size)]
         if self.thread is None:
             raise InputError(f"Cannot access {address} with no thread selected.")
-        wave, lanes = self.thread.wave, self.thread.lane_count
+        space, offset = address
+        wave = self.thread.wave
+        lanes = self.thread.lane_count
         start, length = {
             REGISTERS: (ctypes.addressof(wave), records.VECTORS + self.thread.record.register_bytes),
             "local": (wave.lds, wave.lds_size),
@@ -305,13 +330,29 @@ class Memory:
             "private_lane": (wave.scratch, wave.scratch_size),
         }[space]
         if offset + size > length:
-            raise refusal
+            raise _inaccessible(address)
         if space != "private_lane":
             return [(start + offset, size)]
         return [(start + place, count) for place, count in swizzled(offset, size, self.lane, lanes)]
 
 
+def _inaccessible(address: Address) -> InputError:
+    return InputError(f"Cannot access memory at address {address}")
+
+
+def _host_address(dispatch: Dispatch, address: Address, size: int, *, writes: bool) -> int:
+    """For a range of global memory, in the dispatch's own mappings or else the device's."""
+    offset = address.offset
+    for mapping in (*dispatch.job.table.around(offset), *dispatch.engine.memory.table.around(offset)):
+        if mapping.start <= offset <= mapping.end - size:
+            if writes and not mapping.writable:
+                raise InputError(f"Cannot write at address {address}: {mapping.name} is read-only")
+            return mapping.host + offset - mapping.start
+    raise _inaccessible(address)
+
+
 def swizzled(offset: int, size: int, lane: int, lanes: int) -> list[tuple[int, int]]:
     """Where a lane's private bytes are in its wave's scratch, in which the lanes' dwords alternate."""
-    edges = [offset, *range((offset | 3) + 1, offset + size, 4), offset + size]
-    return [((a & ~3) * lanes + 4 * lane + (a & 3), b - a) for a, b in pairwise(edges)]
+    next_dword = offset - offset % 4 + 4
+    edges = [offset, *range(next_dword, offset + size, 4), offset + size]
+    return [(4 * (start // 4 * lanes + lane) + start % 4, stop - start) for start, stop in pairwise(edges)]

@@ -1,4 +1,8 @@
-"""C's types, built in or from DWARF."""
+"""C's types, built in or from DWARF, and helpers that read DWARF's entries (DIEs) through pyelftools.
+
+A `Type` is made from its entry on first use, and then kept on the entry. Typedefs and qualifiers change only
+its name.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -6,6 +10,8 @@ from enum import Enum
 from functools import cache
 from math import prod
 from typing import Any, NamedTuple
+
+from elftools.dwarf.enums import ENUM_DW_ATE
 
 from wavetank.objects.elf import text
 
@@ -25,12 +31,19 @@ class Kind(Enum):
 
 
 WHOLE = frozenset({Kind.INTEGER, Kind.CHARACTER, Kind.BOOLEAN, Kind.ENUM})
-_ENCODINGS = {2: Kind.BOOLEAN, 4: Kind.FLOAT, 6: Kind.CHARACTER, 8: Kind.CHARACTER}  # DW_ATE_*
-_SIGNED = (5, 6)
+_INTEGER_NAMES = {1: "char", 2: "short", 4: "int", 8: "long"}  # by size
+_ENCODINGS = {
+    ENUM_DW_ATE["DW_ATE_boolean"]: Kind.BOOLEAN,
+    ENUM_DW_ATE["DW_ATE_float"]: Kind.FLOAT,
+    ENUM_DW_ATE["DW_ATE_signed_char"]: Kind.CHARACTER,
+    ENUM_DW_ATE["DW_ATE_unsigned_char"]: Kind.CHARACTER,
+}
+_SIGNED = (ENUM_DW_ATE["DW_ATE_signed"], ENUM_DW_ATE["DW_ATE_signed_char"])
 _ADDRESS_CLASSES = {3: "local", 5: "private_lane"}  # pointers to these have 32 bits
 _AGGREGATES = ("DW_TAG_structure_type", "DW_TAG_class_type", "DW_TAG_union_type")
 _BY_REFERENCE = 4  # DW_CC_pass_by_reference
 _RESULT_REGISTERS = 16
+_MOST_LINKS = 8  # from an entry to its declaration; damaged DWARF may have a cycle
 _QUALIFIERS = {"DW_TAG_const_type": "const", "DW_TAG_volatile_type": "volatile"}
 
 
@@ -74,34 +87,47 @@ class Type:
 
 @cache
 def integer(size: int, signed: bool) -> Type:
-    name = {1: "char", 2: "short", 4: "int", 8: "long"}.get(size, "__int128")
-    return Type(
-        Kind.CHARACTER if size == 1 else Kind.INTEGER, "unsigned " * (not signed) + name, size, signed
-    )
+    kind = Kind.CHARACTER if size == 1 else Kind.INTEGER
+    name = _INTEGER_NAMES.get(size, "__int128")
+    return Type(kind, name if signed else f"unsigned {name}", size, signed)
 
 
 VOID = Type(Kind.VOID, "void", 1)
 CODE = Type(Kind.FUNCTION, "void ()", 1)
 BOOL = Type(Kind.BOOLEAN, "bool", 1)
-CHAR, INT, UNSIGNED, LONG, SIZE = (
-    integer(*each) for each in [(1, True), (4, True), (4, False), (8, True), (8, False)]
-)
-HALF, BFLOAT = Type(Kind.FLOAT, "_Float16", 2), Type(Kind.FLOAT, "__bf16", 2)
-FLOAT, DOUBLE = Type(Kind.FLOAT, "float", 4), Type(Kind.FLOAT, "double", 8)
+CHAR = integer(1, True)
+BYTE = integer(1, False)
+INT = integer(4, True)
+UNSIGNED = integer(4, False)
+LONG = integer(8, True)
+SIZE = integer(8, False)
+HALF = Type(Kind.FLOAT, "_Float16", 2)
+BFLOAT = Type(Kind.FLOAT, "__bf16", 2)
+FLOAT = Type(Kind.FLOAT, "float", 4)
+DOUBLE = Type(Kind.FLOAT, "double", 8)
+FLOATS = {each.size: each for each in (HALF, FLOAT, DOUBLE)}
 DIM3 = Type(
     Kind.STRUCT, "dim3", 12, members=lambda: [Member(axis, UNSIGNED, 32 * n) for n, axis in enumerate("xyz")]
 )
 
 # Names that casts can use with no debug information.
-NAMED = {"bool": BOOL, "size_t": SIZE, "uintptr_t": SIZE, "float": FLOAT, "double": DOUBLE, "void": VOID}
-NAMED |= dict.fromkeys(("half", "__half", "_Float16"), HALF) | dict.fromkeys(
-    ("__bf16", "__hip_bfloat16"), BFLOAT
-)
-for _size, _name in ((1, "char"), (2, "short"), (4, "int"), (8, "long")):
-    NAMED[f"u{_name}"] = integer(_size, False)
-    for _sign in ("", "u"):
-        _exact = f"{_sign}int{8 * _size}_t"
-        NAMED[_exact] = Type(Kind.INTEGER, _exact, _size, not _sign)
+NAMED = {
+    "void": VOID,
+    "bool": BOOL,
+    "size_t": SIZE,
+    "uintptr_t": SIZE,
+    "half": HALF,
+    "__half": HALF,
+    "_Float16": HALF,
+    "__bf16": BFLOAT,
+    "__hip_bfloat16": BFLOAT,
+    "float": FLOAT,
+    "double": DOUBLE,
+}
+for _size, _name in _INTEGER_NAMES.items():
+    NAMED[f"u{_name}"] = integer(_size, False)  # OpenCL's uchar and so on
+    for _exact, _signed in ((f"int{8 * _size}_t", True), (f"uint{8 * _size}_t", False)):
+        NAMED[_exact] = Type(Kind.INTEGER, _exact, _size, _signed)
 
 
 def attribute(die: Any, name: str, default: Any = None) -> Any:
@@ -111,7 +137,8 @@ def attribute(die: Any, name: str, default: Any = None) -> Any:
 
 
 def holder(die: Any, name: str) -> Any:
-    for _ in range(8):
+    """The entry that has an attribute: this one, or one that it stands for. None if there is none."""
+    for _ in range(_MOST_LINKS):
         if f"DW_AT_{name}" in die.attributes:
             return die
         links = [key for key in ("DW_AT_abstract_origin", "DW_AT_specification") if key in die.attributes]
@@ -132,8 +159,9 @@ def type_of(die: Any) -> Type:
 
 def returns_in_registers(function: Any) -> bool:
     """Whether a function's result is in v0, v1 and so on, as it would be in memory."""
-    type, die = type_of(function), function
+    type = type_of(function)
     if type.kind is Kind.STRUCT:
+        die = function
         while die.tag not in _AGGREGATES:
             die = holder(die, "type").get_DIE_from_attribute("DW_AT_type")
         if attribute(die, "calling_convention") == _BY_REFERENCE:
@@ -165,7 +193,8 @@ def described(die: Any) -> Type:
 
 
 def _read(die: Any) -> Type:
-    name, size = name_of(die), attribute(die, "byte_size", 0)
+    name = name_of(die)
+    size = attribute(die, "byte_size", 0)
     match die.tag.removeprefix("DW_TAG_"):
         case "base_type":
             encoding = attribute(die, "encoding")
@@ -201,17 +230,19 @@ def _count(die: Any) -> int:
     bound = die.attributes.get("DW_AT_count") or die.attributes.get("DW_AT_upper_bound")
     if bound is None or not isinstance(bound.value, int) or "ref" in bound.form:
         return 0
-    return int(bound.value + (bound.name == "DW_AT_upper_bound"))
+    return bound.value + 1 if bound.name == "DW_AT_upper_bound" else bound.value
 
 
 def _members(die: Any) -> list[Member]:
     members = []
     for child in die.iter_children():
         if child.tag in ("DW_TAG_member", "DW_TAG_inheritance") and not attribute(child, "declaration"):
-            place, bits = attribute(child, "data_member_location", 0), attribute(child, "bit_size", 0)
+            place = attribute(child, "data_member_location", 0)
+            bits = attribute(child, "bit_size", 0)
             if not isinstance(place, int):  # a virtual base
                 continue
             offset = attribute(child, "data_bit_offset", 8 * place)
+            # Before DWARF 4, a bit field's offset counts down from the top of its storage unit.
             if (from_top := attribute(child, "bit_offset")) is not None:
                 offset += 8 * attribute(child, "byte_size", type_of(child).size) - from_top - bits
             members.append(Member(name_of(child), type_of(child), offset, bits))

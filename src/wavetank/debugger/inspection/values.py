@@ -1,4 +1,8 @@
-"""Typed values, and how gdb prints them."""
+"""Typed values, and how gdb prints them.
+
+As in gdb, a value that has an address is lazy: it is read from memory only when its contents are first
+wanted, so taking a member or an element of something large reads only that part.
+"""
 
 import itertools
 import math
@@ -15,8 +19,10 @@ from wavetank.findings import InputError
 OPTIMIZED_OUT = "<optimized out>"
 LARGEST = 1 << 24  # bytes in one value
 FORMATS = "xduotzacfs"
-_REPEATS = 10
-_ESCAPES = {7: "\\a", 8: "\\b", 9: "\\t", 10: "\\n", 13: "\\r", 92: "\\\\"}
+_REPEATS = 10  # equal elements beyond which an array shows one, and a count
+_FLOAT_DIGITS = {8: 17, 4: 9}  # by size: enough to tell any two values apart
+_HALF_DIGITS = 5
+_ESCAPES = {"\a": r"\a", "\b": r"\b", "\t": r"\t", "\n": r"\n", "\r": r"\r", "\\": r"\\"}
 
 
 def float_dtype(type: Type) -> np.dtype:
@@ -57,6 +63,10 @@ class Value:
 
     @property
     def data(self) -> bytes:
+        return self.fetch()
+
+    def fetch(self) -> bytes:
+        """Reads the value now, unless that has been done. Raises InputError if it cannot be read."""
         if self.contents is None:
             if self.missing is not None or self.address is None or self.memory is None:
                 raise InputError(f"value has been optimized out{self.missing or ''}")
@@ -85,6 +95,7 @@ class Value:
         return Printer().safely(self)
 
     def part(self, type: Type, offset: int) -> "Value":
+        """What lies at a byte offset. If this value is in memory, that may be beyond its end, as in C."""
         inside = self.contents is not None and 0 <= offset <= len(self.contents) - type.size
         contents = self.contents[offset : offset + type.size] if self.contents and inside else None
         if not inside and self.address is None and self.missing is None:
@@ -95,9 +106,12 @@ class Value:
         if not member.bits or self.missing is not None:
             return self.part(member.type, member.offset // 8)
         bits = int.from_bytes(self.data, "little") >> member.offset & (1 << member.bits) - 1
-        value = Value.of(member.type, bits - (bits >> member.bits - 1 << member.bits) * member.type.signed)
+        if member.type.signed and bits >> (member.bits - 1):
+            bits -= 1 << member.bits
+        value = Value.of(member.type, bits)
         value.address = self.address and self.address.plus(member.offset // 8)
-        value.memory, value.field = self.memory, member
+        value.memory = self.memory
+        value.field = member
         return value
 
     def named(self, name: str) -> "Value | None":
@@ -132,11 +146,18 @@ class Value:
         return Value(self.type.target, None, Address(self.type.space, int(self)), memory)
 
 
+def unreadable(error: InputError) -> str:
+    return f"<error: {error}>"
+
+
 def quoted(data: bytes, quote: str) -> str:
     def spelled(byte: int) -> str:
-        if chr(byte) == quote:
+        character = chr(byte)
+        if character == quote:
             return f"\\{quote}"
-        return _ESCAPES.get(byte) or (chr(byte) if 32 <= byte < 127 else f"\\{byte:03o}")
+        if character in _ESCAPES:
+            return _ESCAPES[character]
+        return character if " " <= character <= "~" else f"\\{byte:03o}"
 
     return quote + "".join(map(spelled, data)) + quote
 
@@ -149,15 +170,16 @@ class Printer:
 
     def top(self, value: Value) -> str:
         """As `print` shows it."""
-        text, kind = self.text(value), value.type.kind
-        typed = kind in (Kind.POINTER, Kind.REFERENCE) and not (self.format or value.optimized_out)
+        text = self.text(value)
+        is_pointer = value.type.kind in (Kind.POINTER, Kind.REFERENCE)
+        typed = is_pointer and not (self.format or value.optimized_out)
         return f"({value.type.name}) {text}" if typed else text
 
     def safely(self, value: Value) -> str:
         try:
             return self.text(value)
         except InputError as error:
-            return f"<error: {error}>"
+            return unreadable(error)
 
     def text(self, value: Value) -> str:
         type = value.type
@@ -171,19 +193,17 @@ class Printer:
         if type.kind is Kind.ARRAY:
             return self._array(value)
         if type.kind is Kind.STRUCT:
-            _ = value.data
-            parts = [
-                f"{name or f'<{child.type.name}>'} = {self.text(child)}" for name, child in value.children()
-            ]
-            return f"{{{', '.join(parts) or '<No data fields>'}}}"
+            return self._struct(value)
         if type.kind is Kind.REFERENCE and value.memory:
             return f"@{int(value):#x}: {self.safely(value.pointed_to(value.memory))}"
         return self._formatted(value) if self.format not in ("", "s") else self._natural(value)
 
     def _natural(self, value: Value) -> str:
-        type, number = value.type, value.number
+        type = value.type
+        number = value.number
         if isinstance(number, float):
-            return f"{number:.{ {8: 17, 4: 9}.get(type.size, 5) }g}"
+            digits = _FLOAT_DIGITS.get(type.size, _HALF_DIGITS)
+            return f"{number:.{digits}g}"
         if type.kind is Kind.POINTER:
             return f"{Address(type.space, number)}{self.symbol(number)}"
         if type.kind is Kind.CHARACTER:
@@ -211,20 +231,35 @@ class Printer:
                 return f"0{bits:o}" if bits else "0"
         return format(bits, {"x": "#x", "u": "d", "t": "b", "z": f"#0{2 + 2 * len(data)}x"}[self.format])
 
+    def _struct(self, value: Value) -> str:
+        value.fetch()  # in one piece, rather than a member at a time
+        members = []
+        for name, child in value.children():
+            label = name or f"<{child.type.name}>"
+            members.append(f"{label} = {self.text(child)}")
+        return "{" + (", ".join(members) or "<No data fields>") + "}"
+
     def _array(self, value: Value) -> str:
-        element, data = value.type.target, value.data
+        element = value.type.target
+        data = value.data
         if not value.type.count or not element.size:
             return str(value.address or "{}")
         if element.kind is Kind.CHARACTER and element.signed and self.format in ("", "s"):
             used = data.rstrip(b"\0")
-            return quoted(used[: self.elements], '"') + "..." * (len(used) > self.elements)
+            text = quoted(used[: self.elements], '"')
+            return f"{text}..." if len(used) > self.elements else text
+
         starts = range(0, element.size * value.type.count, element.size)
         parts: list[str] = []
         shown = 0
-        for contents, run in itertools.groupby(data[start : start + element.size] for start in starts):
+        for contents, equal in itertools.groupby(data[start : start + element.size] for start in starts):
             if shown >= self.elements:
-                return f"{{{', '.join(parts)}...}}"
-            text, count = self.text(Value(element, contents, memory=value.memory)), sum(1 for _ in run)
-            parts += [f"{text} <repeats {count} times>"] if count > _REPEATS else [text] * count
+                return "{" + ", ".join(parts) + "...}"
+            text = self.text(Value(element, contents, memory=value.memory))
+            count = sum(1 for _ in equal)
+            if count > _REPEATS:
+                parts.append(f"{text} <repeats {count} times>")
+            else:
+                parts.extend(itertools.repeat(text, count))
             shown += min(count, _REPEATS)
-        return f"{{{', '.join(parts)}}}"
+        return "{" + ", ".join(parts) + "}"

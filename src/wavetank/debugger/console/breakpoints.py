@@ -1,11 +1,12 @@
 """Commands for breakpoints and watchpoints."""
 
 import re
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from wavetank.debugger.console.core import Console, command, numbers, whole_number
 from wavetank.debugger.console.scripts import block
-from wavetank.debugger.console.showing import breakpoint_name, watch_name
+from wavetank.debugger.console.showing import at_line, breakpoint_name, watch_name
 from wavetank.debugger.control.breakpoints import Breakpoint, Point, WatchKind, Watchpoint
 from wavetank.findings import InputError
 from wavetank.findings.text import near
@@ -15,16 +16,18 @@ _TYPES = {"write": "hw watchpoint", "read": "read watchpoint", "access": "acc wa
 
 
 def _filters(text: str) -> tuple[str, dict[str, Any]]:
+    """Takes "if CONDITION", "thread N" and "lane N" out of a command's text. Gives the rest, and those."""
     filters: dict[str, Any] = {}
     text, *condition = re.split(r"(?:^|\s)if(?=[\s(])", text, maxsplit=1)
     if condition:
         filters["condition"] = condition[0].strip()
     while match := re.search(r"(?:^|\s)-?(thread|lane)\s+(\d{1,18})\b", text):
-        filters[match[1]], text = int(match[2]), text[: match.start()] + text[match.end() :]
+        filters[match[1]] = int(match[2])
+        text = text[: match.start()] + text[match.end() :]
     return text.strip(), filters
 
 
-def _set_breakpoint(console: Console, text: str, temporary: bool) -> None:
+def _set_breakpoint(console: Console, text: str, *, temporary: bool) -> None:
     debugger = console.debugger
     location, filters = _filters(text)
     point = debugger.break_at(location, temporary=temporary, **filters)
@@ -32,13 +35,14 @@ def _set_breakpoint(console: Console, text: str, temporary: bool) -> None:
     if not (point.offsets and debugger.symbols):
         console.say(f"{name} ({point.location}) pending.")
         return
-    source, address = debugger.symbols.scopes(point.offsets[0])[-1].source, debugger.base + point.offsets[0]
+    source = debugger.symbols.scopes(point.offsets[0])[-1].source
+    address = debugger.base + point.offsets[0]
     if len(point.offsets) > 1:
         console.say(f"{name} at {address:#x}: {point.location}. ({len(point.offsets)} locations)")
+    elif source:
+        console.say(f"{name} at {address:#x}: file {near(source.file)}, line {source.line}.")
     else:
-        console.say(
-            f"{name} at {address:#x}" + (f": file {near(source.file)}, line {source.line}." if source else "")
-        )
+        console.say(f"{name} at {address:#x}")
 
 
 @command("break", "b", "br", "bre", "hbreak")
@@ -48,13 +52,13 @@ def set_breakpoint(console: Console, text: str) -> None:
     break [-lane N] [LOCATION] [thread N] [if CONDITION]
     LOCATION is NAME, LINE, FILE:LINE or *ADDRESS. The condition is tested in each active lane.
     """
-    _set_breakpoint(console, text, False)
+    _set_breakpoint(console, text, temporary=False)
 
 
 @command("tbreak", "tb", "thbreak")
 def set_temporary(console: Console, text: str) -> None:
     """Like break, but only once."""
-    _set_breakpoint(console, text, True)
+    _set_breakpoint(console, text, temporary=True)
 
 
 def _watcher(name: str, kind: WatchKind, summary: str, *aliases: str) -> None:
@@ -75,6 +79,7 @@ _watcher("awatch", "access", "is read or written")
 
 
 def _chosen(console: Console, text: str) -> list[Point]:
+    """Those that a list of numbers names, or all. The word "breakpoints" may come first."""
     wanted = numbers(re.sub(r"^b\w*", "", text))
     found = [point for number, point in console.debugger.points.items() if wanted(number)]
     if not found and re.search(r"\d", text):
@@ -83,6 +88,7 @@ def _chosen(console: Console, text: str) -> list[Point]:
 
 
 def _first(console: Console, text: str) -> tuple[Point, str]:
+    """The one that the first word numbers, and the rest of the text."""
     number, _, rest = text.partition(" ")
     if not number.isdecimal():
         raise InputError("Argument required (breakpoint number).")
@@ -157,7 +163,8 @@ def commands(console: Console, text: str) -> None:
 
     commands [N]    By default, of the latest breakpoint. A first line of "silent" hides the stop.
     """
-    lines, points = block(console), _chosen(console, text)
+    lines = block(console)
+    points = _chosen(console, text)
     if not points:
         raise InputError("No breakpoints specified.")
     for point in points if text else points[-1:]:
@@ -173,40 +180,54 @@ def info_breakpoints(console: Console, text: str) -> None:
 @command("info watchpoints")
 def info_watchpoints(console: Console, text: str) -> None:
     """Watchpoints."""
-    _list(
-        console, [each for each in _chosen(console, text) if isinstance(each, Watchpoint)], "No watchpoints."
-    )
+    watchpoints = [each for each in _chosen(console, text) if isinstance(each, Watchpoint)]
+    _list(console, watchpoints, "No watchpoints.")
 
 
-def _list(console: Console, points: list[Point], if_none: str) -> None:
-    def row(number: object, kind: str, disposition: str, enabled: str, address: str, what: str) -> None:
-        console.say(f"{number!s:<7} {kind:<15} {disposition:<4} {enabled:<3} {address:<18} {what}".rstrip())
-
-    row("Num", "Type", "Disp", "Enb", "Address", "What") if points else console.say(if_none)
+def _list(console: Console, points: Sequence[Point], if_none: str) -> None:
+    console.say(_row("Num", "Type", "Disp", "Enb", "Address", "What") if points else if_none)
     for point in points:
-        state = "del" if point.temporary else "keep", "y" if point.enabled else "n"
-        if isinstance(point, Watchpoint):
-            row(point.number, _TYPES[point.kind], *state, "", point.expression)
-        elif isinstance(point, Breakpoint):
-            places = [_place(console, offset) for offset in point.offsets] or [("<PENDING>", point.location)]
-            row(point.number, "breakpoint", *state, *(places[0] if len(places) == 1 else ("<MULTIPLE>", "")))
-            for number, place in enumerate(places if len(places) > 1 else (), 1):
-                row(f"{point.number}.{number}", "", "", state[1], *place)
-        notes = {
-            f"stop only if {point.condition}": point.condition,
-            f"stop only in thread {point.thread}": point.thread is not None,
-            f"stop only in lane {point.lane}": point.lane is not None,
-            f"breakpoint already hit {counted(point.hits, 'time')}": point.hits,
-            f"ignore next {point.ignore} hits": point.ignore,
-        }
-        console.say(
-            *(f"\t{note}" for note, true in notes.items() if true), *(f"\t{line}" for line in point.commands)
-        )
+        console.say(*_rows(console, point))
+        console.say(*(f"\t{line}" for line in (*_notes(point), *point.commands)))
+
+
+def _row(number: object, kind: str, disposition: str, enabled: str, address: str, what: str) -> str:
+    return f"{number!s:<7} {kind:<15} {disposition:<4} {enabled:<3} {address:<18} {what}".rstrip()
+
+
+def _rows(console: Console, point: Point) -> Iterator[str]:
+    """One for the point, and one more for each place if it has several."""
+    disposition = "del" if point.temporary else "keep"
+    enabled = "y" if point.enabled else "n"
+    if isinstance(point, Watchpoint):
+        yield _row(point.number, _TYPES[point.kind], disposition, enabled, "", point.expression)
+    elif isinstance(point, Breakpoint):
+        places = [_place(console, offset) for offset in point.offsets] or [("<PENDING>", point.location)]
+        if len(places) == 1:
+            yield _row(point.number, "breakpoint", disposition, enabled, *places[0])
+            return
+        yield _row(point.number, "breakpoint", disposition, enabled, "<MULTIPLE>", "")
+        for number, place in enumerate(places, 1):
+            yield _row(f"{point.number}.{number}", "", "", enabled, *place)
+
+
+def _notes(point: Point) -> Iterator[str]:
+    if point.condition:
+        yield f"stop only if {point.condition}"
+    if point.thread is not None:
+        yield f"stop only in thread {point.thread}"
+    if point.lane is not None:
+        yield f"stop only in lane {point.lane}"
+    if point.hits:
+        yield f"breakpoint already hit {counted(point.hits, 'time')}"
+    if point.ignore:
+        yield f"ignore next {point.ignore} hits"
 
 
 def _place(console: Console, offset: int) -> tuple[str, str]:
     debugger = console.debugger
     assert debugger.symbols
-    scope, address = debugger.symbols.scopes(offset)[-1], debugger.base + offset
-    where = scope.source and f"in {scope.name} at {near(scope.source.file)}:{scope.source.line}"
-    return f"{address:#018x}", where or console.label(address).strip()
+    scope = debugger.symbols.scopes(offset)[-1]
+    address = debugger.base + offset
+    where = f"in {scope.name}{at_line(scope.source)}" if scope.source else console.label(address).strip()
+    return f"{address:#018x}", where

@@ -4,33 +4,30 @@ from collections.abc import Callable
 from functools import partial
 
 from wavetank.debugger.console.core import Console, QuitError, command, whole_number
-from wavetank.debugger.console.showing import frame_line, show_stop
+from wavetank.debugger.console.showing import frame_line, points_hit, show_stop
 from wavetank.debugger.control.stops import Reason, Stop
 from wavetank.findings import InputError
 
+UNCHECKED = (
+    "warning: history has been changed, so races and uninitialised values go unchecked in this dispatch."
+)
+
 
 def move(console: Console, action: Callable[[], Stop], count: int = 1) -> None:
-    debugger = console.debugger
+    """Repeats an action until it ends in more than a step. Then shows the stop, and queues its commands."""
+    if count < 1:
+        return
     for _ in range(count):
-        checked = [dispatch for dispatch in debugger.dispatches if dispatch.checking]
+        checked = [dispatch for dispatch in console.debugger.dispatches if dispatch.checking]
         stop = action()
         if not all(dispatch.checking for dispatch in checked) and not stop.error:
             stop.notes.append(UNCHECKED)
         if stop.reason is not Reason.STEP:
             break
-    else:
-        if count < 1:
-            return
-    points = [stop.breakpoint, *(access.watchpoint for access in stop.accesses)]
-    lines = [line for point in points if point for line in point.commands]
+    lines = [line for point in points_hit(stop) for line in point.commands]
     if lines[:1] != ["silent"]:
         show_stop(console, stop)
     console.queued += [line for line in lines if line != "silent"]
-
-
-UNCHECKED = (
-    "warning: history has been changed, so races and uninitialised values go unchecked in this dispatch."
-)
 
 
 def _no_arguments(text: str) -> None:
@@ -91,15 +88,22 @@ def reverse_resume(console: Console, text: str) -> None:
 
 
 def _stepper(name: str, alias: str, summary: str) -> None:
-    for reverse in (False, True):
+    """Registers the `Debugger` method of this name as a command, and as its reverse."""
 
-        def handler(console: Console, text: str, reverse: bool = reverse) -> None:
-            action = partial(getattr(console.debugger, name), reverse=reverse != console.reversed)
-            move(console, action, whole_number(console, text, 1))
+    def step(console: Console, text: str, *, reverse: bool) -> None:
+        action = partial(getattr(console.debugger, name), reverse=reverse)
+        move(console, action, whole_number(console, text, 1))
 
-        full = f"reverse-{name}" if reverse else name
-        handler.__doc__ = f"Run the current wave {'back ' * reverse}{summary}.\n\n{full} [COUNT]"
-        command(full, "r" * reverse + alias, repeats=True)(handler)
+    def onwards(console: Console, text: str) -> None:
+        step(console, text, reverse=console.reversed)
+
+    def backwards(console: Console, text: str) -> None:
+        step(console, text, reverse=not console.reversed)
+
+    onwards.__doc__ = f"Run the current wave {summary}.\n\n{name} [COUNT]"
+    backwards.__doc__ = f"Run the current wave back {summary}.\n\nreverse-{name} [COUNT]"
+    command(name, alias, repeats=True)(onwards)
+    command(f"reverse-{name}", f"r{alias}", repeats=True)(backwards)
 
 
 _stepper("step", "s", "to another line, into calls")
