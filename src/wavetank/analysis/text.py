@@ -21,22 +21,19 @@ class Text:
     def __init__(self, code: CodeObject, decoder: Decoder) -> None:
         self.code = code
         self.decoder = decoder
-        self._ranges = code.code_ranges
-        self._firsts = [span.start for span in self._ranges]
         self._bytes: dict[int, bytes] = {}
         self.kernel_entries = {entry for entry, _ in code.kernels.entries()}
         functions = [symbol for symbol in code.symbols if symbol.kind == "function" and symbol.defined]
         self._function_starts = {symbol.address for symbol in functions}
         self._function_ends = {symbol.address + symbol.size for symbol in functions if symbol.size}
         self._limits = sorted(
-            self._function_ends | self.kernel_entries | {span.stop for span in self._ranges}
+            self._function_ends | self.kernel_entries | {span.stop for span in code.code_ranges}
         )
         self._limit_set = set(self._limits)
         self._recent = 0, (b"", 0, 0)  # the last address whose stretch was looked up, and that stretch
 
     def holds(self, address: int) -> bool:
-        index = bisect_right(self._firsts, address) - 1
-        return index >= 0 and address < self._ranges[index].stop
+        return self.code.code_range_at(address) is not None
 
     def stretch(self, address: int) -> tuple[bytes, int, int]:
         """The bytes around an address that `holds`, their first address, and the next function end."""
@@ -44,7 +41,8 @@ class Text:
         _, _, limit = stretch
         if first <= address < limit:
             return stretch
-        span = self._ranges[bisect_right(self._firsts, address) - 1]
+        span = self.code.code_range_at(address)
+        assert span is not None
         if span.start not in self._bytes:
             self._bytes[span.start] = self._as_loaded(span)
         stretch = self._bytes[span.start], span.start, self._limits[bisect_right(self._limits, address)]

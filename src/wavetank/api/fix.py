@@ -91,10 +91,7 @@ def _renamed(finding: Finding, draft: str, name: str) -> Finding:
 def _fix_binary(
     data: bytes, path: str, name: str | None, options: Options, target: Target | None, extract: bool
 ) -> Fixed:
-    try:
-        entries = entries_of(data)
-    except InputError as error:
-        raise type(error)(str(error).replace("the input", path, 1)) from None
+    entries = entries_of(data, name=path)
     chosen = [e for e in entries if not target or not e.target or e.target.runs_on(target)]
     if not chosen and target:
         raise files.wrong_target(path, target, entries)

@@ -1,6 +1,5 @@
 """What a rule is given to look at, and how it says what it found."""
 
-from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -107,17 +106,12 @@ class Subject:
         if chosen := set(filter(test, self.instructions)):
             yield from dict.fromkeys(address for address, instruction in self.graph if instruction in chosen)
 
-    def is_code(self, address: int) -> bool:
-        ranges = self.code.code_ranges
-        index = bisect_right(ranges, address, key=lambda span: span.start) - 1
-        return index >= 0 and address in ranges[index]
-
     @cached_property
     def has_entry(self) -> bool:
         """Whether the descriptor leads to code. If not, that is the only thing to say about the code."""
         kernel = self.kernel
         inside = 0 <= kernel.entry - kernel.descriptor_address < kernel.descriptor.size
-        return self.is_code(kernel.entry) and not inside
+        return self.code.code_range_at(kernel.entry) is not None and not inside
 
     @property
     def compiled(self) -> bool:

@@ -13,7 +13,7 @@ from wavetank.devices.resources import NAMED_BARRIER_GRANULE, Resources, exact_c
 from wavetank.findings import InputError
 from wavetank.isa.targets import TARGETS, Target
 from wavetank.objects import KernelMetadata
-from wavetank.objects.kernel import MAX_BLOCK, stated_size
+from wavetank.objects.kernel import MAX_BLOCK, SGPR_GRANULE, special_sgprs, stated_size, vgpr_granule
 from wavetank.toolchain.assembly import Assembly, Block, BlockKind
 
 _ISA = re.compile(r"\.hsa_code_object_isa[ \t]+(\d{1,2}),[ \t]*(\d{1,2}),[ \t]*(\d{1,2})")
@@ -116,7 +116,7 @@ def _from_old(block: Descriptor, target: Target) -> Resources:
         return exact_count((block.number(*granulated) + 1) * granule, block.number(count, default=0), granule)
 
     wave_size = 32 if block.number("wavefront_size", default=6) == 5 else 64  # a power of two
-    granule = 8 if wave_size == 32 or target.has("gfx90a-insts") else 4
+    granule = vgpr_granule(target, wave_size)
     return Resources(
         name=block.name,
         wave_size=wave_size,
@@ -124,7 +124,7 @@ def _from_old(block: Descriptor, target: Target) -> Resources:
             "workitem_vgpr_count", granule, "granulated_workitem_vgpr_count", "compute_pgm_rsrc1_vgprs"
         ),
         sgprs=registers(
-            "wavefront_sgpr_count", 8, "granulated_wavefront_sgpr_count", "compute_pgm_rsrc1_sgprs"
+            "wavefront_sgpr_count", SGPR_GRANULE, "granulated_wavefront_sgpr_count", "compute_pgm_rsrc1_sgprs"
         ),
         lds=block.number("workgroup_group_segment_byte_size", default=0),
         scratch=block.number("workitem_private_segment_byte_size", default=0),
@@ -155,12 +155,14 @@ def _from_directives(block: Descriptor, target: Target, metadata: KernelMetadata
 
 
 def _special_sgprs(block: Descriptor, target: Target) -> int:
-    """VCC, the XNACK mask and flat scratch lie in that order, so reserving one reserves those before it."""
     if target.has("sgpr-init-bug"):
         return max(_SGPRS_WITH_INIT_BUG - block.number("next_free_sgpr"), 0)
-    if not target.has("gfx10-insts"):
-        if block.number("reserve_flat_scratch", default=1) or target.has("architected-flat-scratch"):
-            return 6
-        if target.has("xnack-support") and target.xnack is not False:
-            return 4
-    return 2 if block.number("reserve_vcc", default=1) else 0
+    vcc = bool(block.number("reserve_vcc", default=1))
+    if target.has("gfx10-insts"):  # where the other two are no longer SGPRs
+        return special_sgprs(vcc=vcc, xnack_mask=False, flat_scratch=False)
+    return special_sgprs(
+        vcc=vcc,
+        xnack_mask=target.has("xnack-support") and target.xnack is not False,
+        flat_scratch=bool(block.number("reserve_flat_scratch", default=1))
+        or target.has("architected-flat-scratch"),
+    )

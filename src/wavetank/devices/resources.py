@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from wavetank.devices.shapes import Shape
 from wavetank.objects import Kernel
-from wavetank.objects.kernel import MAX_BLOCK
+from wavetank.objects.kernel import FIXED_SGPRS, MAX_BLOCK, SGPR_GRANULE
 from wavetank.rounding import round_up
 
 NAMED_BARRIER_GRANULE = 4
@@ -31,14 +31,13 @@ class Resources:
     def of(cls, kernel: Kernel) -> "Resources":
         descriptor = kernel.descriptor
         metadata = kernel.metadata
-        granule = kernel.total_vgprs // (descriptor["granulated_workitem_vgpr_count"] + 1)
         stated_vgprs = metadata.vgpr_count if metadata else descriptor["workitem_vgpr_count"]
         stated_sgprs = metadata.sgpr_count if metadata else descriptor["wavefront_sgpr_count"]
-        sgpr_granule = 128 if kernel.target.has("gfx10-insts") else 8  # from gfx10 a wave gets them all
+        sgpr_granule = FIXED_SGPRS if kernel.target.has("gfx10-insts") else SGPR_GRANULE
         return cls(
             name=kernel.name,
             wave_size=kernel.wave_size,
-            vgprs=exact_count(kernel.total_vgprs, stated_vgprs, granule)
+            vgprs=exact_count(kernel.total_vgprs, stated_vgprs, kernel.vgpr_granule)
             + shared(descriptor["shared_vgpr_count"]),
             sgprs=exact_count(kernel.sgprs, stated_sgprs, sgpr_granule),
             vgprs_used=stated_vgprs,

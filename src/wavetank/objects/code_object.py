@@ -85,6 +85,15 @@ class CodeObject:
         """The addresses of executable bytes, in order."""
         return self._layout.code_ranges()
 
+    @cached_property
+    def _code_starts(self) -> list[int]:
+        return [span.start for span in self.code_ranges]
+
+    def code_range_at(self, address: int) -> range | None:
+        """The executable bytes around an address. None if it is not code."""
+        index = bisect_right(self._code_starts, address) - 1
+        return self.code_ranges[index] if index >= 0 and address < self.code_ranges[index].stop else None
+
     @property
     def symbols(self) -> list[Symbol]:
         return self._tables.symbols
@@ -113,13 +122,11 @@ class CodeObject:
                 found[entry] = symbol
             elif found[entry].name != symbol.name:  # the kernel's name wins
                 found[entry] = symbol._replace(size=found[entry].size)
-        range_starts = [span.start for span in self.code_ranges]
         functions = []
         for start, following in pairwise([*sorted(found), _PAST_ALL]):
-            index = bisect_right(range_starts, start) - 1
-            if index >= 0 and start in self.code_ranges[index]:
+            if span := self.code_range_at(start):
                 size = found[start].size or following - start
-                room = self.code_ranges[index].stop - start
+                room = span.stop - start
                 functions.append(found[start]._replace(size=min(size, room)))
         return functions
 

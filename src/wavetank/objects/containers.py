@@ -81,6 +81,7 @@ GPU_SECTIONS = (".hip_fatbin", ".llvm.offloading")
 GPU_TRIPLE = re.compile(rb"amdgcn-")  # bitcode has its triple as plain text, in its string table
 WINDOW = 1 << 18
 
+Unpack = Callable[[struct.Struct, int], tuple[Any, ...]]  # reads a record at an offset in a container
 Found = Generator[Entry, None, int]  # returns how many bytes the container took
 
 
@@ -292,28 +293,45 @@ def _expanded(contents: _Contents) -> memoryview:
     return memoryview(expand(contents.method, contents.data, contents.size).data)
 
 
+def bundle_count(unpack: Unpack) -> int:
+    (count,) = unpack(COUNT, len(BUNDLE))
+    return int(count)
+
+
+def bundle_entries(unpack: Unpack, count: int) -> Iterator[tuple[BundleEntry, slice]]:
+    """A bundle's first entries, each with where its id is. The header ends with the last id."""
+    position = len(BUNDLE) + COUNT.size
+    for _ in range(count):
+        entry = BundleEntry(*unpack(BUNDLE_ENTRY, position))
+        start = position + BUNDLE_ENTRY.size
+        position = start + entry.id_size
+        yield entry, slice(start, position)
+
+
 def _bundle_items(header: memoryview, size: int) -> tuple[list[tuple[str, int, int]], int]:
     """The id, offset and size of each entry for an AMD GPU, and where the bundle ends."""
     header = header[: limits.BUNDLE_HEADER]
-    (count,) = _unpack(COUNT, header, len(BUNDLE), "bundle")
+
+    def unpack(layout: struct.Struct, offset: int) -> tuple[Any, ...]:
+        return _unpack(layout, header, offset, "bundle")
+
+    count = bundle_count(unpack)
     if not 0 < count <= limits.BUNDLE_ENTRIES:
         raise InputError(f"the bundle claims {count:,} entries; the limit is {limits.BUNDLE_ENTRIES:,}")
-    position = len(BUNDLE) + COUNT.size
     items = []
     extent = 0
-    for _ in range(count):
-        entry = BundleEntry(*_unpack(BUNDLE_ENTRY, header, position, "bundle"))
-        position += BUNDLE_ENTRY.size + entry.id_size
-        if position > len(header) or entry.id_size > limits.NAME:
+    for entry, id_span in bundle_entries(unpack, count):
+        if id_span.stop > len(header) or entry.id_size > limits.NAME:
             raise InputError("the bundle's header is damaged or cut short")
-        label = elf.text(header[position - entry.id_size : position])
+        label = elf.text(header[id_span])
+        extent = max(extent, id_span.stop)
         if entry.size and "amdgcn" in label and "spirv" not in label:
             items.append((label, entry.offset, entry.size))
         if entry.offset + entry.size <= size:
             extent = max(extent, entry.offset + entry.size)
     if sum(length for _, offset, length in items if offset + length <= size) > size:
         raise InputError("the bundle's entries overlap")
-    return items, max(extent, position)
+    return items, extent
 
 
 def _occurrences(data: bytes, magics: Iterable[bytes]) -> Iterator[tuple[int, bytes]]:

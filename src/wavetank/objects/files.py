@@ -25,12 +25,14 @@ class WrongTargetError(InputError):
     """The file holds AMDGPU machine code, but none for the target."""
 
 
-def find(source: Input, bitcode: list[str] | None = None) -> Iterator[Entry]:
+def find(source: Input, bitcode: list[str] | None = None, name: str | None = None) -> Iterator[Entry]:
     """Every AMDGPU code object in a file, or in its bytes.
 
     A damaged container among sound ones is an entry that cannot be opened. If there is no sound one,
     the damage is raised at once. `bitcode` gets the names of the parts that are not yet machine code.
+    `name` is what errors call the file, for bytes that came from one.
     """
+    name = name or _name(source)
     data = contents(source)
     search = Search(len(data))
     waiting: list[Entry] = []  # damaged ones, until a sound one is found
@@ -47,10 +49,10 @@ def find(source: Input, bitcode: list[str] | None = None) -> Iterator[Entry]:
         try:
             waiting[0].open()
         except InputError as error:
-            raise InputError(f"{_name(source)}: {error}") from None
+            raise InputError(f"{name}: {error}") from None
     if not sound:
         why = "; it has LLVM bitcode, which becomes machine code when the program is linked"
-        raise NoGpuCodeError(f"{_name(source)} holds no AMD GPU code{why if search.bitcode else ''}")
+        raise NoGpuCodeError(f"{name} holds no AMD GPU code{why if search.bitcode else ''}")
 
 
 def select(source: Input, device: Target) -> list[Entry]:

@@ -11,15 +11,13 @@ VERSIONS = range(2, 7)
 ISA_NOTE = ("AMD", 3)
 ISA_VERSION = struct.Struct("<4xIII")  # major, minor, stepping
 
-# e_flags, as LLVM's AMDGPUUsage names its fields after EF_AMDGPU_.
-_MACH = 0xFF
-_FEATURE_XNACK_V3 = 0x100
-_FEATURE_SRAMECC_V3 = 0x200
-_FEATURE_XNACK_V4 = 0x300
-_FEATURE_SRAMECC_V4 = 0xC00
-# The values of those last two that state a setting. The others mean "unsupported" and "any".
-_XNACK_V4 = {0x200: False, 0x300: True}
-_SRAMECC_V4 = {0x800: False, 0xC00: True}
+# The parts of e_flags, which LLVM's AMDGPUUsage calls EF_AMDGPU_*.
+MACHINE_MASK = 0xFF
+GENERIC_VERSION_SHIFT = 24
+SETTINGS = ("xnack", "sramecc")
+_V3_SETTING_SHIFTS = {"xnack": 8, "sramecc": 9}  # one bit each, for "on"
+_SETTING_SHIFTS = {"xnack": 8, "sramecc": 10}  # from v4, two bits each
+_SETTING_CODES = {None: 1, False: 2, True: 3}  # any, off and on; 0 means that the chip lacks the setting
 
 # Code object v2 numbers a chip's xnack variant as the next stepping. The others are named by their version.
 V2_TARGETS = {
@@ -46,24 +44,36 @@ def version(header: Header) -> int:
 
 def mach(header: Header) -> int:
     """The number of its chip."""
-    return header.flags & _MACH
+    return header.flags & MACHINE_MASK
+
+
+def setting_mask(name: str, version: int) -> int:
+    """The bits of e_flags that hold one of `SETTINGS`."""
+    return 0b11 << _SETTING_SHIFTS[name] if version > 3 else 1 << _V3_SETTING_SHIFTS[name]
+
+
+def setting_bits(name: str, version: int, value: bool | None) -> int:
+    """What those bits are for on, off or any. Before v4, any is written as off."""
+    if version > 3:
+        return _SETTING_CODES[value] << _SETTING_SHIFTS[name]
+    return setting_mask(name, version) if value else 0
+
+
+def setting(header: Header, name: str) -> bool | None:
+    """None if the code suits either value, or the chip has no such setting."""
+    number = version(header)
+    bits = header.flags & setting_mask(name, number)
+    return next((value for value in (True, False) if bits == setting_bits(name, number, value)), None)
 
 
 def identify(file: Elf) -> Target | None:
     """None if the file names no target that we know."""
-    flags = file.header.flags
     found = target_for_mach(mach(file.header))
     if found is None:
         return None if mach(file.header) else _from_isa_note(file)
-    if version(file.header) > 3:
-        xnack = _XNACK_V4.get(flags & _FEATURE_XNACK_V4)
-        sramecc = _SRAMECC_V4.get(flags & _FEATURE_SRAMECC_V4)
-        return found.with_settings(xnack=xnack, sramecc=sramecc)
-    if file.header.os_abi != OS_ABI_HSA:
+    if version(file.header) <= 3 and file.header.os_abi != OS_ABI_HSA:
         return found
-    return found.with_settings(
-        xnack=bool(flags & _FEATURE_XNACK_V3), sramecc=bool(flags & _FEATURE_SRAMECC_V3)
-    )
+    return found.with_settings(xnack=setting(file.header, "xnack"), sramecc=setting(file.header, "sramecc"))
 
 
 def from_id(text: str) -> Target | None:

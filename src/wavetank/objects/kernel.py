@@ -9,8 +9,23 @@ from wavetank.objects.names import demangle
 
 MAX_BLOCK = 1024
 PRELOAD_PROLOGUE = 256  # bytes
-_SGPR_GRANULE = 8
-_FIXED_SGPRS = 128
+SGPR_GRANULE = 8  # the unit of a descriptor's count
+FIXED_SGPRS = 128
+
+
+def vgpr_granule(target: Target, wave_size: int) -> int:
+    """The unit of a descriptor's count. Hardware may allocate in larger ones, as `devices` knows."""
+    granule = 8 if target.has(GFX90A) or wave_size == 32 else 4
+    return 2 * granule if target.has("1024-addressable-vgprs") else granule
+
+
+def special_sgprs(*, vcc: bool, xnack_mask: bool, flat_scratch: bool) -> int:
+    """These pairs end an allocation, in that order from its end. To reserve one reserves those before it."""
+    if flat_scratch:
+        return 6
+    if xnack_mask:
+        return 4
+    return 2 if vcc else 0
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -59,10 +74,11 @@ class Kernel:
     @property
     def total_vgprs(self) -> int:
         """What each lane takes of the VGPR file. That includes AGPRs where the two share a file."""
-        granule = 8 if self.target.has(GFX90A) or self.wave_size == 32 else 4
-        if self.target.has("1024-addressable-vgprs"):
-            granule *= 2
-        return (self.descriptor["granulated_workitem_vgpr_count"] + 1) * granule
+        return (self.descriptor["granulated_workitem_vgpr_count"] + 1) * self.vgpr_granule
+
+    @property
+    def vgpr_granule(self) -> int:
+        return vgpr_granule(self.target, self.wave_size)
 
     @property
     def vgprs(self) -> int:
@@ -78,8 +94,8 @@ class Kernel:
     def sgprs(self) -> int:
         """VCC and the other special registers count too. Since gfx10 every wave gets 128."""
         if self.target.has(GFX10):
-            return _FIXED_SGPRS
-        return (self.descriptor["granulated_wavefront_sgpr_count"] + 1) * _SGPR_GRANULE
+            return FIXED_SGPRS
+        return (self.descriptor["granulated_wavefront_sgpr_count"] + 1) * SGPR_GRANULE
 
     @property
     def lds_size(self) -> int:

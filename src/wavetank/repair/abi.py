@@ -12,6 +12,7 @@ from wavetank.checks.abi.descriptor import IS_PTR64_AS_PRELOAD_LENGTH, most_user
 from wavetank.findings import Finding, InputError
 from wavetank.objects import CodeObject, Descriptor, Kernel
 from wavetank.objects.descriptor import GFX10, GFX90A, SIZE
+from wavetank.objects.kernel import SGPR_GRANULE
 from wavetank.objects.registers import user_registers
 from wavetank.repair.edits import Edits
 from wavetank.rounding import round_up
@@ -72,7 +73,6 @@ _VGPRS = "granulated_workitem_vgpr_count"
 _SGPRS = "granulated_wavefront_sgpr_count"
 _PRELOAD = "user_sgpr_kernarg_preload_length"
 _MOST_SGPRS = 112
-_SGPR_GRANULE = 8
 _MOST_VGPRS = 256
 _WAVE32_VGPR_GRANULE = 8
 
@@ -255,9 +255,9 @@ class _Repair:
         """`needed` counts the special registers too."""
         kernel = self.kernel
         if needed <= _MOST_SGPRS and not kernel.target.has(GFX10):
-            self.fields = self.fields.replace(**{_SGPRS: (needed - 1) // _SGPR_GRANULE})
+            self.fields = self.fields.replace(**{_SGPRS: (needed - 1) // SGPR_GRANULE})
             self.edits.directives[kernel.name][".amdhsa_next_free_sgpr"] = named
-            self._say(f"raised the SGPRs from {kernel.sgprs} to {round_up(needed, _SGPR_GRANULE)}")
+            self._say(f"raised the SGPRs from {kernel.sgprs} to {round_up(needed, SGPR_GRANULE)}")
             self._raise_note("sgpr_count", needed)
 
     def _vector_registers(self) -> None:
@@ -280,7 +280,7 @@ class _Repair:
 
     def _allocate(self, total: int) -> None:
         kernel = self.kernel
-        granule = kernel.total_vgprs // (kernel.descriptor[_VGPRS] + 1)
+        granule = kernel.vgpr_granule
         try:
             self.fields = self.fields.replace(**{_VGPRS: (total - 1) // granule})
         except InputError:  # more than any wave can have

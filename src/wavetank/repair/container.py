@@ -1,12 +1,6 @@
 """Repairs to the file as a whole: its header, its versions and its tables."""
 
 from wavetank.checks.abi import elf_header, metadata
-from wavetank.checks.abi.elf_header import (
-    GENERIC_VERSION_SHIFT,
-    MACHINE_MASK,
-    SETTING_SHIFTS,
-    V3_SETTING_BITS,
-)
 from wavetank.findings import Error, Finding
 from wavetank.isa.targets import Target
 from wavetank.objects import CodeObject, descriptor, elf, identity, image
@@ -31,6 +25,7 @@ from wavetank.rules.metadata import (
     METADATA_KEY_MISSING,
     METADATA_VERSION_MISMATCH,
 )
+from wavetank.wording import plural
 
 _FIELDS = {
     "EI_CLASS": "elf_class",
@@ -46,8 +41,6 @@ _REBUILT_FOR = (
     ELF_NO_DYNAMIC_SYMBOLS,
     ELF_DAMAGED,
 )
-_SETTING_CODES = {None: 1, False: 2, True: 3}  # any, off and on
-_SETTING_MASK = 0b11
 _ALL_SETTINGS = 0xF00
 _ABI_VERSION_OFFSET = 2  # EI_ABIVERSION is the code object version minus this
 
@@ -71,17 +64,17 @@ def header_edits(code: CodeObject, findings: list[Finding]) -> Edits:
                 edits.header[_FIELDS[str(details["field"])]] = int(str(details["wanted"]))
                 edits.say(finding, f"set {details['field']} to {details['wanted']}")
             case ELF_MACHINE_UNKNOWN.id:
-                edits.header["flags"] = flags & ~MACHINE_MASK | target.mach
+                edits.header["flags"] = flags & ~identity.MACHINE_MASK | target.mach
                 edits.say(finding, f"set the machine in e_flags to {target.name}, as the metadata says")
-            case ELF_TARGET_SETTING_INVALID.id if code.version > 3:
-                edits.header["flags"] = flags & ~(_SETTING_MASK << SETTING_SHIFTS[str(details["setting"])])
-                edits.say(finding, f"cleared the {details['setting']} bits of e_flags")
             case ELF_TARGET_SETTING_INVALID.id:
-                edits.header["flags"] = flags & ~(1 << V3_SETTING_BITS[str(details["setting"])])
-                edits.say(finding, f"cleared the {details['setting']} bit of e_flags")
+                mask = identity.setting_mask(str(details["setting"]), code.version)
+                edits.header["flags"] = flags & ~mask
+                edits.say(
+                    finding, f"cleared the {details['setting']} {plural(mask.bit_count(), 'bit')} of e_flags"
+                )
             case ELF_TARGET_MISMATCH.id if target.generic and code.version > 4:
-                if not flags >> GENERIC_VERSION_SHIFT:
-                    flags |= 1 << GENERIC_VERSION_SHIFT
+                if not flags >> identity.GENERIC_VERSION_SHIFT:
+                    flags |= 1 << identity.GENERIC_VERSION_SHIFT
                 edits.header |= {"flags": flags, "abi_version": 6 - _ABI_VERSION_OFFSET}
                 edits.say(finding, "made it code object v6, with a generic version")
             case ELF_TYPE_NOT_SHARED.id:
@@ -142,11 +135,8 @@ def _flags(code: CodeObject, version: int) -> int:
     target: Target = stated if stated and stated.name == code.target.name else code.target
     flags &= ~_ALL_SETTINGS
     for name, setting in (("xnack", target.xnack), ("sramecc", target.sramecc)):
-        if version == 3:
-            if setting:
-                flags |= 1 << V3_SETTING_BITS[name]
-        elif target.has(f"{name}-support"):
-            flags |= _SETTING_CODES[setting] << SETTING_SHIFTS[name]
+        if version == 3 or target.has(f"{name}-support"):
+            flags |= identity.setting_bits(name, version, setting)
     return flags
 
 

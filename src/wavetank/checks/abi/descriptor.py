@@ -73,7 +73,7 @@ def _places(subject: Subject) -> Iterator[Finding]:
     if at % descriptor.SIZE:
         message = f"the descriptor is at {at:#x}, which is not a multiple of 64"
         yield subject.finding(DESCRIPTOR_MISALIGNED, message, "put .p2align 6 before it")
-    if kernel.descriptor.size == descriptor.SIZE and subject.is_code(at):
+    if kernel.descriptor.size == descriptor.SIZE and subject.code.code_range_at(at):
         yield subject.finding(
             DESCRIPTOR_IN_CODE, f"the descriptor, at {at:#x}, is among the code", "move it to .rodata"
         )

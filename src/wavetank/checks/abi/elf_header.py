@@ -37,12 +37,6 @@ _FIRST_RELEASE = {
 }
 _LATER = (6, 3)
 
-# The parts of e_flags.
-MACHINE_MASK = 0xFF
-GENERIC_VERSION_SHIFT = 24
-V3_SETTING_BITS = {"xnack": 8, "sramecc": 9}  # one bit each, for "on"
-SETTING_SHIFTS = {"xnack": 8, "sramecc": 10}  # from v4, two bits each; the upper one means that it is fixed
-
 
 def check_object(subject: ObjectSubject) -> Iterator[Finding]:
     code = subject.code
@@ -115,7 +109,7 @@ def _version(code: CodeObject) -> Iterator[Finding]:
 
 def _machine(subject: ObjectSubject) -> Iterator[Finding]:
     code = subject.code
-    mach = subject.code.elf.header.flags & MACHINE_MASK
+    mach = identity.mach(code.elf.header)
     if identity.identify(code.elf):
         return
     stated = code.metadata.target
@@ -138,18 +132,19 @@ def _settings(code: CodeObject, target: Target) -> Iterator[Finding]:
     if (
         code.version == 2
         or code.version not in identity.VERSIONS
-        or not target_for_mach(flags & MACHINE_MASK)
+        or not target_for_mach(identity.mach(code.elf.header))
     ):
         return
-    for name, shift in SETTING_SHIFTS.items():
-        bit = V3_SETTING_BITS[name] if code.version == 3 else shift + 1
-        if flags >> bit & 1 and not target.has(f"{name}-support"):
+    for name in identity.SETTINGS:
+        value = identity.setting(code.elf.header, name)
+        is_fixed = value if code.version == 3 else value is not None  # v3 cannot tell "off" from "any"
+        if is_fixed and not target.has(f"{name}-support"):
             yield ELF_TARGET_SETTING_INVALID.finding(
                 f"e_flags ({flags:#x}) fixes the {name} setting, which {target.name} does not have",
                 f"clear the {name} bits of e_flags",
                 details={"setting": name},
             )
-    if target.generic and (code.version < 6 or not flags >> GENERIC_VERSION_SHIFT):
+    if target.generic and (code.version < 6 or not flags >> identity.GENERIC_VERSION_SHIFT):
         yield ELF_TARGET_MISMATCH.finding(
             f"code for {target.name} has no generic version, so no device accepts it",
             "make it code object v6, with 1 in the top byte of e_flags",

@@ -60,10 +60,10 @@ class Outcome:
 Share = Callable[[Sequence[Job]], Generator[Outcome, None, None]]  # runs jobs, somewhere
 
 
-def entries_of(source: str | bytes, bitcode: list[str] | None = None) -> list[Entry]:
+def entries_of(source: str | bytes, bitcode: list[str] | None = None, name: str | None = None) -> list[Entry]:
     """As `objects.find`, but a code object that it gives up on is still one to explain."""
     try:
-        return list(objects.find(source, bitcode))
+        return list(objects.find(source, bitcode, name))
     except InputError:
         if not _is_code_object(source):
             raise

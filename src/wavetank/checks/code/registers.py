@@ -13,11 +13,12 @@ from wavetank.checks.subject import Subject, warning_if
 from wavetank.findings import Finding
 from wavetank.isa.instruction import AGPR_BIT, FLAT_SCRATCH, M0, VCC, VGPR_BIT, XNACK_MASK, Instruction, Kind
 from wavetank.objects.descriptor import GFX10, GFX90A
+from wavetank.objects.kernel import special_sgprs
 from wavetank.rounding import round_up
 from wavetank.rules.descriptor import DESCRIPTOR_SCRATCH_NOT_ENABLED
 from wavetank.rules.register import REGISTER_NOT_ALLOCATED
 
-_SGPR_GRANULE = 16
+_SGPR_GRANULE = 16  # in which hardware allocates: twice the unit of the descriptor's count
 _BLOCK = 32  # registers that a block load or store names
 _FILE = (1 << (AGPR_BIT - VGPR_BIT)) - 1  # a bit for each register of a vector file
 _PAIR = 0b11
@@ -129,13 +130,12 @@ def _vectors(subject: Subject, used: int, letter: str, first: int, allocated: in
 
 
 def _special_sgprs(subject: Subject, used: int) -> int:
-    """VCC, XNACK_MASK and FLAT_SCRATCH are the allocation's last registers, in that order from the end."""
     written = reduce(or_, (function.writes for function in subject.graph.functions), 0)
-    if written >> FLAT_SCRATCH & _PAIR:
-        return 6
-    if written >> XNACK_MASK & _PAIR:
-        return 4
-    return 2 if used >> VCC & _PAIR else 0
+    return special_sgprs(
+        vcc=bool(used >> VCC & _PAIR),
+        xnack_mask=bool(written >> XNACK_MASK & _PAIR),
+        flat_scratch=bool(written >> FLAT_SCRATCH & _PAIR),
+    )
 
 
 def _scalars(subject: Subject, used: int) -> Iterator[Finding]:

@@ -7,6 +7,7 @@ import struct
 from ctypes import c_uint
 from typing import Any
 
+from wavetank.findings import InputError
 from wavetank.objects import containers, elf
 from wavetank.runtime.client.process import BadAddress
 from wavetank.runtime.declarations import Struct
@@ -18,6 +19,7 @@ from wavetank.runtime.probes import Probe
 _MAGIC_SIZE = 4
 _WRAPPER_MAGIC = b"FPIH"  # "HIPF" as a number
 _MOST_ENTRIES = 4096
+_LONGEST_HEADER = max(layout.size for layout in containers.COMPRESSED_HEADERS.values())
 
 
 class _Wrapper(Struct):
@@ -45,8 +47,7 @@ def _size(hip: Hip, address: int) -> int:
     if magic == containers.COMPRESSED:
         return _compressed_size(hip, address)
     if magic == containers.OFFLOAD:
-        _version, size, _entries, _count = _unpack(hip, containers.OFFLOAD_HEADER, address)
-        return int(size)
+        return containers.OffloadHeader(*_unpack(hip, containers.OFFLOAD_HEADER, address)).size
     raise Probe(Code.InvalidImage, "the image is not a code object or a bundle")
 
 
@@ -70,19 +71,23 @@ def _elf_size(hip: Hip, address: int) -> int:
 
 
 def _bundle_size(hip: Hip, address: int) -> int:
-    (count,) = _unpack(hip, containers.COUNT, address + len(containers.BUNDLE))
-    position = len(containers.BUNDLE) + containers.COUNT.size
-    end = 0
-    for _ in range(min(count, _MOST_ENTRIES)):
-        offset, size, label_size = _unpack(hip, containers.BUNDLE_ENTRY, address + position)
-        position += containers.BUNDLE_ENTRY.size + label_size
-        end = max(end, offset + size)
-    return max(position, end)
+    def unpack(layout: struct.Struct, offset: int) -> tuple[Any, ...]:
+        return _unpack(hip, layout, address + offset)
+
+    count = min(containers.bundle_count(unpack), _MOST_ENTRIES)
+    end = len(containers.BUNDLE) + containers.COUNT.size
+    for entry, id_span in containers.bundle_entries(unpack, count):
+        end = max(end, id_span.stop, entry.offset + entry.size)
+    return end
 
 
 def _compressed_size(hip: Hip, address: int) -> int:
-    version, _method = _unpack(hip, containers.COMPRESSED_START, address)
-    if version == 1 and (region := hip.session.sites.region(address)):  # it does not state its size
+    try:
+        header = containers.compressed_header(memoryview(hip.process.read(address, _LONGEST_HEADER)))
+    except InputError as error:
+        raise Probe(Code.InvalidImage, str(error)) from None
+    if header.total_size is not None:
+        return header.total_size
+    if region := hip.session.sites.region(address):  # it cannot go beyond the memory that it is in
         return region.end - address
-    size, _expanded = _unpack(hip, containers.COMPRESSED_HEADERS[2 if version == 2 else 3], address)
-    return int(size)
+    raise BadAddress(address, "read")
