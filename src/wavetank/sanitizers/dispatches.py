@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from math import prod
 from typing import NamedTuple
 
+from wavetank.devices import Shape
+from wavetank.machine.coordinates import workgroup_id
 from wavetank.machine.plan import Plan
 from wavetank.sanitizers.order import Operation
 from wavetank.sanitizers.races.epochs import SITE
@@ -21,13 +23,11 @@ class DispatchInfo(NamedTuple):
     site_addresses: Sequence[int]
     model: MemoryModel
 
-    def group(self, number: int) -> tuple[int, ...]:
+    def group(self, number: int) -> Shape:
         """Waves are numbered cluster by cluster, and within each workgroup by workgroup."""
         geometry = self.plan.geometry
-        shape = geometry.layout.cluster
-        cluster, inner = divmod((number - self.waves.start) // geometry.layout.waves, prod(shape))
-        axes = zip(_unravel(cluster, geometry.grid), shape, _unravel(inner, shape), strict=True)
-        return tuple(outer * size + place for outer, size, place in axes)
+        index = (number - self.waves.start) // geometry.layout.waves
+        return workgroup_id(geometry, *divmod(index, prod(geometry.layout.cluster)))
 
     def wave(self, number: int) -> int:
         return (number - self.waves.start) % self.plan.geometry.layout.waves
@@ -41,10 +41,6 @@ class DispatchInfo(NamedTuple):
         """That of the instruction which made an access, unless the kernel had too many to number."""
         site = SITE.of(epoch)
         return self.site_addresses[site - 1] if site else None
-
-
-def _unravel(index: int, shape: Sequence[int]) -> tuple[int, int, int]:
-    return index % shape[0], index // shape[0] % shape[1], index // (shape[0] * shape[1])
 
 
 @dataclass(eq=False)

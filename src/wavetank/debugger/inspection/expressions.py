@@ -32,6 +32,7 @@ ARITHMETIC: Operators = {"+": operator.add, "-": operator.sub, "*": operator.mul
 BITWISE: Operators = {"&": operator.and_, "|": operator.or_, "^": operator.xor}
 _SHIFTS: Operators = {"<<": operator.lshift, ">>": operator.rshift}
 _STEPS = {"++": "+", "--": "-", "p++": "+", "p--": "-"}  # pycparser marks the postfix ones with p
+_COMPONENTS = ("x", "y", "z", "w")  # of a vector type
 _INTEGER_SIZES = {"char": 1, "short": 2, "long": 8}
 _APERTURES = {"local": SHARED_BASE, "private_lane": PRIVATE_BASE}  # where each is among generic addresses
 
@@ -150,8 +151,8 @@ class Evaluator:
         name = node.field.name
         if value.type.kind is Kind.POINTER:
             value = value.pointed_to(self.memory)
-        if value.type.kind is Kind.ARRAY and name in ("x", "y", "z", "w")[: value.type.count]:
-            return value.part(value.type.target, "xyzw".index(name) * value.type.target.size)
+        if value.type.kind is Kind.ARRAY and name in _COMPONENTS[: value.type.count]:
+            return value.part(value.type.target, _COMPONENTS.index(name) * value.type.target.size)
         if value.type.kind is not Kind.STRUCT:
             raise InputError("Attempt to extract a component of a value that is not a structure.")
         if found := value.named(name):

@@ -100,16 +100,25 @@ class Symbols:
         wave_size = wave_size or next((kernel.wave_size for kernel in self.code.kernels.values()), None)
         return decoder(self.code.target, wave_size).decode(self.code.read(address, MAX_SIZE))
 
-    def instructions(self, start: int, stop: int) -> Iterator[tuple[int, str]]:
-        while start < stop and (word := self.code.read(start, 4)):
+    def _walk(self, start: int, stop: int) -> Iterator[tuple[int, Instruction | None]]:
+        """Each address in a range, with its instruction, or None for a word that is not one."""
+        while start < stop and self.code.read(start, 4):
             instruction = self.instruction(start)
-            if instruction is None:
-                yield start, f".long {int.from_bytes(word, 'little'):#010x}"
-            else:
-                target = instruction.branch_target(start)
-                note = f"  #{self.label(target)}" if target is not None and self.label(target) else ""
-                yield start, printer.text(instruction, self.code.target) + note
+            yield start, instruction
             start += instruction.size if instruction else 4
+
+    def _decoded(self, start: int, stop: int) -> Iterator[tuple[int, Instruction]]:
+        return ((address, instruction) for address, instruction in self._walk(start, stop) if instruction)
+
+    def instructions(self, start: int, stop: int) -> Iterator[tuple[int, str]]:
+        """Each address in a range, with the text that a disassembly has for it."""
+        for address, instruction in self._walk(start, stop):
+            if instruction is None:
+                yield address, f".long {int.from_bytes(self.code.read(address, 4), 'little'):#010x}"
+            else:
+                target = instruction.branch_target(address)
+                note = f"  #{self.label(target)}" if target is not None and self.label(target) else ""
+                yield address, printer.text(instruction, self.code.target) + note
 
     def function_range(self, address: int) -> range:
         function = self.code.function_at(address)
@@ -192,12 +201,11 @@ class Symbols:
 
     def _only_casts_lds(self, start: int, stop: int) -> bool:
         """At -O0, a block makes a flat pointer to LDS at its first use, but under the line of its last."""
-        listing = dict(self.instructions(start, stop))
-        for address in listing:
-            instruction = self.instruction(address)
-            if instruction and instruction.branch_target(address) is not None:
-                return False
-        return any("src_shared_base" in text for text in listing.values())
+        code = list(self._decoded(start, stop))
+        if any(instruction.branch_target(address) is not None for address, instruction in code):
+            return False
+        operands = (operand for _, instruction in code for operand in instruction.operands.values())
+        return any(operand.special == "shared_base" for operand in operands)
 
     @cached_property
     def functions(self) -> list[range]:
@@ -251,12 +259,8 @@ class Symbols:
 
     @cached_property
     def _has_calls(self) -> bool:
-        for span in self.functions:
-            for address, _ in self.instructions(span.start, span.stop):
-                instruction = self.instruction(address)
-                if instruction and "call" in instruction.opcode.traits:
-                    return True
-        return False
+        code = (pair for span in self.functions for pair in self._decoded(span.start, span.stop))
+        return any("call" in instruction.opcode.traits for _, instruction in code)
 
     def _is_bare(self, start: int) -> bool:
         """Whether a function has only its opening and closing lines, with nothing inlined."""

@@ -23,6 +23,7 @@ from wavetank.isa.instruction import EXEC, FLAT_SCRATCH, M0, SCC, TTMP, VCC
 from wavetank.jit import records
 from wavetank.jit.emit import register_offset
 from wavetank.machine.cluster import ClusterState
+from wavetank.machine.coordinates import unravel, workgroup_id
 from wavetank.semantics.addresses import PRIVATE_BASE, SHARED_BASE
 from wavetank.semantics.wave import AGPR
 
@@ -57,10 +58,6 @@ class Address(NamedTuple):
         if self.offset >> 58 == PRIVATE_BASE >> 58:  # the bits between may hold a lane's number
             return Address("private_lane", self.offset % (1 << 32))
         return Address("global", self.offset)
-
-
-def unravel(index: int, shape: Shape) -> Shape:
-    return index % shape[0], index // shape[0] % shape[1], index // (shape[0] * shape[1])
 
 
 def triple(values: Shape, brackets: str = "()") -> str:
@@ -110,9 +107,7 @@ class Thread:
     @cached_property
     def workgroup(self) -> Shape:
         """HIP's blockIdx."""
-        axes = zip(self.cluster, self.dispatch.geometry.layout.cluster, self.place_in_cluster, strict=True)
-        x, y, z = (cluster * size + place for cluster, size, place in axes)
-        return x, y, z
+        return workgroup_id(self.dispatch.geometry, self._place.cluster, self._place.workgroup)
 
     @property
     def index(self) -> int:
