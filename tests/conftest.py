@@ -17,5 +17,5 @@ def pytest_configure(config):
     os.environ["WAVETANK_CACHE"] = str(folder)
     os.environ["TRITON_CACHE_DIR"] = f"{folder}/triton"
     os.environ["WAVETANK_ROCM"] = "off"
-    for name in ("WAVETANK_CLANG", "WAVETANK_DEVICE_LIBS"):
+    for name in ("WAVETANK_AUTOTUNE", "WAVETANK_CLANG", "WAVETANK_DEVICE_LIBS"):
         os.environ.pop(name, None)

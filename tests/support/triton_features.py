@@ -82,3 +82,9 @@ def increment_under_lock(x, lock, BLOCK: tl.constexpr):
     tl.store(places, tl.load(places) + 1)
     tl.debug_barrier()
     tl.atomic_xchg(lock, 0)
+
+
+@triton.jit
+def add_block_size(total, BLOCK: tl.constexpr):
+    tl.static_assert(BLOCK >= 16)
+    tl.atomic_add(total, BLOCK)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from wavetank.api.device import Device
 from wavetank.findings import InputError, UnsupportedError
 from wavetank.findings.errors import installing
+from wavetank.triton.autotuning import Mode, chosen_mode
 from wavetank.triton.tensors import tensor
 
 if TYPE_CHECKING:
@@ -14,13 +15,17 @@ if TYPE_CHECKING:
 __all__ = ["activate", "deactivate", "tensor"]
 
 
-def activate(device: str | Device, **options: Any) -> "Driver":
+def activate(device: str | Device, *, autotune: Mode | None = None, **options: Any) -> "Driver":
     """Sends Triton's launches to a Device, or to a new one of this name and these options.
+
+    With `autotune="first"` an autotuned kernel runs only its first configuration that fits the chip. The
+    default is WAVETANK_AUTOTUNE, or else "all".
 
     The result is also a context manager, which brings back the driver that was active before.
     """
     if not find_spec("triton"):
         raise UnsupportedError(f"Triton is not installed; {installing('triton')}")
+    mode = chosen_mode(autotune)
     if not isinstance(device, Device):
         device = Device(device, **options)
     elif options:
@@ -28,7 +33,7 @@ def activate(device: str | Device, **options: Any) -> "Driver":
     from wavetank.triton import driver, patches
 
     patches.install()
-    return driver.Driver(device).activate()
+    return driver.Driver(device, mode).activate()
 
 
 def deactivate() -> None:

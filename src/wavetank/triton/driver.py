@@ -13,6 +13,7 @@ from triton.runtime import driver as drivers
 from wavetank.api.device import Device
 from wavetank.api.kernel import Dispatch, Kernel
 from wavetank.devices import Model
+from wavetank.triton.autotuning import Mode
 from wavetank.triton.launcher import Binary, Launcher, current
 
 # Triton keeps compiled kernels by device number, so each model gets its own, past those of real GPUs.
@@ -37,8 +38,9 @@ class Driver(DriverBase):  # type: ignore[misc]
     launcher_cls = Launcher
     Event = Event
 
-    def __init__(self, device: Device) -> None:
+    def __init__(self, device: Device, autotune: Mode) -> None:
         self.device = device
+        self.autotune = autotune
         self.last_dispatch: Dispatch | None = None
         self.kernels: WeakKeyDictionary[Binary, Kernel] = WeakKeyDictionary()
         self.tunings: WeakKeyDictionary[Any, dict[Any, Any]] = WeakKeyDictionary()

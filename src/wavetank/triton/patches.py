@@ -9,6 +9,7 @@ from typing import Any
 from triton.compiler import ASTSource, CompiledKernel
 from triton.runtime import Autotuner, JITFunction
 
+from wavetank.triton.autotuning import FirstThatFits, overridden
 from wavetank.triton.driver import Driver, active
 from wavetank.triton.launcher import Binary
 from wavetank.triton.tensors import adapted
@@ -20,19 +21,16 @@ def _plainly(driver: Driver, kernel: Any, run: Callable[[], Any]) -> Any:
 
 def _tuning_apart(driver: Driver, tuner: Any, run: Callable[[], Any]) -> Any:
     """A choice made here says nothing about speed, so it must reach neither a real GPU nor the disk."""
-    own_benchmark = tuner._do_bench  # noqa: SLF001
-    ours = {
-        "cache": driver.tunings.setdefault(tuner, {}),
-        "cache_results": False,
-        "do_bench": own_benchmark if own_benchmark and not tuner.use_cuda_graph else driver.cost,
-    }
-    theirs = {name: value for name, value in vars(tuner).items() if name in ours}
-    vars(tuner).update(ours)
-    try:
+    choices = driver.tunings.setdefault(tuner, {})
+    with overridden(tuner, cache=choices, cache_results=False, do_bench=_benchmark_for(driver, tuner)):
         return run()
-    finally:
-        vars(tuner).pop("do_bench", None)
-        vars(tuner).update(theirs)
+
+
+def _benchmark_for(driver: Driver, tuner: Any) -> Any:
+    if driver.autotune == "first":
+        return FirstThatFits(tuner)
+    own_benchmark = tuner._do_bench  # noqa: SLF001
+    return own_benchmark if own_benchmark and not tuner.use_cuda_graph else driver.cost
 
 
 def _take_arrays(kind: Any, around: Callable[[Driver, Any, Callable[[], Any]], Any]) -> None:
