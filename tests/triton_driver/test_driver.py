@@ -232,3 +232,17 @@ def test_an_atomic_on_the_last_half_of_an_array(kernels, target):
     with pytest.raises(wavetank.KernelError, match="memory-out-of-bounds"):
         kernels.count[(4,)](pool[2:5], 4)
     assert pool[5] == 7
+
+
+def test_a_binary_is_loaded_once_on_each_device(kernels, monkeypatch):
+    loads = []
+    load = wavetank.Device.load
+    monkeypatch.setattr(wavetank.Device, "load", lambda gpu, code: loads.append(gpu) or load(gpu, code))
+    kernels.unmasked.device_caches.clear()
+    devices = [wavetank.Device("gfx942"), wavetank.Device("gfx942")]
+    for device in devices:
+        wavetank.triton.activate(device)
+        for _ in range(2):
+            with pytest.raises(wavetank.KernelError, match="argument x"):
+                kernels.unmasked[(1,)](np.ones(60, "f4"), np.zeros(64, "f4"))
+    assert loads == devices

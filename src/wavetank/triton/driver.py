@@ -42,7 +42,7 @@ class Driver(DriverBase):  # type: ignore[misc]
         self.device = device
         self.autotune = autotune
         self.last_dispatch: Dispatch | None = None
-        self.kernels: WeakKeyDictionary[Binary, Kernel] = WeakKeyDictionary()
+        self._kernels: WeakKeyDictionary[Binary, Kernel] = WeakKeyDictionary()
         self.tunings: WeakKeyDictionary[Any, dict[Any, Any]] = WeakKeyDictionary()
         self._number = _NUMBERS.setdefault(device.model, _FIRST_NUMBER + len(_NUMBERS))
         self.replaced: Any = None
@@ -59,6 +59,12 @@ class Driver(DriverBase):  # type: ignore[misc]
             driver = driver.replaced
         if driver is self:
             drivers.set_active(self.replaced)
+
+    def kernel_of(self, binary: Binary) -> Kernel:
+        """The binary on this driver's device, where it is loaded once."""
+        if binary not in self._kernels:
+            self._kernels[binary] = binary.load(self.device)
+        return self._kernels[binary]
 
     def __enter__(self) -> "Driver":
         return self
@@ -114,7 +120,7 @@ class Driver(DriverBase):  # type: ignore[misc]
     def load_binary(self, name: str, code: bytes, shared: int, device: int) -> tuple[Any, ...]:
         """Gives the module, the function, its registers, its spilled dwords and its largest workgroup."""
         binary = Binary(name, code)
-        kernel = self.device.load(code)[name].info
+        kernel = self.kernel_of(binary).info
         return (
             binary,
             binary,

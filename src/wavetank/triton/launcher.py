@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from math import prod
 from typing import Any, Protocol
-from weakref import WeakKeyDictionary
+from weakref import WeakSet
 
 import numpy as np
 from triton.runtime import driver as drivers
@@ -25,24 +25,17 @@ class Binary:
     name: str
     code: bytes
 
-    def load(self, device: Device, names: Sequence[str]) -> Kernel:
-        kernel = device.load(self.code)[self.name]
-        if len(names) != len(kernel.parameters):
-            counts = f"{len(kernel.parameters)} arguments where its signature gives {len(names)}"
-            raise UnsupportedError(f"{self.name} takes {counts}; this version of Triton is not supported")
-        kernel.parameters = [
-            replace(parameter, name=f"argument {name}")
-            for parameter, name in zip(kernel.parameters, names, strict=True)
-        ]
-        return kernel
+    def load(self, device: Device) -> Kernel:
+        return device.load(self.code)[self.name]
 
 
 class LaunchTarget(Protocol):
     """What a launch needs of the driver."""
 
     device: Device
-    kernels: WeakKeyDictionary[Binary, Kernel]
     last_dispatch: Dispatch | None
+
+    def kernel_of(self, binary: Binary) -> Kernel: ...
 
 
 def current() -> Any:
@@ -55,6 +48,7 @@ class Launcher:
         self._signature = source.signature
         self._metadata = metadata
         self._assumptions = Assumptions(source)
+        self._named: WeakSet[Kernel] = WeakSet()  # one for each activation that has launched it
 
     def __call__(
         self,
@@ -70,7 +64,7 @@ class Launcher:
         *args: Any,
     ) -> None:
         driver = current()
-        if not hasattr(driver, "kernels"):
+        if not hasattr(driver, "kernel_of"):
             raise InputError(f"{binary.name} was loaded by wavetank; call wavetank.triton.activate again")
         if len(args) != len(self._signature):
             raise InputError(f"{binary.name} takes {len(self._signature)} arguments, but got {len(args)}")
@@ -96,9 +90,11 @@ class Launcher:
             for name in ("global_scratch", "profile_scratch"):
                 size = getattr(metadata, f"{name}_size") * prod(grid)
                 parts.append((name, np.zeros(size, np.uint8) if size > 0 else None))
-            if binary not in driver.kernels:
-                driver.kernels[binary] = binary.load(driver.device, [name for name, _ in parts])
-            dispatch = driver.kernels[binary](
+            kernel = driver.kernel_of(binary)
+            if kernel not in self._named:
+                _name_parameters(kernel, [name for name, _ in parts])
+                self._named.add(kernel)
+            dispatch = kernel(
                 (grid[0] * metadata.num_ctas, *grid[1:]),
                 metadata.num_warps * metadata.warp_size,
                 [value for _, value in parts],
@@ -111,3 +107,14 @@ class Launcher:
         distinct = {(f.rule, f.source): f for f in reversed(dispatch.findings) if f.severity == "warning"}
         for finding in distinct.values():
             warnings.warn(str(finding), RuntimeWarning, stacklevel=1)
+
+
+def _name_parameters(kernel: Kernel, names: Sequence[str]) -> None:
+    """Gives them the names that they have in Python, for messages."""
+    if len(names) != len(kernel.parameters):
+        counts = f"{len(kernel.parameters)} arguments where its signature gives {len(names)}"
+        raise UnsupportedError(f"{kernel.name} takes {counts}; this version of Triton is not supported")
+    kernel.parameters = [
+        replace(parameter, name=f"argument {name}")
+        for parameter, name in zip(kernel.parameters, names, strict=True)
+    ]

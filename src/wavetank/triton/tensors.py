@@ -1,6 +1,7 @@
 """Arrays and tensors of any strides, as Triton's pointer arguments."""
 
 from functools import cache
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -62,6 +63,8 @@ class Tensor:
 
     def ptr_range(self) -> int:
         """Below 2 GiB, Triton uses buffer instructions, whose offsets cannot be negative."""
+        if self.array.flags.forc:
+            return self.array.nbytes
         buffer = extent(self.array, "an array")
         return 1 << 63 if buffer.first else buffer.size
 
@@ -129,9 +132,11 @@ def extent(value: Any, name: str) -> Buffer:
         raise InputError(f"{name} takes an array or a CPU tensor, but got a {type(value).__name__}")
     if 0 in value.shape:
         return Buffer(start, 0, writable, None, value)
+    if _is_contiguous(value):
+        return Buffer(start, prod(value.shape) * size, writable, None, value)
     reaches = [(length - 1) * stride for length, stride in zip(value.shape, strides, strict=True)]
     below = -sum(reach for reach in reaches if reach < 0)
-    axes = () if _is_contiguous(value) else axes_of(value.shape, strides, size)
+    axes = axes_of(value.shape, strides, size)
     with_gaps = axes if len(axes) > 1 else ()
     return Buffer(start - below, sum(map(abs, reaches)) + size, writable, None, value, below, with_gaps)
 
