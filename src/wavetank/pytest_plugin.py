@@ -1,8 +1,10 @@
 """A `gpu` fixture for pytest: a fresh emulated device for each test and each chosen target."""
 
+import sys
 import warnings
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
+from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -26,6 +28,27 @@ _SETTINGS = {
 
 class KernelWarning(UserWarning):
     """A kernel that a test launched had a finding that is a warning."""
+
+
+class _PlainImporter:
+    """Imports wavetank's modules as Python does, from their installed bytecode.
+
+    pytest would parse each one to rewrite its assertions, as it does for any package that has a plugin.
+    """
+
+    def find_spec(self, name: str, path: Sequence[str] | None, _target: object = None) -> ModuleSpec | None:
+        return PathFinder.find_spec(name, path) if name.startswith("wavetank.") else None
+
+
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    importer = _PlainImporter()
+    sys.meta_path.insert(0, importer)  # ahead of pytest's
+
+    def remove() -> None:
+        if importer in sys.meta_path:  # a test may have replaced the list
+            sys.meta_path.remove(importer)
+
+    early_config.add_cleanup(remove)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

@@ -116,3 +116,16 @@ def test_findings_are_chosen_and_warnings_are_shown(options, settings, failed, w
     arguments = ["-p", "wavetank.pytest_plugin", "--import-mode=importlib", *options.split()]
     pytest.main(arguments, plugins=[outcomes])
     assert (outcomes.failed, outcomes.warned) == (failed, warned)
+
+
+def test_pytest_rewrites_the_assertions_of_a_project_but_not_ours(tmp_path):
+    (tmp_path / "conftest.py").write_text("import wavetank.findings")
+    (tmp_path / "test_loaders.py").write_text(
+        "import wavetank.cache\n"
+        "def test_loaders():\n"
+        "    loaders = __loader__, wavetank.findings.__loader__, wavetank.cache.__loader__\n"
+        "    print(*(type(loader).__name__ for loader in loaders))\n"
+    )
+    command = [sys.executable, "-m", "pytest", "-s"]
+    output = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
+    assert "AssertionRewritingHook SourceFileLoader SourceFileLoader" in output
