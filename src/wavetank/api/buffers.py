@@ -1,5 +1,6 @@
 """Host arrays as device memory."""
 
+import ctypes
 from collections.abc import Sequence
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -53,6 +54,15 @@ def buffer_of(value: Any, name: str) -> Buffer | None:
     if dtype.hasobject or not dtype.isnative:
         raise InputError(f"{name} has the dtype {dtype}, which a kernel cannot read; convert it with astype")
     return Buffer(value.ctypes.data, value.nbytes, flags.writeable, dtype, value)
+
+
+def writable_buffer(array: np.ndarray) -> Buffer | None:
+    """A quicker `buffer_of`, for a dtype that has passed it. None unless it is writable and contiguous."""
+    try:
+        host = ctypes.addressof(ctypes.c_char.from_buffer(array))
+    except (TypeError, ValueError, BufferError):
+        return None
+    return Buffer(host, array.nbytes, True, array.dtype, array)
 
 
 def _tensor(tensor: Any, name: str) -> Buffer:

@@ -22,6 +22,9 @@ from wavetank.machine.scheduler import CANCELLED
 from wavetank.machine.services import as_text
 from wavetank.rules.kernarg import KERNARG_READ_PAST_BLOCK
 
+_RAW_BLOCKS = (bytes, bytearray, memoryview)
+_LISTS = (list, tuple)
+
 
 class Dispatch:
     """One launch. On a stream, its figures are final once the stream has been synchronised."""
@@ -88,8 +91,9 @@ class Kernel:
         return kernel
 
     @cached_property
-    def _used_parameters(self) -> list[Parameter]:
-        return with_usage(self.parameters, self.loaded.executable.code, self.info)
+    def _packer(self) -> arguments.Packer:
+        used = with_usage(self.parameters, self.loaded.executable.code, self.info)
+        return arguments.Packer(used, self.engine.memory)
 
     @cached_property
     def _takes_lds(self) -> bool:
@@ -115,26 +119,26 @@ class Kernel:
         if stream is not None and not (isinstance(stream, Stream) and stream.engine is engine):
             raise InputError("stream must come from the stream() of the Device that loaded the kernel")
         shared_mem = byte_count(shared_mem, "shared_mem")
-        raw = isinstance(args, bytes | bytearray | memoryview)
+        raw = isinstance(args, _RAW_BLOCKS)
         if not raw:
             self.check_count(args)
             if self._takes_lds:
                 args, end = arguments.lds_offsets(self.parameters, args, self.info.lds_size + shared_mem)
                 shared_mem = end - self.info.lds_size
         launch = Launch(
-            grid=devices.shape(grid, "grid"),
-            block=devices.shape(block, "block"),
-            shared_mem=shared_mem,
-            cluster=None if cluster is None else devices.shape(cluster, "cluster"),
-            global_size=None if global_size is None else devices.shape(global_size, "global_size"),
-            cooperative=bool(cooperative),
-            clamp=bool(clamp),
+            devices.shape(grid, "grid"),
+            devices.shape(block, "block"),
+            shared_mem,
+            None if cluster is None else devices.shape(cluster, "cluster"),
+            None if global_size is None else devices.shape(global_size, "global_size"),
+            bool(cooperative),
+            bool(clamp),
         )
         plan = engine.plan(self.loaded, launch)
         if raw:
             packed = self.raw_arguments(bytearray(args))
         else:
-            packed = arguments.pack(self._used_parameters, args, plan.hidden, engine.memory)
+            packed = self._packer.pack(args, plan.hidden)
         if schedules is not None:
             if stream is not None or not hasattr(schedules, "__index__") or schedules < 1:
                 raise InputError("schedules must be a whole number of at least 1, in a launch with no stream")
@@ -163,7 +167,7 @@ class Kernel:
 
     def check_count(self, args: Any) -> None:
         """Refuses a list of arguments that is too long or too short."""
-        if not isinstance(args, list | tuple):
+        if not isinstance(args, _LISTS):
             raise InputError(f"args must be a list of arguments, or bytes, not a {type(args).__name__}")
         if len(args) == len(self.parameters):
             return

@@ -14,16 +14,27 @@ from typing import Any
 import numpy as np
 
 from wavetank.api import type_names
-from wavetank.api.parameters import Parameter
+from wavetank.api.parameters import Parameter, Takes
 from wavetank.api.type_names import BFLOAT, BOOL, DOUBLE, FLOAT, HALF, SIGNED, UNSIGNED, Number
 from wavetank.findings import InputError
 
 _FLOATS = {number.size: number for number in (HALF, FLOAT, DOUBLE)}
 _FORMATS = {HALF: "<e", FLOAT: "<f", DOUBLE: "<d"}
+_FORMATS |= zip(SIGNED.values(), ("<b", "<h", "<i", "<q"), strict=True)
+_FORMATS |= zip(UNSIGNED.values(), ("<B", "<H", "<I", "<Q"), strict=True)
 _ONLY_CTYPES = (ctypes.c_void_p, ctypes.c_char_p, ctypes.c_wchar_p, ctypes.c_char, ctypes.c_wchar)
 
 # Gives the numbers in each array of a launch, by its pointer's offset. Plain bytes and records have None.
 Arrays = Callable[[], dict[int, Number | None]]
+# Writes a number into a block at an offset. Raises struct.error or OverflowError if it does not fit the type.
+Writer = Callable[[bytearray, int, int | float], None]
+
+
+def writer_for(parameter: Parameter) -> Writer | None:
+    """For a parameter whose declared type `struct` knows."""
+    if parameter.number in _FORMATS and parameter.takes is not Takes.POINTER:
+        return struct.Struct(_FORMATS[parameter.number]).pack_into
+    return None
 
 
 def as_bytes(parameter: Parameter, value: Any, arrays: Arrays) -> bytes:

@@ -14,6 +14,8 @@ def shape(size: Size, what: str) -> Shape:
     """Three dimensions, from a number or from one to three of them."""
     if type(size) is int:
         return size, 1, 1
+    if type(size) is tuple and len(size) == 3 and type(size[0]) is type(size[1]) is type(size[2]) is int:
+        return size
     try:
         given = [*map(operator.index, size)] if isinstance(size, Iterable) else [operator.index(size)]
     except TypeError:
@@ -25,6 +27,8 @@ def shape(size: Size, what: str) -> Shape:
 
 
 def byte_count(size: SupportsIndex, what: str) -> int:
+    if type(size) is int and size >= 0:
+        return size
     if not hasattr(size, "__index__") or operator.index(size) < 0:
         raise InputError(f"{what} must be a number of bytes, not {size!r}")
     return operator.index(size)

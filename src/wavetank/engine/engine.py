@@ -16,7 +16,7 @@ from wavetank.machine.job import Job
 from wavetank.machine.loader import Executable
 from wavetank.machine.memory import Mapping, Memory, address_of
 from wavetank.machine.plan import LoadedKernel, Plan, Variant
-from wavetank.machine.plugin import Plugin
+from wavetank.machine.plugin import Hooks, Plugin
 from wavetank.machine.queues import Queue, Stream
 from wavetank.machine.safepoints import GUARD
 from wavetank.machine.scheduler import Scheduler
@@ -80,11 +80,11 @@ class Engine:
     def attach(self, plugin: Plugin) -> None:
         """It takes part in the jobs that are made from now on, and comes before the plugins so far."""
         dispatcher = self.scheduler.dispatcher
-        dispatcher.plugins = (plugin, *dispatcher.plugins)
+        dispatcher.hooks = Hooks([plugin, *dispatcher.hooks.plugins])
 
     def detach(self, plugin: Plugin) -> None:
         dispatcher = self.scheduler.dispatcher
-        dispatcher.plugins = tuple(other for other in dispatcher.plugins if other is not plugin)
+        dispatcher.hooks = Hooks([other for other in dispatcher.hooks.plugins if other is not plugin])
 
     def set_default_stream_apart(self) -> None:
         """For a runtime that has streams of its own, behind which a constructor's launch must not wait."""
@@ -146,10 +146,13 @@ class Engine:
         """A dispatch that is ready to be submitted."""
         job = Job(plan, arguments, self.memory, self.dispatches)
         self.dispatches += 1
-        plugins = self.scheduler.plugins
-        probes = tuple([probe for plugin in plugins for probe in plugin.probes(job)])
+        hooks = self.scheduler.dispatcher.hooks
+        probes: tuple[Probe, ...] = ()
+        for probes_for in hooks.probes:
+            if more := probes_for(job):
+                probes = (*probes, *more)
         if (variant := plan.loaded.variants.get(probes)) is None:
-            program = plan.loaded.program(probes, stoppable=any(each.needs_stops for each in plugins))
+            program = plan.loaded.program(probes, stoppable=any(each.needs_stops for each in hooks.plugins))
             halts = bounds.halting(program.translator.policy, plan.loaded)
             variant = plan.loaded.variants[probes] = Variant(program, halts)
         job.use(variant)

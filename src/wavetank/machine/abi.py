@@ -4,6 +4,7 @@ The structs and their fields have the names of hsa.h and amd_hsa_queue.h. A fiel
 stands for bytes that we leave alone.
 """
 
+import struct
 from ctypes import Structure, c_uint8, c_uint16, c_uint32, c_uint64
 from enum import IntEnum
 
@@ -81,6 +82,9 @@ class amd_queue_t(Structure):
     )
 
 
+_POINTER = struct.Struct("<Q")
+_KERNARG_ADDRESS = hsa_kernel_dispatch_packet_t.kernarg_address.offset
+
 # A kernel dispatch that waits for earlier packets, and acquires and releases at system scope.
 _HEADER = (
     PacketType.KERNEL_DISPATCH << HeaderBit.TYPE
@@ -90,8 +94,8 @@ _HEADER = (
 )
 
 
-def packet(geometry: Geometry, descriptor: int, kernarg: int) -> bytearray:
-    """The dispatch packet that a runtime would write for a launch."""
+def packet(geometry: Geometry, descriptor: int) -> bytes:
+    """The dispatch packet that a runtime would write for a launch, but for its kernarg address."""
     fields = hsa_kernel_dispatch_packet_t()
     fields.header = _HEADER
     fields.setup = geometry.dimensions
@@ -100,8 +104,13 @@ def packet(geometry: Geometry, descriptor: int, kernarg: int) -> bytearray:
     fields.private_segment_size = geometry.layout.scratch
     fields.group_segment_size = geometry.layout.lds
     fields.kernel_object = descriptor
-    fields.kernarg_address = kernarg
-    return bytearray(fields)
+    return bytes(fields)
+
+
+def with_kernarg(packet: bytes, address: int) -> bytearray:
+    completed = bytearray(packet)
+    _POINTER.pack_into(completed, _KERNARG_ADDRESS, address)
+    return completed
 
 
 def queue() -> bytearray:

@@ -158,6 +158,10 @@ class Watch:
         header = task.record.header
         printed = len(job.outcome.output) != job.output_seen
         job.output_seen = len(job.outcome.output)
+        if event is Event.EXHAUSTED:
+            self._recent_states.pop(task, None)
+            self.progress()
+            return False
         waits = event in (Event.SPINNING, Event.BLOCKED) and not printed
         if event is not Event.PAUSED or header.finished or printed or task.job.short_turns:
             self._recent_states.pop(task, None)

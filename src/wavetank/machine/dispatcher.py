@@ -10,14 +10,14 @@ only as far as the device would hold them, so memory does not grow with the grid
 import threading
 from bisect import bisect_right, insort
 from collections import Counter, deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from wavetank.findings import Error, KernelError
 from wavetank.jit.runner import Event
 from wavetank.machine import interleaving, stuck
 from wavetank.machine.deadlock import Watch
 from wavetank.machine.job import Job
-from wavetank.machine.plugin import Plugin
+from wavetank.machine.plugin import Hooks
 from wavetank.machine.residents import Residents, Task
 from wavetank.machine.services import Services, Session
 
@@ -32,13 +32,17 @@ class Dispatcher:
     def __init__(self, residents: Residents, services: Services) -> None:
         self.residents = residents
         self.services = services
-        self.lock = threading.Condition(threading.Lock())  # notified when a waiting thread should look again
+        self.renew_lock()
         self.watch = Watch(residents)
-        self.plugins: Sequence[Plugin] = ()
+        self.hooks = Hooks()
         self.instruction_budget: int | None = None  # for each job
         self._picks = 0
         self._cluster_finished = False  # since the last pick
         self._last_waiter = (0, 0)
+
+    def renew_lock(self) -> None:
+        self.lock = threading.Lock()
+        self.changed = threading.Condition(self.lock)  # notified when a sleeping thread should look again
 
     def pick(self, budget: int = BUDGET) -> Task | None:
         """Begins the turn that is due. None if there is none for now, or if a job has been given an error."""
@@ -66,8 +70,8 @@ class Dispatcher:
             if job.plan.service_slots and not (job.session or job.arguments.as_written):
                 job.session = Session(self.services, job.plan, job.arguments, job.outcome)
             record = job.take_record()
-            for plugin in self.plugins:
-                plugin.admitted(job, record)
+            for admitted in self.hooks.admitted:
+                admitted(job, record)
         except Error as error:
             job.error = job.error or error
             return None
@@ -77,7 +81,7 @@ class Dispatcher:
         residents = self.residents
         allows = residents.admission.allows
         for job in residents.active:
-            if self._wants_another_record(job) and allows(job):
+            if (not job.resident or self._wants_another_record(job)) and allows(job):
                 return self.admit(job)
         self._picks += 1
         # Waiting clusters get every other turn: theirs are short, and one may be what the others need.
@@ -93,7 +97,7 @@ class Dispatcher:
     @staticmethod
     def _wants_another_record(job: Job) -> bool:
         interleaves = bool(job.short_turns) and job.resident < interleaving.CLUSTERS
-        return not job.resident or job.stalled_turns > _STALL * job.resident or interleaves
+        return job.stalled_turns > _STALL * job.resident or interleaves
 
     def _choose_waiter(self, *, oldest: bool) -> Task | None:
         residents = self.residents
@@ -115,8 +119,8 @@ class Dispatcher:
         if self.instruction_budget is not None:
             budget = min(budget, max(self.instruction_budget - job.outcome.instructions, 1))
         # With no patience, every waiter sees a change before any has acted on it.
-        impatient = job.program.yields_at_polls and bool(self.residents.waiting)
-        record.begin_turn(budget, patience=0 if impatient else record.patience)
+        impatient = self.residents.waiting and job.program.yields_at_polls
+        record.begin_turn(budget, 0 if impatient else record.patience)
         self.residents.running.add(task)
         job.running += 1
 
@@ -133,7 +137,8 @@ class Dispatcher:
             self._cluster_finished = True
         elif event is Event.PAUSED:
             job.stalled_turns += 1
-        job.error = job.error or self._overrun(task)
+        if not job.error and (job.stalled_turns or self.instruction_budget is not None):
+            job.error = self._overrun(task)
         waits = self.watch.observe(task, event)
         if event is Event.EXHAUSTED:
             job.release(task.record)

@@ -2,7 +2,7 @@
 
 import ctypes
 import heapq
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -37,10 +37,10 @@ class Job:
         self.number = number
         self.error: Error | None = None  # what stopped it, whether or not the user wants to be told
         self.failure: Error | None = None  # once it has ended: all the errors that the user is told of
-        self.outcome = Outcome(list(plan.findings))
+        self.outcome = Outcome(plan.findings.copy(), set(), 0, [])
         # By fault and address: the errors that its waves went on from, and how often.
         self.incidents: dict[tuple[int, int], Finding] = {}
-        self.occurrences: Counter[tuple[int, int]] = Counter()
+        self.occurrences: defaultdict[tuple[int, int], int] = defaultdict(int)
         self.done = False
         self.origin: object = None  # for the scheduler's observers: what launched it
         self.session: Session | None = None  # while it runs, if it uses the host's services
@@ -53,16 +53,18 @@ class Job:
 
         block = arguments.block
         start = memory.passing_address(len(block))
-        self.kernarg = Mapping(start, len(block), address_of(block), False, "the kernarg block", block)
-        contents = abi.packet(plan.geometry, plan.executable.base + self.kernel.descriptor_address, start)
         if written := arguments.written:
             self.kernarg = written.kernarg
             contents = bytearray(written.packet)
+        else:
+            self.kernarg = Mapping(start, len(block), address_of(block), False, "the kernarg block", block)
+            contents = abi.with_kernarg(plan.packet, start)
         packet = Mapping(
             start + _PACKET_OFFSET, 64, address_of(contents), False, "the dispatch packet", contents
         )
-        for mapping in arguments.mappings:
-            memory.give_shadow(mapping)
+        if memory.shadows:
+            for mapping in arguments.mappings:
+                memory.give_shadow(mapping)
         self.table = Table.of([*arguments.mappings, self.kernarg, packet])
         self._packet = packet.start
 
@@ -70,7 +72,7 @@ class Job:
         self.program = variant.program
         self.spare = variant.spare
         self.policy = variant.program.translator.policy
-        room = variant.program.states.size(Scope.DISPATCH)
+        room = variant.room
         self.memory = bytearray(room) + self.plan.template
         self.dispatch = dispatch = records.Dispatch.from_buffer(self.memory, room)
         dispatch.id = self.number
@@ -139,12 +141,12 @@ class Job:
     @property
     def unstarted(self) -> int:
         """Clusters that no record has claimed."""
-        unclaimed: int = max(self.dispatch.clusters - self.dispatch.next, 0)
-        return (
-            unclaimed + sum(last - first for first, last in self._handed_back)
-            if self.overtaken
-            else unclaimed
-        )
+        unclaimed: int = self.dispatch.clusters - self.dispatch.next
+        if unclaimed < 0:  # the last batch may be claimed beyond the grid
+            unclaimed = 0
+        for first, last in self._handed_back:
+            unclaimed += last - first
+        return unclaimed
 
     @property
     def overtaken(self) -> bool:

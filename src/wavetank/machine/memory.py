@@ -76,8 +76,13 @@ def _packed(mapping: Mapping) -> bytes:
     views = mapping.views
     writable_size = size if mapping.writable else 0
     shadow = mapping.shadow.address if mapping.shadow else 0
-    fast = (0 if views.checks_loads else size, 0, views.address) if views else (size, writable_size, 0)
-    return _REGION.pack(mapping.start, size, writable_size, mapping.host, shadow, 0, 0, *fast)
+    if views is None:
+        fast_size, fast_writable_size, gaps = size, writable_size, 0
+    else:
+        fast_size, fast_writable_size, gaps = 0 if views.checks_loads else size, 0, views.address
+    return _REGION.pack(
+        mapping.start, size, writable_size, mapping.host, shadow, 0, 0, fast_size, fast_writable_size, gaps
+    )
 
 
 class _Change(NamedTuple):
@@ -318,5 +323,8 @@ class _Loan:
             memory.take_back(self._listing)
 
 
+_first_byte = ctypes.c_char.from_buffer
+
+
 def address_of(buffer: bytearray | None) -> int:
-    return ctypes.addressof(ctypes.c_char.from_buffer(buffer)) if buffer else 0
+    return ctypes.addressof(_first_byte(buffer)) if buffer else 0

@@ -17,6 +17,7 @@ from wavetank.machine.geometry import Geometry
 from wavetank.machine.loader import Executable
 from wavetank.objects import Kernel
 from wavetank.semantics.mode import Mode
+from wavetank.semantics.state import Scope
 
 _LARGEST_BATCH = 32  # clusters that a thread claims at once
 _SHUFFLED = 64  # with a seed, clusters start out of order within runs of this many
@@ -29,6 +30,10 @@ class Variant:
     program: Program
     halts: int  # see records.Dispatch
     spare: list[ClusterState] = field(default_factory=list)  # records left by earlier launches
+    room: int = field(init=False)  # bytes of the probes' state before a dispatch's record
+
+    def __post_init__(self) -> None:
+        self.room = self.program.states.size(Scope.DISPATCH)
 
 
 class LoadedKernel:
@@ -65,6 +70,7 @@ class Plan:
     kernel: Kernel = field(init=False)
     pattern: int = field(init=False)  # what unset registers, LDS and scratch hold
     hidden: bytes = field(init=False)  # a kernarg block with the hidden arguments filled in
+    packet: bytes = field(init=False)  # see abi.packet
     template: records.Dispatch = field(init=False)
 
     def __post_init__(self) -> None:
@@ -73,6 +79,7 @@ class Plan:
         # An ordinary float of about 1e20 or -1e20, as an address far from any, and never a small number.
         self.pattern = (0xE0DE_AD5B + self.seed * 0x9E37_79B1) & 0x80FF_FFFF | 0x6040_0101
         self.hidden = abi.hidden_arguments(self.kernel, self.geometry, self.queue)
+        self.packet = abi.packet(self.geometry, self.executable.base + self.kernel.descriptor_address)
         self.template = self._template()
 
     def decode(self, address: int) -> Instruction | None:

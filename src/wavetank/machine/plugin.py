@@ -5,6 +5,7 @@ they need. Any set of plugins can be attached at once. docs/architecture.md has 
 """
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from wavetank.findings import Finding
 from wavetank.jit.probe import Probe
@@ -50,6 +51,24 @@ class Plugin:
 
     def host_saw(self, finished: Stream | Marker | None) -> None:
         """The host has learnt that a stream, an event or the whole device is done."""
+
+
+class Hooks:
+    """For each event, the methods of those plugins that take part in it. Most events have none."""
+
+    def __init__(self, plugins: Sequence[Plugin] = ()) -> None:
+        def defined(default: Callable[..., object]) -> list[Callable[..., Any]]:
+            methods = [getattr(plugin, default.__name__) for plugin in plugins]
+            return [method for method in methods if getattr(method, "__func__", None) is not default]
+
+        self.plugins = tuple(plugins)
+        self.probes = defined(Plugin.probes)
+        self.submitted = defined(Plugin.submitted)
+        self.started = defined(Plugin.started)
+        self.admitted = defined(Plugin.admitted)
+        self.findings = defined(Plugin.findings)
+        self.finished = defined(Plugin.finished)
+        self.host_saw = defined(Plugin.host_saw)
 
 
 class JobObserver(Plugin):

@@ -50,18 +50,19 @@ class Scheduler:
         self._held = False  # some queue's head is a marker whose step has yet to succeed
         self._stopped: dict[Stream, Error] = {}  # until the host has been told, their launches are dropped
         self._helpers: set[threading.Thread] = set()
+        self._sleepers = 0  # threads that wait to be told of a change
         self._streams = 0
         self._last_submission = 0.0
         self._time = self._time_skipped = 0  # the clocks, as the last dispatch left them
         _SCHEDULERS.add(self)
 
     @property
-    def lock(self) -> threading.Condition:
+    def lock(self) -> threading.Lock:
         return self.dispatcher.lock
 
     @property
     def plugins(self) -> Sequence[Plugin]:
-        return self.dispatcher.plugins
+        return self.dispatcher.hooks.plugins
 
     @property
     def idle(self) -> bool:
@@ -91,23 +92,26 @@ class Scheduler:
 
     def submit(self, stream: Stream, work: Work, *, background: bool) -> None:
         """Without `background`, it runs only when a host thread waits, or after `wake`."""
-        with GUARD, self.lock:
-            for plugin in self.plugins:
-                plugin.submitted(stream, work)
-            if not stream.queue.packets:
-                self._busy.append(stream.queue)
-            stream.add(work)
-            self._advance()
-            self._last_submission = time.monotonic()
+        with GUARD, self.dispatcher.lock:
+            self._enqueue(stream, work)
             if background:
                 self._call_helpers(self.threads)
+
+    def _enqueue(self, stream: Stream, work: Work) -> None:
+        for submitted in self.dispatcher.hooks.submitted:
+            submitted(stream, work)
+        if not stream.queue.packets:
+            self._busy.append(stream.queue)
+        stream.add(work)
+        self._advance()
+        self._last_submission = time.monotonic()
 
     def mark(self, stream: Stream) -> Marker:
         """Done when the stream's work so far is. A submitted marker would wait for its whole queue."""
         marker = Marker(done=True)
         with self.lock:
-            for plugin in self.plugins:
-                plugin.submitted(stream, marker)
+            for submitted in self.dispatcher.hooks.submitted:
+                submitted(stream, marker)
             if stream.last:
                 stream.last.followers.append(marker)
                 marker.done = False
@@ -116,8 +120,8 @@ class Scheduler:
     def overhear(self, stream: Stream, work: Marker | WaitFor) -> None:
         """Tells the plugins of another device's events, through which this one's streams may be in order."""
         with self.lock:
-            for plugin in self.plugins:
-                plugin.submitted(stream, work)
+            for submitted in self.dispatcher.hooks.submitted:
+                submitted(stream, work)
 
     def wake(self) -> None:
         """Has work that was submitted without `background` go on in the background after all."""
@@ -130,7 +134,7 @@ class Scheduler:
         """Something that a marker's step or a waiting thread looks at has changed."""
         with self.lock:
             self._poll()
-            self.lock.notify_all()
+            self._wake_sleepers()
 
     # Waiting
 
@@ -150,9 +154,10 @@ class Scheduler:
         with GUARD:
             try:
                 self.residents.hosts[thread] = finished
-                if first:
-                    self.submit(*first, background=False)
-                self._work(finished, is_host=True)
+                with self.dispatcher.lock:
+                    if first:
+                        self._enqueue(*first)
+                    self._work(finished, is_host=True)
             except BaseException:
                 self._abandon()
                 raise
@@ -161,9 +166,10 @@ class Scheduler:
 
     def host_saw(self, finished: Stream | Marker | None) -> None:
         """The host has learnt that a stream, an event or the whole device is done."""
-        with GUARD, self.lock:
-            for plugin in self.plugins:
-                plugin.host_saw(finished)
+        if listeners := self.dispatcher.hooks.host_saw:
+            with GUARD, self.lock:
+                for host_saw in listeners:
+                    host_saw(finished)
 
     def resume(self, stream: Stream | None = None) -> None:
         """The host has learnt what stopped a stream, or any, so its later launches run again."""
@@ -188,17 +194,16 @@ class Scheduler:
         return is_host or self.threads > 1 or (not residents.hosts and self.host_is_settled())
 
     def _work(self, finished: Callable[[], bool], *, is_host: bool) -> None:
-        dispatcher = self.dispatcher
+        """Under the lock: takes turns, or sleeps while none is due, until `finished`."""
         budget = _FIRST_BUDGET if self.threads > 1 else BUDGET
-        with dispatcher.lock:
-            while not finished():
-                if GUARD.wants_safepoint:
-                    self._safepoint()
-                if self._held:
-                    self._poll()
-                if not (self._may_take_turn(is_host=is_host) and self._take_turn(budget)) and not finished():
-                    dispatcher.lock.wait(dispatcher.watch.rest or (_POLL if self._held else _NAP))
-                budget = BUDGET
+        while not finished():
+            if GUARD.wants_safepoint:
+                self._safepoint()
+            if self._held:
+                self._poll()
+            if not (self._may_take_turn(is_host=is_host) and self._take_turn(budget)) and not finished():
+                self._sleep(self.dispatcher.watch.rest or (_POLL if self._held else _NAP))
+            budget = BUDGET
 
     def _take_turn(self, budget: int) -> bool:
         """False if none was due."""
@@ -216,9 +221,21 @@ class Scheduler:
                 self._call_helpers(self.threads - 1)
         if deadlock := dispatcher.watch.take_deadlock():
             self.fail_all(deadlock)
-        for job in [job for job in residents.active if job.error or job.is_over]:
-            self.finish(job)
+        for job in residents.active.copy():
+            if job.error or job.is_over:
+                self.finish(job)
         return task is not None
+
+    def _sleep(self, seconds: float) -> None:
+        self._sleepers += 1
+        try:
+            self.dispatcher.changed.wait(seconds)
+        finally:
+            self._sleepers -= 1
+
+    def _wake_sleepers(self) -> None:
+        if self._sleepers:
+            self.dispatcher.changed.notify_all()
 
     def _safepoint(self) -> None:
         self.lock.release()
@@ -230,7 +247,7 @@ class Scheduler:
     def _call_helpers(self, count: int) -> None:
         while len(self._helpers) < count:
             self._helpers.add(host.start_helper(self._help))
-        self.lock.notify_all()
+        self._wake_sleepers()
 
     def _help(self) -> None:
         idle_since = time.monotonic()
@@ -243,7 +260,7 @@ class Scheduler:
                 self._helpers.discard(threading.current_thread())
             return threading.current_thread() not in self._helpers
 
-        with GUARD:
+        with GUARD, self.lock:
             self._work(finished, is_host=False)
 
     # Ending jobs
@@ -257,18 +274,22 @@ class Scheduler:
         if session := job.session:
             job.session = None
             job.error = session.end(job.error)
-        for plugin in self.plugins:
-            if found := plugin.findings(job):
+        hooks = self.dispatcher.hooks
+        for findings_of in hooks.findings:
+            if found := findings_of(job):
                 job.report(found)
         job.conclude()
-        self._time = max(self._time, job.dispatch.time)
-        self._time_skipped = max(self._time_skipped, job.dispatch.time_skipped)
-        for plugin in self.plugins:
-            plugin.finished(job)
+        dispatch = job.dispatch
+        if dispatch.time > self._time:
+            self._time = dispatch.time
+        if dispatch.time_skipped > self._time_skipped:
+            self._time_skipped = dispatch.time_skipped
+        for finished in hooks.finished:
+            finished(job)
         job.done = True
         self.residents.active.remove(job)
         self._advance()
-        self.lock.notify_all()
+        self._wake_sleepers()
 
     def fail_all(self, error: Error) -> None:
         """Under the lock: fails every job, whether it has started or not."""
@@ -279,7 +300,7 @@ class Scheduler:
                     self._stop(stream, work.error)
         for job in self.residents.active.copy():
             self.finish(job)
-        self.lock.notify_all()
+        self._wake_sleepers()
 
     def _stop(self, stream: Stream, error: Error) -> None:
         if not stream.is_default:  # whose caller is waiting for the error
@@ -302,19 +323,20 @@ class Scheduler:
             self.fail_all(error)
             self._advance()
             while self.residents.running:
-                self.lock.wait(_NAP)
+                self._sleep(_NAP)
 
     def _abandon(self) -> None:
         with self.lock:
             self.fail_all(INTERRUPTED)
             while any(task.job.error for task in self.residents.running):
-                self.lock.wait(_NAP)  # no kernel may go on writing the caller's arrays
+                self._sleep(_NAP)  # no kernel may go on writing the caller's arrays
             self._stopped = {each: error for each, error in self._stopped.items() if error is not INTERRUPTED}
 
     def after_fork(self) -> None:
         """The child has none of the other threads, which may have held the lock or been in a turn."""
         residents = self.residents
-        self.dispatcher.lock = threading.Condition(threading.Lock())
+        self.dispatcher.renew_lock()
+        self._sleepers = 0
         self._helpers.clear()
         residents.hosts.clear()
         while residents.running:
@@ -329,7 +351,7 @@ class Scheduler:
         heads = (queue.packets[0] for queue in self._busy)
         if [head for head in heads if isinstance(head.work, Marker) and self._is_done(head)]:
             self._advance()
-            self.lock.notify_all()
+            self._wake_sleepers()
 
     def _advance(self) -> None:
         """Retires what is done at the head of each queue, and starts what comes next."""
@@ -337,29 +359,34 @@ class Scheduler:
         moved = True
         while moved:
             moved = self._held = False
+            still_busy = []
             for queue in self._busy:
-                while queue.packets and self._is_done(queue.packets[0]):
-                    queue.packets.popleft().retire()
+                packets = queue.packets
+                while packets and self._is_done(packets[0]):
+                    packets.popleft().retire()
                     moved = len(self._busy) > 1  # another queue may have been waiting for this
-        self._busy = [queue for queue in self._busy if queue.packets]
+                if packets:
+                    still_busy.append(queue)
+            self._busy = still_busy
 
     def _is_done(self, head: Packet) -> bool:
         """Starts the packet at the head of a queue, if it has not started."""
         stream, work, _ = head
+        if isinstance(work, Job):
+            if not work.done:
+                if work not in self.residents.active:
+                    self._start(stream, work)
+            elif work.error:
+                self._stop(stream, work.error)
+            return work.done
         if isinstance(work, WaitFor):
             return work.marker.done
-        if isinstance(work, Marker):
-            if work.step and not work.step():
-                self._held = True
-                return False
-            work.step = None
-            work.done = True
-        elif work.done:
-            if work.error:
-                self._stop(stream, work.error)
-        elif work not in self.residents.active:
-            self._start(stream, work)
-        return work.done
+        if work.step and not work.step():
+            self._held = True
+            return False
+        work.step = None
+        work.done = True
+        return True
 
     def _start(self, stream: Stream, job: Job) -> None:
         job.error = job.error or self._stopped.get(stream)
@@ -371,8 +398,8 @@ class Scheduler:
         job.dispatch.time = self._time
         job.dispatch.time_skipped = self._time_skipped
         self.residents.active.append(job)
-        for plugin in self.plugins:
-            plugin.started(job)
+        for started in self.dispatcher.hooks.started:
+            started(job)
 
 
 _SCHEDULERS: WeakSet[Scheduler] = WeakSet()
