@@ -1,8 +1,10 @@
 """The disk cache. It is only ever a shortcut: a damaged, missing or unwritable entry is a miss."""
 
 import contextlib
+import functools
 import hashlib
 import os
+import sys
 from pathlib import Path
 
 import platformdirs
@@ -18,6 +20,22 @@ _ENTRY = files.Kind("a cache entry", lambda _head: True, private=True)
 
 def folder() -> Path:
     return Path(os.environ.get("WAVETANK_CACHE") or platformdirs.user_cache_dir("wavetank"))
+
+
+@functools.cache
+def _source_digest() -> bytes:
+    digest = hashlib.sha256()
+    for parent, folders, names in os.walk(Path(__file__).parent):
+        folders[:] = sorted(set(folders) - {"__pycache__"})
+        for name in sorted(names):
+            with open(f"{parent}/{name}", "rb", buffering=0) as file:  # noqa: PTH123 (Path doubles the time)
+                digest.update(name.encode() + b"\0" + file.readall())
+    return digest.digest()
+
+
+def key_of(*parts: object) -> bytes:
+    """For something that this copy of wavetank works out from `parts`, whose reprs must say all of them."""
+    return _source_digest() + repr((sys.version, parts)).encode()
 
 
 def _path(key: bytes) -> Path:

@@ -5,7 +5,6 @@ leaves the old file as it was.
 """
 
 import os
-import secrets
 import shutil
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -97,7 +96,7 @@ def _spelt_out(parts: Iterable[Part]) -> Iterator[bytes | memoryview]:
 
 
 def _replace(path: Path, parts: Iterable[Part], kind: Kind, durable: bool) -> None:
-    draft = path.with_name(f".wavetank-{secrets.token_hex(8)}")
+    draft = path.with_name(f".wavetank-{os.urandom(8).hex()}")
     mode = 0o600 if kind.private else 0o666
     try:
         with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:

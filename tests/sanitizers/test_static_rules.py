@@ -13,7 +13,7 @@ from support.waits import built, compiled, findings_in
 import wavetank
 from wavetank.findings import RULES, baseline
 from wavetank.objects import CodeObject
-from wavetank.sanitizers.static.plugin import prepare
+from wavetank.sanitizers.static.preparation import prepare
 
 # s8 is the kernel's second argument; v[62:63] points to its first, and v61 into LDS.
 START = """s_load_dwordx2 s[4:5], s[0:1], 0; s_load_dword s8, s[0:1], 8; wait km 0

@@ -7,7 +7,6 @@ a call is lost from sight, and noted as such.
 
 from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import dataclass, field
 from enum import Enum
 from functools import cached_property
 from typing import NamedTuple
@@ -16,7 +15,8 @@ from wavetank.analysis import Block, Constants, Exit, Graph
 from wavetank.analysis.formulas import OneLane, Register, formulas
 from wavetank.analysis.moves import destination, moved_sources
 from wavetank.analysis.register_sets import members
-from wavetank.api.type_names import BFLOAT, DOUBLE, FLOAT, HALF, Number
+from wavetank.api.type_names import BFLOAT, DOUBLE, FLOAT, HALF
+from wavetank.api.usage import Use
 from wavetank.checks.abi.arguments import kernarg_load
 from wavetank.checks.screening import visit_once
 from wavetank.isa.instruction import VGPR_BIT, Instruction, Kind, Operand
@@ -59,32 +59,6 @@ _SIGN_BIT = 31
 _HALF_BITS = 16
 _HALF_MAGNITUDE = 0x7FFF  # the smallest mask that keeps a whole float but for its sign
 _CALL_ARGUMENTS = range(VGPR_BIT, VGPR_BIT + 31)  # v0 to v30
-
-
-@dataclass(slots=True)
-class Use:
-    """Of one dword of the kernarg block, or of all that one pointer points to."""
-
-    floats: set[Number] = field(default_factory=set)  # the types as which it is computed with
-    altered_floats: set[Number] = field(default_factory=set)  # the same, once masked or shifted
-    integer: bool = False  # it goes into integer arithmetic, or an address
-    surely_integer: bool = False  # and that in a register which holds it on every path
-    converted: bool = False  # from an integer to a float
-    stored_through: set[int] = field(default_factory=set)  # the kernarg offsets of pointers
-    lost: bool = False  # it goes to other memory, or into a call
-
-    @staticmethod
-    def of_all(uses: "list[Use]") -> "Use":
-        total = Use()
-        for use in uses:
-            total.floats |= use.floats
-            total.altered_floats |= use.altered_floats
-            total.integer |= use.integer
-            total.surely_integer |= use.surely_integer
-            total.converted |= use.converted
-            total.stored_through |= use.stored_through
-            total.lost |= use.lost
-        return total
 
 
 class _Form(Enum):

@@ -59,7 +59,7 @@ def buffer_of(value: Any, name: str) -> Buffer | None:
 def writable_buffer(array: np.ndarray) -> Buffer | None:
     """A quicker `buffer_of`, for a dtype that has passed it. None unless it is writable and contiguous."""
     try:
-        host = ctypes.addressof(ctypes.c_char.from_buffer(array))
+        host = ctypes.addressof(ctypes.c_char.from_buffer(array))  # type: ignore[arg-type]
     except (TypeError, ValueError, BufferError):
         return None
     return Buffer(host, array.nbytes, True, array.dtype, array)

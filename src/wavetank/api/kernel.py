@@ -92,7 +92,7 @@ class Kernel:
 
     @cached_property
     def _packer(self) -> arguments.Packer:
-        used = with_usage(self.parameters, self.loaded.executable.code, self.info)
+        used = with_usage(self.parameters, self.loaded.executable, self.info)
         return arguments.Packer(used, self.engine.memory)
 
     @cached_property
@@ -135,10 +135,7 @@ class Kernel:
             bool(clamp),
         )
         plan = engine.plan(self.loaded, launch)
-        if raw:
-            packed = self.raw_arguments(bytearray(args))
-        else:
-            packed = self._packer.pack(args, plan.hidden)
+        packed = self.raw_arguments(bytearray(args)) if raw else self._packer.pack(args, plan.hidden)
         if schedules is not None:
             if stream is not None or not hasattr(schedules, "__index__") or schedules < 1:
                 raise InputError("schedules must be a whole number of at least 1, in a launch with no stream")

@@ -6,14 +6,14 @@ The metadata and the mangled name are asked first, then the debug information, a
 import re
 from dataclasses import dataclass, replace
 from enum import Enum
-from functools import cached_property
+from functools import cached_property, partial
 
-from wavetank import analysis
 from wavetank.api import described, type_names
-from wavetank.api.argument_use import Use, Uses
 from wavetank.api.type_names import Number
+from wavetank.api.usage import Usage, Use
 from wavetank.findings import InputError
-from wavetank.objects import CodeObject, Kernel
+from wavetank.machine.loader import Executable
+from wavetank.objects import Kernel
 from wavetank.objects.producer import is_from_clang
 
 
@@ -26,16 +26,24 @@ class Takes(Enum):
 
 
 class Evidence:
-    """What a kernel's code shows. It is read only when an argument needs that."""
+    """What a kernel's code shows. It is read only when an argument needs that, and no earlier run has."""
 
-    def __init__(self, code: CodeObject, kernel: Kernel, pointers: set[int]) -> None:
-        self._code = code
+    def __init__(self, executable: Executable, kernel: Kernel, pointers: set[int]) -> None:
+        self._executable = executable
         self._kernel = kernel
         self._pointers = pointers
 
     @cached_property
-    def uses(self) -> Uses:
-        return Uses(analysis.graph(self._code, self._kernel), self._pointers)
+    def uses(self) -> Usage:
+        question = "argument usage", self._kernel.name, sorted(self._pointers)
+        return self._executable.verdicts.answer(question, Usage, self._analyse)
+
+    def _analyse(self) -> Usage:
+        from wavetank import analysis  # both take a while to import
+        from wavetank.api.argument_use import Uses
+
+        uses = Uses(analysis.graph(self._executable.code, self._kernel), self._pointers)
+        return Usage(dict(uses.values), dict(uses.elements), uses.computes_floats)
 
 
 @dataclass(frozen=True)
@@ -67,11 +75,11 @@ class Parameter:
         if not self.evidence:
             return Use()
         dwords = range(self.offset - self.offset % 4, self.offset + self.size, 4)
-        return Use.of_all([self.evidence.uses.values[offset] for offset in dwords])
+        return Use.of_all([self.evidence.uses.values.get(offset, Use()) for offset in dwords])
 
-    @property
+    @cached_property
     def element_use(self) -> Use:
-        return self.evidence.uses.elements[self.offset] if self.evidence else Use()
+        return self.evidence.uses.elements.get(self.offset, Use()) if self.evidence else Use()
 
     @cached_property
     def used_as_float(self) -> bool:
@@ -110,15 +118,15 @@ def parameters(kernel: Kernel) -> list[Parameter]:
     return found
 
 
-def with_usage(parameters: list[Parameter], code: CodeObject, kernel: Kernel) -> list[Parameter]:
+def with_usage(parameters: list[Parameter], executable: Executable, kernel: Kernel) -> list[Parameter]:
     """Adds what the rest of the code object tells."""
     pointers = {parameter.offset for parameter in parameters if parameter.takes is Takes.POINTER}
-    evidence = Evidence(code, kernel, pointers)
-    compiled = is_from_clang(code)
+    evidence = Evidence(executable, kernel, pointers)
+    compiled = is_from_clang(executable.code)
     dwords = [parameter.offset // 4 for parameter in parameters]
     # A mangled name has no typedefs left to resolve.
     may_learn = kernel.demangled == kernel.name and not all(map(_is_known, parameters))
-    type_by_offset = described.type_names(code, kernel) if may_learn and compiled else {}
+    type_by_offset = _described_types(executable, kernel) if may_learn and compiled else {}
     completed = []
     for parameter in parameters:
         more = replace(
@@ -132,6 +140,11 @@ def with_usage(parameters: list[Parameter], code: CodeObject, kernel: Kernel) ->
             more = replace(more, type_name=type_name, takes=kind, described=True)
         completed.append(more)
     return completed
+
+
+def _described_types(executable: Executable, kernel: Kernel) -> dict[int, str]:
+    read = partial(described.type_names, executable.code, kernel)
+    return executable.verdicts.answer(("described types", kernel.name), dict[int, str], read)
 
 
 def _is_known(parameter: Parameter) -> bool:

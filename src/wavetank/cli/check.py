@@ -1,7 +1,5 @@
 """`wavetank check`: static checks of files and folders."""
 
-import atexit
-import gc
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -116,7 +114,6 @@ def command(
     plan = Plan(list(dict.fromkeys(paths)), replace(request, exclude=(*exclude, *listed(saved.exclude))))
     if sum(job.size for job in plan.jobs) > POOL_FROM:
         pool.collect_rarely()
-        atexit.register(gc.freeze)  # or Python would search them all once more as it ends
     with _progress(plan) as on_done:
         checked = api.run(plan, selection, share, on_done)
     report = checked.report

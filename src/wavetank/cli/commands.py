@@ -1,6 +1,7 @@
 """Finds the subcommand, and turns each way in which it can end into a message and an exit status."""
 
 import _thread
+import atexit
 import gc
 import importlib
 import io
@@ -20,6 +21,9 @@ from wavetank.findings.text import printable
 
 COMMANDS = ("run", "exec", "debug", "check", "explain", "fix", "fit", "info", "disasm", "build")
 
+_BLAS_THREADS = "OPENBLAS_NUM_THREADS"
+_YOUNG_OBJECTS = 50_000  # that are made before the garbage collector looks at them
+
 _FOUND_ERRORS = 1
 _COULD_NOT = 2
 # As shells report a process that SIGINT or SIGPIPE has ended.
@@ -37,7 +41,8 @@ class Commands(click.Group):
         if cmd_name not in COMMANDS:
             return None
         if (name := f"{__package__}.{cmd_name}") not in sys.modules:
-            with pool.interrupts_held():  # NumPy would report Ctrl-C as a broken installation
+            # NumPy would report Ctrl-C as a broken installation.
+            with pool.interrupts_held(), _without_blas_threads():
                 gc.disable()  # imports make no garbage, and looking for some takes a fifth of their time
                 importlib.import_module(name)
                 gc.freeze()
@@ -54,6 +59,7 @@ class Commands(click.Group):
         try:
             with _explained():
                 _prepare_streams()
+                _collect_garbage_seldom()
                 sys.unraisablehook = _repeat_lost_interrupt
                 try:
                     return self.main(*args, **options)
@@ -63,6 +69,25 @@ class Commands(click.Group):
             # Python would answer Ctrl-C during its own shutdown with a traceback.
             signal.signal(signal.SIGINT, signal.SIG_DFL)
             _drop_unwritable_output()
+
+
+@contextmanager
+def _without_blas_threads() -> Iterator[None]:
+    """As NumPy is imported, OpenBLAS starts a thread for each core, which spins for a while. We use none."""
+    if _BLAS_THREADS in os.environ:
+        yield
+        return
+    os.environ[_BLAS_THREADS] = "1"
+    try:
+        yield
+    finally:
+        del os.environ[_BLAS_THREADS]  # or the programs that we start would get it
+
+
+def _collect_garbage_seldom() -> None:
+    """Most of what a command makes either lasts to its end, or is freed without the collector."""
+    gc.set_threshold(_YOUNG_OBJECTS)
+    atexit.register(gc.freeze)  # or Python would search everything once more as it ends
 
 
 @contextmanager

@@ -15,7 +15,7 @@ def shape(size: Size, what: str) -> Shape:
     if type(size) is int:
         return size, 1, 1
     if type(size) is tuple and len(size) == 3 and type(size[0]) is type(size[1]) is type(size[2]) is int:
-        return size
+        return size  # type: ignore[return-value]
     try:
         given = [*map(operator.index, size)] if isinstance(size, Iterable) else [operator.index(size)]
     except TypeError:

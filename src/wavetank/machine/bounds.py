@@ -7,7 +7,7 @@ from typing import Any
 from wavetank.findings import Finding, Place, Rule
 from wavetank.findings.policy import Policy
 from wavetank.jit.records import Failure, Incident
-from wavetank.machine import abi, idioms
+from wavetank.machine import abi
 from wavetank.machine.job import Job
 from wavetank.machine.memory import Mapping, Memory
 from wavetank.machine.plan import LoadedKernel
@@ -58,12 +58,16 @@ def who(incident: Incident, *, with_lane: bool) -> tuple[str, dict[str, object]]
 
 def halting(policy: Policy, kernel: LoadedKernel) -> int:
     """The value for a dispatch's `halts`."""
-    return sum(
-        1 << failure
+    stopping = [
+        failure
         for failure, rules in _SURVIVABLE.items()
         if all(policy.stops_at(rule, kernel.info.name) for rule in rules)
-        and not idioms.may_be_intended(kernel, failure)
-    )
+    ]
+    if not stopping:
+        return 0
+    from wavetank.machine import idioms  # its analyses take a while to import
+
+    return sum(1 << failure for failure in stopping if not idioms.may_be_intended(kernel, failure))
 
 
 def nearest(job: Job, memory: Memory, address: int) -> Mapping:

@@ -7,7 +7,7 @@ from typing import Any
 from wavetank.findings import RULES, Error, Finding, KernelError, Place, UnsupportedError
 from wavetank.isa import printer
 from wavetank.jit.records import Failure, Incident
-from wavetank.machine import bounds, idioms
+from wavetank.machine import bounds
 from wavetank.machine.cluster import ClusterState
 from wavetank.machine.job import Job
 from wavetank.machine.memory import Memory
@@ -64,6 +64,8 @@ def explain(job: Job, record: ClusterState, memory: Memory) -> Error:
 
 def collect(job: Job, record: ClusterState, memory: Memory) -> None:
     """Gives the job the errors that the cluster's waves went on from, one for each cause."""
+    from wavetank.machine import idioms  # its analyses take a while to import
+
     program = job.program.translator
     for incident in record.take_incidents():
         key = incident.fault, incident.pc

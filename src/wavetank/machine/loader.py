@@ -1,8 +1,11 @@
 """A code object in device memory."""
 
+import hashlib
 import weakref
+from functools import cached_property
 
 from wavetank.machine.memory import Mapping, Memory, address_of
+from wavetank.machine.verdicts import Verdicts
 from wavetank.objects import CodeObject
 
 
@@ -32,3 +35,9 @@ class Executable:
             if segment.size:
                 memory.add(mapping)
                 weakref.finalize(self, memory.remove, mapping).atexit = False
+
+    @cached_property
+    def verdicts(self) -> Verdicts:
+        verdicts = Verdicts(hashlib.sha256(self.code.data).digest())
+        weakref.finalize(self, verdicts.save)
+        return verdicts

@@ -15,7 +15,6 @@ from typing import NamedTuple
 from wavetank.findings import Error, Source
 from wavetank.findings.text import near, one_line, shortened
 from wavetank.objects import elf
-from wavetank.objects.debug import DebugInfo, Frame
 from wavetank.objects.layout import Layout
 from wavetank.objects.names import demangle
 from wavetank.objects.symbols import Symbol, Tables
@@ -36,6 +35,8 @@ class _Binary:
     """The symbols and lines of a program or a library."""
 
     def __init__(self, path: str) -> None:
+        from wavetank.objects.debug import DebugInfo  # pyelftools is slow to import
+
         with Path(path).open("rb") as file:
             self._file = elf.Elf(memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)))
         tables = Tables(self._file, Layout(self._file))
@@ -49,7 +50,7 @@ class _Binary:
         """At an offset in the file, innermost first."""
         address = self._address_of(offset)
         name = self._function_at(address)
-        found: list[Frame] = self._debug.frames(address) if self._debug else []
+        found = self._debug.frames(address) if self._debug else []
         # A stub's debug information gives it its kernel's name.
         if name and "__device_stub__" in name:
             found = []

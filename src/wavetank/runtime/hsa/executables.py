@@ -11,7 +11,6 @@ from pathlib import Path
 
 from wavetank.api.device import Device
 from wavetank.api.kernel import Kernel
-from wavetank.checks import Settings, check_object
 from wavetank.findings import RULES, Error, Finding
 from wavetank.machine.loader import Executable
 from wavetank.objects import CodeObject, containers
@@ -209,6 +208,8 @@ def _refuse(call: Call, reader: Reader, findings: list[Finding]) -> Status:
 
 def _open(call: Call, reader: Reader, device: Device) -> tuple[CodeObject, list[Finding]]:
     """Only a bare code object will do: it is HIP that opens bundles."""
+    from wavetank.checks import Settings, check_object  # which HIP programs need not wait for
+
     try:
         code = CodeObject(reader.data)
         findings = check_object(code, Settings(device.model, launching=True)).findings

@@ -8,6 +8,7 @@ from wavetank.findings import Finding
 from wavetank.jit.probe import Probe
 from wavetank.machine.geometry import Geometry
 from wavetank.machine.memory import Memory
+from wavetank.machine.verdicts import Verdicts
 from wavetank.objects import Argument, CodeObject, Kernel
 from wavetank.rules.kernarg import KERNARG_ARGUMENT_MISPLACED
 from wavetank.sanitizers.kernargs.block import Block
@@ -19,10 +20,10 @@ from wavetank.sanitizers.static.paths import PathProbe
 class Audit:
     """Of one kernel's dispatches."""
 
-    def __init__(self, code: CodeObject, kernel: Kernel) -> None:
+    def __init__(self, code: CodeObject, kernel: Kernel, verdicts: Verdicts) -> None:
         self._subject = Subject(code, kernel)
         self._kernel = kernel
-        self._reads = Reads(self._subject)
+        self._reads = Reads(self._subject, verdicts)
         self._probes: dict[tuple[Finding, ...], PathProbe] = {}
 
     def probe_for(self, errors: tuple[Finding, ...]) -> Probe:

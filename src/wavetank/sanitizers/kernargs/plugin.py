@@ -1,6 +1,7 @@
 """Audits the kernarg block of each dispatch whose packet the program wrote."""
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 from wavetank.jit.probe import Probe
@@ -8,8 +9,10 @@ from wavetank.machine.job import Job
 from wavetank.machine.memory import Memory
 from wavetank.machine.plan import LoadedKernel
 from wavetank.machine.plugin import Plugin
-from wavetank.sanitizers.kernargs.audit import Audit
 from wavetank.sanitizers.kernargs.block import Block
+
+if TYPE_CHECKING:
+    from wavetank.sanitizers.kernargs.audit import Audit
 
 
 class KernargChecks(Plugin):
@@ -23,7 +26,9 @@ class KernargChecks(Plugin):
         if not (written and written.kernarg.host and kernel.strict):
             return []
         if kernel not in self._audits:
-            self._audits[kernel] = Audit(kernel.executable.code, kernel.info)
+            from wavetank.sanitizers.kernargs.audit import Audit  # which HIP programs need not wait for
+
+            self._audits[kernel] = Audit(kernel.executable.code, kernel.info, kernel.executable.verdicts)
         audit = self._audits[kernel]
 
         size = len(job.arguments.block)

@@ -8,6 +8,7 @@ from wavetank.analysis import Block
 from wavetank.analysis.liveness import live_before, live_in, live_out
 from wavetank.checks import Subject
 from wavetank.checks.abi.arguments import kernarg_loads
+from wavetank.machine.verdicts import Verdicts
 from wavetank.objects import Argument, entry_registers
 from wavetank.rounding import divide_up
 
@@ -15,7 +16,8 @@ from wavetank.rounding import divide_up
 class Reads:
     """The analysis runs only when first asked, which a sound block seldom needs."""
 
-    def __init__(self, subject: Subject) -> None:
+    def __init__(self, subject: Subject, verdicts: Verdicts) -> None:
+        self._verdicts = verdicts
         self._subject = subject
 
     def of_argument(self, argument: Argument) -> list[int]:
@@ -26,13 +28,18 @@ class Reads:
     def include(self, offset: int) -> bool:
         return offset // 4 in self._by_dword
 
-    @property
+    @cached_property
     def kernel_has_calls(self) -> bool:
         """If so, a callee may read hidden arguments unseen."""
-        return bool(self._subject.graph.root.calls)
+        question = "has calls", self._subject.kernel.name
+        return self._verdicts.answer(question, bool, lambda: bool(self._subject.graph.root.calls))
 
     @cached_property
     def _by_dword(self) -> dict[int, list[int]]:
+        question = "kernarg reads", self._subject.kernel.name
+        return self._verdicts.answer(question, dict[int, list[int]], self._find)
+
+    def _find(self) -> dict[int, list[int]]:
         graph = self._subject.graph
         if graph.entry is None:
             return {}
