@@ -1,6 +1,5 @@
 """A capture on the command line: the options that apply to it, and what is shown and saved."""
 
-import io
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -13,13 +12,20 @@ from wavetank import files
 from wavetank.api.capture import sparse
 from wavetank.api.replay import Replay
 from wavetank.cli import npy, policy
-from wavetank.findings import InputError
 from wavetank.machine.memory import Mapping
 
-_TYPES = {"half": "f2", "float": "f4", "double": "f8"} | {
-    sign + name: f"{sign or 'i'}{size}"
-    for name, size in (("char", 1), ("short", 2), ("int", 4), ("long", 8))
-    for sign in ("", "u")
+_OPENCL_TYPES = {
+    "char": "i1",
+    "short": "i2",
+    "int": "i4",
+    "long": "i8",
+    "uchar": "u1",
+    "ushort": "u2",
+    "uint": "u4",
+    "ulong": "u8",
+    "half": "f2",
+    "float": "f4",
+    "double": "f8",
 }
 
 
@@ -41,29 +47,23 @@ def arrays(replay: Replay) -> dict[int, np.ndarray]:
     """Only OpenCL's metadata has types. Other arrays are shown as words."""
     found = {}
     for position, array in replay.arrays.items():
-        dtype = np.dtype(_TYPES.get(replay.kernel.parameters[position].type_name.removesuffix("*"), "u4"))
+        element = replay.kernel.parameters[position].type_name.removesuffix("*")
+        dtype = np.dtype(_OPENCL_TYPES.get(element, "u4"))
         found[position] = array if len(array) % dtype.itemsize else array.view(dtype)
     return found
 
 
 def save(replay: Replay, folder: Path) -> None:
-    named = {folder / f"arg{position}.npy": array for position, array in arrays(replay).items()}
+    named = {npy.argument_path(folder, position): array for position, array in arrays(replay).items()}
     named |= {folder / f"{address:#x}.npy": each.contents() for address, each in replay.memory.items()}
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"cannot save to {folder}: {error.strerror}") from None
-    for path in named:  # so that none is replaced unless all can be
-        files.check(path, npy.KIND)
+    npy.prepare(folder, named)
     for path, array in named.items():
         files.write(path, _parts(array), npy.KIND)
 
 
 def _parts(array: np.ndarray) -> Iterator[files.Part]:
     """Untouched pages are not read, and stay holes in the file."""
-    header = io.BytesIO()
-    np.lib.format.write_array_header_1_0(header, np.lib.format.header_data_from_array_1_0(array))
-    yield header.getvalue()
+    yield npy.header(array)
     written = 0
     for offset, piece in sparse.runs(Mapping(0, array.nbytes, array.ctypes.data, False, "", array)):
         yield files.Hole(offset - written)

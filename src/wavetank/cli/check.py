@@ -1,6 +1,5 @@
 """`wavetank check`: static checks of files and folders."""
 
-import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,7 +13,7 @@ from wavetank.api import check as api
 from wavetank.api.policy import Config, listed
 from wavetank.checks.batch.inputs import Plan
 from wavetank.checks.batch.jobs import POOL_FROM, Job
-from wavetank.cli import options
+from wavetank.cli import exits, options
 from wavetank.cli.policy import BASELINE, EPILOG, selection_options
 from wavetank.findings import formats
 from wavetank.findings import report as reports
@@ -51,7 +50,7 @@ def _print(report: Report, output_format: str, everything: bool, completed: bool
         for line in formats.github(report):
             click.echo(line)
     else:
-        colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+        colour = options.has_colour(sys.stdout)
         for paragraph in reports.text(report, everything=everything, colour=colour, name=objects.demangle):
             click.echo(paragraph + "\n")
         if report.findings:
@@ -135,4 +134,7 @@ def command(
     for message in dict.fromkeys(map(str, checked.failures)):
         click.echo(f"error: {message}", err=True)
     denied = UNANALYSED in selection.deny and report.unanalysed
-    click.get_current_context().exit(2 if checked.failures else int(bool(report.totals["error"] or denied)))
+    if checked.failures:
+        click.get_current_context().exit(exits.COULD_NOT)
+    if report.totals["error"] or denied:
+        click.get_current_context().exit(exits.FOUND_ERRORS)

@@ -16,6 +16,7 @@ from typing import Any, NoReturn
 import click
 
 from wavetank import pool
+from wavetank.cli import exits
 from wavetank.findings import Error, KernelError
 from wavetank.findings.text import printable
 
@@ -23,12 +24,6 @@ COMMANDS = ("run", "exec", "debug", "check", "explain", "fix", "fit", "info", "d
 
 _BLAS_THREADS = "OPENBLAS_NUM_THREADS"
 _YOUNG_OBJECTS = 50_000  # that are made before the garbage collector looks at them
-
-_FOUND_ERRORS = 1
-_COULD_NOT = 2
-# As shells report a process that SIGINT or SIGPIPE has ended.
-_INTERRUPTED = 130
-_PIPE_CLOSED = 141
 
 
 class Commands(click.Group):
@@ -100,18 +95,18 @@ def _explained() -> Iterator[None]:
         raise
     except (Exception, KeyboardInterrupt) as error:
         if _comes_from(error, KeyboardInterrupt):
-            _end("interrupted", _INTERRUPTED)
+            _end("interrupted", exits.INTERRUPTED)
         if _comes_from(error, BrokenPipeError):  # as after `| head`: the reader has all that it wants
-            sys.exit(_PIPE_CLOSED)
+            sys.exit(exits.PIPE_CLOSED)
         if isinstance(error, KernelError):
-            _end(str(error), _FOUND_ERRORS)
+            _end(str(error), exits.FOUND_ERRORS)
         if isinstance(error, Error):
-            _end(f"error: {error}", _COULD_NOT)
+            _end(f"error: {error}", exits.COULD_NOT)
         if isinstance(error, OSError):
             place = f"{error.filename}: " if error.filename else ""
-            _end(printable(f"error: {place}{error.strerror or error}"), _COULD_NOT)
+            _end(printable(f"error: {place}{error.strerror or error}"), exits.COULD_NOT)
         if isinstance(error, MemoryError):
-            _end("error: there is not enough memory", _COULD_NOT)
+            _end("error: there is not enough memory", exits.COULD_NOT)
         raise
 
 

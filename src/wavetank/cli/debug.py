@@ -1,4 +1,8 @@
-"""`wavetank debug`"""
+"""`wavetank debug`: the options of `run` or `exec`, turned into something for the debugger to run.
+
+A kernel, a capture and a program each become a `Subject`. The console, or the adapter for editors, takes it
+from there.
+"""
 
 import signal
 import sys
@@ -11,7 +15,7 @@ import click
 from wavetank import toolchain
 from wavetank.api.capture import is_capture
 from wavetank.api.kernel import Dispatch
-from wavetank.cli import captures, run
+from wavetank.cli import captures, exits, run
 from wavetank.cli.policy import take_policy
 from wavetank.debugger import Captured, Debugger, Launch, Reason, Subject
 from wavetank.debugger.console import Console
@@ -153,10 +157,10 @@ def _in_order(args: list[str]) -> list[str]:
     remaining = iter(args)
     for argument in remaining:
         name, equals, value = argument.partition("=")
-        if (
-            name in ("-x", "--command", "-ex", "--eval-command")
-            and (text := value if equals else next(remaining, None)) is not None
-        ):
+        text = None
+        if name in ("-x", "--command", "-ex", "--eval-command"):
+            text = value if equals else next(remaining, None)
+        if text is not None:
             spelled += ["-ex", f"source {text}" if name in ("-x", "--command") else text]
         elif argument in ("--interpreter=dap", "-i=dap"):
             spelled.append("--dap")
@@ -193,18 +197,22 @@ def command(context: click.Context, /, lines: tuple[str, ...], batch: bool, dap:
             lambda text: click.echo(text, nl=False, err=True),
         )
         status = _converse(console, lines, batch)
-        stop = debugger.last_stop
         if status is None:
-            if debugger.failed:
-                status = 1
-            elif stop and stop.reason is Reason.EXITED and stop.status:
-                status = stop.status
-            else:
-                status = 2 if batch and console.failed else 0
+            status = _status(debugger, script_failed=batch and console.failed)
     context.exit(status)
 
 
+def _status(debugger: Debugger, *, script_failed: bool) -> int:
+    if debugger.failed:
+        return exits.FOUND_ERRORS
+    stop = debugger.last_stop
+    if stop and stop.reason is Reason.EXITED and stop.status:
+        return stop.status
+    return exits.COULD_NOT if script_failed else exits.SUCCESS
+
+
 def _converse(console: Console, lines: Sequence[str], batch: bool) -> int | None:
+    """Runs the commands and then the prompt. It gives the status that `quit` asked for, if any."""
     remaining = iter(lines)
     console.more = lambda: next(remaining, None)
     try:

@@ -1,4 +1,8 @@
-"""`wavetank disasm`: a file's machine code as assembly."""
+"""`wavetank disasm`: a file's machine code as assembly.
+
+The code is cut into pieces at its symbols. Each piece is listed on its own, so a large object's pieces can be
+shared among processes.
+"""
 
 import re
 from bisect import bisect_left
@@ -97,6 +101,12 @@ def _pieces(code: CodeObject) -> list[Piece]:
     return [piece for piece in pieces if piece.end > piece.start]
 
 
+def _is_padding(data: bytes) -> bool:
+    """One dword, more than four times over."""
+    dwords = len(data) // 4
+    return dwords > 4 and data == data[:4] * dwords
+
+
 @cache
 def _lister(target: Target, wave_size: int | None) -> Lister:
     return Lister(decoder(target, wave_size))
@@ -128,8 +138,7 @@ class _Listing:
             if readable != name:
                 heading.append(_comment(readable))
             heading.append(_label(name) + ":")
-        padding = not (name or inside) and data == data[:4] * (len(data) // 4) and len(data) > 16
-        if padding or not is_code:
+        if not is_code or (not name and not inside and _is_padding(data)):
             return [*heading, *data_lines(data, start)]
         size = self._wave_size or self._sizes.get(start, self._usual)
         if not self._wave_size and size not in code.target.wave_sizes:
@@ -156,7 +165,8 @@ def _inherited_text(pieces: list[Piece]) -> str:
 def _texts(listing: _Listing, pieces: list[Piece]) -> Generator[str, None, None]:
     """In order. A large object is shared among the cores."""
     batches = [list(batch) for _, batch in groupby(pieces, lambda piece: piece.start // BATCH)]
-    useful = min(sum(piece.end - piece.start for piece in pieces) * 2 // POOL_FROM, len(batches))
+    total = sum(piece.end - piece.start for piece in pieces)
+    useful = min(2 * total // POOL_FROM, len(batches))  # two workers at POOL_FROM, and more in proportion
     workers = pool.size(useful) if pool.can_fork() else 1
     if workers < 2:
         yield from map(listing.text, batches)

@@ -1,4 +1,4 @@
-"""`wavetank exec`"""
+"""`wavetank exec`: runs a program under the runtime's server, and writes the files that were asked for."""
 
 from collections.abc import Callable
 from contextlib import ExitStack

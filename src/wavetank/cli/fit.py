@@ -9,7 +9,7 @@ import click
 
 from wavetank import devices, files, objects
 from wavetank.api.fit import read_assembly
-from wavetank.cli import options
+from wavetank.cli import exits, options
 from wavetank.devices import Model, Resources, Shape, c_header, report
 from wavetank.findings import Error, InputError
 from wavetank.isa.targets import Target
@@ -34,12 +34,14 @@ def _figures(_context: click.Context, _option: click.Parameter, settings: tuple[
 def _kernels(
     file: Path, target: Target | None, name: str | None, errors: list[Error]
 ) -> Iterator[tuple[tuple[Target, Resources], tuple[CodeObject, Kernel] | None]]:
+    """Each kernel's target and resources, and its code unless it was read from assembly."""
     if listed := read_assembly(file, target):
-        by_name = {kernel.name: kernel for kernel in listed[1]}
+        built, resources = listed
+        by_name = {kernel.name: kernel for kernel in resources}
         chosen = by_name if name is None else objects.matching(name, by_name)
         if name is not None and not chosen:
             raise not_found(name, by_name)
-        yield from (((listed[0], by_name[key]), None) for key in chosen)
+        yield from (((built, by_name[key]), None) for key in chosen)
     else:
         for code, kernels in options.kernels(file, target, name, errors):
             yield from (((kernel.target, Resources.of(kernel)), (code, kernel)) for kernel in kernels)
@@ -101,9 +103,8 @@ def command(
     errors: list[Error] = []
     # A library repeats a template's instances in each of its objects.
     found = {key: code if html else None for key, code in _kernels(file, target, kernel, errors)}
-    models = {
-        built: _model(chosen or target or built, built, figures) for built in {built for built, _ in found}
-    }
+    targets = {built for built, _ in found}
+    models = {built: _model(chosen or target or built, built, figures) for built in targets}
     reports = [
         report.Report.of(models[built], resources, grid, block, shared_mem) for built, resources in found
     ]
@@ -123,4 +124,4 @@ def command(
         click.echo("\n\n".join(each.text() for each in reports))
     options.report(errors)
     if any(each.findings for each in reports):
-        click.get_current_context().exit(1)
+        click.get_current_context().exit(exits.FOUND_ERRORS)

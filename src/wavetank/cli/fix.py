@@ -11,7 +11,7 @@ import click
 
 from wavetank import files, objects, toolchain
 from wavetank.api.fix import Fixed, fix
-from wavetank.cli import options, outputs
+from wavetank.cli import exits, options, outputs
 from wavetank.findings import InputError, formats
 from wavetank.findings import report as reports
 from wavetank.findings.report import Report
@@ -34,10 +34,12 @@ def _diff(changes: list[Change]) -> Iterator[str]:
         yield f"@@ {_heading(change)} @@ {change.rule}"
         if not change.place:
             yield f"! {change.message}"
-        yield from [f"  {change.after}"] if change.after else ()
+        if change.after:
+            yield f"  {change.after}"
         yield from (f"- {line}" for line in change.removed)
         yield from (f"+ {line}" for line in change.added)
-        yield from [f"  {change.before}"] if change.before else ()
+        if change.before:
+            yield f"  {change.before}"
 
 
 def _source_diff(file: Path, new: bytes) -> bytes:
@@ -139,23 +141,33 @@ def command(
         flags=flags,
         name=str(output) if output else f"{file} (fixed)",
     )
-    if output and (fixed.changes or not in_place):
-        files.write(output, fixed.data, kind, inputs)
+    written = output if fixed.changes or not in_place else None
+    if written:
+        files.write(written, fixed.data, kind, inputs)
     report = Report(fixed.findings.kernels, fixed.findings, fixed.findings.unanalysed)
     if output_format == "json":
         options.print_json({"changes": fixed.changes, "decisions": fixed.decisions, **formats.json(report)})
     else:
         if diff:
             _show_diff(file, fixed)
-        aside = diff or piped  # the result may be on its way to standard output
-        colour = (sys.stderr if aside else sys.stdout).isatty() and not os.environ.get("NO_COLOR")
-        for line in () if diff else _summary(fixed.changes):
-            click.echo(printable(line), err=aside)
-        for paragraph in reports.text(report, colour=colour, name=objects.demangle):
-            click.echo(f"\n{paragraph}\n", err=aside)
-        for decision in fixed.decisions:
-            click.echo(printable(f"yours to decide, for {decision}"), err=aside)
-        done = counted(len(fixed.changes), "change") if fixed.changes else "nothing to change"
-        done += f", written to {output}" if output and (fixed.changes or not in_place) else ""
-        click.echo(printable(f"{done}; {reports.summary(report)}"), err=aside)
-    click.get_current_context().exit(int(bool(report.totals["error"])))
+        # The diff or the result may be on its way to standard output.
+        _print(fixed, report, written, list_changes=not diff, to_stderr=diff or piped)
+    if report.totals["error"]:
+        click.get_current_context().exit(exits.FOUND_ERRORS)
+
+
+def _print(
+    fixed: Fixed, report: Report, written: Path | None, *, list_changes: bool, to_stderr: bool
+) -> None:
+    if list_changes:
+        for line in _summary(fixed.changes):
+            click.echo(printable(line), err=to_stderr)
+    colour = options.has_colour(sys.stderr if to_stderr else sys.stdout)
+    for paragraph in reports.text(report, colour=colour, name=objects.demangle):
+        click.echo(f"\n{paragraph}\n", err=to_stderr)
+    for decision in fixed.decisions:
+        click.echo(printable(f"yours to decide, for {decision}"), err=to_stderr)
+    done = counted(len(fixed.changes), "change") if fixed.changes else "nothing to change"
+    if written:
+        done += f", written to {written}"
+    click.echo(printable(f"{done}; {reports.summary(report)}"), err=to_stderr)

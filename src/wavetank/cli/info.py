@@ -15,6 +15,7 @@ from wavetank.wording import counted
 
 WIDTH = 100
 INDENT = " " * 4
+_WIDEST_COLUMN = 32  # one absurd name must not widen every row
 
 
 @click.command()
@@ -78,12 +79,14 @@ def _object_lines(file: Path, code: CodeObject, kernels: list[Kernel], brief: bo
     if brief and kernels:
         header = ("wave", "VGPRs", "AGPRs", "SGPRs", "LDS", "scratch", "kernarg", "kernel")
         yield from _table([header, *map(_brief_row, kernels)], "  ")
-    for kernel in () if brief else kernels:
+    if brief:
+        return
+    for kernel in kernels:
         yield ""
         yield from _kernel_lines(kernel)
     # Clang marks each HIP source file with a one-byte variable of its own.
     variables = [symbol for name, symbol in code.variables.items() if not name.startswith("__hip_cuid_")]
-    if variables and len(kernels) == count and not brief:
+    if variables and len(kernels) == count:
         yield from ("", "variables")
         rows = [(f"{s.address:#x}", f"{s.size} bytes", demangle(s.name)) for s in variables]
         yield from _table(rows, "  ")
@@ -97,7 +100,7 @@ def _brief_row(kernel: Kernel) -> Sequence[object]:
 
 def _kernel_lines(kernel: Kernel) -> Iterator[str]:
     yield f"kernel {kernel.demangled}"
-    yield from _table([row for row in _resources(kernel) if row[1]], "  ")
+    yield from _table(list(_resources(kernel)), "  ")
     if kernel.metadata is None:
         yield "  arguments: unknown, as the kernel has no usable metadata"
     else:
@@ -124,24 +127,31 @@ def _resources(kernel: Kernel) -> Iterator[tuple[str, object]]:
         spills = getattr(kernel.metadata, f"{kind}_spill_count", None)
         if kind == "vgpr" and used and kernel.metadata and kernel.total_vgprs > kernel.vgprs:
             used -= min(kernel.metadata.agpr_count or 0, used)  # the two kinds share a file, and a count
-        parts = (f"{allocated} allocated", used is not None and f"{used} used", spills and f"{spills} spills")
-        return ", ".join(part for part in parts if part)
+        parts = [f"{allocated} allocated"]
+        if used is not None:
+            parts.append(f"{used} used")
+        if spills:
+            parts.append(f"{spills} spills")
+        return ", ".join(parts)
 
     def dimensions(sizes: Sequence[int] | None) -> str:
         return "x".join(map(str, sizes or ()))
 
-    yield "symbol", kernel.name != kernel.demangled and kernel.name
+    if kernel.name != kernel.demangled:
+        yield "symbol", kernel.name
     yield "code", f"at {kernel.entry:#x}" + (f", {kernel.size} bytes" if kernel.size else "")
     yield "wave size", kernel.wave_size
     yield "VGPRs", registers(kernel.vgprs, "vgpr")
-    yield "AGPRs", kernel.agprs and registers(kernel.agprs, "agpr")
+    if kernel.agprs:
+        yield "AGPRs", registers(kernel.agprs, "agpr")
     yield "SGPRs", registers(kernel.sgprs, "sgpr")
     yield "LDS", f"{kernel.lds_size} bytes per workgroup"
     yield "scratch", f"{kernel.scratch_size} bytes per work-item"
     yield "dynamic stack", "yes" if kernel.dynamic_stack else "no"
     required = dimensions(kernel.required_block)
     yield "workgroup", f"exactly {required}" if required else f"up to {kernel.max_block} work-items"
-    yield "cluster", kernel.cluster_dims and f"{dimensions(kernel.cluster_dims)} workgroups"
+    if kernel.cluster_dims:
+        yield "cluster", f"{dimensions(kernel.cluster_dims)} workgroups"
 
 
 def _argument_row(argument: Argument) -> Sequence[object]:
@@ -168,7 +178,6 @@ def _wrapped(words: Iterable[str]) -> Iterator[str]:
 
 def _table(rows: Sequence[Sequence[object]], indent: str) -> Iterator[str]:
     cells = [[str(cell) for cell in row] for row in rows]
-    # One absurd name must not widen every row.
-    widths = [min(max(map(len, column)), 32) for column in zip(*cells, strict=True)]
+    widths = [min(max(map(len, column)), _WIDEST_COLUMN) for column in zip(*cells, strict=True)]
     for row in cells:
         yield (indent + "  ".join(map(str.ljust, row, widths))).rstrip()

@@ -5,7 +5,7 @@ unsigned field that is named after the type. NumPy loads that too, and `.view()`
 """
 
 import io
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -43,32 +43,46 @@ def load(path: Path) -> np.ndarray:
     return array
 
 
+def header(array: np.ndarray) -> bytes:
+    """In version 1.0 of the format."""
+    written = io.BytesIO()
+    np.lib.format.write_array_header_1_0(written, np.lib.format.header_data_from_array_1_0(array))
+    return written.getvalue()
+
+
 def _contents(array: np.ndarray) -> list[bytes | memoryview]:
     if array.dtype.name in SMALL_FLOATS.values():
         array = array.view(_record(array.dtype))
-    header = io.BytesIO()
     try:
-        np.lib.format.write_array_header_1_0(header, np.lib.format.header_data_from_array_1_0(array))
+        head = header(array)
     except ValueError:  # a record's fields need a later version, which only write_array can choose
         whole = io.BytesIO()
         np.lib.format.write_array(whole, array)
         return [whole.getbuffer()]
-    return [header.getvalue(), array.reshape(-1).view(np.uint8).data]
+    return [head, array.reshape(-1).view(np.uint8).data]
+
+
+def argument_path(folder: Path, position: int) -> Path:
+    return folder / f"arg{position}.npy"
+
+
+def prepare(folder: Path, paths: Iterable[Path], inputs: Sequence[Path] = ()) -> None:
+    """Makes the folder and checks the paths in it, so that no file is replaced unless all can be."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot save to {folder}: {error.strerror}") from None
+    for path in paths:
+        files.check(path, KIND, inputs)
 
 
 class Saver:
     """Writes array N of a launch as FOLDER/argN.npy."""
 
     def __init__(self, folder: Path, positions: Iterable[int], inputs: Iterable[Path]) -> None:
-        """Refuses now whatever it could not write later, so that no run is wasted."""
-        self._paths = {position: folder / f"arg{position}.npy" for position in positions}
+        self._paths = {position: argument_path(folder, position) for position in positions}
         self._inputs = list(inputs)
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise InputError(f"cannot save to {folder}: {error.strerror}") from None
-        for path in self._paths.values():
-            files.check(path, KIND, self._inputs)
+        prepare(folder, self._paths.values(), self._inputs)  # now, so that no run is wasted
 
     def save(self, arrays: Mapping[int, np.ndarray]) -> None:
         for position, array in arrays.items():

@@ -1,15 +1,17 @@
 """Options and output that several commands share."""
 
 import json
+import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TextIO, TypeVar
 
 import click
 import msgspec
 
 from wavetank import objects
+from wavetank.cli import exits
 from wavetank.findings import Error, InputError, UnsupportedError
 from wavetank.findings.text import LOG_COMMAND
 from wavetank.isa import targets
@@ -36,6 +38,10 @@ def format_option(*more: str) -> Callable[[Command], Command]:
     """--format, passed as `output_format`: text, json, and whatever more the command can print."""
     choices = click.Choice(["text", "json", *more])
     return click.option("--format", "output_format", type=choices, default="text", show_default=True)
+
+
+def has_colour(stream: TextIO) -> bool:
+    return stream.isatty() and not os.environ.get("NO_COLOR")
 
 
 def print_json(value: object) -> None:
@@ -96,14 +102,17 @@ def kernels(
             if name is not None and not chosen:
                 others |= dict.fromkeys(code.kernels)
                 continue
-            _ = code.target, code.defects
+            _ = code.target, code.defects  # both are read lazily, and may raise
         except Error as error:
             errors.append(type(error)(f"{file}: {error}"))
             continue
         empty = False
         yield code, [code.kernels[key] for key in chosen]
-    if empty:
-        raise not_found(name, others) if name is not None and (others or not errors) else errors[0]
+    if not empty:
+        return
+    if name is not None and (others or not errors):
+        raise not_found(name, others)
+    raise errors[0]
 
 
 def report(errors: list[Error]) -> None:
@@ -112,4 +121,4 @@ def report(errors: list[Error]) -> None:
         severity = "warning" if isinstance(error, UnsupportedError) else "error"
         click.echo(f"{severity}: {error}", err=True)
     if not all(isinstance(error, UnsupportedError) for error in errors):
-        click.get_current_context().exit(2)
+        click.get_current_context().exit(exits.COULD_NOT)

@@ -1,4 +1,7 @@
-"""`wavetank run`"""
+"""`wavetank run`: launches one kernel, or replays a capture, and sums up its arrays.
+
+`wavetank debug` takes the same options, and shares the steps here that have public names.
+"""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,7 +17,7 @@ from wavetank.api.device import Device
 from wavetank.api.kernel import Dispatch, Kernel
 from wavetank.api.module import Module
 from wavetank.api.replay import Capture
-from wavetank.cli import captures, npy, options, values
+from wavetank.cli import captures, exits, npy, options, values
 from wavetank.cli.policy import EPILOG, policy_options
 from wavetank.engine import Checks
 from wavetank.findings import Finding, InputError, KernelError
@@ -153,7 +156,8 @@ def saving(saver: npy.Saver | None, arrays: dict[int, np.ndarray]) -> Iterator[N
 def device_for(
     file: Path, target: Target | None, product: str | None, stack_size: int | None, **settings: Any
 ) -> Device:
-    settings |= {} if stack_size is None else {"stack_size": stack_size}
+    if stack_size is not None:
+        settings["stack_size"] = stack_size
     gpu = Device(product or (target or _only_target(file)).id, **settings)
     if product and target and not target.runs_on(gpu.target):
         raise InputError(
@@ -193,7 +197,7 @@ def _failing_as(output_format: str, report: dict[str, Any], printed: bytearray) 
         if output_format == "text":
             raise
         options.print_json(report | {"output": as_text(printed), "findings": error.findings})
-        click.get_current_context().exit(1)
+        click.get_current_context().exit(exits.FOUND_ERRORS)
 
 
 def show(
@@ -210,7 +214,7 @@ def show(
         report["output"] = as_text(printed)
         options.print_json(report | figures | {"arrays": summaries, "findings": dispatch.findings})
     else:
-        if dispatch.output[-1:] not in ("", "\n"):
+        if dispatch.output and not dispatch.output.endswith("\n"):
             click.echo()
         _print(
             f"{kernel.info.demangled} on {kernel.engine.model}: {dispatch.instructions:,} instructions",
@@ -227,14 +231,14 @@ def _only_target(file: Path) -> Target:
     return next(iter(found.values())) if found else entries[0].open().target
 
 
+def _is_real(dtype: np.dtype) -> bool:
+    """Not complex, text, a time or a record. The small floats are of kind "V" too, but are not `np.void`."""
+    return dtype.kind not in "cSUMm" and not dtype.names and dtype.type is not np.void
+
+
 def _summary(position: int, array: np.ndarray) -> dict[str, Any]:
     summary: dict[str, Any] = {"argument": position, "dtype": str(array.dtype), "shape": array.shape}
-    if (
-        0 < array.nbytes <= _SUMMARISED
-        and array.dtype.kind not in "cSUMm"
-        and not array.dtype.names
-        and array.dtype.type is not np.void
-    ):
+    if 0 < array.nbytes <= _SUMMARISED and _is_real(array.dtype):
         flat = array.reshape(-1) if array.dtype.kind in "iuf" else array.reshape(-1).astype(np.float32)
         with np.errstate(all="ignore"):
             figures = {"min": flat.min(), "max": flat.max(), "mean": flat.mean(dtype=np.float64)}
@@ -254,6 +258,7 @@ def _print(heading: str, summaries: list[dict[str, Any]], findings: list[Finding
         line = f"arg{summary['argument']}  {summary['dtype']}{list(summary['shape'])}"
         if "first" in summary:
             gap = ["..."] if np.prod(summary["shape"]) > 2 * _SHOWN else []
-            line += f"  [{' '.join([*map(text, summary['first']), *gap, *map(text, summary['last'])])}]"
+            elements = [*map(text, summary["first"]), *gap, *map(text, summary["last"])]
+            line += f"  [{' '.join(elements)}]"
             line += "".join(f"  {name} {text(summary[name])}" for name in ("min", "max", "mean"))
         click.echo(printable(line))

@@ -12,10 +12,17 @@ from wavetank.cli import npy
 from wavetank.findings import InputError
 
 _TYPES = {
-    f"{kind}{8 * size}": f"{kind}{size}"
-    for kind in "iuf"
-    for size in (1, 2, 4, 8)
-    if (kind, size) != ("f", 1)
+    "i8": np.int8,
+    "i16": np.int16,
+    "i32": np.int32,
+    "i64": np.int64,
+    "u8": np.uint8,
+    "u16": np.uint16,
+    "u32": np.uint32,
+    "u64": np.uint64,
+    "f16": np.float16,
+    "f32": np.float32,
+    "f64": np.float64,
 }
 _ARRAY = re.compile(r"(\w+)\[([^\]]*)\](?:=(.*))?")
 FORMS = "a number, i32:7, f32[1024], f32[1024]=iota, =rand or =1.5, @file.npy, or null"
