@@ -18,7 +18,7 @@ from wavetank.findings.text import escaped
 
 VERSION = 1
 
-Key = tuple[str, str, str, str, str]
+Key = tuple[str, str, str, str, str]  # the first five fields of an entry
 
 
 class _Entry(msgspec.Struct):

@@ -16,12 +16,14 @@ def demangle(name: str) -> str:
     cuts = [reference.start() for reference in BACK_REFERENCE.finditer(name)]
     size = len(name)
     allowed = 0
-    while (allowed := allowed + (DEMANGLED // size).bit_length() - 1) < len(cuts):
+    while True:
+        allowed += (DEMANGLED // size).bit_length() - 1  # the doublings that there is room for
+        if allowed >= len(cuts):
+            return _demangled(name) or name
         rest = BACK_REFERENCE.sub(lambda reference: "0" * len(reference[0]), name[cuts[allowed] - 1 :])
         size = len(_demangled(name[: cuts[allowed] - 1] + rest) or "")
         if not 0 < size <= DEMANGLED // 2:
             return name
-    return _demangled(name) or name
 
 
 def _demangled(name: str) -> str | None:

@@ -1,16 +1,22 @@
-"""A finding as text for people, with the source lines and instructions that it points to."""
+"""A finding as text for people, with the source lines and instructions that it points to.
 
+The layout is a compiler's: a heading, the source lines, the disassembly, and then notes and help. The
+finding's own place is underlined with `^`, and related places with `-`. Its context has no mark.
+"""
+
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
 
 import click
 
-from wavetank.findings.finding import Finding, Place
+from wavetank.findings.finding import Finding, Place, Source
 from wavetank.findings.sources import source_line
 from wavetank.findings.text import LONGEST, near, one_line, shortened
 
 COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
 _CONTEXT = 8  # instructions shown beside those that play a part
+_NO_ADDRESS = -1
 
 
 def render(
@@ -26,7 +32,7 @@ class _Excerpt:
         self.colour = colour
         address = finding.address
         self.main = Place(
-            finding.label, -1 if address is None else address, finding.instruction, finding.source
+            finding.label, _NO_ADDRESS if address is None else address, finding.instruction, finding.source
         )
         marked = [*finding.related, self.main]
         taken = {place.address for place in marked}
@@ -51,16 +57,7 @@ class _Excerpt:
         finding = self.finding
         head = self._paint(f"{finding.severity}[{finding.rule}]", COLOURS[finding.severity])
         yield head + self._paint(f": {one_line(finding.message)}", None)
-        parts = [
-            finding.kernel and f"kernel {shortened(name(finding.kernel))}",
-            finding.target,
-            finding.file and near(finding.file) + (f"({finding.member})" if finding.member else ""),
-        ]
-        if finding.source and finding.file and near(finding.source.file) == near(finding.file):
-            parts.pop()
-        if self.assembly and finding.address is not None:
-            parts.append(f"at {finding.address:#x}")
-        where = ", ".join(filter(None, parts))
+        where = self._where(name)
         if finding.source:
             yield self._pointer("-->", near(str(finding.source)))
         yield from self._source()
@@ -76,37 +73,59 @@ class _Excerpt:
             yield from self._note("on hardware", finding.hardware)
         yield from self._note("help", finding.help)
 
+    def _where(self, name: Callable[[str], str]) -> str:
+        """The kernel, the target, and whichever of the file and the address nothing else shows."""
+        finding = self.finding
+        parts = [finding.kernel and f"kernel {shortened(name(finding.kernel))}", finding.target]
+        if finding.file:
+            file = near(finding.file)
+            if not finding.source or near(finding.source.file) != file:
+                parts.append(f"{file}({finding.member})" if finding.member else file)
+        if self.assembly and finding.address is not None:
+            parts.append(f"at {finding.address:#x}")
+        return ", ".join(filter(None, parts))
+
     def _is_own_source(self, place: Place) -> bool:
-        text = place.source and self.texts[place.source]
+        """Whether its line is assembly that spells the instruction out, and not a macro's call."""
+        if not place.source or not place.source.file.endswith((".s", ".S")):
+            return False
         mnemonic = (place.instruction or "?").split()[0].removesuffix("_e32").removesuffix("_e64")
-        return bool(text and mnemonic in text and place.source and place.source.file[-2:] in (".s", ".S"))
+        return mnemonic in (self.texts[place.source] or "")
 
     def _source(self) -> Iterator[str]:
-        first = self.finding.source and self.finding.source.file
-        located = [(place.source, place) for place in self.sourced if place.source]
-        located.sort(key=lambda pair: (pair[0].file != first, pair[0].file, pair[0].line))
-        for file, in_file in groupby(located, lambda pair: pair[0].file):
-            previous = None
-            for number, pairs in groupby(in_file, lambda pair: pair[0].line):
-                on_line = list(pairs)
-                if previous is None:
-                    if file != first:
-                        yield self._pointer(":::", near(str(on_line[0][0])))
-                    yield self._row("", "")
-                elif number > previous + 1:
-                    yield self._paint("...", "blue")
-                previous = number
-                text = self.texts[on_line[0][0]] or ""
-                yield self._row(str(number), shortened(_expanded(text)))
-                for source, place in on_line:
-                    # Columns count bytes. Without one, the whole line is meant.
-                    before = text.encode()[: max(source.column - 1, 0)].decode(errors="ignore")
-                    start = len(_expanded(before if source.column else text[: -len(text.lstrip())]))
-                    length = (
-                        1 if source.column and not self.assembly else len(_expanded(text).rstrip()) - start
-                    )
-                    yield from self._underline(place, min(start, LONGEST), min(length, LONGEST - start))
+        """File by file, starting with the finding's own."""
+        own_file = self.finding.source and self.finding.source.file
+        by_file: dict[str, list[tuple[Source, Place]]] = defaultdict(list)
+        for place in self.sourced:
+            if place.source:
+                by_file[place.source.file].append((place.source, place))
+        for file in sorted(by_file, key=lambda file: (file != own_file, file)):
+            located = sorted(by_file[file], key=lambda pair: pair[0].line)
+            if file != own_file:
+                first, _ = located[0]
+                yield self._pointer(":::", near(str(first)))
             yield self._row("", "")
+            yield from self._source_lines(located)
+            yield self._row("", "")
+
+    def _source_lines(self, located: list[tuple[Source, Place]]) -> Iterator[str]:
+        """Each line of one file once, with the marks of its places under it."""
+        previous = None
+        for source, place in located:
+            text = self.texts[source] or ""
+            if source.line != previous:
+                if previous is not None and source.line > previous + 1:
+                    yield self._paint("...", "blue")
+                yield self._row(str(source.line), shortened(_expanded(text)))
+                previous = source.line
+            if source.column:  # which counts bytes
+                before = text.encode()[: max(source.column - 1, 0)].decode(errors="ignore")
+            else:
+                before = text[: -len(text.lstrip())]
+            start = len(_expanded(before))
+            to_end = self.assembly or not source.column
+            length = len(_expanded(text).rstrip()) - start if to_end else 1
+            yield from self._underline(place, min(start, LONGEST), min(length, LONGEST - start))
 
     def _disassembly(self) -> Iterator[str]:
         yield self._row("", "")

@@ -6,6 +6,7 @@ from typing import Literal
 
 Severity = Literal["error", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
+_FIGURE = re.compile(r"0x[0-9a-f]+|\d[\d,]*")
 _SYSTEM_HEADER = re.compile(r"(toolchain|ziglang|rocm[^/]*|usr|clang)\b.*/include/|/include/hip/")
 
 
@@ -60,6 +61,11 @@ class Finding:
     count: int = 1  # how many repeats this finding stands for
     # The message's figures, for programs. "memory_names" lists the allocations that it mentions.
     details: dict[str, object] = field(default_factory=dict, hash=False)
+
+    @property
+    def gist(self) -> str:
+        """The message without its figures. Reports show one of the findings that would read alike."""
+        return _FIGURE.sub("", self.message)
 
     def __str__(self) -> str:
         from wavetank.findings.demangling import demangle

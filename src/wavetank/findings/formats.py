@@ -94,9 +94,9 @@ def _location(file: str | None, source: Source | None, address: int | None) -> J
         uri = path.as_uri() if path.is_absolute() else quote(path.as_posix(), errors="backslashreplace")
         physical["artifactLocation"] = {"uri": uri}
     if source and source.line:
-        physical["region"] = {"startLine": source.line} | (
-            {"startColumn": source.column} if source.column else {}
-        )
+        physical["region"] = {"startLine": source.line}
+        if source.column:
+            physical["region"]["startColumn"] = source.column
     if address is not None and address >= 0:
         physical["address"] = {"absoluteAddress": address, "kind": "instruction"}
     return {"physicalLocation": physical} if physical else {}
@@ -104,7 +104,8 @@ def _location(file: str | None, source: Source | None, address: int | None) -> J
 
 def _full_text(finding: Finding) -> str:
     lines = [described(finding), *(f"note: {one_line(note)}" for note in finding.notes)]
-    lines += [f"on hardware: {finding.hardware}"] if finding.hardware else []
+    if finding.hardware:
+        lines.append(f"on hardware: {finding.hardware}")
     return "\n".join([*lines, f"help: {one_line(finding.help)}"])
 
 

@@ -1,6 +1,5 @@
 """The outcome of a check, and the folding of its repeats."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -49,9 +48,8 @@ def text(
 ) -> Iterator[str]:
     """Paragraphs: the findings with errors first, then what was not analysed."""
     groups: dict[object, list[Finding]] = defaultdict(list)
-    for number, finding in enumerate(
-        sorted(report.findings, key=lambda each: SEVERITIES.index(each.severity))
-    ):
+    ordered = sorted(report.findings, key=lambda each: SEVERITIES.index(each.severity))
+    for number, finding in enumerate(ordered):
         groups[number if everything else _likeness(finding)].append(finding)
     shown: Counter[tuple[str, str]] = Counter()
     hidden: Counter[tuple[str, str]] = Counter()
@@ -74,9 +72,9 @@ def text(
 
 
 def summary(report: Report) -> str:
-    parts = [counted(count, severity) for severity, count in report.totals.items() if count] or [
-        "no findings"
-    ]
+    parts = [counted(count, severity) for severity, count in report.totals.items() if count]
+    if not parts:
+        parts.append("no findings")
     if report.unanalysed:
         parts.append(f"{counted(len(report.unanalysed), 'part')} not analysed")
     return f"{counted(report.kernels, 'kernel')} checked: {', '.join(parts)}"
@@ -97,7 +95,7 @@ def described(entry: Unanalysed | Finding, name: Callable[[str], str] = str) -> 
 
 def _likeness(finding: Finding) -> object:
     """Template instances and targets repeat a line's fault. Repeats differ only in their figures."""
-    return finding.severity, finding.rule, finding.source, re.sub(r"0x[0-9a-f]+|\d+", "", finding.message)
+    return finding.severity, finding.rule, finding.source, finding.gist
 
 
 def _repeats(others: list[Finding]) -> list[str]:

@@ -10,6 +10,9 @@ from wavetank.findings.rule import RULES, Rule
 
 UNANALYSED = "unanalysed"
 _SEVERITIES = {"errors": "error", "warnings": "warning", "notes": "note"}
+# The strengths of the weakest matches
+_BY_DEFAULT = 1
+_BY_SEVERITY = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,17 +55,27 @@ class Selection:
 
 def _selectors(given: Iterable[str]) -> tuple[str, ...]:
     texts = [given] if isinstance(given, str) else given
-    words = (word.rstrip("-*") for text in texts for word in str(text).lower().replace(",", " ").split())
-    return tuple(f"{word}s" if f"{word}s" in _SEVERITIES else word.replace("yzed", "ysed") for word in words)
+    words = " ".join(map(str, texts)).lower().replace(",", " ").split()
+    return tuple(map(_normalised, words))
+
+
+def _normalised(word: str) -> str:
+    """Accepts `wait-*` for `wait`, `warning` for `warnings`, and `unanalyzed`."""
+    word = word.rstrip("-*")
+    return f"{word}s" if f"{word}s" in _SEVERITIES else word.replace("yzed", "ysed")
 
 
 def _strength(selectors: Iterable[str], rule: Rule, severity: str) -> int:
+    """How exactly the best of the selectors names a finding. It is 0 if none matches."""
+
     def strength(selector: str) -> int:
         if f"{rule.id}-".startswith(f"{selector}-"):
-            return 2 + len(selector)
+            return _BY_SEVERITY + len(selector)  # the more of the id, the stronger
         if _SEVERITIES.get(selector) == severity:
-            return 2
-        return selector == "all" or (selector == "default" and not rule.opt_in)
+            return _BY_SEVERITY
+        if selector == "all" or (selector == "default" and not rule.opt_in):
+            return _BY_DEFAULT
+        return 0
 
     return max(map(strength, selectors), default=0)
 

@@ -1,4 +1,9 @@
-"""The device's address space. A kernel can reach only what is mapped here."""
+"""The device's address space. A kernel can reach only what is mapped here.
+
+A `Mapping` gives host memory a device address. It is *lasting*, like an allocation, or *passing*, like an
+array that is given to one dispatch. `Memory` hands out addresses for both kinds, and keeps the lasting ones
+in order. Native code reads them from a `Table`, a snapshot that needs no lock.
+"""
 
 import ctypes
 import struct
@@ -16,6 +21,7 @@ from typing import Any, NamedTuple, Protocol
 from wavetank.findings import InputError
 from wavetank.jit.records import Region
 from wavetank.machine.views import Views
+from wavetank.rounding import round_up
 
 _REGION = struct.Struct("=10Q")
 assert _REGION.size == ctypes.sizeof(Region)
@@ -26,8 +32,11 @@ _LASTING = range(1 << 40, 1 << 45)
 _PASSING = range(1 << 45, 1 << 46)
 _SPACING = 1 << 34
 _ROOMY = 1024  # later lasting mappings are closer together, to leave room for millions
+_CLOSE_SPACING = 1 << 22
 _REMEMBERED = 4096  # freed mappings, to explain a use after free
 _SPARE_LISTINGS = 2
+_SKEWS = 251  # how many different offsets mappings have in their slots; a prime
+_PAGE = 4096
 
 
 class Shadow(Protocol):
@@ -72,6 +81,7 @@ _start = attrgetter("start")
 
 
 def _packed(mapping: Mapping) -> bytes:
+    """Its `Region`. Every launch makes several, and ctypes would be slower."""
     size = mapping.size
     views = mapping.views
     writable_size = size if mapping.writable else 0
@@ -154,7 +164,7 @@ class Table(Sequence[Mapping]):
 
 def _skewed(slot: int, spacing: int) -> int:
     """Off the slot's start by an amount that varies, so that no stride leads from one mapping to another."""
-    return slot + ((slot // spacing % 251 + 1) << 12)
+    return slot + (slot // spacing % _SKEWS + 1) * _PAGE
 
 
 _PASSING_STARTS = [_skewed(slot, _SPACING) for slot in _PASSING[::_SPACING]]
@@ -178,14 +188,14 @@ class Memory:
         self._steps: deque[Callable[[], None]] = deque()
         self._stepping = False
         self._table: Table | None = None
-        self._lasting = _LASTING.start
-        self._passing = 0
-        self._reserved = 0
+        self._lasting = _LASTING.start  # the next slot to try
+        self._passing = 0  # the next of _PASSING_STARTS
+        self._reserved = 0  # lasting addresses given so far
 
     def passing_address(self, size: int) -> int:
         """For a mapping that lasts for one dispatch."""
         with self._lock:
-            slots = (2 * size // _SPACING + 3) // 2
+            slots = (size + _SPACING // 2) // _SPACING + 1  # which leaves over half a slot free
             if self._passing + slots > len(_PASSING_STARTS):
                 self._passing = 0
             self._passing += slots
@@ -213,8 +223,9 @@ class Memory:
         """An address for a lasting mapping."""
         with self._lock:
             self._reserved += 1
-            spacing = _SPACING if self._reserved <= _ROOMY else 1 << 22
-            length = (size // spacing + 1 + (size % spacing > spacing // 2)) * spacing
+            spacing = _SPACING if self._reserved <= _ROOMY else _CLOSE_SPACING
+            length = round_up(size + spacing // 2, spacing)  # which leaves at least half a slot free
+            # Once the range has been used up, it is used again, and mappings that remain are stepped over.
             for _ in range(len(self._mappings) + 2):
                 slot = self._lasting if self._lasting + length <= _LASTING.stop else _LASTING.start
                 index = bisect_right(self._mappings, slot + length, key=_start)

@@ -3,11 +3,14 @@
 import itertools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from math import prod
 from typing import NamedTuple
 
 from wavetank import devices
 from wavetank.devices import Fit
+from wavetank.devices.residency import vgpr_file
 from wavetank.devices.shapes import spelled
+from wavetank.isa.targets import Target
 from wavetank.rounding import divide_up
 from wavetank.wording import counted
 
@@ -37,6 +40,7 @@ class Chart:
         return round(100 - 100 * height / self.top, 2)
 
     def path(self, series: int) -> str:
+        """For SVG: from the bottom left corner, up or down to each step and then along it."""
         return "M0 100" + "".join(f"V{self.y(s.heights[series])}H{self.x(s.end)}" for s in self.steps)
 
     def bands(self) -> Iterable[tuple[float, float, str]]:
@@ -56,6 +60,8 @@ def _ticks(most: int) -> range:
     return range(0, most + 1, 1 << (max(most - 1, 0) // 5).bit_length())
 
 
+_KIB = 1024
+_MOST_SGPRS = 112  # that a wave can be given, with the special ones
 _MOST_STEPS = 1024  # a device's figures can be set to anything
 
 
@@ -72,12 +78,14 @@ def _sweep(
     """`vary` gives the fit with an amount up to `most` in place of `now`. Equal neighbours make one step."""
     most = max(most, now, 1)
     granule *= divide_up(most // granule + 1, _MOST_STEPS)
-    fits = [(end, vary(end)) for end in (*range(granule, most, granule), most)]
+
+    def outcome_at(amount: int) -> tuple[int, str]:
+        varied = vary(amount)
+        return varied.waves_per_simd, varied.limited_by
+
     steps = []
-    for (waves, limit), run in itertools.groupby(
-        fits, lambda pair: (pair[1].waves_per_simd, pair[1].limited_by)
-    ):
-        end = max(end for end, _ in run)
+    for (waves, limit), run in itertools.groupby([*range(granule, most, granule), most], outcome_at):
+        end = max(run)
         outcome = f"{counted(waves, 'wave')} per SIMD" if waves else "does not launch"
         amount = f"{end:,} bytes" if unit > 1 else f"{end:,}"
         steps.append(Step(end, (waves,), f"up to {amount}: {outcome} ({limit})"))
@@ -86,13 +94,19 @@ def _sweep(
     )
 
 
+def _addressable_vgprs(target: Target) -> int:
+    if target.has("1024-addressable-vgprs"):
+        return 1024
+    return 512 if target.has("gfx90a-insts") else 256  # there, AGPRs come from the same file
+
+
 def occupancy(fit: Fit) -> list[Chart]:
     """Waves per SIMD as one thing changes and the others stay."""
     device = fit.device
     kernel = fit.resources
     block = fit.block
     lds = kernel.lds + fit.shared_mem
-    scale = 64 // kernel.wave_size
+    _, vgpr_granule = vgpr_file(device, kernel)
 
     def with_block(items: int) -> Fit:
         return devices.occupancy(device, replace(kernel, required_block=None), items, fit.shared_mem)
@@ -106,13 +120,7 @@ def occupancy(fit: Fit) -> list[Chart]:
     def with_lds(size: int) -> Fit:
         return devices.occupancy(device, replace(kernel, lds=size), block)
 
-    target = device.target
-    items = block[0] * block[1] * block[2]
-    addressable = 256
-    if target.has("1024-addressable-vgprs"):
-        addressable = 1024
-    elif target.has("gfx90a-insts"):
-        addressable = 512
+    items = prod(block)
     size = f"now {spelled(block)}"
     if kernel.required_block:
         size += ", the only size it was compiled for"
@@ -123,16 +131,24 @@ def occupancy(fit: Fit) -> list[Chart]:
             f"now {kernel.vgprs}",
             fit,
             kernel.vgprs,
-            addressable,
-            device.vgpr_granule * scale,
+            _addressable_vgprs(device.target),
+            vgpr_granule,
             with_vgprs,
         ),
         _sweep(
-            "LDS, in KiB", f"now {lds:,} bytes", fit, lds, device.max_lds, device.lds_granule, with_lds, 1024
+            "LDS, in KiB", f"now {lds:,} bytes", fit, lds, device.max_lds, device.lds_granule, with_lds, _KIB
         ),
     ]
     if device.sgprs:
         found.append(
-            _sweep("SGPRs", f"now {kernel.sgprs}", fit, kernel.sgprs, 112, device.sgpr_granule, with_sgprs)
+            _sweep(
+                "SGPRs",
+                f"now {kernel.sgprs}",
+                fit,
+                kernel.sgprs,
+                _MOST_SGPRS,
+                device.sgpr_granule,
+                with_sgprs,
+            )
         )
     return found

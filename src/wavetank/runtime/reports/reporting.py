@@ -1,7 +1,6 @@
 """What a run has found: printed as it comes, and kept for the report and the exit status."""
 
 import logging
-import re
 import sys
 import threading
 from collections import Counter, deque
@@ -149,9 +148,8 @@ class LogHandler(logging.Handler):
 
 def _likeness(finding: Finding) -> object:
     """Equal for findings that would read the same, but for their figures."""
-    wording = re.sub(r"0x[0-9a-f]+|\d[\d,]*", "", finding.message)
     # Kernels that call one library function share its warnings.
     shared = finding.severity != "error" and finding.source and finding.instruction
     kernel = None if shared else finding.kernel
     place = kernel, finding.address, finding.source, finding.details.get("place")
-    return finding.rule, finding.severity, repr(place), wording
+    return finding.rule, finding.severity, repr(place), finding.gist
