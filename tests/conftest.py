@@ -3,10 +3,23 @@ import signal
 import tempfile
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--compiled",
+        action="store_true",
+        help="Compile all code. Most tests' kernels are otherwise interpreted.",
+    )
+
+
 def pytest_configure(config):
     """Keep tests away from the user's cache and ROCm. Workers and later runs share one cache."""
+    if config.getoption("compiled"):
+        from wavetank.jit import program
+
+        program.BREAK_EVEN = 0
     if hasattr(config, "cache"):
-        folder = config.cache.mkdir("wavetank")
+        # Apart, because a kernel starts with whatever has been compiled for it before.
+        folder = config.cache.mkdir("wavetank-compiled" if config.getoption("compiled") else "wavetank")
     else:
         temporary = tempfile.TemporaryDirectory()
         config.add_cleanup(temporary.cleanup)

@@ -30,7 +30,7 @@ def test_every_op_compiles():
     for value in values:
         f.store(place, value, volatile=True)
     f.leave()
-    assert native.load(f, native.Effort.QUICK, resolve=None).address
+    assert native.load(f, native.Effort.GOOD, resolve=None).address
 
 
 def test_what_has_no_native_code_is_refused():

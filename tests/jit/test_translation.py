@@ -11,9 +11,10 @@ import platform
 import numpy as np
 import pytest
 from support.build import assemble_kernel
+from support.tiers import TIERS, only
 
 import wavetank
-from wavetank.jit import program
+from wavetank.jit import compiler
 
 LANES = np.arange(64, dtype="u4")
 REGISTERS = range(1, 7)
@@ -93,20 +94,22 @@ def check(seed):
     assert np.array_equal(out, [model.v[n] for n in kept]), body
 
 
+@pytest.mark.parametrize("tier", TIERS)
 @pytest.mark.parametrize("seed", range(25))
-def test_masked_programs(seed):
-    check(seed)
+def test_masked_programs(seed, tier):
+    with only(tier):
+        check(seed)
 
 
 @pytest.mark.parametrize("seed", range(25, 30))
-def test_short_blocks_in_many_quick_pieces(seed, monkeypatch):
-    for name, value in {"LONGEST_BLOCK": 5, "PIECE": 40, "QUICK_ABOVE": 0}.items():
-        monkeypatch.setattr(program, name, value)
-    check(seed)
+def test_short_blocks_in_many_pieces(seed, monkeypatch):
+    monkeypatch.setattr(compiler, "LONGEST_BLOCK", 5)
+    monkeypatch.setattr(compiler, "PIECE", 40)
+    with only("compiled"):
+        check(seed)
 
 
-def test_a_hot_piece_is_recompiled_as_it_runs(monkeypatch):
-    monkeypatch.setattr(program, "QUICK_ABOVE", 0)
+def test_a_hot_loop_is_compiled_as_it_runs():
     body = """s_load_dwordx2 s[2:3], s[0:1], 0\ns_mov_b32 s4, 1000000\nv_mov_b32 v1, 0
         v_lshlrev_b32 v2, 2, v0
         again: v_add_u32 v1, v1, v0\ns_sub_u32 s4, s4, 1\ns_cmp_lg_u32 s4, 0\ns_cbranch_scc1 again

@@ -9,11 +9,12 @@ from semantics import test_buffers, test_cross_lane, test_memory_paths, test_ope
 from support import matrices
 from support.build import compile_text
 from support.sanitized import findings
+from support.tiers import TIERS, only
 from support.tools import ROOT
 
 import wavetank
-from wavetank.jit import native
 from wavetank.jit.host import VECTOR_WIDTHS, current_host
+from wavetank.machine.cluster import ClusterState
 
 WORKLOADS = ROOT / "benchmarks" / "workloads"
 CASES = {make.__name__: make for make in runpy.run_path(str(WORKLOADS / "cases.py"))["FULL_SIZE"]}
@@ -40,20 +41,22 @@ kernel void unwritten(global int *out, int culprit) {
 """
 
 
-@pytest.fixture(params=VECTOR_WIDTHS)
+@pytest.fixture(params=[(width, tier) for width in VECTOR_WIDTHS for tier in TIERS], ids=str)
 def width(request, monkeypatch):
     """Also makes sure that the test's code was made for this width, and not found in some cache."""
-    monkeypatch.setenv("WAVETANK_VECTOR_WIDTH", str(request.param))
-    loaded = set()
-    load = native.load
+    wanted, tier = request.param
+    monkeypatch.setenv("WAVETANK_VECTOR_WIDTH", str(wanted))
+    used = set()
+    run = ClusterState.run
 
-    def recording(function, *args):
-        loaded.add(function.width)
-        return load(function, *args)
+    def recording(record, program, *args):
+        used.add(program.host.vector_width)
+        return run(record, program, *args)
 
-    monkeypatch.setattr(native, "load", recording)
-    yield request.param
-    assert loaded == {request.param}
+    monkeypatch.setattr(ClusterState, "run", recording)
+    with only(tier):
+        yield wanted
+    assert used == {wanted}
 
 
 @pytest.mark.parametrize(("target", "checks"), [("gfx942", "default"), ("gfx1100", "all")])

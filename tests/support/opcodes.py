@@ -83,6 +83,7 @@ def trace(kernel, mode, instruction):
     """Turns an instruction into lane operations, without compiling them."""
     context = SimpleNamespace(target=kernel.target, kernel=kernel, host=current_host(), strict=True)
     context.fault_number = context.mark_number = lambda _: 0
+    context.vgprs = kernel.total_vgprs
     context.stops_at = lambda _: True
     wave = Tracer(context, Key(kernel.start, mode))
     execute(wave, instruction)

@@ -186,6 +186,9 @@ class Exit:
 class Block:
     key: Key
     keys: list[Key] = field(default_factory=list)  # of each instruction
+    end: int = 0  # the address after the last
+    vgprs: int = 0  # how many it needs the kernel to have
+    reads_address: bool = False  # whether a definition asked where its instruction is
     steps: list[Step] = field(default_factory=list)
     stretches: list[Stretch] = field(default_factory=list)
     scalar_reads: int = 0

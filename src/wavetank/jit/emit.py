@@ -8,7 +8,6 @@ Registers are in the wave's record and temporaries in the frame, which is on the
 import ctypes
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
-from enum import Enum
 from typing import NamedTuple
 
 from wavetank.jit import records
@@ -63,14 +62,6 @@ def register_offset(kernel: Kernel, index: int) -> int:
     return VECTORS + 4 * kernel.wave_size * (row + plane * (kernel.vgprs + kernel.agprs))
 
 
-class Chaining(Enum):
-    """What a block does when it leads to another of the same function."""
-
-    DIRECT = "goes straight on"
-    CHECKED = "goes on, but each block first looks for a place to stop"
-    NONE = "returns to the loop"
-
-
 class _Location(NamedTuple):
     """Of a register's contents or a temporary."""
 
@@ -88,14 +79,15 @@ class Emitter(Function):
         blocks: Sequence[Block],
         states: States,
         surroundings: Surroundings,
-        chaining: Chaining,
+        *,
+        stoppable: bool,
     ) -> None:
-        super().__init__(host, [POINTER, U32])
+        super().__init__(host, [POINTER, U64])
         self._kernel = kernel
         self._alignment = min(4 * self.width, _ROW_ALIGNMENT)  # of a slice
         self._states = states
         self._surroundings = surroundings
-        self._chaining = chaining
+        self._stoppable = stoppable  # then each block first looks for a place to stop
         demands = [Demand(block, kernel.wave_size) for block in blocks]
         self._wave = Record(self, self.parameters[0], records.Wave)
         self._frame = self.allocate(max(demand.frame for demand in demands))
@@ -110,14 +102,14 @@ class Emitter(Function):
         self._write_blocks(blocks, demands)
 
     def _write_blocks(self, blocks: Sequence[Block], demands: Sequence[Demand]) -> None:
-        cases = " ".join(f"i32 {number}, label {label}" for number, label in enumerate(self._labels.values()))
+        cases = " ".join(f"i64 {number}, label {label}" for number, label in enumerate(self._labels.values()))
         self.terminate(f"switch {self.typed(self.parameters[1])}, label {self._faulted} [{cases}]")
         for block, demand in zip(blocks, demands, strict=True):
             self.continue_at(self._labels[block.key])
             with self.scope():
                 if block.key.address == START:
                     self._clear_states()
-                elif self._chaining is Chaining.CHECKED:
+                elif self._stoppable:
                     refuse_if_stopping(self._wave, block)
                 for number, step in demand.steps:
                     self._step = number
@@ -129,9 +121,8 @@ class Emitter(Function):
     def _clear_states(self) -> None:
         for state in self._states.declared:
             if state.scope is Scope.WAVE and state.cleared:
-                place = self.typed(self._states.record(state, self._wave).place)
-                size = ctypes.sizeof(state.layout)
-                self.statement(f"call void @llvm.memset.p0.i64({place}, i8 0, i64 {size}, i1 false)")
+                place = self._states.record(state, self._wave).place
+                self.clear(place, constant(ctypes.sizeof(state.layout), U64))
 
     def _field_place(self, field: Field) -> Value:
         record = self._states.record(field.state, self._wave)
@@ -289,7 +280,7 @@ class Emitter(Function):
         for reduction, total in zip(loop.reductions, totals, strict=True):
             result = total.get()
             if isinstance(reduction, Largest):
-                result = self.instruction(f"call i32 @llvm.vector.reduce.umax({self.typed(result)})", U32)
+                result = self.largest(result)
             self._results[reduction] = result
 
     def _move_to_slice(self, offset: Value) -> None:
@@ -379,7 +370,7 @@ class Emitter(Function):
             self._go_to(exit.onward, count, may_yield=exit.yields or exit.onward.address <= last)
 
     def _go_to(self, key: Key, count: Value, *, may_yield: bool) -> None:
-        chains = key in self._labels and self._chaining is not Chaining.NONE
+        chains = key in self._labels
         if may_yield and chains:
             self.go_if(count < self._wave.limit, self._labels[key])
             self._stop(*key, Status.YIELDED)

@@ -10,7 +10,16 @@ from dataclasses import dataclass
 
 from wavetank.jit import parts
 from wavetank.jit.host import Host
-from wavetank.jit.lower import COMPOUND, literal, literals, lower, shuffle_mask, spell
+from wavetank.jit.lower import (
+    COMPOUND,
+    FLOAT_ARITHMETIC,
+    invites_folding,
+    literal,
+    literals,
+    lower,
+    shuffle_mask,
+    spell,
+)
 from wavetank.jit.vectors import Elements, Extract, Insert, Intrinsic, Recast, Shuffled
 from wavetank.lanes import (
     BOOL,
@@ -159,7 +168,15 @@ class Function:
         """Writes the code for a value whose arguments are known, and gives it as an operand."""
         if value.op in COMPOUND:
             return self._external(value) if isinstance(value, External) else self._compound(value)
-        return self.emit(lower(value, [self.text(arg, value.width) for arg in value.args]))
+        operands = [self.text(arg, value.width) for arg in value.args]
+        if value.type.is_float and value.op in FLOAT_ARITHMETIC:
+            for position, arg in enumerate(value.args):
+                if invites_folding(arg):
+                    type = spell(arg.type, value.width)
+                    operands[position] = self.emit(
+                        f"call {type} @llvm.arithmetic.fence({type} {operands[position]})"
+                    )
+        return self.emit(lower(value, operands))
 
     def _compound(self, value: Value) -> str:
         match value.op:
@@ -261,6 +278,15 @@ class Function:
         """A uniform value is stored `width` times over, if that is given."""
         store = "store volatile" if volatile else "store"
         self.statement(f"{store} {self.typed(value, width)}, {self.typed(place)}, align 1")
+
+    def clear(self, place: Value, size: Value) -> None:
+        self.statement(
+            f"call void @llvm.memset.p0.i64({self.typed(place)}, i8 0, {self.typed(size)}, i1 false)"
+        )
+
+    def largest(self, lanes: Value) -> Value:
+        """Of a vector's U32 elements."""
+        return self.instruction(f"call i32 @llvm.vector.reduce.umax({self.typed(lanes)})", U32)
 
     def fetch_add(self, place: Value, amount: Value) -> Value:
         return self.instruction(

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
-from wavetank.lanes import BOOL, POINTER, U32, Op, Type, Value
+from wavetank.lanes import BOOL, POINTER, U32, Constant, Op, Type, Value
 
 _FLOAT_NAMES = {16: "half", 32: "float", 64: "double"}
 
@@ -67,6 +67,23 @@ _WITH_POISON_FLAG = frozenset({Op.ABS, Op.LEADING_ZEROS, Op.TRAILING_ZEROS})
 COMPOUND = frozenset(
     {Op.EXTERNAL, Op.VIEW, Op.COPY, Op.JOIN, Op.LOW, Op.HIGH, Op.DOT_PRODUCT, Op.PICK_BYTES, Op.LOOKUP}
 )
+
+
+FLOAT_ARITHMETIC = frozenset({Op.ADD, Op.SUB, Op.MUL, Op.DIV, Op.FMA})
+
+
+def invites_folding(operand: Value) -> bool:
+    """Whether LLVM would rewrite arithmetic on this float in a way that changes a NaN.
+
+    It drops a multiplication by 1 or an addition of 0, which should quiet one, and it moves negations.
+    The interpreter cannot, and the two must agree.
+    """
+    if isinstance(operand, Constant):
+        magnitude = operand.pattern & operand.type.ones >> 1
+        return magnitude in (0, operand.like(1).bits.known)
+    while operand.op in (Op.VIEW, Op.CONVERT):
+        operand = operand.args[0]
+    return operand.op in (Op.NEG, Op.XOR)
 
 
 @cache

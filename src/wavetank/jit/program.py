@@ -1,51 +1,32 @@
-"""A kernel's translated code. Functions are traced when first reached, and compiled a piece at a time.
+"""A kernel's code in its two tiers, and the choice between them.
 
-The native loop comes back to Python when it finds no code for a place, and `translate` then adds some to the
-tables that it searches. A long function is compiled quickly at first, and `improve` redoes its hot pieces.
+The native loop looks for compiled code, and then for a run of the interpreter. If it finds neither it comes
+back to Python, and `translate` adds a run. Code is compiled once interpreting it has cost, or is about to
+cost, as much as compiling would. The tiers give the same bits and the same schedule, so a wave may change
+from one to the other at any block.
 """
 
 import threading
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from wavetank.findings import UnsupportedError
-from wavetank.jit import liveness, native
-from wavetank.jit.block import Block, Key
-from wavetank.jit.emit import Chaining, Emitter
-from wavetank.jit.native import Effort
+from wavetank.jit import compiler
+from wavetank.jit.block import START, Key
+from wavetank.jit.compiler import Compiler, Piece
+from wavetank.jit.interpreter.runs import Runs
 from wavetank.jit.probe import Probe
 from wavetank.jit.records import PLANES
-from wavetank.jit.routines import Surroundings, address_of
+from wavetank.jit.routines import Surroundings
 from wavetank.jit.states import States
-from wavetank.jit.table import EntryTable
 from wavetank.jit.translator import Translator
 
-LONGEST_BLOCK = 400  # instructions
-PIECE = 1200  # instructions that are compiled together
-_LONGEST_PIECE = 4 * PIECE  # a piece grows up to this rather than end inside a loop
-QUICK_ABOVE = 2500  # a function with more instructions is compiled quickly first, and well where it is hot
-# A stop inside a block has to wait for the instructions before it to be compiled singly.
-_LONGEST_STOPPABLE_BLOCK = 96
-_STEPS_TOGETHER = 16  # single instructions that are compiled at one time
-
-
-@dataclass(eq=False)
-class Piece:
-    """Neighbouring blocks that become one native function."""
-
-    blocks: list[Block]  # empty once they have been emitted
-    effort: Effort
-    function: Emitter | None = None  # kept while a better translation may be wanted
-
-
-def _loop_ends(ordered: Sequence[Block]) -> dict[Key, Key]:
-    """For the head of each loop, the last block that branches back to it."""
-    ends = {}
-    for block in ordered:
-        for target in block.exit.targets:
-            if target <= block.key:
-                ends[target] = block.key
-    return ends
+# How often an instruction can be interpreted in the time that compiling it takes. With 0, all is compiled.
+BREAK_EVEN = 3000
+_TRACING_SHARE = 3  # of that time, a third goes to tracing, which is done for a whole function
+_SHORTEST_PIECE = 100  # instructions; fewer take as long to compile
+_WARM = 4  # once anything is compiled, so is each piece that has come this near to its break-even
+_MEAN_SIZE = 6  # bytes of an instruction
 
 
 class Program:
@@ -76,85 +57,87 @@ class Program:
         if self.planes > PLANES:
             raise UnsupportedError(f"the plugins ask for more than {PLANES - 1} copies of the registers")
         self.yields_at_polls = any(probe.yields_at_polls for probe in (like or self).probes)
-        self.blocks = EntryTable()
-        self.steps = EntryTable()  # single instructions
-        self.covered: set[Key] = set()  # if it is stoppable: every instruction that has been traced
         wrappers = tuple(probe.wrapper for probe in probes if probe.wrapper)
-        self._surroundings = Surroundings(wrappers, self.states.for_routines)
-        self._pieces: dict[Key, Piece] = {}
-        self._loaded: list[native.Code] = []  # replaced code too: another thread may still be in it
+        surroundings = Surroundings(wrappers, self.states.for_routines)
+        self._compiler = Compiler(translator, probes, self.states, surroundings, stoppable=stoppable)
+        self.compiled = self._compiler.table
+        self.runs = Runs(translator, probes, self.states, surroundings, singly=stoppable)
+        self.is_hot = False  # then `improve` has work to do
+        self._entered: list[Key] = []  # where waves have entered the interpreter, the earliest first
+        self._length = (
+            self.kernel.size or _MEAN_SIZE * compiler.PIECE
+        ) // _MEAN_SIZE  # instructions, roughly
+        self._interpreted = 0  # instructions, since code was last compiled
+        self._expected = 0  # likewise, with those that the dispatch has yet to run
+        self._patience = self._cost_of_a_piece() + self._length * BREAK_EVEN // _TRACING_SHARE
         self._lock = threading.Lock()
 
-    def translate(self, key: Key) -> None:
-        """Puts code for this place in the tables."""
+    @property
+    def covered(self) -> set[Key]:
+        """If it is stoppable: every instruction that a wave may have reached."""
+        return {*self._entered, *self._compiler.pieces}
+
+    def _cost_of_a_piece(self) -> int:
+        """In interpreted instructions."""
+        return BREAK_EVEN * min(max(self._length, _SHORTEST_PIECE), compiler.PIECE)
+
+    def translate(self, key: Key, waves: int = 0) -> None:
+        """Puts code for this place in the tables. `waves` is how many the dispatch has."""
         with self._lock:
-            inside_block = key in self.covered and key not in self._pieces
-            if key.number not in self.blocks and not inside_block:
-                if key not in self._pieces:
-                    self._divide(self._trace_function(key))
-                self._compile(self._pieces[key])
-            elif self.stoppable:
-                self._add_steps(key)
+            if key.number not in self.compiled and self._compiles_at_once(key, waves):
+                if key not in self._compiler.pieces:
+                    self._compiler.trace(key)
+                if (piece := self._compiler.pieces[key]).blocks:
+                    self._compiler.compile([piece])
+                    return
+            # A stoppable block that holds a stop leaves its instructions to the interpreter.
+            if key.number not in self.runs.table and (self.stoppable or key.number not in self.compiled):
+                self._entered += self.runs.add(key, self.compiled)
 
-    def improve(self, key: Key) -> None:
-        """Recompiles a place where a wave was found to be spending time."""
-        piece = self._pieces.get(key)
-        if piece and piece.function and self._lock.acquire(blocking=False):
-            try:
-                piece.effort = Effort.GOOD
-                self._compile(piece)
-            finally:
-                self._lock.release()
+    def _compiles_at_once(self, key: Key, waves: int) -> bool:
+        """A short kernel is sure to be hot if it has enough waves."""
+        is_short = key.address == START and self._length <= compiler.PIECE and not self.stoppable
+        return not BREAK_EVEN or (is_short and waves >= BREAK_EVEN)
 
-    def _trace_function(self, root: Key) -> dict[Key, Block]:
-        if self.stoppable:
-            blocks = self.translator.function(root, self.probes, _LONGEST_STOPPABLE_BLOCK)
-            self.covered.update(key for block in blocks.values() for key in block.keys)
-        else:
-            blocks = self.translator.function(root, self.probes, LONGEST_BLOCK)
-            liveness.prune(blocks)
-        return blocks
+    def count(self, interpreted: int, to_come: int) -> None:
+        """Takes note of interpreted instructions, and of an estimate of those that will follow."""
+        self._interpreted += interpreted
+        self._expected = self._interpreted + to_come
+        self.is_hot = self._expected >= self._patience
 
-    def _divide(self, blocks: dict[Key, Block]) -> None:
-        """Puts a function's blocks into pieces, in the order of their addresses."""
-        ordered = [blocks[key] for key in sorted(blocks)]
-        effort = Effort.QUICK if sum(len(block.keys) for block in ordered) > QUICK_ABOVE else Effort.GOOD
-        loop_ends = _loop_ends(ordered)
-        piece = Piece([], effort)
-        length = 0
-        in_loop_until = ordered[0].key
-        for block in ordered:
-            if length >= (PIECE if block.key > in_loop_until else _LONGEST_PIECE):
-                piece = Piece([], effort)
-                length = 0
-            piece.blocks.append(block)
-            self._pieces[block.key] = piece
-            length += len(block.keys)
-            in_loop_until = max(in_loop_until, loop_ends.get(block.key, in_loop_until))
+    def improve(self) -> None:
+        """Compiles what is hot. Other threads go on interpreting it meanwhile."""
+        if not self._lock.acquire(blocking=False):
+            return
+        try:
+            self.is_hot = False
+            if hot := self._hot_pieces():
+                self._compiler.compile(hot)
+                self.runs.restart()
+                self._interpreted = 0
+                self._patience = self._cost_of_a_piece()
+            else:  # the heat is spread too thinly
+                self._patience = 2 * self._expected
+        finally:
+            self.is_hot = False
+            self._lock.release()
 
-    def _compile(self, piece: Piece) -> None:
-        chaining = Chaining.CHECKED if self.stoppable else Chaining.DIRECT
-        function = piece.function or self._emit(piece.blocks, chaining)
-        self._load(function, piece.effort, self.blocks)
-        piece.function = function if piece.effort is Effort.QUICK else None
-        piece.blocks = []
-
-    def _add_steps(self, key: Key) -> None:
-        """Compiles the instruction at a key, and a few of those that follow it in its block."""
-        traced = [self.translator.block(key, self.probes, 1)]
-        while len(traced) < _STEPS_TOGETHER:
-            exit = traced[-1].exit
-            following = None if exit.taken else exit.onward
-            if following not in self.covered or following in self._pieces or following.number in self.steps:
+    def _hot_pieces(self) -> list[Piece]:
+        heat = self.runs.heat()
+        pieces = self._compiler.pieces
+        growth = self._expected / max(self._interpreted, 1)
+        untraced = Counter({key: count for key, count in heat.items() if key not in pieces})
+        # A wave enters a function before it gets to the rest of it, so the first entry is the function's.
+        for root in self._entered:
+            if untraced.total() * growth * _WARM < self._cost_of_a_piece():
                 break
-            traced.append(self.translator.block(following, self.probes, 1))
-        self._load(self._emit(traced, Chaining.NONE), Effort.QUICK, self.steps)
-
-    def _emit(self, blocks: Sequence[Block], chaining: Chaining) -> Emitter:
-        return Emitter(self.host, self.kernel, blocks, self.states, self._surroundings, chaining)
-
-    def _load(self, function: Emitter, effort: Effort, table: EntryTable) -> None:
-        code = native.load(function, effort, address_of)
-        self._loaded.append(code)
-        for number, key in enumerate(function.keys):
-            table.add(key.number, code.address, number)
+            if root not in pieces:
+                self._compiler.trace(root)
+                untraced = Counter({key: count for key, count in untraced.items() if key not in pieces})
+        by_piece: Counter[Piece] = Counter()
+        for key, count in heat.items():
+            if (piece := pieces.get(key)) and piece.blocks:
+                by_piece[piece] += count
+        return [
+            piece for piece, count in by_piece.items() if count * growth * _WARM >= BREAK_EVEN * piece.length
+        ]

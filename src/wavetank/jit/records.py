@@ -16,7 +16,7 @@ from wavetank.rounding import round_up
 
 CACHED_REGIONS = 64
 INCIDENTS = 512  # places with an error that a cluster can list in one turn
-MARKS = 256  # approximate operations that a kernel can be noted to have run
+MARKS = 512  # approximate operations that a kernel can be noted to have run
 NAMED_BARRIERS = 16
 BARRIER_KINDS = 3  # the workgroup's, a named one and the cluster's
 PLANES = 8  # copies of the register file: the wave's own, and those that probes ask for
@@ -182,8 +182,9 @@ class Cluster(Structure):
         ("groups", c_void_p),  # an array of `Group`
         ("waves", c_void_p),  # the first `Wave`. The others follow at `wave_stride`
         ("regions", c_void_p),  # the device's table
-        ("blocks", Entries),
-        ("steps", Entries),  # single instructions, for stop conditions
+        ("compiled", Entries),
+        ("runs", Entries),  # of the interpreter
+        ("frame", c_void_p),  # where the interpreter keeps its values. It belongs to the host thread
         ("next", c_uint64),  # it has claimed the clusters from `next` to before `last`
         ("last", c_uint64),
         ("index", c_uint64),  # of the cluster that it is running
@@ -191,6 +192,7 @@ class Cluster(Structure):
         # Of this run of the native loop:
         ("budget", c_uint64),  # instructions after which it returns
         ("instructions", c_uint64),
+        ("interpreted", c_uint64),  # of those
         ("finished", c_uint64),  # clusters
         ("clock_readings", c_uint64),
         # The sizes of things:
@@ -268,7 +270,7 @@ WORK_ITEM_IDS = aligned(ctypes.sizeof(Wave))  # a row, with x, y and z in ten bi
 VECTORS = WORK_ITEM_IDS + 4 * _MOST_LANES
 
 # What the pointer fields with these names point to.
-_LINKS: dict[str, type[Structure]] = {"group": Group, "cluster": Cluster, "dispatch": Dispatch}
+LINKS: dict[str, type[Structure]] = {"group": Group, "cluster": Cluster, "dispatch": Dispatch}
 
 
 class Record:
@@ -287,8 +289,8 @@ class Record:
 
     def follow(self, name: str) -> "Record":
         """The record that a field holds or points to."""
-        if name in _LINKS:
-            return self.at(getattr(self, name), _LINKS[name])
+        if name in LINKS:
+            return self.at(getattr(self, name), LINKS[name])
         layout = field_type(self.layout, name)
         assert issubclass(layout, Structure), f"{name} is no record"
         return self.at(self.address_of(name), layout)
@@ -328,4 +330,4 @@ def scalar_type(ctype: FieldType) -> Type:
 def lane_type(layout: type[Structure], path: str) -> Type:
     """Of a field, or with a path like `group.waves` of a field of a record that this one points to."""
     link, _, name = path.rpartition(".")
-    return scalar_type(field_type(_LINKS[link] if link else layout, name))
+    return scalar_type(field_type(LINKS[link] if link else layout, name))

@@ -129,7 +129,7 @@ class _Scheduling:
             wave = self._wave_at(position)
             with f.when(wave.status == Status.READY):
                 cluster.turn = position
-                self._return_if(self._enter("blocks", wave) == Status.FAULTED, Event.FAULT)
+                self._return_if(self._run(wave) == Status.FAULTED, Event.FAULT)
         cluster.turn = 0
 
     def _visit(self, wave: Record, position: Value, visit: Loop) -> None:
@@ -144,7 +144,7 @@ class _Scheduling:
             self._begin_turn(wave, visit)
         with f.loop() as running:
             before = wave.instructions
-            status = self._run_to_stop(wave, position) if self._stoppable else self._enter("blocks", wave)
+            status = self._run_to_stop(wave, position) if self._stoppable else self._run(wave)
             cluster.instructions = cluster.instructions + (wave.instructions - before)
             f.go_if(status != Status.READY, running.end)
         self._return_if(status == Status.UNTRANSLATED, Event.UNTRANSLATED)
@@ -189,15 +189,28 @@ class _Scheduling:
         self._return_if(stops.is_at_mark(conditions, wave, number, f.size), Event.AT_MARK)
 
         stops.set_horizon(conditions, wave, number)
-        outcome = f.variable(self._enter("blocks", wave))
+        outcome = f.variable(self._enter("compiled", wave))
         refused = (outcome.get() == Status.REFUSED) | (outcome.get() == Status.UNTRANSLATED)
         with f.when(refused & (wave.instructions == before)):
-            outcome.set(self._enter("steps", wave))
+            outcome.set(self._interpret(wave))
         status = outcome.get()
         with f.when(wave.instructions != before):
             conditions.clock = conditions.clock + (wave.instructions - before)
             conditions.passing = 0
         return select(status == Status.REFUSED, Status.READY, status)
+
+    def _run(self, wave: Record) -> Value:
+        """Compiled code if there is any for where the wave is, or else the interpreter."""
+        status = self._f.variable(self._enter("compiled", wave))
+        with self._f.when(status.get() == Status.UNTRANSLATED):
+            status.set(self._interpret(wave))
+        return status.get()
+
+    def _interpret(self, wave: Record) -> Value:
+        before = wave.instructions
+        status = self._enter("runs", wave)
+        self._cluster.interpreted = self._cluster.interpreted + (wave.instructions - before)
+        return status
 
     def _enter(self, table_name: str, wave: Record) -> Value:
         """Runs the code for where a wave is, from one of the cluster's tables, until it returns a status."""
@@ -210,7 +223,7 @@ class _Scheduling:
             entry = table.at(table.entries + (slot.get() & table.mask) * ctypes.sizeof(Entry), Entry)
             found = f.instruction(f"load atomic i64, {f.typed(entry.place)} acquire, align 8", U64)
             with f.when(found == key):
-                status.set(f.call(entry.code, wave.place, entry.block.to(U32)))
+                status.set(f.call(entry.code, wave.place, entry.block))
                 search.leave()
             f.go_if(found == 0, search.end, rare=True)
             slot.set(slot.get() + 1)

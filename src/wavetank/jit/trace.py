@@ -65,6 +65,7 @@ class Context(Protocol):
 
     target: Target
     kernel: Kernel
+    vgprs: int  # the kernel's total, apart so that using a register is not asking about the kernel
     host: Host
     strict: bool
 
@@ -109,6 +110,16 @@ class Tracer(Wave):
         self._exec = self.exec
         self._covers = {self._exec}  # masks known to include every lane that is on now
 
+    @property
+    def address(self) -> int:
+        self.block.reads_address = True
+        return self.cursor.address
+
+    @property
+    def next_address(self) -> int:
+        self.block.reads_address = True
+        return self.cursor.next_address
+
     # Scalar registers
 
     def scalar(self, index: int) -> Value:
@@ -152,14 +163,15 @@ class Tracer(Wave):
 
         AGPRs follow the VGPRs. Where the two share a file, a VGPR's number can reach them too.
         """
-        kernel = self.kernel
         plane, number = divmod(index, PLANE)
         accumulator = number >= AGPR
         number %= AGPR
-        first = kernel.vgprs if accumulator else 0
-        limit = kernel.agprs if accumulator else kernel.total_vgprs
+        if not accumulator and number + count <= self._context.vgprs:
+            self.block.vgprs = max(self.block.vgprs, number + count)
+            return index
+        limit = self.kernel.agprs if accumulator else self.kernel.total_vgprs
         if number + count <= limit:
-            return plane * PLANE + first + number
+            return plane * PLANE + self.kernel.vgprs + number
         if self.strict:
             self.fail(too_few_registers(accumulator, number + count - 1, limit))
         return None
@@ -315,7 +327,7 @@ class Tracer(Wave):
         ready = [spans[arg] if isinstance(arg, Registers) else next(placed) for arg in args]
         row_size = 4 * self.size
         space = Temporary(vectors * row_size + 4 * scalars) if vectors or scalars else None
-        self.block.steps.append(Call(routine, self.address, ready, space))
+        self.block.steps.append(Call(routine, self.cursor.address, ready, space))
         if space is None:
             return []
         results: list[Value] = [InTemporary(space, n * row_size, self._width) for n in range(vectors)]
@@ -339,7 +351,7 @@ class Tracer(Wave):
     def call_if(self, when: Value, routine: Routine, *args: Value) -> None:
         if when.known != 0:
             self._make_known(when, *args)
-            self.block.steps.append(Call(routine, self.address, list(args), None, when))
+            self.block.steps.append(Call(routine, self.cursor.address, list(args), None, when))
 
     def read_lane(self, value: Value, lane: Value) -> Value:
         if not value.width:
@@ -375,7 +387,7 @@ class Tracer(Wave):
         detail = constant(0, U64) if detail is None else detail.to(U64)
         if self._context.stops_at(fault):
             self._make_known(failed, detail)
-            self.block.steps.append(Check(failed, self.address, number, detail))
+            self.block.steps.append(Check(failed, self.cursor.address, number, detail))
             if failed.known:
                 self.end()
         else:
@@ -393,7 +405,7 @@ class Tracer(Wave):
 
     @property
     def _next(self) -> Key:
-        return Key(self.next_address, self.mode)
+        return Key(self.cursor.next_address, self.mode)
 
     def branch(self, address: int, when: Value | None = None, mode: Mode | None = None) -> None:
         target = Key(address & _CODE_ADDRESS, self.mode if mode is None else mode)
@@ -436,4 +448,5 @@ class Tracer(Wave):
         self._leave(Exit(self._next))
         self._note_exec()
         self._close_loop(range(records.PLANES * PLANE))
+        self.block.end = self.cursor.next_address
         return self.block

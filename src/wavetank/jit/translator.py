@@ -1,41 +1,91 @@
 """Turns a kernel's instructions into blocks, by running their definitions and its probes on a tracer."""
 
+import hashlib
 import zlib
 from bisect import bisect_right
 from collections.abc import Container, Sequence
+from copy import copy
+from dataclasses import dataclass, field
+from functools import cached_property
 from heapq import heappop, heappush
+from typing import NamedTuple
 
 from wavetank.findings import UnsupportedError
 from wavetank.findings.policy import Policy
-from wavetank.isa.decoder import decoder
+from wavetank.isa.decoder import MAX_SIZE, decoder
 from wavetank.isa.instruction import Instruction
 from wavetank.jit.block import START, Block, Key
 from wavetank.jit.host import current_host
 from wavetank.jit.probe import Probe
 from wavetank.jit.records import Failure
 from wavetank.jit.trace import Tracer
-from wavetank.objects import Kernel
+from wavetank.objects import CodeObject, Kernel
 from wavetank.rules.isa import ISA_ILLEGAL_INSTRUCTION, ISA_JUMP_OUTSIDE_CODE
 from wavetank.semantics.execute import execute
 from wavetank.semantics.start import start
 from wavetank.semantics.wave import Fault, Wave
 
 
+class MachineCode:
+    """The instructions of a loaded code object."""
+
+    def __init__(self, code: CodeObject, image: bytearray) -> None:
+        self._file = code.data
+        self._spans = code.code_ranges
+        self._image = memoryview(image)
+
+    @cached_property
+    def digest(self) -> bytes:
+        """Of the file, and of its instructions as the loader left them."""
+        digest = hashlib.sha256(self._file)
+        for span in self._spans:
+            digest.update(self._image[span.start : span.stop])
+        return digest.digest()
+
+    def read(self, address: int, most: int) -> bytes:
+        """Up to the end of the code that the address is in. Nothing if it is in none."""
+        index = bisect_right(self._spans, address, key=lambda span: span.start) - 1
+        if index < 0:
+            return b""
+        return bytes(self._image[address : min(address + most, self._spans[index].stop)])
+
+
+@dataclass(eq=False)
+class Reports:
+    """What translated code can tell Python, by the numbers that it uses."""
+
+    faults: dict[int, Fault | str] = field(default_factory=dict)
+    stops: dict[Fault | str, bool] = field(default_factory=dict)  # whether the code stops at each fault
+    marks: dict[str, int] = field(default_factory=dict)  # of approximate operations
+
+
+class Alone(NamedTuple):
+    """One instruction, traced by itself."""
+
+    block: Block
+    reports: Reports
+
+    @property
+    def holds_an_address(self) -> bool:
+        """Whether it uses its own address for more than a branch, which the interpreter makes relative."""
+        block = self.block
+        only_branches = len(block.steps) == 1 and not block.scalar_writes and block.exit.address is None
+        return block.reads_address and not only_branches
+
+
 class Translator:
     """It also numbers the faults and the approximate operations that native code reports."""
 
-    def __init__(
-        self, kernel: Kernel, image: bytearray, code: Sequence[range], *, strict: bool, policy: Policy
-    ) -> None:
+    def __init__(self, kernel: Kernel, code: MachineCode, *, strict: bool, policy: Policy) -> None:
         self.kernel = kernel
+        self.vgprs = kernel.total_vgprs
+        self.code = code
         self.target = kernel.target
         self.host = current_host()
         self.strict = strict
         self.policy = policy
-        self.faults: dict[int, Fault | str] = {}
-        self.marks: dict[str, int] = {}
-        self._image = memoryview(image)
-        self._code = code
+        self.reports = Reports()
+        self._name = kernel.name
         self._decoder = decoder(kernel.target, kernel.wave_size)
 
     def fault_number(self, fault: Fault | str) -> int:
@@ -44,26 +94,45 @@ class Translator:
         if not isinstance(fault, str) and fault.finding:
             text += repr((fault.finding.address, fault.finding.related))
         number = max(zlib.crc32(text.encode()), max(Failure) + 1)
-        self.faults[number] = fault
+        self.reports.faults[number] = fault
         return number
 
     def stops_at(self, fault: Fault | str) -> bool:
+        stops = self.reports.stops[fault] = self._stops_at(fault)
+        return stops
+
+    def _stops_at(self, fault: Fault | str) -> bool:
         if isinstance(fault, str) or fault.rule.fatal:
             return True
         if fault.finding:  # the policy has seen it already, and wants it
             return self.policy.stop_at_first_error and fault.finding.severity == "error"
-        return self.policy.stops_at(fault.rule, self.kernel.name)
+        return self.policy.stops_at(fault.rule, self._name)
 
     def mark_number(self, operation: str) -> int:
-        return self.marks.setdefault(operation, len(self.marks))
+        from wavetank.semantics.floats.approximations import APPROXIMATE  # which most kernels do without
+
+        return self.reports.marks.setdefault(operation, list(APPROXIMATE).index(operation))
+
+    def adopt(self, reports: Reports) -> bool:
+        """Takes on those of code that another translated, unless it would not stop where this one's does."""
+        if any(self._stops_at(fault) != stops for fault, stops in reports.stops.items()):
+            return False
+        self.reports.faults |= reports.faults
+        self.reports.stops |= reports.stops
+        self.reports.marks |= reports.marks
+        return True
 
     def decode(self, address: int) -> Instruction | None:
-        span = self._span(address)
-        return self._decoder.decode(self._image[: span.stop], address) if span else None
+        return self._decoder.decode(self.code.read(address, MAX_SIZE), 0)
 
-    def _span(self, address: int) -> range | None:
-        index = bisect_right(self._code, address, key=lambda span: span.start) - 1
-        return self._code[index] if index >= 0 and address in self._code[index] else None
+    def alone(self, key: Key, kernel: Kernel) -> Alone:
+        """Traces an instruction without probes. `kernel` stands in for this one's."""
+        apart = copy(self)
+        apart.kernel = kernel
+        apart.reports = Reports()
+        block = apart.block(key, (), 1)
+        self.adopt(apart.reports)
+        return Alone(block, apart.reports)
 
     def function(self, root: Key, probes: Sequence[Probe], longest: int) -> dict[Key, Block]:
         """Every block that direct branches and returns from calls lead to."""
@@ -121,10 +190,11 @@ class Translator:
             tracer.fail(str(error))
 
     def _not_code(self, address: int) -> Fault:
-        if not self._span(address):
+        first = self.code.read(address, 4)
+        if not first:
             help = "check the branch or call that leads here, and end every path with s_endpgm"
             return Fault(ISA_JUMP_OUTSIDE_CODE, "the wave reached an address that holds no code", help)
-        word = int.from_bytes(self._image[address : address + 4], "little")
+        word = int.from_bytes(first, "little")
         help = f"build the code for {self.target.name}, and keep data off the paths that waves take"
         return Fault(
             ISA_ILLEGAL_INSTRUCTION, f"{word:#010x} is not an instruction on {self.target.name}", help

@@ -11,6 +11,7 @@ import numpy as np
 from wavetank.findings import InputError
 from wavetank.isa.instruction import SCALARS
 from wavetank.jit import records
+from wavetank.jit.interpreter.handlers import THREAD_FRAME
 from wavetank.jit.program import Program
 from wavetank.jit.records import VECTORS, Status, aligned
 from wavetank.jit.runner import Event, runner
@@ -114,15 +115,19 @@ class ClusterState:
         header = self.header
         header.regions = memory.address
         header.region_count = len(memory)
-        header.blocks = program.blocks.view
-        if program.stoppable:
-            header.steps = program.steps.view
+        header.compiled = program.compiled.view
+        header.frame = THREAD_FRAME.address
+        header.runs = program.runs.table.view
         self.has_run = True
         return _EVENTS[self._run(header.waves)]
 
     def state_of(self, wave: records.Wave, state: State) -> Any:
         """What a probe has declared for each wave."""
         return state.layout.from_address(ctypes.addressof(wave) + self._states.offset(state))
+
+    @property
+    def dispatch(self) -> records.Dispatch:
+        return records.Dispatch.from_address(self.header.dispatch)
 
     @property
     def current(self) -> records.Wave:

@@ -27,6 +27,7 @@ from wavetank.semantics.clocks import TICKS_PER_SECOND
 
 _PATIENCE = 3.0  # seconds of nothing but spinning before a warning; never before an error
 _PATIENCE_WITH_HOST = 60.0  # likewise while the host may yet end the wait, as it does in sound programs
+_FEWEST_QUIET_ROUNDS = 16  # too, since compiling can take all of that time in one round
 _TIGHT_LOOP = 64  # instructions for each poll; a loop with more is doing work
 _SUSPECT = 8  # long turns with no cluster finishing, before registers are compared
 _CHEAP = 1 << 16  # bytes
@@ -277,7 +278,7 @@ class Watch:
 
     def _warn_after(self, patience: float) -> None:
         quiet = time.monotonic() - self._quiet_since
-        if self._warned or quiet <= patience / 2:
+        if self._warned or quiet <= patience / 2 or self._quiet_rounds < _FEWEST_QUIET_ROUNDS:
             self._accessed = None
             return
         residents = self.residents

@@ -43,7 +43,7 @@ def location(plan: Plan, address: int) -> dict[str, Any]:
 def explain(job: Job, record: ClusterState, memory: Memory) -> Error:
     """Why the cluster's current wave stopped."""
     incident = record.fault()
-    fault = job.program.translator.faults.get(incident.fault)
+    fault = job.program.translator.reports.faults.get(incident.fault)
     if incident.fault == Failure.REPORTED:
         return KernelError([])  # the sanitizer has the finding
     if isinstance(fault, str):
@@ -66,10 +66,11 @@ def collect(job: Job, record: ClusterState, memory: Memory) -> None:
     """Gives the job the errors that the cluster's waves went on from, one for each cause."""
     from wavetank.machine import idioms  # its analyses take a while to import
 
-    program = job.program.translator
+    translator = job.program.translator
     for incident in record.take_incidents():
         key = incident.fault, incident.pc
-        if key in job.incidents and incident.fault in program.faults:  # a repeat of it tells nothing new
+        # A repeat of it tells nothing new.
+        if key in job.incidents and incident.fault in translator.reports.faults:
             job.occurrences[key] += incident.count
             continue
         in_doubt = incident.fault in idioms.IN_DOUBT
@@ -77,7 +78,7 @@ def collect(job: Job, record: ClusterState, memory: Memory) -> None:
             continue
         finding = _finding(job, incident, memory)
         with _MERGING:
-            if in_doubt and program.policy.stops_at(RULES[finding.rule], program.kernel.name):
+            if in_doubt and translator.policy.stops_at(RULES[finding.rule], translator.kernel.name):
                 job.error = job.error or KernelError([finding])
             if not _stopped_for(job, finding):
                 _add(job, incident, finding)
@@ -115,7 +116,7 @@ def _finding(job: Job, incident: Incident, memory: Memory) -> Finding:
     where = location(job.plan, incident.pc)
     if incident.fault in iter(Failure):
         return bounds.explain(job, incident, memory, where)
-    fault = job.program.translator.faults[incident.fault]
+    fault = job.program.translator.reports.faults[incident.fault]
     assert isinstance(fault, Fault)
     if fault.finding:
         return replace(fault.finding, file=job.plan.executable.file)

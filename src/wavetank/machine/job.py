@@ -127,7 +127,7 @@ class Job:
 
     def _reviewed(self, met: list[Finding]) -> list[Finding]:
         """A static finding was reviewed before the launch. An instruction may find the same as it runs."""
-        faults = self.program.translator.faults.values()
+        faults = self.program.translator.reports.faults.values()
         static = {
             (fault.finding.rule, fault.finding.address, fault.finding.message)
             for fault in list(faults)
@@ -183,10 +183,10 @@ class Job:
 
     def release(self, record: ClusterState) -> None:
         self.resident -= 1
-        if self.program.translator.marks:
+        if self.program.translator.reports.marks:
             marks = record.header.marks
             self.outcome.approximate.update(
-                name for name, number in list(self.program.translator.marks.items()) if marks[number]
+                name for name, number in list(self.program.translator.reports.marks.items()) if marks[number]
             )
             ctypes.memset(marks, 0, len(marks))
         if len(self.spare) < _SPARE_RECORDS:

@@ -4,6 +4,7 @@ import hashlib
 import weakref
 from functools import cached_property
 
+from wavetank.jit.translator import MachineCode
 from wavetank.machine.memory import Mapping, Memory, address_of
 from wavetank.machine.verdicts import Verdicts
 from wavetank.objects import CodeObject
@@ -25,6 +26,7 @@ class Executable:
         self.externals = externals or {}
         self.base = base or memory.reserve(max((each.end for each in code.segments), default=0) + (1 << 16))
         self.image = code.image(self.base, self.externals)
+        self.machine_code = MachineCode(code, self.image.data)
         host = address_of(self.image.data)
         for segment in self.image.segments:
             name = f"the code object's {'variables' if segment.writable else 'code and constants'}"

@@ -49,9 +49,7 @@ class LoadedKernel:
     def program(self, probes: tuple[Probe, ...], *, stoppable: bool) -> Program:
         """One that is `stoppable` also stops at its first error."""
         policy = replace(self.policy, stop_at_first_error=True) if stoppable else self.policy
-        image = self.executable.image.data
-        code = self.executable.code.code_ranges
-        translator = Translator(self.info, image, code, strict=self.strict, policy=policy)
+        translator = Translator(self.info, self.executable.machine_code, strict=self.strict, policy=policy)
         return Program(translator, probes, stoppable=stoppable)
 
 

@@ -25,8 +25,6 @@ def take_turn(task: Task, memory: Memory) -> Event:
             if not serve(task, event):
                 break
         review(task, event, memory)
-        if event is Event.PAUSED:
-            improve(record, job.program)
     except Exception as error:
         job.error = job.error or (error if isinstance(error, Error) else faults.internal(job, error))
         return Event.FAULT
@@ -35,16 +33,19 @@ def take_turn(task: Task, memory: Memory) -> Event:
 
 def run(record: ClusterState, program: Program, table: Table) -> Event:
     """Runs native code until it has something to tell other than that code is missing."""
+    if program.is_hot:
+        program.improve()
+    header = record.header
     while (event := record.run(program, table)) is Event.UNTRANSLATED:
         GUARD.safepoint()
-        program.translate(Key(record.current.pc, Mode(record.current.mode)))
+        wave = record.current
+        program.translate(Key(wave.pc, Mode(wave.mode)), record.dispatch.clusters * len(record.waves))
+    if interpreted := header.interpreted:
+        header.interpreted = 0
+        # The clusters that are left are taken to be like those of this turn.
+        left = max(record.dispatch.clusters - record.dispatch.next, 0) if event is Event.PAUSED else 0
+        program.count(interpreted, left * interpreted // max(header.finished, 1))
     return event
-
-
-def improve(record: ClusterState, program: Program) -> None:
-    """After a turn that used up its budget: where its waves are is likely to be hot."""
-    for wave in record.live_waves():
-        program.improve(Key(wave.pc, Mode(wave.mode)))
 
 
 def serve(task: Task, event: Event) -> bool:

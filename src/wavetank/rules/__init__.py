@@ -10,6 +10,11 @@ import pkgutil
 from wavetank.findings import RULES, Rule
 
 
+def rule(id: str) -> Rule:
+    importlib.import_module(f"{__name__}.{id.partition('-')[0]}")
+    return RULES[id]
+
+
 def all_rules() -> dict[str, Rule]:
     """By id, a family at a time. A process that never lists them imports only those that it can report."""
     for family in pkgutil.iter_modules(__path__):

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
+from wavetank import rules
 from wavetank.findings import Finding, Rule
 from wavetank.isa.instruction import EXEC, SCC
 from wavetank.isa.targets import Target
@@ -37,6 +38,14 @@ class Fault:
     message: str
     help: str
     finding: Finding | None = None  # reported as it is, for a fault that a static rule has described
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """There is one object for each rule, so a stored fault has only its id."""
+        return _stored_fault, (self.rule.id, self.message, self.help, self.finding)
+
+
+def _stored_fault(rule_id: str, message: str, help: str, finding: Finding | None) -> Fault:
+    return Fault(rules.rule(rule_id), message, help, finding)
 
 
 @dataclass(slots=True)

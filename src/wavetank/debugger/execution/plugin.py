@@ -108,7 +108,7 @@ def program_of(job: Job, *, replaying: bool, watches: bool) -> Program:
         program = known[replaying, watches]
     # The loop starts all of a cluster's waves at once, and cannot stop to have that translated.
     start = Key(START, Mode(job.dispatch.mode))
-    if start.number not in program.blocks:
+    if start.number not in program.compiled and start.number not in program.runs.table:
         program.translate(start)
     return program
 

@@ -170,8 +170,6 @@ class Timeline:
             dispatch.instructions += stops.clock - clock
             if header.live:
                 dispatch.records[header.index] = record
-        if event is Event.PAUSED:
-            turns.improve(record, program)
         return event
 
     def write(self, write: Write) -> None:

@@ -15,6 +15,6 @@ from wavetank.jit.routines import (  # noqa: F401  they register themselves
     tensors,
     transposes,
 )
-from wavetank.jit.routines.library import Signature, Surroundings, address_of
+from wavetank.jit.routines.library import Signature, Surroundings, address_of, code_of
 
-__all__ = ["Signature", "Surroundings", "address_of"]
+__all__ = ["Signature", "Surroundings", "address_of", "code_of"]

@@ -4,10 +4,16 @@ A definition names a routine with a `Routine` object. The function that is regis
 `generates` writes the code into a `Body`. That happens when code which calls it is linked.
 """
 
+import io
+import pickle
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
-from typing import Protocol, TypeVar
+from types import FunctionType
+from typing import Any, Protocol, TypeVar
 
+import llvmlite
+
+from wavetank import cache as disk
 from wavetank.jit import native, records
 from wavetank.jit.function import Function
 from wavetank.jit.host import Host, current_host
@@ -20,6 +26,7 @@ from wavetank.semantics.wave import Routine
 Generator = TypeVar("Generator", bound=Callable[..., None])
 
 _GENERATORS: dict[type[Routine], Callable[..., None]] = {}
+_KNOWN_CODE = frozenset({"wavetank", "builtins", "copyreg", "operator", "_operator"})
 _LOADED: dict["Signature", native.Code] = {}
 
 
@@ -111,13 +118,47 @@ def _next_generator(signature: Signature) -> tuple[int, Callable[..., None]]:
     return len(wrappers), _GENERATORS[type(signature.routine)]
 
 
-def address_of(signature: Hashable) -> int:
-    """Of a routine's code, which is generated if this is its first use."""
+class _Describer(pickle.Pickler):
+    """Gives bytes that differ for signatures that differ. They are never read back."""
+
+    def reducer_override(self, value: object) -> Any:
+        # Code from outside can change while wavetank's source stays the same.
+        if isinstance(value, type | FunctionType) and value.__module__.partition(".")[0] not in _KNOWN_CODE:
+            raise pickle.PicklingError
+        return NotImplemented
+
+
+def _shortcut(signature: Signature) -> bytes | None:
+    """The key under which the cache has a routine's digest, so that its text need not be generated."""
+    description = io.BytesIO()
+    describer = _Describer(description)
+    describer.fast = True  # or it would show which equal parts are the same object
+    try:
+        describer.dump(signature)
+    except (pickle.PicklingError, AttributeError):  # the second is for a local function
+        return None
+    return disk.key_of("routine", llvmlite.__version__) + description.getvalue()
+
+
+def _generate(signature: Signature) -> native.Code:
+    shortcut = _shortcut(signature)
+    if shortcut and (digest := disk.get(shortcut)) and (code := native.reload(digest)):
+        return code
+    position, generator = _next_generator(signature)
+    body = Body(replace(signature, wrapped=position))
+    generator(body, signature.routine, *body.parameters[1:])
+    body.leave()
+    code = native.load(body, native.Effort.BEST, code_of)
+    if shortcut:
+        disk.put(shortcut, code.digest)
+    return code
+
+
+def code_of(signature: Hashable) -> native.Code:
+    """A routine's, which is generated if this is its first use. It is never unloaded."""
     assert isinstance(signature, Signature), f"{signature} is no routine"
-    if signature not in _LOADED:
-        position, generator = _next_generator(signature)
-        body = Body(replace(signature, wrapped=position))
-        generator(body, signature.routine, *body.parameters[1:])
-        body.leave()
-        _LOADED.setdefault(signature, native.load(body, native.Effort.BEST, address_of))
-    return _LOADED[signature].address
+    return _LOADED.get(signature) or _LOADED.setdefault(signature, _generate(signature))
+
+
+def address_of(signature: Signature) -> int:
+    return code_of(signature).address

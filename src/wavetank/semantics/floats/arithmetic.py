@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from enum import Enum
 
-from wavetank.lanes import F16, F32, F64, U32, Constant, Value, clip, copy_sign, fma, is_nan, select
+from wavetank.lanes import F16, F32, F64, U32, Value, clip, copy_sign, fma, is_nan, select
 from wavetank.semantics.execution import Execution
 from wavetank.semantics.floats import rounding
 from wavetank.semantics.floats.formats import (
@@ -17,7 +17,6 @@ from wavetank.semantics.floats.formats import (
     decode,
     encode,
     flush,
-    quieted,
 )
 from wavetank.semantics.mode import DX10_CLAMP, FP16_OVERFLOW, IEEE, Rounding
 
@@ -133,10 +132,6 @@ class Arithmetic:
         return a - b if self._is_native else self.add(a, select(is_nan(b), b, -b))
 
     def mul(self, a: Value, b: Value) -> Value:
-        for one, other in ((a, b), (b, a)):
-            if isinstance(one, Constant) and one.bits.known == one.like(1).bits.known:
-                # This is how compilers quiet a NaN on old chips, and LLVM would drop the multiplication.
-                return quieted(OF_HOST[other.type], other.bits).view(other.type)
         if self._is_native or self.format is HALF:
             return a * b
         return self.fma(a, b, a.like(0.0 if self.rounding is Rounding.DOWN else -0.0))
