@@ -87,9 +87,13 @@ def _packed(mapping: Mapping) -> bytes:
     writable_size = size if mapping.writable else 0
     shadow = mapping.shadow.address if mapping.shadow else 0
     if views is None:
-        fast_size, fast_writable_size, gaps = size, writable_size, 0
-    else:
-        fast_size, fast_writable_size, gaps = 0 if views.checks_loads else size, 0, views.address
+        fast_size = size
+        fast_writable_size = writable_size
+        gaps = 0
+    else:  # a fast size of 0 sends each access to be checked against the views
+        fast_size = 0 if views.checks_loads else size
+        fast_writable_size = 0
+        gaps = views.address
     return _REGION.pack(
         mapping.start, size, writable_size, mapping.host, shadow, 0, 0, fast_size, fast_writable_size, gaps
     )

@@ -12,6 +12,7 @@ from math import prod
 from typing import NamedTuple
 
 from wavetank.findings import Finding, Rule
+from wavetank.isa.atomics import EXCHANGES
 from wavetank.isa.instruction import EXEC
 from wavetank.jit import records
 from wavetank.jit.records import Status
@@ -87,11 +88,7 @@ def _spinning(residents: Residents, job: Job, wave: records.Wave, polled: list[r
     access = min(polled, key=lambda slot: (slot.seen_by < wave.pc, abs(slot.seen_by - wave.pc)))
     memory = bounds.nearest(job, residents.memory, access.seen_at)
     instruction = job.plan.decode(access.seen_by)
-    takes_lock = (
-        instruction is not None
-        and "atomic" in instruction.opcode.traits
-        and "swap" in instruction.opcode.operation
-    )
+    takes_lock = instruction is not None and instruction.opcode.operation in EXCHANGES
     how = f"on offset {access.seen_at - memory.start:,} of {memory.name}"
     masked_lock = takes_lock and _has_lost_a_lane(wave)
     return Waiter(job, access.seen_by, "spin", how, masked_lock=masked_lock, memory=memory.name)
