@@ -23,10 +23,11 @@ _FLOATS = {
     "f32": np.float32,
     "fp64": np.float64,
 }
-_BOOLEANS = ("i1", "u1")
+# Each type's values, and its size in bytes.
 _INTEGERS = {
-    **dict.fromkeys(_BOOLEANS, np.dtype("u1")),
-    **{f"{kind}{8 * size}": np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)},
+    **dict.fromkeys(("i1", "u1"), (range(2), 1)),
+    **{f"u{bits}": (range(2**bits), bits // 8) for bits in (8, 16, 32, 64)},
+    **{f"i{bits}": (range(-(2 ** (bits - 1)), 2 ** (bits - 1)), bits // 8) for bits in (8, 16, 32, 64)},
 }
 _DESCRIPTOR = "descriptor"
 
@@ -93,7 +94,7 @@ def _scalar(name: str, type: str, value: Any) -> bytes:
     cure = "annotate the parameter with the type that you mean, such as tl.int64 or tl.float32"
     if not isinstance(value, Integral):
         raise InputError(f"{refusal} a {value.__class__.__name__}; pass an int, or {cure}")
-    limits = np.iinfo(_INTEGERS[type])
-    if not limits.min <= int(value) <= (1 if type in _BOOLEANS else limits.max):
+    values, size = _INTEGERS[type]
+    if int(value) not in values:
         raise InputError(f"{refusal} {value}; {cure}")
-    return int(value).to_bytes(limits.bits // 8, "little", signed=limits.min < 0)
+    return int(value).to_bytes(size, "little", signed=values.start < 0)
