@@ -27,7 +27,7 @@ def main():
         rounds = [[cost(*command, path, quiet=True) for command in commands] for _ in range(3)]
     ours, *theirs = (Cost(*map(min, *costs)) for costs in zip(*rounds, strict=True))
     size = sum(map(len, code.code_ranges)) / 1e6
-    print(f"{code.target}, {size:.1f} MB of code{' with source lines' * bool(code.debug)}")
+    print(f"{code.target}, {size:.1f} MB of code{' with source lines' if code.debug else ''}")
     print(f"wavetank disasm: {ours.wall:.2f} s, CPU {ours.cpu:.2f} s")
     for command, peer in zip(commands[1:], theirs, strict=True):
         print(f"against {' '.join(command)}: {ours.wall / peer.wall:.2f}x, CPU {ours.cpu / peer.cpu:.2f}x")

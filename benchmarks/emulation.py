@@ -88,7 +88,7 @@ def ratios(ours, theirs):
 
 def measure(suite, options):
     flags, shrink = (["-O0"], 16) if options.unoptimised else ([], 1)
-    pocl = times(on_opencl(suite, "-cl-opt-disable" * options.unoptimised), suite, shrink=shrink)
+    pocl = times(on_opencl(suite, "-cl-opt-disable" if options.unoptimised else ""), suite, shrink=shrink)
     yield "PoCL, ms", {name: 1e3 * seconds for name, seconds in pocl.items()}
     for target in options.targets:
         default = times(on_wavetank(suite, target, flags), suite, shrink=shrink)

@@ -1,22 +1,33 @@
-// The client that exec.py times.
+// The client that exec.py and small.py time.
 #include "check.h"
 
-const int COUNT = 10000;
+const long COUNT = atol(getenv("COUNT") ?: "1");
 int *x;
 __global__ void add(int *x) { if (!threadIdx.x) ++*x; }
 
 SCENARIO(first) { add<<<1, 64>>>(x = zeros(1)); }
 
 SCENARIO(launches) {
-  for (int i = 0; i < COUNT; i++) add<<<1, 64>>>(x);
+  for (long i = 0; i < COUNT; i++) add<<<1, 64>>>(x);
 }
 
 SCENARIO(launches_with_waits) {
-  for (int i = 0; i < COUNT; i++) add<<<1, 64>>>(x), hipDeviceSynchronize();
+  for (long i = 0; i < COUNT; i++) add<<<1, 64>>>(x), hipDeviceSynchronize();
 }
 
 SCENARIO(calls) {
-  for (int i = 0, device; i < COUNT; i++) hipGetDevice(&device);
+  int device;
+  for (long i = 0; i < COUNT; i++) OK(hipGetDevice(&device));
+}
+
+SCENARIO(allocations) {
+  static char host[1024];
+  for (long i = 0; i < COUNT; i++) {
+    void *device;
+    OK(hipMalloc(&device, sizeof host));
+    OK(hipMemcpy(device, host, sizeof host, hipMemcpyHostToDevice));
+    OK(hipFree(device));
+  }
 }
 
 SCENARIO(copies) {

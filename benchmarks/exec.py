@@ -6,6 +6,7 @@ Each figure is the least of several runs, as wall time and as the CPU time of bo
 """
 
 import argparse
+import os
 import sys
 import time
 from pathlib import Path
@@ -17,7 +18,7 @@ import wavetank
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.hip_programs import EXEC, PROGRAMS, build
 
-COUNT = 10_000  # as in exec.hip
+COUNT = 10_000
 COPIED = 16 << 26
 
 
@@ -40,6 +41,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rocsparse")
     rocsparse = parser.parse_args().rocsparse
+    os.environ["COUNT"] = str(COUNT)  # for exec.hip
     program = build(Path(__file__).with_suffix(".hip"), "triton", "gfx942", f"-I{PROGRAMS}")
     timed(*EXEC, program, "first", repeats=1)
     base, python = timed(*EXEC, program, "first"), through_python(program)

@@ -13,6 +13,7 @@ import wavetank
 from wavetank import toolchain
 
 SAXPY = Path(__file__).parents[1] / "examples" / "saxpy.cu"
+SAXPY_ARGUMENTS = ["--grid", 4, "--block", 256, 2.5, "f32[1024]=iota", "f32[1024]", 1024]
 TARGET = "gfx1151"
 # Straight-line code of about 20,000 instructions, with loads, stores and branches among the arithmetic.
 LONG = """
@@ -63,10 +64,9 @@ def main():
             gpu.load(folder / "long.hsaco")["k"](1, 64, [np.ones(64, "i4"), np.ones(64, "i4")]).instructions
             // 2
         )
-        saxpy = ["--grid", 4, "--block", 256, 2.5, "f32[1024]=iota", "f32[1024]", 1024]
         runs = {
-            "saxpy": [folder / "saxpy.hsaco", *saxpy],
-            "saxpy from its source": [SAXPY, "--target", TARGET, *saxpy],
+            "saxpy": [folder / "saxpy.hsaco", *SAXPY_ARGUMENTS],
+            "saxpy from its source": [SAXPY, "--target", TARGET, *SAXPY_ARGUMENTS],
             f"a kernel of {count:,} instructions": [
                 folder / "long.hsaco",
                 "--block",

@@ -12,10 +12,14 @@ class Cost(NamedTuple):
     memory: float  # MiB, of the largest process
 
 
-def cost(*command, quiet=False):
-    """Runs a command, which must succeed. Its output is dropped, and with `quiet` its messages too."""
-    start, messages = time.perf_counter(), subprocess.DEVNULL if quiet else None
-    process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=messages)
+def cost(*command, quiet=False, **options):
+    """Runs a command, which must succeed. Its output is dropped, and with `quiet` its messages too.
+
+    `options` are Popen's, and may send either somewhere else.
+    """
+    streams = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL if quiet else None}
+    start = time.perf_counter()
+    process = subprocess.Popen(list(map(str, command)), **streams | options)
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode:
