@@ -384,6 +384,24 @@ def test_the_cure_is_the_weakest_wait_that_is_enough():
     assert finding.details["cure"] == ["s_wait_alu depctr_va_vdst(3)"]
 
 
+@pytest.mark.parametrize(
+    ("result", "later", "count", "is_sound"),
+    [
+        ("f32_16x16x32_f16 v[32:39]", "v_mov_b32 v20, 0; v_mov_b32 v21, 0", 2, True),
+        ("f32_16x16x32_f16 v[32:39]", "v_readlane_b32 s4, v20, 3", 1, True),
+        ("f32_16x16x32_f16 v[32:39]", "v_mov_b32 v20, 0; v_mov_b32 v21, 0", 3, False),
+        ("f32_16x16x32_f16 v[32:39]", "v_exp_f32 v20, v20", 1, False),
+        ("f16_16x16x32_f16 v[32:35]", "v_mov_b32 v20, 0; v_mov_b32 v21, 0", 2, False),
+    ],
+)
+def test_a_wide_wmma_finishes_before_later_plain_instructions(result, later, count, is_sound):
+    """The sound waits are those that Triton's LLVM emits. For the others it emits a stronger one."""
+    wmma = f"v_wmma_{result}, v[0:7], v[8:15], 0"
+    text = f"{EXPERT}; {wmma}; {later}; s_wait_alu depctr_va_vdst({count}); ds_store_b32 v0, v32"
+    rules = [finding.rule for finding in findings(text, "gfx1250")]
+    assert rules == ([] if is_sound else ["hazard-expert-valu-then-memory"])
+
+
 def test_warnings_of_a_kind_are_folded_and_errors_are_not():
     early = "v_readlane_b32 s4, v0, 0; v_mov_b32 v3, s4"
     found = findings("; ".join([early, EXP, USE] * 3), "gfx942")

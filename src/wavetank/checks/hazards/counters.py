@@ -63,7 +63,7 @@ class Scoreboard:
             return victim, "", 0, ()
         return (
             victim,
-            row.queue(instruction),
+            row.queue(instruction, self._target),
             row.weight(instruction),
             row.outlasts(instruction, self._target),
         )

@@ -45,7 +45,17 @@ _DOUBLE_WAITS = p.operation("s_wait_loadcnt_dscnt", "s_wait_storecnt_dscnt")
 _SCALAR_READER = p.trait("salu", but="indirect")
 _SMEM_OR_DESCRIPTOR = p.trait("smem", "buffer", "image")
 _COEXECUTES = p.trait("valu", but="matrix")
-_VALU_QUEUES = ("plain", "f64", "plain or f64", "transcendental", "matrix")
+_VALU_QUEUES = ("plain", "f64", "plain or f64", "transcendental", "matrix", "wide matrix")
+# For each queue, the others whose earlier instructions finish first. A WMMA with a result of eight VGPRs
+# finishes after all before it (LLVM's pull request 218326). Triton's LLVM also counts on its finishing before
+# later plain instructions, as it does not with a narrower WMMA.
+_OUTLASTED = {
+    "plain": ("plain or f64", "wide matrix"),
+    "f64": ("plain or f64",),
+    "plain or f64": ("plain", "f64", "wide matrix"),
+    "matrix": ("wide matrix",),
+    "wide matrix": _VALU_QUEUES,
+}
 # f64 instructions that LLVM 22 leaves out of the f64 pipe. Either queue is accepted for them.
 _EITHER_PIPE = p.operation("v_fmac_f64", "v_fmaak_f64", "v_fmamk_f64", "v_trig_preop_f64")
 _ARRIVE = p.operation("ds_atomic_async_barrier_arrive_b64")
@@ -99,8 +109,10 @@ def _sgpr_write(name: str, writer: Side, reader: Test, among: int, counter: str,
     )
 
 
-def _valu_queue(instruction: Instruction) -> str:
+def _valu_queue(instruction: Instruction, target: Target) -> str:
     traits = instruction.opcode.traits
+    if coexecuting(instruction, target) and instruction.operands["vdst"].dwords >= 8:
+        return "wide matrix"
     if traits & {"xdl", "dot"}:
         return "matrix"
     if "trans" in traits:
@@ -111,13 +123,7 @@ def _valu_queue(instruction: Instruction) -> str:
 
 
 def _outlasted(instruction: Instruction, target: Target) -> tuple[str, ...]:
-    """As in LLVM's pull request 218326, a WMMA with a result of eight VGPRs finishes after all before it."""
-    if coexecuting(instruction, target) and instruction.operands["vdst"].dwords >= 8:
-        return _VALU_QUEUES
-    queue = _valu_queue(instruction)
-    if queue == "plain or f64":
-        return "plain", "f64"
-    return ("plain or f64",) if queue in ("plain", "f64") else ()
+    return _OUTLASTED.get(_valu_queue(instruction, target), ())
 
 
 def _valu_weight(instruction: Instruction) -> int:
@@ -125,7 +131,7 @@ def _valu_weight(instruction: Instruction) -> int:
     return 2 if "scale_src0" in instruction.operands else 1
 
 
-def _memory_queue(instruction: Instruction) -> str:
+def _memory_queue(instruction: Instruction, _target: Target) -> str:
     traits = instruction.opcode.traits
     if "ds" in traits:
         return "lds"

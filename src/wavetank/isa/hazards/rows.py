@@ -147,7 +147,7 @@ class Counted(Hazard):
     needs: Callable[[Instruction, Target], int]
     latest_counts: bool = False  # a trigger takes its registers over from earlier ones, in whatever queue
     depth: int  # a trigger has finished once this many more have entered its queue
-    queue: Callable[[Instruction], str]  # triggers of one queue finish in order
+    queue: Callable[[Instruction, Target], str]  # triggers of one queue finish in order
     # Other queues whose earlier triggers finish before this one.
     outlasts: Callable[[Instruction, Target], tuple[str, ...]] = lambda instruction, target: ()
     weight: Callable[[Instruction], int] = lambda instruction: 1  # what a trigger adds to the count
