@@ -13,6 +13,8 @@ from wavetank.isa.waits import Counters, Event, Queue
 
 _ANY_LANE = frozenset({"v_readlane_b32", "v_readfirstlane_b32", "v_writelane_b32"})
 _ARRIVALS = frozenset({"s_barrier", "s_barrier_signal", "s_barrier_signal_isfirst"})
+_DRAINING_TRAITS = frozenset({"branch", "barrier", "message", "trap"})
+_DRAINING_OPERATIONS = frozenset({"s_setreg_b32", "s_setreg_imm32_b32", "s_getreg_b32"})
 
 Keeps = tuple[tuple[Queue, int], ...]  # how many of each queue's youngest operations may still be in flight
 
@@ -69,7 +71,8 @@ class Effects:
 
     def _drains_replays(self, opcode: Opcode) -> bool:
         """Hardware finishes address translation before these. LLVM after 22, and so Triton, relies on it."""
-        return bool(self.counters.vector_replays.limit and opcode.traits & {"branch", "barrier"})
+        drains = opcode.operation in _DRAINING_OPERATIONS or not opcode.traits.isdisjoint(_DRAINING_TRAITS)
+        return drains and bool(self.counters.vector_replays.limit)
 
     def _effect(self, instruction: Instruction) -> Effect:
         counters = self.counters
