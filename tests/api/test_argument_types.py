@@ -28,6 +28,13 @@ KERNEL multiply(int *y, int n) { *y *= n; }
 KERNEL fill_unsigned(unsigned *y, unsigned n) { *y = n; }
 KERNEL choose(int *y, bool flag, Mode mode) { *y = flag + 2 * mode; }
 KERNEL vectors(float4 *y, float2 a) { y->x = a.x + a.y; }
+struct Pair { float a; int b; };
+struct Holder { float *p; };
+KERNEL copy_pair(float *y, Pair pair) { *y = pair.a; }
+KERNEL use_pair(float *y, Pair pair) { *y = pair.a * pair.b; }
+KERNEL use_holder(float *y, Holder holder) { *y = *holder.p + 1; }
+KERNEL rows(float (*y)[1], float a) { y[0][0] = a; }
+__global__ void mangled_rows(float (*y)[1][1], float a) { y[0][0][0] = a; }
 KERNEL untyped(void *y, char *z) { *(int *)y = *z; }
 KERNEL convert(float *y, const int *x) { *y = *x; }
 __attribute__((noinline)) __device__ float times(float x, float a) { return x * a; }
@@ -130,6 +137,9 @@ def test_assembly_takes_integers_as_they_are():
         ("scale_bfloat", BFLOAT, [1e39], "cannot hold"),
         ("fill_double", "f8", [np.complex64(1)], "takes a floating-point number"),
         ("vectors", "f4", [1.5], "is a float2"),
+        ("vectors", "f4", [np.float64(2)], "is a float2"),
+        *[(name, "f4", [np.ones(2, "f4")], "tobytes") for name in ("vectors", "copy_pair", "use_pair")],
+        *[(name, "f8", [2], "use float32") for name in ("rows", "mangled_rows")],
         ("vectors", "f8", [bytes(8)], "use float32"),
         *[("fill", dtype, [2], "use float32") for dtype in ("i4", "u4", "f2", "f8", "i8")],
         *[("fill_int", dtype, [2], "use int32") for dtype in ("f4", "i2", "i8", "?")],
@@ -140,6 +150,11 @@ def test_assembly_takes_integers_as_they_are():
 def test_what_does_not_suit_a_known_type_is_refused(described, name, dtype, values, message):
     with pytest.raises(wavetank.InputError, match=message):
         outcome(described[name], dtype, *values)
+
+
+def test_a_struct_that_holds_a_pointer_takes_an_array(described, bare):
+    for module in (described, bare):
+        assert outcome(module["use_holder"], "f4", np.full(2, 4, "f4")) == 5
 
 
 def test_the_code_shows_the_types_of_arrays(bare):

@@ -159,7 +159,18 @@ def _points(parameter: Parameter, value: Any) -> bool:
         is_memory = bool(value.ndim) and not is_struct(value)
     else:
         is_memory = value is None or type(value) is Allocation
-    return is_memory and not parameter.used_as_float
+    return is_memory and not _holds_numbers(parameter)
+
+
+def _holds_numbers(parameter: Parameter) -> bool:
+    """Whether eight bytes by value are known to be no address, as a float2 or a struct of two floats is."""
+    if type_names.component(parameter.type_name) or parameter.used_as_float:
+        return True
+    if not parameter.compiled:  # in assembly, a register that was a pointer's may be used again in any way
+        return False
+    use = parameter.use
+    is_only_copied = bool(use.stored_through) and not (use.integer or use.lost)
+    return bool(use.floats) or is_only_copied
 
 
 def _is_address(number: int) -> bool:

@@ -44,4 +44,6 @@ def _name_of_type(owner: Any) -> str:
     if "DW_AT_GNU_vector" in entry.attributes:
         count = _value(next(entry.iter_children()), "count", 0)
         return f"{_name_of_type(entry)} vector[{count}]"
+    if entry.tag == "DW_TAG_array_type":  # only a pointer leads to one, and so to its elements
+        return _name_of_type(entry)
     return name

@@ -66,7 +66,8 @@ def component(type_name: str) -> Number | None:
 
 
 def _pointee(type_name: str) -> str:
-    return re.sub(r"( AS\d+)? ?[*&]$", "", type_name)
+    """A pointer to rows, such as `float (*) [4]`, points to their elements."""
+    return re.sub(r"( AS\d+)? ?([*&]|\([*&]\) ?(\[\d+\])+)$", "", type_name)
 
 
 def points_to_anything(type_name: str) -> bool:

@@ -100,6 +100,8 @@ def _means_bits(parameter: Parameter, value: np.generic) -> bool:
         if parameter.number:
             raise wrong(parameter, value)
         return True
+    if type_names.component(parameter.type_name) and not isinstance(value, np.unsignedinteger):
+        return False  # one number is no vector, though it may have the size of one
     if value.nbytes != parameter.size:
         # NumPy's default types were hardly chosen. Any other is, and so its size is an error.
         return parameter.number is None and not isinstance(value, np.int64 | np.float64)
@@ -230,4 +232,6 @@ def _read_as(parameter: Parameter, held: Number) -> Number | None:
 def wrong(parameter: Parameter, value: Any) -> InputError:
     declared = f" ({parameter.type_name})" if parameter.type_name else ""
     given = f"the number {value}" if isinstance(value, Real) else f"a {type(value).__name__}"
-    return InputError(f"{parameter.name} takes {parameter.takes.value}{declared}, but got {given}")
+    is_by_value = parameter.takes is Takes.ANY_VALUE and isinstance(value, np.ndarray)
+    cure = "; pass its .tobytes() for its contents" if is_by_value else ""
+    return InputError(f"{parameter.name} takes {parameter.takes.value}{declared}, but got {given}{cure}")
