@@ -169,6 +169,10 @@ def test_a_write_to_one_allocation_does_not_initialise_another():
     assert run(program(), "host_writes_another", options=["--checks", "all"]).rules == ["uninit-stored"]
 
 
+def test_a_registered_file_stays_shared():
+    passes(program(), "shared_file")
+
+
 def test_registering_a_busy_page_loses_no_write():
     passes(program(), "busy_page")
 

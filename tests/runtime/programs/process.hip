@@ -18,6 +18,7 @@
 __global__ void fill(int *x) { x[threadIdx.x] = 1; }
 __global__ void square(int *x) { x[threadIdx.x] *= x[threadIdx.x]; }
 __global__ void count_up(volatile long *x) { for (;;) *x = *x + 1; }
+__global__ void await_flag(volatile int *flag) { while (!*flag) {} }
 __global__ void say(char escape) { printf("%c[2Jtext\nerror[forged]: by a kernel\n", escape); }
 __global__ void early_use(int *x) {
   int value;
@@ -98,6 +99,20 @@ void busy_page() {
   EXPECT(page.total == added && failed_reads == 0);
 }
 
+// A kernel waits for another process, through a registered mapping of a file, and then writes to that file.
+void shared_file() {
+  int file = memfd_create("shared", 0), value = 1;
+  EXPECT(ftruncate(file, 8192) == 0);
+  if (fork() == 0) usleep(1000000), pwrite(file, &value, 4, 4096 + 64), _exit(0);
+  int *x = (int *)mmap(0, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, file, 4096) + 16;
+  EXPECT(hipHostRegister(x, 64, 0) == hipSuccess);
+  await_flag<<<1, 1>>>(x);
+  fill<<<1, 16>>>(x);
+  EXPECT(hipDeviceSynchronize() == hipSuccess && hipHostUnregister(x) == hipSuccess);
+  EXPECT(pread(file, &value, 4, 4096 + 64 + 60) == 4 && value == 1);
+  wait(0);
+}
+
 void endless() {
   signal(SIGINT, [](int) {});
   int *x = allocate();
@@ -125,6 +140,7 @@ int main(int, char **arguments) {
       {"host_writes", host_writes},
       {"host_writes_another", host_writes_another},
       {"busy_page", busy_page},
+      {"shared_file", shared_file},
       {"endless", endless},
       {"two_errors", two_errors},
       {"print", [] { say<<<1, 1>>>('\033'); }},

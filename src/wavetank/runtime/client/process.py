@@ -6,6 +6,7 @@ import os
 import stat
 import struct
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,6 +28,7 @@ _MAJOR_FAULTS = 9
 _PAGEMAP_ENTRY = 8  # bytes
 _PAGEMAP_CHUNK = 1 << 16  # entries
 _PRESENT_OR_SWAPPED = 3 << 62
+_OF_A_FILE = 1 << 61
 
 _SYS_FUTEX = "202"
 _FUTEX_COMMAND = 0x7F  # the bits of its operation that are not flags
@@ -54,6 +56,7 @@ class Region(NamedTuple):
     end: int
     access: str
     offset: int
+    inode: int
     path: str
 
 
@@ -154,6 +157,23 @@ class Process:
 
     def has_touched(self, address: int, size: int) -> bool | None:
         """Whether any of these pages is in its page tables, or None if those cannot be read."""
+        return self._any_page_has(_PRESENT_OR_SWAPPED, address, size)
+
+    def may_be_in_a_file(self, address: int) -> bool:
+        """For a page that has been touched. It is far quicker than `regions`."""
+        return self._any_page_has(_OF_A_FILE, address, 1) is not False
+
+    def open_file_of(self, region: Region) -> int | None:
+        """A descriptor for reading and writing, if the file still has a name or the client has it open."""
+        held = (link for link in self._folder.glob("fd/*") if self._link(f"fd/{link.name}") == region.path)
+        for path in (Path(region.path), *held):
+            with suppress(OSError):
+                status = path.stat()
+                if stat.S_ISREG(status.st_mode) and status.st_ino == region.inode:
+                    return os.open(path, os.O_RDWR)
+        return None
+
+    def _any_page_has(self, flags: int, address: int, size: int) -> bool | None:
         first = address // PAGE
         last = (address + size - 1) // PAGE
         try:
@@ -163,7 +183,7 @@ class Process:
                     entries = os.pread(file.fileno(), _PAGEMAP_ENTRY * count, _PAGEMAP_ENTRY * page)
                     if not entries:
                         return None
-                    if (np.frombuffer(entries, np.uint64) & _PRESENT_OR_SWAPPED).any():
+                    if (np.frombuffer(entries, np.uint64) & flags).any():
                         return True
         except OSError:
             return None
@@ -177,9 +197,9 @@ class Process:
     def regions(self) -> list[Region]:
         regions = []
         for line in self._text("maps").split("\n")[:-1]:
-            span, access, offset, _device, _inode, *path = line.split(maxsplit=5)
+            span, access, offset, _device, inode, *path = line.split(maxsplit=5)
             start, end = (int(bound, 16) for bound in span.split("-"))
-            regions.append(Region(start, end, access, int(offset, 16), "".join(path)))
+            regions.append(Region(start, end, access, int(offset, 16), int(inode), "".join(path)))
         return regions
 
     def has_active_thread(self, but: Collection[int]) -> bool:

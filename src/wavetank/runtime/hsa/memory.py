@@ -132,6 +132,7 @@ def hsa_amd_memory_lock(call: Call, address: Ptr, size: Size, agents: Ptr, count
             window = session.pins.pin(call, address, size)
         except BadAddress as error:  # programs fall back on copying
             raise Probe(Code.INVALID_ARGUMENT, str(error)) from None
+        session.waiting.shares_memory |= window.is_shared_file
         name = session.allocated(call.site, size, may_leak=False)
         buffer = Buffer(address, size, window.host, name, Pool(CPU, PoolFlag.COARSE_GRAINED), window)
         state.memory.buffers.add(buffer)

@@ -2,12 +2,15 @@
 
 The client does the moving (native/moving.c), and its addresses stay as they were. A pin's first and last
 page may hold other things, and another pin too, so each is a piece apart, with a count of its users.
+
+A shared mapping of a file stays where it is, since a move would part it from the file. We map that file too.
 """
 
 import ctypes
 import mmap
 import os
 import time
+from fnmatch import fnmatch
 from itertools import pairwise
 
 from wavetank.rounding import round_up
@@ -23,23 +26,24 @@ _ADDRESS_SPACE = 1 << 47
 class Window:
     """Where this process sees pinned memory. It stays mapped for as long as something refers to it."""
 
-    def __init__(self, descriptor: int, address: int, size: int) -> None:
+    def __init__(self, descriptor: int, address: int, size: int, file_base: int = 0) -> None:
+        """`file_base` is the client's address for the start of the file."""
         self.address = address
         self.size = size
         self.pieces: list[range] = []  # that are shared for it
-        self._first = address - address % PAGE
-        self._length = round_up(address + size, PAGE) - self._first
-        self._base = linux.map_file(descriptor, self._first, self._length)
+        self.is_shared_file = False  # the client's own, which other processes may have too
+        self.pages = _pages(address, size)
+        self._base = linux.map_file(descriptor, self.pages.start - file_base, len(self.pages))
         self._unmap = libc.munmap  # modules' globals may be gone when the last finalisers run
-        self.host = self._base + address - self._first
+        self.host = self._base + address - self.pages.start
 
     @property
-    def pages(self) -> range:
-        return range(self._first, self._first + self._length)
+    def is_writable(self) -> bool:
+        return self.is_shared_file or bool(self.pieces)
 
     def __del__(self) -> None:
         if hasattr(self, "host"):  # or else the mapping failed
-            self._unmap(self._base, self._length)
+            self._unmap(self._base, len(self.pages))
 
 
 class Pins:
@@ -62,6 +66,9 @@ class Pins:
         call.process.read_last_byte(address, size)
         if address + size > _ADDRESS_SPACE:
             raise BadAddress(address, "read")
+        is_beside_a_pin = _pieces(_pages(address, size))[0] in self._users
+        if not is_beside_a_pin and (shared := _shared_file(call.process, address, size)):
+            return shared
         window = Window(self.descriptor, address, size)
         for piece in _pieces(window.pages):
             refused = piece not in self._users and call.order(Order.SHARE, piece.start, len(piece), True)
@@ -91,6 +98,28 @@ class Pins:
 
     def close(self) -> None:
         os.close(self.descriptor)
+
+
+def _pages(address: int, size: int) -> range:
+    return range(address - address % PAGE, round_up(address + size, PAGE))
+
+
+def _shared_file(client: Process, address: int, size: int) -> Window | None:
+    """If the bytes are in a writable, shared mapping of a file that we can open."""
+    if not client.may_be_in_a_file(address):
+        return None
+    region = next((each for each in client.regions() if each.start <= address <= each.end - size), None)
+    if region is None or not fnmatch(region.access, "rw?s") or OUR_FILES in region.path:
+        return None
+    descriptor = client.open_file_of(region)
+    if descriptor is None:
+        return None
+    try:
+        window = Window(descriptor, address, size, region.start - region.offset)
+    finally:
+        os.close(descriptor)
+    window.is_shared_file = True
+    return window
 
 
 def _pieces(pages: range) -> list[range]:

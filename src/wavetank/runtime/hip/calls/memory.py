@@ -170,7 +170,8 @@ def hipHostRegister(hip: Hip, address: Ptr, size: Size, flags: UInt) -> None:
     except BadAddress as error:  # programs fall back on copying
         raise Probe(Code.InvalidValue, str(error)) from None
     # AMD's runtime ignores the flag, which is also hipExtHostRegisterCoarseGrained. The pages decide.
-    writable = bool(window.pieces)
+    writable = window.is_writable
+    hip.session.waiting.shares_memory |= window.is_shared_file
     name = hip.session.allocated(hip.call.site, size)
     hip.allocations.add(
         Allocation(Kind.REGISTERED, address, size, window.host, window, name, ordinal, flags, writable)
