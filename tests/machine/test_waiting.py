@@ -1,6 +1,7 @@
 """Waits that are no deadlock: on a clock, on another device, on printf. And their twins that are."""
 
 import logging
+import subprocess
 import threading
 import time
 
@@ -159,6 +160,15 @@ def test_a_wait_for_a_host_thread_is_silent(impatient):
     module["count_tries"](1, 1, [np.ones(1, "i4"), np.zeros(1, "i8")])
     threading.Timer(0.3, flag.fill, [1]).start()
     assert module["count_tries"](1, 1, [flag, np.zeros(1, "i8")]).findings == []
+
+
+def test_a_wait_for_another_process_is_no_deadlock(tmp_path):
+    _, module = load()
+    module["play"](1, 1, [word(), np.ones(1, "i4"), 1])  # so that translation does not outlast the wait
+    flag = np.memmap(tmp_path / "flag", "i4", "w+", shape=1)
+    script = "sleep 0.5; printf '\\1' 1<> flag"
+    with subprocess.Popen(["sh", "-c", script], cwd=tmp_path):
+        assert module["play"](1, 1, [word(), flag, 1]).findings == []
 
 
 def test_a_spinner_that_counts_is_warned_of(impatient):

@@ -96,6 +96,9 @@ class Outside(Protocol):
     def host_may_act(self) -> bool:
         """Whether a host thread might yet write memory or launch a kernel."""
 
+    def is_shared(self, polled: Collection[Mapping]) -> bool:
+        """Whether another process can write any of this memory, if `host_may_act` does not cover that."""
+
     def peers(self, polled: Collection[Mapping]) -> Sequence["Watch"]:
         """Those of the other devices whose kernels could end a wait on this memory."""
 
@@ -104,6 +107,9 @@ class Nobody:
     """The outside of a device that has its dispatch to itself."""
 
     def host_may_act(self) -> bool:
+        return False
+
+    def is_shared(self, polled: Collection[Mapping]) -> bool:
         return False
 
     def peers(self, polled: Collection[Mapping]) -> Sequence["Watch"]:
@@ -151,6 +157,7 @@ class Watch:
         self._laps_seen: list[dict[Cycle, int]] = []
         self._accessed: set[tuple[int, bytes]] | None = None
         self._warned = False
+        self._is_shared = False  # another process can write what the waves poll
 
     def observe(self, task: Task, event: Event) -> bool:
         """Whether the cluster's turn shows that it is waiting for something."""
@@ -204,13 +211,17 @@ class Watch:
         peers = self.outside.peers(touched)
         peer_works = not all(peer.all_wait for peer in peers)
         # Waves that all stand at barriers run nothing, so nothing from outside can reach them.
-        host_may_act = bool(ended.instructions) and (peer_works or self.outside.host_may_act())
+        host_may_act = bool(ended.instructions) and (
+            peer_works or self._is_shared or self.outside.host_may_act()
+        )
 
         if ended.clock_readings or host_may_act:
             self.cycle = Cycle()
         elif self._state_repeats(ended, touched) and self._all_are_in_cycles(peers):
-            self._deadlock = KernelError([stuck.deadlock(self.residents)])
-            return False
+            self._is_shared = self.outside.is_shared(touched)  # asked only now, since that is slow
+            if not self._is_shared:
+                self._deadlock = KernelError([stuck.deadlock(self.residents)])
+                return False
 
         # Nothing but time can end a wait on the clock alone, so a host that waits need not sit it out.
         skips = ended.clock_readings and ((hosts and not touched) or not (host_may_act or peers))

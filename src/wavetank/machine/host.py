@@ -41,10 +41,28 @@ class ThisProcess:
         """A thread that waits for any device cannot."""
         return _may_act({thread for device in list(_DEVICES) for thread in device.residents.hosts.copy()})
 
+    def is_shared(self, polled: Collection[Mapping]) -> bool:
+        return any(
+            each.host < span.stop and span.start < each.host + each.size
+            for span in _shared_spans()
+            for each in polled
+        )
+
     def peers(self, polled: Collection[Mapping]) -> list[Watch]:
         """Those that can write the same host memory, and those whose end would let a host thread go on."""
         busy = (each for each in list(_DEVICES) if each is not self._own() and each.residents.active)
         return [each for each in busy if each.residents.hosts or _reaches(each.residents, polled)]
+
+
+def _shared_spans() -> Iterator[range]:
+    """Where this process has shared mappings, as of multiprocessing's arrays. Only Linux tells."""
+    if sys.platform != "linux":
+        return
+    for line in Path("/proc/self/maps").read_bytes().splitlines():
+        span, access, _ = line.split(maxsplit=2)
+        if access.endswith(b"s"):
+            start, end = span.split(b"-")
+            yield range(int(start, 16), int(end, 16))
 
 
 def _reaches(device: Residents, polled: Collection[Mapping]) -> bool:

@@ -44,6 +44,9 @@ class Program(NamedTuple):
     def host_may_act(self) -> bool:
         return self.waiting.host_may_act()
 
+    def is_shared(self, polled: Collection[memory.Mapping]) -> bool:
+        return False  # `shares_memory` says so in advance
+
     def peers(self, polled: Collection[memory.Mapping]) -> list[Watch]:
         """Any of them can matter, since a stream of this device may wait for an event of theirs."""
         return [device for device in self.waiting.busy_devices() if device is not self.own]
