@@ -179,6 +179,7 @@ def test_replay_sources():
         "s_wait_storecnt 1",
         "s_setreg_imm32_b32 hwreg(HW_REG_WAVE_MODE, 23, 1), 1",
         "s_getreg_b32 s4, hwreg(HW_REG_WAVE_MODE)",
+        "s_set_vgpr_msb 0",
         "s_mov_b32 m0, 0; s_sendmsg sendmsg(MSG_INTERRUPT)",
         "load v3; wait vm 0",
         "s_load_b32 s4, s[0:1], 0",

@@ -14,7 +14,7 @@ from wavetank.isa.waits import Counters, Event, Queue
 _ANY_LANE = frozenset({"v_readlane_b32", "v_readfirstlane_b32", "v_writelane_b32"})
 _ARRIVALS = frozenset({"s_barrier", "s_barrier_signal", "s_barrier_signal_isfirst"})
 _DRAINING_TRAITS = frozenset({"branch", "barrier", "message", "trap"})
-_DRAINING_OPERATIONS = frozenset({"s_setreg_b32", "s_setreg_imm32_b32", "s_getreg_b32"})
+_DRAINING_OPERATIONS = frozenset({"s_setreg_b32", "s_setreg_imm32_b32", "s_getreg_b32", "s_set_vgpr_msb"})
 
 Keeps = tuple[tuple[Queue, int], ...]  # how many of each queue's youngest operations may still be in flight
 
