@@ -16,7 +16,8 @@ _COPY = parties.trait("lds_dma", "tensor")
 _THROUGH_POINTER = doubts.disputed("the pointer that is called may never lead to this function")
 _COPIES_COUNTED = doubts.compiler_fault(
     "LLVM counts asynchronous copies as VALU instructions",
-    f"set TRITON_HIP_USE_ASYNC_COPY=0 under Triton; elsewhere {doubts.FIX}",
+    "set TRITON_HIP_USE_ASYNC_COPY=0 under Triton. That keeps the copies of tensor descriptors, for which "
+    f"TRITON_HIP_USE_COEXEC_SCHEDULER=0 picks another order, which may be free of it. Elsewhere {doubts.FIX}",
 )
 
 
