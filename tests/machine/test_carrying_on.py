@@ -111,6 +111,24 @@ main()
     assert "Traceback" not in result.stderr
 
 
+def test_a_worker_process_shows_the_errors_of_its_own_streams_only():
+    script = f"""
+import multiprocessing, time, numpy as np, wavetank
+gpu = wavetank.Device("gfx942")
+def launch(name):
+    stream = gpu.stream()
+    gpu.load({str(FILE)!r})[name](1, 4, [np.zeros(3, "i4")], stream=stream)
+    while not stream.done: time.sleep(0.01)
+launch("twice")
+worker = multiprocessing.get_context("fork").Process(target=launch, args=["fill"])
+worker.start()
+worker.join()
+"""
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=100)
+    assert result.stderr.count("error[wait-missing]") == 2
+    assert result.stderr.count("error[memory-out-of-bounds]") == 1
+
+
 def command(verb, kernel, *options):
     arguments = [verb, str(FILE), "--target", "gfx942", "-k", kernel, *options]
     if verb != "check":

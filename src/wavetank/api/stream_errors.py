@@ -7,6 +7,7 @@ import sys
 import time
 import weakref
 from contextlib import suppress
+from functools import cache
 from typing import NamedTuple
 
 from wavetank.engine import Engine
@@ -22,6 +23,7 @@ _LAST_SECONDS = 5.0
 class _Launch(NamedTuple):
     stream: Stream
     number: int
+    process: int  # a forked child leaves its parent's errors to the parent
 
 
 class StreamErrors(Plugin):
@@ -29,14 +31,15 @@ class StreamErrors(Plugin):
         self.launches = 0
         self._scheduler = engine.scheduler
         self._unraised: dict[_Launch, Error] = {}
-        self._process = os.getpid()  # a forked child leaves the telling to its parent
         engine.attach(self)
         _ALL.add(self)
-        weakref.finalize(self, _show, self._unraised, self._process).atexit = False
+        weakref.finalize(self, _show, self._unraised).atexit = False
 
     def expect(self, job: Job, stream: Stream) -> None:
         self.launches += 1
-        job.origin = _Launch(stream, self.launches)
+        process = os.getpid()
+        job.origin = _Launch(stream, self.launches, process)
+        _watch_end_of_worker(process)
 
     def finished(self, job: Job) -> None:
         if isinstance(job.origin, _Launch):
@@ -54,7 +57,7 @@ class StreamErrors(Plugin):
                 if not scheduler.idle:
                     print("wavetank: kernels were still running at exit, unchecked", file=sys.stderr)
                 scheduler.abort(INTERRUPTED)
-        _show(self._unraised, self._process)
+        _show(self._unraised)
 
     def raise_any(self, stream: Stream | None = None, up_to: int = sys.maxsize) -> None:
         """Raises all that one stream or any has met, in the device's first `up_to` launches."""
@@ -84,14 +87,23 @@ def _combined(errors: list[Error]) -> Error:
     return combined
 
 
-def _show(unraised: dict[_Launch, Error], process: int) -> None:
-    if unraised and os.getpid() == process:
-        error = _combined(list(unraised.values()))
-        unraised.clear()
-        print(f"wavetank: nothing waited for a stream that failed\n{error}", file=sys.stderr)
+def _show(unraised: dict[_Launch, Error]) -> None:
+    own = [error for launch, error in unraised.items() if launch.process == os.getpid()]
+    unraised.clear()
+    if own:
+        print(f"wavetank: nothing waited for a stream that failed\n{_combined(own)}", file=sys.stderr)
 
 
 _ALL: weakref.WeakSet[StreamErrors] = weakref.WeakSet()
+
+
+@cache
+def _watch_end_of_worker(_process: int) -> None:
+    """Once in each process. A worker of multiprocessing ends by os._exit, which skips atexit's functions."""
+    import multiprocessing.util
+
+    if multiprocessing.parent_process():
+        multiprocessing.util.Finalize(None, _at_exit, exitpriority=0)
 
 
 @atexit.register
