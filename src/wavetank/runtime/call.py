@@ -9,15 +9,14 @@ the status that the program sees.
 import ctypes
 import time
 import traceback
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from wavetank.api.device import Device
 from wavetank.findings import Error
 from wavetank.runtime.client.process import BadAddress
 from wavetank.runtime.client.sites import Site
-from wavetank.runtime.forwarder.wire import BuiltIn, Gone, Order, Request, Wire
+from wavetank.runtime.forwarder.wire import BuiltIn, Gone, Order, ThreadWire
 from wavetank.runtime.probes import Probe
 from wavetank.runtime.session import Session
 from wavetank.runtime.table import Api, Function, Status
@@ -28,13 +27,35 @@ if TYPE_CHECKING:
 Value = TypeVar("Value", bound="CData")
 
 _LINGER = 0.001  # seconds for which another request is awaited after a posted one
+_FIRST_BUILT_IN = BuiltIn.OPEN.value  # plain numbers are quicker to compare
+_RESULT = BuiltIn.RESULT.value
 _TURN_POLL = 0.05  # seconds between looks at whether the session has ended
+
+
+class _Unlocked:
+    """See `Call.unlocked`. Every wait enters one, and a class is quicker at that than a generator."""
+
+    def __init__(self, session: Session, thread: int, blocked: bool) -> None:
+        self._session = session
+        self._thread = thread
+        self._blocked = blocked
+
+    def __enter__(self) -> None:
+        if self._blocked:
+            self._session.blocked.add(self._thread)
+        self._session.lock.release()
+
+    def __exit__(self, *_: object) -> None:
+        self._session.blocked.discard(self._thread)
+        self._session.lock.acquire()
 
 
 class Call:
     """What a handler is given. It lasts as long as the thread, and is served by a thread of its own."""
 
-    def __init__(self, session: Session, connection: Wire, thread: int, functions: list[Function]) -> None:
+    def __init__(
+        self, session: Session, connection: ThreadWire, thread: int, functions: list[Function]
+    ) -> None:
         self.session = session
         self.process = session.process
         self.thread = thread
@@ -42,7 +63,10 @@ class Call:
         self.name = ""  # of the function
         self.rest = b""  # what hand-made C sent after the declared arguments
         self.on_idle: set[Callable[[], None]] = set()  # each is called once, when no request is left to read
+        self.lingers = False  # a handler sets it to have `on_idle` put off, as it is after a posted call
         self._functions = functions
+        self._stored: dict[int, int] | None = None  # during a call that asks: each store's size, by address
+        self._kept: tuple[int, ...] = ()  # after it has succeeded: the rest of its wt_answer
         self._frames = b""
         self._contexts: dict[Api, object] = {}
 
@@ -65,20 +89,14 @@ class Call:
 
     def store(self, address: int, value: "CData") -> None:
         """Writes a struct, or any other ctypes value, to the program's memory."""
-        self.process.write_from(ctypes.addressof(value), address, ctypes.sizeof(value))
+        size = ctypes.sizeof(value)
+        self.process.write_from(ctypes.addressof(value), address, size)
+        if self._stored is not None:
+            self._stored[address] = size
 
-    @contextmanager
-    def unlocked(self, *, blocked: bool = True) -> Iterator[None]:
+    def unlocked(self, *, blocked: bool = True) -> "_Unlocked":
         """Lets other threads' calls run. A `blocked` thread is one that cannot end a kernel's wait."""
-        session = self.session
-        if blocked:
-            session.blocked.add(self.thread)
-        session.lock.release()
-        try:
-            yield
-        finally:
-            session.blocked.discard(self.thread)
-            session.lock.acquire()
+        return _Unlocked(self.session, self.thread, blocked)
 
     def wait(self, device: Device, finished: Callable[[], bool], *, blocked: bool = True) -> None:
         """Runs the device's kernels until `finished`, which is called under the scheduler's lock.
@@ -86,10 +104,12 @@ class Call:
         A wait that has a time limit is not `blocked`. Tell `Scheduler.host_saw` what it proves.
         """
         session = self.session
+        scheduler = device.engine.scheduler
+        output = session.output.pending
         while not finished():
-            self.idle(but=device.engine.scheduler.wake)
+            self.idle(but=scheduler.wake)
             with self.unlocked(blocked=blocked):
-                device.engine.scheduler.wait(lambda: finished() or session.ended or bool(session.output))
+                scheduler.wait(lambda: finished() or session.ended or bool(output))
             if session.ended:
                 raise Gone
             self._print()
@@ -115,7 +135,8 @@ class Call:
     def order(self, *words: int) -> int:
         """Has the client carry out an `Order`, and gives its result."""
         self.wire.send(*words)
-        return int.from_bytes(self.wire.receive().arguments, "little")
+        _, result = self.wire.receive_arguments()
+        return int.from_bytes(result, "little")
 
     # For the server
 
@@ -124,24 +145,48 @@ class Call:
         session = self.session
         connection = self.wire
         session.serving.call = self
-        while (request := connection.receive()).number != BuiltIn.RESULT:
+        while True:
+            number, posted, after, frames, arguments = connection.receive()
+            if number == _RESULT:
+                return int.from_bytes(arguments, "little")
+            self.lingers = posted
             with session.lock:
                 # What other threads posted before this request was made must be handled first.
-                while session.handled < request.after and not session.ended:
+                while session.handled < after and not session.ended:
                     session.turn.wait(_TURN_POLL)
-                result = self._handle(request)
-                if request.posted:
+                self._frames = frames
+                if posted:
+                    self._handle(self._functions[number], arguments)
                     session.handled += 1
                     if len(session.calls) > 1:
                         session.turn.notify_all()
+                elif number < _FIRST_BUILT_IN:
+                    self._answer(self._functions[number], arguments)
                 else:
-                    self._print()
-                    connection.send(Order.RETURN, result)
-            # What follows a posted launch is often a wait, which is quickest if no other thread has the work.
-            if self.on_idle and (not request.posted or connection.quiet_for(_LINGER)):
+                    self._answer_built_in(number)
+            # What follows a launch is often a wait, which is quickest if no other thread has the work.
+            if self.on_idle and (not self.lingers or connection.quiet_for(_LINGER)):
                 with session.lock:
                     self.idle()
-        return int.from_bytes(request.arguments, "little")
+
+    def _answer(self, function: Function, arguments: bytes) -> None:
+        result = self._handle(function, arguments)
+        self._print()
+        context = self._contexts.get(function.api)
+        settled = function.api.settled(context) if context else 0
+        if self._kept:
+            self.wire.send(Order.RETURN, result, settled, *self._kept)
+            self._kept = ()
+        else:
+            self.wire.answer(result, settled)
+
+    def _answer_built_in(self, number: int) -> None:
+        if number == BuiltIn.EMPTY:
+            self.lingers = True
+        else:
+            self._built_in(number)
+            self._print()
+        self.wire.answer(0, 0)
 
     def idle(self, but: object = None) -> None:
         """Does what handlers have put off, with one exception if it is given."""
@@ -150,29 +195,30 @@ class Call:
             action()
 
     def _print(self) -> None:
-        self.session.output.deliver(self._send_text)
+        if self.session.output.pending:
+            self.session.output.deliver(self._send_text)
 
     def _send_text(self, stream: int, text: bytes) -> None:
         self.wire.send(Order.PRINT, stream, len(text), text=text)
 
-    def _handle(self, request: Request) -> int:
+    def _handle(self, function: Function, arguments: bytes) -> int:
         """The call's result, which is a status unless the function returns something else."""
-        if request.number >= BuiltIn.OPEN:
-            return self._built_in(request)
         session = self.session
-        function = self._functions[request.number]
         api = function.api
-        start = time.perf_counter()
+        start = time.perf_counter() if session.trace else 0.0
         self.name = function.name
-        self._frames = request.frames
         try:
             if function.handler is None:
                 session.reporter.say(f"{function.name} is not supported", unanalysed=True)
                 return session.constant(b"not supported") if self.name in api.texts else api.unsupported
             if api not in self._contexts:
                 self._contexts[api] = api.context(self)
-            self.rest = request.arguments[function.layout.size :]
-            return function.handler(self._contexts[api], *function.layout.unpack_from(request.arguments)) or 0
+            layout = function.layout
+            self.rest = arguments[layout.size :]
+            values = layout.unpack_from(arguments)
+            if function.asks and not session.trace:  # a trace shows every call
+                return self._ask(function, values)
+            return function.handler(self._contexts[api], *values) or 0
         except Probe as probe:
             session.reporter.hint(self.site, probe.hint)
             return probe.code
@@ -193,6 +239,19 @@ class Call:
             if session.trace:
                 session.trace.span(self.process.pid, f"thread {self.thread}", "call", self.name, start)
 
+    def _ask(self, function: Function, values: tuple[int, ...]) -> int:
+        """Runs a handler, and notes what the client needs in order to give the same answer again."""
+        assert function.handler
+        stored: dict[int, int] = {}
+        self._stored = stored
+        try:
+            result = function.handler(self._contexts[function.api], *values) or 0
+        finally:
+            self._stored = None
+        if len(stored) == len(function.outputs):  # or else a pointer was null, or two were the same
+            self._kept = self.session.epoch, *(stored[values[index]] for index in function.outputs)
+        return result
+
     def _failed(self, error: Exception) -> None:
         if isinstance(error, Error):
             self.session.report_error(error, self.site)
@@ -201,12 +260,11 @@ class Call:
             where = f"{frame.filename}:{frame.lineno}"
             self.session.reporter.give_up(f"{self.name} met a bug in wavetank: {error!r} at {where}")
 
-    def _built_in(self, request: Request) -> int:
+    def _built_in(self, number: int) -> None:
         """A request that is no API's: the program is exiting, or this is its errand thread."""
         session = self.session
         self.name = "the runtime"
-        self._frames = b""
-        if request.number == BuiltIn.EXIT:
+        if number == BuiltIn.EXIT:
             for step in session.on_exit:
                 self._guarded(step)
             session.exited = True
@@ -217,7 +275,6 @@ class Call:
                 if errand is None:
                     raise Gone
                 self._guarded(errand)
-        return 0
 
     def _guarded(self, work: Callable[["Call"], Any]) -> None:
         try:

@@ -30,8 +30,18 @@ from wavetank.runtime.client.process import Process
 from wavetank.runtime.client.program import Family, gpu_targets, located
 from wavetank.runtime.forwarder.libraries import numbered
 from wavetank.runtime.forwarder.redirection import Redirection
-from wavetank.runtime.forwarder.wire import BuiltIn, Gone, Wire, wt_join, wt_open, wt_opened
+from wavetank.runtime.forwarder.wire import (
+    BuiltIn,
+    Gone,
+    ThreadWire,
+    Wire,
+    wt_join,
+    wt_open,
+    wt_opened,
+    wt_outbox,
+)
 from wavetank.runtime.memory import arena
+from wavetank.runtime.memory.pinning import Window
 from wavetank.runtime.reports.reporting import LogHandler, Reporter
 from wavetank.runtime.reports.trace import Trace
 from wavetank.runtime.session import GRACE, POLL, Session
@@ -195,12 +205,12 @@ class Server:
             )
             if peer.uid == os.geteuid():
                 link = Wire(connection)
-                hello = link.receive()
+                number, hello = link.receive_arguments()
                 try:
-                    if hello.number == BuiltIn.OPEN:
-                        self._serve_process(link, peer.pid, wt_open.from_buffer_copy(hello.arguments))
+                    if number == BuiltIn.OPEN:
+                        self._serve_process(link, peer.pid, wt_open.from_buffer_copy(hello))
                     else:
-                        self._serve_thread(link, wt_join.from_buffer_copy(hello.arguments))
+                        self._serve_thread(connection, wt_join.from_buffer_copy(hello))
                 except Error as error:
                     self.reporter.give_up(str(error))
         del self._connections[threading.current_thread()]
@@ -223,12 +233,14 @@ class Server:
             link.receive()  # nothing comes but the end
         session.end(self._hurry)
 
-    def _serve_thread(self, link: Wire, hello: wt_join) -> None:
+    def _serve_thread(self, connection: socket.socket, hello: wt_join) -> None:
         session = self._sessions[hello.session - 1]
-        call = Call(session, link, hello.thread, self._functions)
         with session.lock:
             if session.ended:
                 return
+            outbox = Window(session.pins.descriptor, hello.outbox, ctypes.sizeof(wt_outbox))
+            link = ThreadWire(connection, outbox)
+            call = Call(session, link, hello.thread, self._functions)
             session.calls.add(call)
         try:
             call.serve()
@@ -237,6 +249,7 @@ class Server:
                 call.idle()
                 session.calls.remove(call)
                 session.turn.notify_all()
+            outbox.discard()
 
 
 def _listen(listener: socket.socket, cleanup: ExitStack) -> str:

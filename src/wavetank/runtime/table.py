@@ -18,6 +18,7 @@ Handler = TypeVar("Handler", bound=Callable[..., int | None])
 class CType(NamedTuple):
     name: str
     code: str  # for the struct module; one value, padded to a multiple of 8 bytes
+    is_output: bool = False
 
 
 def by_value(size: int) -> CType:
@@ -27,6 +28,7 @@ def by_value(size: int) -> CType:
 
 
 Ptr = Annotated[int, CType("uint64_t", "Q")]  # also a handle, or a struct of one
+Out = Annotated[int, CType("uint64_t", "Q", is_output=True)]  # where a call that `asks` stores a result
 Size = Annotated[int, CType("uint64_t", "Q")]
 Long = Annotated[int, CType("int64_t", "q")]
 Int = Annotated[int, CType("int32_t", "i4x")]  # also an enum
@@ -64,10 +66,17 @@ class Function:
     sited: bool = False
     posted: bool = False
     exported: bool = True
+    deferred: bool = False
+    asks: bool = False
 
     @cached_property
     def types(self) -> list[CType]:
         return c_types(self.handler) if self.handler else []
+
+    @cached_property
+    def outputs(self) -> list[int]:
+        """The places of its `Out` parameters."""
+        return [index for index, each in enumerate(self.types) if each.is_output]
 
     @cached_property
     def layout(self) -> struct.Struct:
@@ -86,6 +95,7 @@ class Api:
     invalid: int  # the status of a call that was given a pointer that cannot be read or written
     failed: int  # the status of a call whose handler raised a wavetank.Error
     context: Callable[[Any], object] = lambda call: call  # makes, once a thread, handlers' first argument
+    settled: Callable[[Any], int] = lambda _context: 0  # after a call; for `wavetank_settled` in client.h
     # C text that goes before and after the generated functions. `after` can use client.h, `NUMBER_name` and
     # `forward_name(...)`. `before` may define RESULT(status), through which each handler's status passes.
     before: str = ""
@@ -95,17 +105,29 @@ class Api:
     implemented: dict[str, Function] = field(default_factory=dict)
 
     def function(
-        self, *aliases: str, sited: bool = False, posted: bool = False, exported: bool = True
+        self,
+        *aliases: str,
+        sited: bool = False,
+        posted: bool = False,
+        exported: bool = True,
+        deferred: bool = False,
+        asks: bool = False,
     ) -> Callable[[Handler], Handler]:
         """Registers a handler under its own name and any aliases. It returns None for 0, or any integer.
 
         A `sited` call brings the client's stack, for `Call.site`. For a `posted` one the client does not
         wait, so its handler must not block or call back. One that is not `exported` is for `after` to use.
+
+        A `deferred` call is posted without waking the server, which reads it with the next call that does,
+        or within a few milliseconds. One that `asks` has the same answer until `Session.invalidate`, so the
+        client keeps that. It has up to six integer parameters, of which two may be `Out`.
         """
 
         def register(handler: Handler) -> Handler:
             for name in (handler.__name__, *aliases):
-                self.implemented[name] = Function(self, name, handler, sited, posted, exported)
+                self.implemented[name] = Function(
+                    self, name, handler, sited, posted, exported, deferred, asks
+                )
             return handler
 
         return register

@@ -50,10 +50,20 @@ def _definition(number: int, function: Function) -> Iterator[str]:
         flags |= Flag.SITED
     if function.posted:
         flags |= Flag.POSTED
+    if function.deferred:
+        flags |= Flag.POSTED | Flag.DEFERRED
     yield f"enum {{ NUMBER_{name} = {number} }};"
     yield f"static inline __attribute__((always_inline)) uint64_t forward_{name}({parameters}) {{"
-    yield f"  struct {{ {fields}}} packed = {{{values}}};"
-    yield f"  return wavetank_call({number}, {flags.value}, &packed, sizeof packed);\n}}"
+    sending = f"{number}, {flags.value}, &packed, sizeof packed"
+    if function.asks:
+        # Its arguments are compared byte for byte, so they must have no padding.
+        outputs = sum(1 << index for index in function.outputs)
+        caller = "__builtin_return_address(0)" if function.sited else "0"
+        yield f"  uint64_t packed[] = {{{values}}};"
+        yield f"  return wavetank_ask({sending}, {outputs}, {caller});\n}}"
+    else:
+        yield f"  struct {{ {fields}}} packed = {{{values}}};"
+        yield f"  return wavetank_call({sending});\n}}"
     if function.exported and name not in function.api.native:
         yield f"uint64_t {name}({parameters}) {{ return RESULT(forward_{name}({values})); }}"
 
@@ -107,7 +117,7 @@ def _compile(folder: Path, sources: dict[str, str], apis: Sequence[Api]) -> Buil
         built[name] = (folder / name).read_bytes()
 
     link(AUDITOR, ["audit.c", "following.c", "static_tls.c"], "-ldl")
-    link(_CORE, ["client.c", "moving.c"])
+    link(_CORE, ["client.c", "answers.c", "moving.c"])
     for api in apis:
         script = f"--version-script={folder / api.title}.map"
         link(api.sonames[0], [f"{api.title}.c", _CORE], "-Xlinker", script, "-Wl,-rpath,$ORIGIN", "-ldl")

@@ -1,16 +1,20 @@
 """The messages on a client's sockets. native/client.c is the other end, and includes native/wire.h.
 
 A process first sends `OPEN` on a socket that stands for it, and which then stays silent until it ends. Each
-thread has a socket of its own, and starts with `JOIN`. After that the thread sends requests. Unless a request
-is posted, the server then gives orders, of which the last is `RETURN`.
+thread has a socket of its own, and starts with `JOIN`. After that the thread writes its requests to its
+*outbox*, in shared memory, and rings a bell by sending one byte. Unless a request is posted, the server then
+gives orders on the socket, of which the last is `RETURN`.
+
+Waking a thread costs more than most calls do. So while calls keep coming, the server *watches* the outbox: it
+looks there at each tick of the system's clock, and a deferred request need not ring.
 """
 
 import select
 import socket
 import struct
-from ctypes import c_uint8, c_uint16, c_uint32, c_uint64, sizeof
+from ctypes import c_long, c_uint8, c_uint16, c_uint32, c_uint64, sizeof
 from enum import IntEnum, IntFlag
-from typing import NamedTuple
+from typing import Protocol
 
 from wavetank.runtime.declarations import Struct, spelled
 
@@ -24,19 +28,21 @@ class BuiltIn(IntEnum):
     RESULT = 0xFFF2  # of an order
     SERVE = 0xFFF3  # this thread is for errands
     EXIT = 0xFFF4  # the program is exiting in good order
+    EMPTY = 0xFFF5  # the outbox is filling up, and an answer empties it
 
 
 @spelled("WT_{}")
 class Flag(IntFlag):
     SITED = 1  # it brings return addresses
     POSTED = 2  # the client does not wait for an answer
+    DEFERRED = 4  # it rings no bell if the outbox is watched
 
 
 @spelled("WT_{}")
 class Order(IntEnum):
     """What the server has a client thread do, and the values that go with each."""
 
-    RETURN = 0  # the call's result
+    RETURN = 0  # a wt_answer
     INVOKE = 1  # a function, and six arguments
     PRINT = 2  # stdout or stderr, and the size of the text that follows; this has no result
     SPAWN = 3  # start the errand thread
@@ -80,7 +86,24 @@ class wt_opened(Struct):
 
 
 class wt_join(Struct):
-    _fields_ = (("session", c_uint64), ("thread", c_uint64))
+    _fields_ = (("session", c_uint64), ("thread", c_uint64), ("outbox", c_uint64))  # its offset in `pages`
+
+
+class wt_outbox(Struct):
+    _fields_ = (
+        ("written", c_uint64),  # bytes of `requests`; the server clears it whenever it gives an order
+        ("watched", c_uint64),
+        ("requests", c_uint8 * ((1 << 17) - 16)),
+    )
+
+
+class wt_answer(Struct):
+    _fields_ = (
+        ("result", c_uint64),
+        ("settled", c_uint64),  # see `Api.settled`
+        ("epoch", c_uint64),  # in which the client may give this answer again, or 0
+        ("sizes", c_uint64 * 2),  # how many bytes were stored through each `Out` parameter
+    )
 
 
 # Every call passes these two records, and the struct module is quicker with them than ctypes is.
@@ -91,19 +114,20 @@ _NO_VALUES = (0, 0, 0, 0, 0, 0, 0)
 _WORD_MASK = (1 << 64) - 1
 _FRAME_SIZE = sizeof(c_uint64)
 _POSTED = Flag.POSTED.value  # as a plain number, which is many times quicker to test
-_CHUNK = 1 << 16  # bytes to receive at once; posted requests come in runs
+_CHUNK = 400  # bytes to receive at once: more than a greeting, and few enough for Python's quick allocator
+_TICK = bytes((c_long * 2)(0, 1000))  # a struct timeval, which Linux rounds up to a tick of its clock
+_WATCHED_TICKS = 4  # without a request, after which the server stops watching
+_ANSWER = struct.Struct("=3Q40x")  # a wt_order that returns a result, and `settled`
+_RETURN = Order.RETURN.value
 
 
 class Gone(BaseException):
     """The client has ended. It unwinds whatever was serving it."""
 
 
-class Request(NamedTuple):
-    number: int
-    posted: bool
-    after: int  # how many requests the process had posted before it
-    frames: bytes
-    arguments: bytes
+# Its number, whether it is posted, how many the process had posted before it, return addresses and arguments.
+# Every call makes one, and a named tuple would take several times as long.
+Request = tuple[int, bool, int, bytes, bytes]
 
 
 class Wire:
@@ -113,12 +137,6 @@ class Wire:
         self._socket = connection
         self._data = b""
         self._at = 0  # where the next request starts in `_data`
-        self._poll = select.poll()
-        self._poll.register(connection, select.POLLIN)
-
-    def quiet_for(self, seconds: float) -> bool:
-        """Waits that long at most for another request."""
-        return self._at == len(self._data) and not self._poll.poll(seconds * 1000)
 
     def receive(self) -> Request:
         while True:
@@ -130,8 +148,13 @@ class Wire:
                     start = at + _REQUEST.size
                     middle = start + _FRAME_SIZE * frames
                     end = self._at = at + size
-                    return Request(number, flags & _POSTED != 0, after, data[start:middle], data[middle:end])
+                    return number, flags & _POSTED != 0, after, data[start:middle], data[middle:end]
             self._read_more()
+
+    def receive_arguments(self) -> tuple[int, bytes]:
+        """The next request's number and arguments."""
+        number, *_, arguments = self.receive()
+        return number, arguments
 
     def _read_more(self) -> None:
         try:
@@ -152,3 +175,67 @@ class Wire:
             self._socket.sendall(data)
         except OSError:
             raise Gone from None
+
+
+class Mapped(Protocol):
+    """Memory that stays mapped for as long as something refers to this."""
+
+    def view(self) -> memoryview: ...
+
+
+class ThreadWire(Wire):
+    """A thread's socket once it has joined, and its outbox."""
+
+    def __init__(self, connection: socket.socket, mapping: Mapped) -> None:
+        super().__init__(connection)
+        self._mapping = mapping
+        outbox = mapping.view()
+        self._outbox = wt_outbox.from_buffer(outbox)
+        self._requests = outbox[wt_outbox.requests.offset :]
+        self._taken = 0  # bytes of the outbox's requests
+        self._has_hung_up = False
+        self._poll = select.poll()
+        self._poll.register(connection, select.POLLIN)
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, _TICK)
+
+    def quiet_for(self, seconds: float) -> bool:
+        """Waits that long at most for another request."""
+        while self._at == len(self._data) and self._outbox.written == self._taken:
+            if self._has_hung_up or not self._poll.poll(seconds * 1000):
+                return self._outbox.written == self._taken
+            self._await_bell()
+        return False
+
+    def _await_bell(self) -> None:
+        """For a tick at most. A bell may be that of a request which has been read already."""
+        try:
+            self._has_hung_up = not self._socket.recv(_CHUNK)
+        except BlockingIOError:
+            pass
+        except OSError:
+            self._has_hung_up = True
+
+    def _read_more(self) -> None:
+        outbox = self._outbox
+        ticks = 0
+        while (written := outbox.written) == self._taken:
+            if self._has_hung_up:
+                raise Gone
+            # After clearing this we look once more, for a request whose thread had just seen it set.
+            outbox.watched = ticks < _WATCHED_TICKS
+            if ticks > _WATCHED_TICKS:
+                self._poll.poll()
+            self._await_bell()
+            ticks += 1
+        outbox.watched = True
+        self._data = self._requests[self._taken : written].tobytes()
+        self._at = 0
+        self._taken = written
+
+    def answer(self, result: int, settled: int) -> None:
+        """The usual `RETURN`, which the client does not keep."""
+        self.write(_ANSWER.pack(_RETURN, result & _WORD_MASK, settled))
+
+    def write(self, data: bytes) -> None:
+        self._outbox.written = self._taken = 0  # the client is waiting, and all that it wrote has been read
+        super().write(data)

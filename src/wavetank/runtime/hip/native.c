@@ -72,7 +72,9 @@ static inline __attribute__((always_inline)) int launch(struct shape shape, int 
     memset(message.bytes, 0, permit->size);
     for (unsigned i = 0; i < permit->count; i++)
       memcpy(message.bytes + permit->arguments[i].offset, arguments[i], permit->arguments[i].size);
-    return wavetank_call(NUMBER_launch_again, WT_SITED | WT_POSTED, &message, sizeof message.slot + permit->size);
+    wavetank_unsettle();
+    return wavetank_call(NUMBER_launch_again, WT_SITED | WT_POSTED | WT_DEFERRED, &message,
+                         sizeof message.slot + permit->size);
   }
   permits[slot].shape = shape;
   permit->epoch = 0;  // until the server grants it

@@ -10,6 +10,7 @@ import os
 import threading
 from bisect import bisect_right, insort
 from collections import deque
+from contextlib import suppress
 
 from wavetank.findings import UnsupportedError
 from wavetank.rounding import round_up
@@ -82,6 +83,14 @@ class Arena:
                 if start := self._take(size, gap):
                     return Block(self, start, size)
         raise MemoryError
+
+    def set_aside(self, count: int, size: int) -> list[Block]:
+        """That many blocks, or as many as there is room for."""
+        blocks: list[Block] = []
+        with suppress(MemoryError):
+            while len(blocks) < count:
+                blocks.append(self.allocate(size))
+        return blocks
 
     def _take(self, size: int, gap: int) -> int | None:
         """The next free place that has `gap` on each side."""

@@ -19,6 +19,7 @@ from wavetank.runtime.client.process import BadAddress, Process
 from wavetank.runtime.client.thread import ClientThread
 from wavetank.runtime.forwarder.wire import Order
 from wavetank.runtime.linux import OUR_FILES, PAGE, libc
+from wavetank.runtime.memory import arena
 
 _ADDRESS_SPACE = 1 << 47
 
@@ -41,6 +42,13 @@ class Window:
     def is_writable(self) -> bool:
         return self.is_shared_file or bool(self.pieces)
 
+    def view(self) -> memoryview:
+        return arena.view(self.host, self.size)
+
+    def discard(self) -> None:
+        """Gives its pages back to the system."""
+        libc.madvise(self._base, self._length, mmap.MADV_REMOVE)
+
     def __del__(self) -> None:
         if hasattr(self, "host"):  # or else the mapping failed
             self._unmap(self._base, len(self.pages))
@@ -50,7 +58,7 @@ class Pins:
     """A page's offset in the file is its address in the client, so neighbours can share one."""
 
     def __init__(self) -> None:
-        self.descriptor = linux.sparse_file(_ADDRESS_SPACE)
+        self.descriptor = linux.sparse_file(2 * _ADDRESS_SPACE)  # threads' outboxes are in the upper half
         self._users: dict[range, int] = {}
         self._first_page = Window(self.descriptor, 0, PAGE)
         self.set_epoch()

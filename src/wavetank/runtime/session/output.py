@@ -14,14 +14,11 @@ class Output:
     def __init__(self, client: Process, server: Process) -> None:
         self._client = client
         self._server = server
-        self._pending: deque[tuple[int, bytes]] = deque()
+        self.pending: deque[tuple[int, bytes]] = deque()
         self._screens = {stream: Screen() for stream in (STDOUT, STDERR)}
 
-    def __bool__(self) -> bool:
-        return bool(self._pending)
-
     def add(self, stream: int, text: bytes) -> None:
-        self._pending.append((stream, text))
+        self.pending.append((stream, text))
 
     def deliver(self, write: Callable[[int, bytes], object]) -> None:
         """Has the client print it all. If `write` raises, the rest is kept."""
@@ -32,12 +29,12 @@ class Output:
         self._flush(self._server, _write)
 
     def _flush(self, writer: Process, write: Callable[[int, bytes], object]) -> None:
-        while self._pending:
-            stream, text = self._pending[0]
+        while self.pending:
+            stream, text = self.pending[0]
             if writer.is_terminal(stream) or writer.file(stream) == self._server.file(STDERR):
                 text = self._screens[stream](text).encode()
             write(stream, text)
-            self._pending.popleft()
+            self.pending.popleft()
 
 
 def _write(stream: int, text: bytes) -> None:

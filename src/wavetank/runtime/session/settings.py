@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from functools import cached_property
 
 from wavetank.engine import Checks, Engine
 from wavetank.findings.policy import Policy
@@ -28,7 +29,7 @@ class Settings:
     # Called with the engine of each new device, so that they can attach plugins.
     on_device: list[Callable[[Engine], object]] = field(default_factory=list)
 
-    @property
+    @cached_property
     def capacity(self) -> int:
         """Bytes on each device. Pages cost nothing until they are touched."""
         host = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // _GIB

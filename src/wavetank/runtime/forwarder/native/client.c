@@ -1,4 +1,4 @@
-// The client's end of the connection: a socket for each thread, and one that stands for the process.
+// The client's end of the connection: a socket and an outbox for each thread, and a socket that stands for the process.
 #include "client.h"
 #include "moving.h"
 
@@ -16,13 +16,20 @@
 #include <unistd.h>
 
 enum { FRAMES = 10 };  // return addresses that a sited call brings
+static const uint64_t OUTBOXES = 1ull << 47;  // their offset in `pages`, which is above every address
 
-struct link { int socket; struct link *next; };
+struct link {
+  int socket;
+  wt_outbox *outbox;
+  uint64_t settled, links_seen;  // from the last answer, and `links_made` when that call began
+  struct link *next;
+};
 struct range { char *start, *end; struct range *next; uint8_t at_fork[PAGE]; };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_key_t link_key;  // each thread's own
 static struct link *links;
+static uint64_t links_made, links_open;
 static struct range *ranges;  // the program's own memory that the device can reach
 static int lifeline = -1, pages = -1;
 static uint64_t session, parent, parent_posted, posted, server;
@@ -44,17 +51,33 @@ static void transfer(int socket, void *data, size_t size, int sending) {
   }
 }
 
+// The first message on a socket, and the only one that it carries in this direction.
+static void greet(int socket, uint32_t number, const void *arguments, size_t size) {
+  wt_request head = {sizeof head + size, number};
+  char message[head.size];
+  memcpy(message, &head, sizeof head);
+  memcpy(message + sizeof head, arguments, size);
+  transfer(socket, message, head.size, 1);
+}
+
+static int is_alone(void) { return __atomic_load_n(&links_open, __ATOMIC_RELAXED) == 1; }
+
 // A request states how many were posted before it, so that the server keeps the order between threads.
-static void request(int socket, uint32_t number, uint32_t flags, const void *arguments, size_t size) {
+// Another thread's request would then wait for a deferred one, so only a lone thread defers.
+static void request(struct link *link, uint32_t number, uint32_t flags, const void *arguments, size_t size) {
   void *frames[FRAMES];
   int count = flags & WT_SITED ? backtrace(frames, FRAMES) : 0;
   wt_request head = {sizeof head + size + 8 * count, number, flags, count,
                          __atomic_fetch_add(&posted, !!(flags & WT_POSTED), __ATOMIC_SEQ_CST)};
-  char message[head.size];
+  wt_outbox *outbox = link->outbox;
+  if (head.size > sizeof outbox->requests - outbox->written) fail("a call has too many bytes of arguments");
+  uint8_t *message = outbox->requests + outbox->written;
   memcpy(message, &head, sizeof head);
   memcpy(message + sizeof head, frames, 8 * count);
   if (size) memcpy(message + sizeof head + 8 * count, arguments, size);
-  transfer(socket, message, head.size, 1);
+  __atomic_fetch_add(&outbox->written, head.size, __ATOMIC_SEQ_CST);
+  int can_wait = flags & WT_DEFERRED && is_alone() && __atomic_load_n(&outbox->watched, __ATOMIC_SEQ_CST);
+  if (!can_wait) transfer(link->socket, "", 1, 1);  // the bell
 }
 
 // The server's socket and files have no names, and are reached through its descriptors.
@@ -95,7 +118,7 @@ static void open_session(void) {
   wt_opened reply;
   wt_open hello = {parent, parent_posted, arena};
   lifeline = dial();
-  request(lifeline, WT_OPEN, 0, &hello, sizeof hello);
+  greet(lifeline, WT_OPEN, &hello, sizeof hello);
   transfer(lifeline, &reply, sizeof reply, 0);
   session = reply.session;
   server = reply.server;
@@ -105,20 +128,29 @@ static void open_session(void) {
   if (epoch == MAP_FAILED) fail("cannot map the memory of `wavetank exec`");
 }
 
-static int connection(void) {
+static wt_outbox *map_outbox(uint64_t offset) {
+  wt_outbox *outbox = mmap(0, sizeof *outbox, PROT_READ | PROT_WRITE, MAP_SHARED, pages, offset);
+  if (outbox == MAP_FAILED) fail("cannot map the memory of `wavetank exec`");
+  madvise(outbox, sizeof *outbox, MADV_DONTFORK);
+  return outbox;
+}
+
+static struct link *connection(void) {
   struct link *link = pthread_getspecific(link_key);
   if (!link) {
     link = malloc(sizeof *link);
     pthread_mutex_lock(&lock);
     if (lifeline < 0) open_session();
-    *link = (struct link){dial(), links};
+    uint64_t outbox = OUTBOXES + __atomic_fetch_add(&links_made, 1, __ATOMIC_SEQ_CST) * sizeof(wt_outbox);
+    *link = (struct link){.socket = dial(), .outbox = map_outbox(outbox), .next = links};
     links = link;
+    links_open++;
     pthread_mutex_unlock(&lock);
     pthread_setspecific(link_key, link);
-    wt_join hello = {session, syscall(SYS_gettid)};
-    request(link->socket, WT_JOIN, 0, &hello, sizeof hello);
+    wt_join hello = {session, syscall(SYS_gettid), outbox};
+    greet(link->socket, WT_JOIN, &hello, sizeof hello);
   }
-  return link->socket;
+  return link;
 }
 
 static void hang_up(void *own) {
@@ -127,7 +159,9 @@ static void hang_up(void *own) {
   struct link **at = &links;
   while (*at != link) at = &(*at)->next;
   *at = link->next;
+  links_open--;
   close(link->socket);
+  munmap(link->outbox, sizeof(wt_outbox));
   pthread_mutex_unlock(&lock);
   free(link);
 }
@@ -185,6 +219,7 @@ static void in_child(void) {
   }
   lifeline = -1;
   posted = 0;
+  links_open = 0;
   ranges = 0;
   epoch = 0;
   pthread_setspecific(link_key, 0);
@@ -206,17 +241,17 @@ static void print(int socket, FILE *stream, size_t size) {
   fflush(stream);
 }
 
-uint64_t wavetank_call(uint32_t number, uint32_t flags, const void *arguments, size_t size) {
-  int saved = errno, socket = connection();
-  request(socket, number, flags, arguments, size);
-  while (!(flags & WT_POSTED)) {
+// Carries out the server's orders, until it answers.
+static wt_answer obey(struct link *link) {
+  for (;;) {
     wt_order order;
+    wt_answer answer;
     uint64_t *v = order.value, result = 0;
     pthread_t thread;
-    transfer(socket, &order, sizeof order, 0);
+    transfer(link->socket, &order, sizeof order, 0);
     switch (order.kind) {
-      case WT_RETURN: errno = saved; return v[0];
-      case WT_PRINT: print(socket, v[0] == STDERR_FILENO ? stderr : stdout, v[1]); continue;
+      case WT_RETURN: memcpy(&answer, v, sizeof answer); return answer;
+      case WT_PRINT: print(link->socket, v[0] == STDERR_FILENO ? stderr : stdout, v[1]); continue;
       case WT_INVOKE:
         result = ((uint64_t(*)(uint64_t, uint64_t, uint64_t, uint64_t, uint64_t, uint64_t))v[0])(
             v[1], v[2], v[3], v[4], v[5], v[6]);
@@ -225,11 +260,46 @@ uint64_t wavetank_call(uint32_t number, uint32_t flags, const void *arguments, s
       case WT_MAP: result = map_arena(v[0], v[1], v[2]); break;
       default: result = set_shared((char *)v[0], v[1], order.kind == WT_SHARE, v[2]);
     }
-    request(socket, WT_RESULT, 0, &result, sizeof result);
+    request(link, WT_RESULT, 0, &result, sizeof result);
+  }
+}
+
+// Inlined, so that it takes none of a call's few return addresses.
+static inline __attribute__((always_inline)) wt_answer exchange(uint32_t number, uint32_t flags,
+                                                                const void *arguments, size_t size) {
+  int saved = errno;
+  struct link *link = connection();
+  uint64_t links_seen = __atomic_load_n(&links_made, __ATOMIC_SEQ_CST);
+  int was_alone = is_alone();
+  wt_answer answer = {0};
+  if (!(flags & WT_DEFERRED)) link->settled = 0;
+  request(link, number, flags, arguments, size);
+  if (!(flags & WT_POSTED)) {
+    answer = obey(link);
+    link->settled = was_alone ? answer.settled : 0;
+    link->links_seen = links_seen;
+  } else if (link->outbox->written > sizeof link->outbox->requests / 2) {
+    request(link, WT_EMPTY, 0, 0, 0);
+    obey(link);
   }
   errno = saved;
-  return 0;
+  return answer;
 }
+
+wt_answer wavetank_exchange(uint32_t number, uint32_t flags, const void *arguments, size_t size) {
+  return exchange(number, flags, arguments, size);
+}
+
+uint64_t wavetank_call(uint32_t number, uint32_t flags, const void *arguments, size_t size) {
+  return exchange(number, flags, arguments, size).result;
+}
+
+uint64_t wavetank_settled(void) {
+  struct link *link = pthread_getspecific(link_key);
+  return link && link->links_seen == __atomic_load_n(&links_made, __ATOMIC_SEQ_CST) ? link->settled : 0;
+}
+
+void wavetank_unsettle(void) { connection()->settled = 0; }
 
 uint64_t wavetank_epoch(void) { return epoch ? __atomic_load_n(epoch, __ATOMIC_RELAXED) : 0; }
 

@@ -1,12 +1,14 @@
 // The messages between a client and `wavetank exec`. wire.py declares them again, and a test compares the two.
 #include <stdint.h>
 
-enum { WT_SITED = 1, WT_POSTED = 2 };
-enum { WT_OPEN = 0xfff0, WT_JOIN, WT_RESULT, WT_SERVE, WT_EXIT };
+enum { WT_SITED = 1, WT_POSTED = 2, WT_DEFERRED = 4 };
+enum { WT_OPEN = 0xfff0, WT_JOIN, WT_RESULT, WT_SERVE, WT_EXIT, WT_EMPTY };
 enum { WT_RETURN, WT_INVOKE, WT_PRINT, WT_SPAWN, WT_SHARE, WT_UNSHARE, WT_MAP };
 
 typedef struct { uint32_t size; uint16_t number; uint8_t flags, frames; uint64_t after; } wt_request;
 typedef struct { uint64_t kind, value[7]; } wt_order;
 typedef struct { uint64_t parent, parent_posted, arena; } wt_open;
 typedef struct { uint64_t session, server, pages; } wt_opened;
-typedef struct { uint64_t session, thread; } wt_join;
+typedef struct { uint64_t session, thread, outbox; } wt_join;
+typedef struct { uint64_t written, watched; uint8_t requests[(1 << 17) - 16]; } wt_outbox;
+typedef struct { uint64_t result, settled, epoch, sizes[2]; } wt_answer;

@@ -23,30 +23,30 @@ from wavetank.runtime.hip.state.allocations import Kind
 from wavetank.runtime.hip.state.capture import refuse_unsafe
 from wavetank.runtime.hip.state.context import Resource, Stream
 from wavetank.runtime.hip.state.thread import Hip
-from wavetank.runtime.table import Int, Ptr, Size, Status, UInt
+from wavetank.runtime.table import Int, Out, Ptr, Size, Status, UInt
 
 _STACK_ALIGNMENT = 16
 _LARGEST_STACK = 128 * 1024 - _STACK_ALIGNMENT
 
 
-@api.function()
-def hipGetDeviceCount(hip: Hip, out: Ptr) -> None:
+@api.function(asks=True)
+def hipGetDeviceCount(hip: Hip, out: Out) -> None:
     hip.store(out, c_int(len(hip.runtime.visible)))
     hip.runtime.require_device()
 
 
-@api.function("hipCtxGetDevice")
-def hipGetDevice(hip: Hip, out: Ptr) -> None:
+@api.function("hipCtxGetDevice", asks=True)
+def hipGetDevice(hip: Hip, out: Out) -> None:
     hip.store(out, c_int(hip.ordinal))
 
 
-@api.function()
+@api.function(asks=True)
 def hipSetDevice(hip: Hip, ordinal: Int) -> None:
     hip.select(ordinal)
 
 
-@api.function()
-def hipDeviceGet(hip: Hip, out: Ptr, ordinal: Int) -> None:
+@api.function(asks=True)
+def hipDeviceGet(hip: Hip, out: Out, ordinal: Int) -> None:
     hip.store(out, c_int(hip.runtime.context(ordinal).ordinal))
 
 
@@ -86,8 +86,8 @@ def hipDevicePrimaryCtxReset(hip: Hip, ordinal: Int) -> None:
     hip.session.invalidate()
 
 
-@api.function()
-def hipDeviceGetLimit(hip: Hip, out: Ptr, limit: Int) -> None:
+@api.function(asks=True)
+def hipDeviceGetLimit(hip: Hip, out: Out, limit: Int) -> None:
     limits = {**hip.context.limits, Limit.StackSize: hip.context.device.model.stack_size}
     require(limit in limits, Code.UnsupportedLimit)
     hip.store(out, c_size_t(limits[limit]))
@@ -100,10 +100,10 @@ def hipDeviceSetLimit(hip: Hip, limit: Int, value: Size) -> None:
         require(value <= _LARGEST_STACK)
         stack_size = round_up(value, _STACK_ALIGNMENT)
         context.device.engine.model = replace(context.device.model, stack_size=stack_size)
-        hip.session.invalidate()
     else:
         require(limit in context.limits, Code.UnsupportedLimit)
         context.limits[limit] = value
+    hip.session.invalidate()
 
 
 @api.function()
@@ -112,10 +112,11 @@ def hipSetDeviceFlags(hip: Hip, flags: UInt) -> None:
     schedule = flags & DeviceFlags.ScheduleMask.value
     require(has_only(flags, DeviceFlags) and is_member(schedule, Schedule))
     hip.context.flags = schedule
+    hip.session.invalidate()
 
 
-@api.function("hipCtxGetFlags")
-def hipGetDeviceFlags(hip: Hip, out: Ptr) -> None:
+@api.function("hipCtxGetFlags", asks=True)
+def hipGetDeviceFlags(hip: Hip, out: Out) -> None:
     hip.store(out, c_uint(hip.context.flags))
 
 
@@ -125,11 +126,11 @@ def hipDeviceSetCacheConfig(hip: Hip, preference: UInt) -> None:
     require(is_member(preference, CachePreference))
 
 
-@api.function()
-def hipDeviceGetCacheConfig(hip: Hip, out: Ptr) -> None:
+@api.function(asks=True)
+def hipDeviceGetCacheConfig(hip: Hip, out: Out) -> None:
     hip.store(out, c_int(CachePreference.Neither))
 
 
-@api.function()
-def hipDeviceGetSharedMemConfig(hip: Hip, out: Ptr) -> None:
+@api.function(asks=True)
+def hipDeviceGetSharedMemConfig(hip: Hip, out: Out) -> None:
     hip.store(out, c_int(BankSize.FourByte))

@@ -9,7 +9,7 @@ from wavetank.runtime.hip.codes import Code, require
 from wavetank.runtime.hip.enums import CachePreference, FunctionAttribute, FunctionSetting, is_member
 from wavetank.runtime.hip.state.thread import Hip
 from wavetank.runtime.hip.structs import hipFuncAttributes
-from wavetank.runtime.table import Int, Ptr, Size, UInt
+from wavetank.runtime.table import Int, Out, Ptr, Size, UInt
 
 _MOST_SHARED = 1 << 31  # any more fits no better
 _CARVEOUTS = range(-1, 101)  # a percentage, or -1 for the default
@@ -37,13 +37,13 @@ def _attributes(hip: Hip, address: int) -> hipFuncAttributes:
     )
 
 
-@api.function(sited=True)
-def hipFuncGetAttributes(hip: Hip, out: Ptr, address: Ptr) -> None:
+@api.function(sited=True, asks=True)
+def hipFuncGetAttributes(hip: Hip, out: Out, address: Ptr) -> None:
     hip.store(out, _attributes(hip, address))
 
 
-@api.function(sited=True)
-def hipFuncGetAttribute(hip: Hip, out: Ptr, attribute: UInt, address: Ptr) -> None:
+@api.function(sited=True, asks=True)
+def hipFuncGetAttribute(hip: Hip, out: Out, attribute: UInt, address: Ptr) -> None:
     kernel = _attributes(hip, address)
     answers: dict[int, int] = {
         FunctionAttribute.MAX_THREADS_PER_BLOCK: kernel.maxThreadsPerBlock,
@@ -61,7 +61,7 @@ def hipFuncGetAttribute(hip: Hip, out: Ptr, attribute: UInt, address: Ptr) -> No
     hip.store(out, c_int(answers[attribute]))
 
 
-@api.function(sited=True)
+@api.function(sited=True, asks=True)
 def hipFuncSetAttribute(hip: Hip, address: Ptr, attribute: Int, value: Int) -> None:
     """Neither setting changes anything: a launch may have all the LDS without asking."""
     room = _attributes(hip, address).maxDynamicSharedSizeBytes
@@ -81,18 +81,21 @@ def hipFuncSetCacheConfig(hip: Hip, address: Ptr, preference: UInt) -> None:
     "hipOccupancyMaxActiveBlocksPerMultiprocessorWithFlags",
     "hipModuleOccupancyMaxActiveBlocksPerMultiprocessor",
     "hipModuleOccupancyMaxActiveBlocksPerMultiprocessorWithFlags",
+    asks=True,
 )
 def hipOccupancyMaxActiveBlocksPerMultiprocessor(
-    hip: Hip, out: Ptr, address: Ptr, block: Int, shared: Size
+    hip: Hip, out: Out, address: Ptr, block: Int, shared: Size
 ) -> None:
     require(block > 0)
     fit = _fit(hip, address, block, shared)
     hip.store(out, c_int(fit.resident_groups // properties.multiprocessors(fit.device)))
 
 
-@api.function("hipModuleOccupancyMaxPotentialBlockSize", "hipModuleOccupancyMaxPotentialBlockSizeWithFlags")
+@api.function(
+    "hipModuleOccupancyMaxPotentialBlockSize", "hipModuleOccupancyMaxPotentialBlockSizeWithFlags", asks=True
+)
 def hipOccupancyMaxPotentialBlockSize(
-    hip: Hip, grid_out: Ptr, block_out: Ptr, address: Ptr, shared: Size, limit: Int
+    hip: Hip, grid_out: Out, block_out: Out, address: Ptr, shared: Size, limit: Int
 ) -> None:
     """Tries each whole number of waves, and takes the largest of those that keep most work-items resident."""
     smallest = _fit(hip, address, 1, shared)

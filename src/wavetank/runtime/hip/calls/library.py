@@ -7,41 +7,41 @@ from wavetank.runtime.hip.base import api
 from wavetank.runtime.hip.codes import Code, require
 from wavetank.runtime.hip.state.thread import Hip
 from wavetank.runtime.hip.structs import Pointer, hipChannelFormatDesc
-from wavetank.runtime.table import Int, Ptr, UInt
+from wavetank.runtime.table import Int, Out, Ptr, UInt
 
 _VERSION = 7_01_25424  # major, minor and patch
 _VERSION_5 = 5_02_21153
 
 
-@api.function()
+@api.function(asks=True)
 def hipInit(hip: Hip, flags: UInt) -> None:
     require(not flags)
     hip.runtime.require_device()
 
 
-@api.function("hipDriverGetVersion", sited=True)
-def hipRuntimeGetVersion(hip: Hip, out: Ptr) -> None:
+@api.function("hipDriverGetVersion", sited=True, asks=True)
+def hipRuntimeGetVersion(hip: Hip, out: Out) -> None:
     hip.store(out, c_int(_VERSION_5 if hip5.is_caller(hip.call) else _VERSION))
 
 
-@api.function()
+@api.function(asks=True)
 def hipGetErrorName(hip: Hip, code: Int) -> int:
     return hip.session.constant(codes.NAMES.get(code, codes.NAMES[Code.Unknown]).encode())
 
 
-@api.function()
+@api.function(asks=True)
 def hipGetErrorString(hip: Hip, code: Int) -> int:
     return hip.session.constant(codes.text(code).encode())
 
 
-@api.function()
-def hipDrvGetErrorName(hip: Hip, code: Int, out: Ptr) -> None:
+@api.function(asks=True)
+def hipDrvGetErrorName(hip: Hip, code: Int, out: Out) -> None:
     require(code in codes.NAMES)
     hip.store(out, Pointer(hipGetErrorName(hip, code)))
 
 
-@api.function()
-def hipDrvGetErrorString(hip: Hip, code: Int, out: Ptr) -> None:
+@api.function(asks=True)
+def hipDrvGetErrorString(hip: Hip, code: Int, out: Out) -> None:
     require(code in codes.NAMES)
     hip.store(out, Pointer(hipGetErrorString(hip, code)))
 

@@ -1,4 +1,4 @@
-"""Allocating, registering and freeing.
+"""Allocating, registering and freeing. hipMalloc and hipFree come here through `shortcuts`.
 
 All kinds of allocation are blocks of the arena, which the program and its devices see at the same address.
 Registered memory is the program's own, which is pinned so that devices can see it too.
@@ -33,8 +33,16 @@ exported: dict[int, Allocation] = {}  # through hipIpcGetMemHandle, by address, 
 
 
 def allocate(
-    hip: Hip, kind: Kind, size: int, flags: int = 0, *, ordinal: int | None = None, may_leak: bool = True
+    hip: Hip,
+    kind: Kind,
+    size: int,
+    flags: int = 0,
+    *,
+    ordinal: int | None = None,
+    may_leak: bool = True,
+    leases: list[Block] | None = None,
 ) -> Allocation:
+    """It takes the last of `leases`, if there are any."""
     session = hip.session
     ordinal = hip.context.ordinal if ordinal is None else ordinal
     capacity = session.settings.capacity
@@ -44,14 +52,30 @@ def allocate(
         raise Probe(Code.OutOfMemory, f"there is no room for {size:,} bytes; {limit}")
     # Only the device and our copies are seen to write, so the host's first touch must be reported to us.
     fresh = kind is Kind.DEVICE and not flags and session.settings.checks == "all"
-    block = new_block(hip, size, guarded=fresh)
-    name = session.allocated(hip.call.site, size, may_leak=may_leak)
+    block = leases.pop() if leases else new_block(hip, size, guarded=fresh)
+    allocation = adopt(hip, kind, block, size, ordinal, flags, fresh=fresh, may_leak=may_leak)
+    if size > _LARGE:
+        session.invalidate()
+    return allocation
+
+
+def adopt(
+    hip: Hip,
+    kind: Kind,
+    block: Block,
+    size: int,
+    ordinal: int,
+    flags: int = 0,
+    *,
+    fresh: bool = False,
+    may_leak: bool = True,
+) -> Allocation:
+    """Makes an allocation of a block's first bytes."""
+    name = hip.session.allocated(hip.call.site, size, may_leak=may_leak)
     allocation = Allocation(
         kind, block.address, size, block.address, block, name, ordinal, flags, fresh=fresh
     )
     hip.allocations.add(allocation)
-    if size > _LARGE:
-        session.invalidate()
     return allocation
 
 
@@ -62,12 +86,17 @@ def new_block(hip: Hip, size: int, *, guarded: bool = False) -> Block:
         raise Status(Code.OutOfMemory) from None
 
 
-def _give(hip: Hip, out: int, kind: Kind, size: int, flags: int = 0) -> None:
+def give(
+    hip: Hip, out: int, kind: Kind, size: int, flags: int = 0, *, leases: list[Block] | None = None
+) -> Allocation | None:
     """Allocates for the program, whose pointer is left null if that fails or the size is zero."""
     hip.store(out, Pointer(0))
     refuse_unsafe(hip)
-    if size:
-        hip.store(out, Pointer(allocate(hip, kind, size, flags).start))
+    if not size:
+        return None
+    allocation = allocate(hip, kind, size, flags, leases=leases)
+    hip.store(out, Pointer(allocation.start))
+    return allocation
 
 
 def owned(hip: Hip, address: int, *kinds: Kind, in_graph: bool = False) -> Allocation:
@@ -88,6 +117,9 @@ def note_freed(hip: Hip, allocation: Allocation) -> None:
     """It is no longer a leak, and later calls that use it are mistakes."""
     hip.session.freed(allocation.name)
     hip.session.state(Frees).add(allocation, hip.call.site)
+    if allocation.listed_by:
+        allocation.listed_by = None
+        hip.session.invalidate()
 
 
 def release(hip: Hip, allocation: Allocation) -> None:
@@ -109,38 +141,33 @@ def wait_and_release(hip: Hip, allocation: Allocation) -> None:
 
 
 @api.function(sited=True)
-def hipMalloc(hip: Hip, out: Ptr, size: Size) -> None:
-    _give(hip, out, Kind.DEVICE, size)
-
-
-@api.function(sited=True)
 def hipExtMallocWithFlags(hip: Hip, out: Ptr, size: Size, flags: UInt) -> None:
     require(is_member(flags, DeviceMalloc))
-    _give(hip, out, Kind.DEVICE, size, flags)
+    give(hip, out, Kind.DEVICE, size, flags)
 
 
 @api.function("hipHostAlloc", sited=True)
 def hipHostMalloc(hip: Hip, out: Ptr, size: Size, flags: UInt) -> None:
     require(flags & _BOTH_COHERENCES != _BOTH_COHERENCES)
-    _give(hip, out, Kind.HOST, size, flags)
+    give(hip, out, Kind.HOST, size, flags)
 
 
 @api.function("hipMemAllocHost", sited=True)
 def hipMallocHost(hip: Hip, out: Ptr, size: Size) -> None:
-    _give(hip, out, Kind.HOST, size)
+    give(hip, out, Kind.HOST, size)
 
 
 @api.function(sited=True)
 def hipMallocManaged(hip: Hip, out: Ptr, size: Size, flags: UInt) -> None:
     require(size and flags in (Attach.Global, Attach.Host))
-    _give(hip, out, Kind.MANAGED, size, flags)
+    give(hip, out, Kind.MANAGED, size, flags)
 
 
 @api.function("hipMemAllocPitch", sited=True)
 def hipMallocPitch(hip: Hip, out: Ptr, pitch_out: Ptr, width: Size, height: Size) -> None:
     pitch = round_up(width, _PITCH_ALIGNMENT)
     require(pitch_out and pitch < 1 << 64)
-    _give(hip, out, Kind.DEVICE, pitch * height)
+    give(hip, out, Kind.DEVICE, pitch * height)
     hip.store(pitch_out, c_size_t(pitch))
 
 
@@ -153,8 +180,9 @@ def hipMalloc3D(hip: Hip, out: Ptr, extent_bytes: ExtentBytes) -> None:
     hip.store(out + hipPitchedPtr.ysize.offset, c_size_t(extent.height))
 
 
-@api.function("hipHostFree", "hipFreeHost", sited=True)
-def hipFree(hip: Hip, address: Ptr) -> None:
+@api.function("hipFreeHost", sited=True)
+def hipHostFree(hip: Hip, address: Ptr) -> None:
+    """It frees all that hipFree does."""
     if address:
         wait_and_release(hip, owned(hip, address, *FREEABLE))
 

@@ -59,6 +59,7 @@ def launch_first(
             hip.get(Function, address)  # a stub's address will not do
     config = Launch(shape_of(grid), shape_of(block), shared)
     stream, launch = launch_kernel(hip, address, config, handle, arguments, extra)
+    hip.call.lingers = True
     function = launch.function
     fits = len(function.arguments) <= _MOST_ARGUMENTS and function.size <= _MOST_BYTES
     needs_answer = active_captures(hip) or hip.runtime.launches_block
@@ -75,7 +76,7 @@ def _blank_permit(arguments: tuple[Argument, ...], size: int) -> bytes:
     return bytes(_Permit(size=size, count=len(arguments), arguments=arguments))
 
 
-@api.function(sited=True, posted=True, exported=False)
+@api.function(sited=True, deferred=True, exported=False)
 def launch_again(hip: Hip, slot: Size) -> None:
     """The arguments' bytes follow the slot's number."""
     call = hip.call

@@ -5,7 +5,7 @@ attributes and the single queries are all read from that, so they agree.
 """
 
 import re
-from ctypes import c_int, c_size_t
+from ctypes import c_int, c_size_t, create_string_buffer
 from typing import NamedTuple
 
 from wavetank.devices import PRODUCTS, Model
@@ -17,7 +17,7 @@ from wavetank.runtime.hip.state.runtime import Runtime
 from wavetank.runtime.hip.state.thread import Hip
 from wavetank.runtime.hip.structs import hipDeviceArch_t, hipDeviceProp_tR0600, hipUUID
 from wavetank.runtime.session import Session
-from wavetank.runtime.table import Int, Ptr, Status
+from wavetank.runtime.table import Int, Out, Ptr, Status
 
 _LARGEST_INT = (1 << 31) - 1
 _LARGEST_GRID = (_LARGEST_INT, 1 << 16, 1 << 16)
@@ -222,13 +222,13 @@ def _describe(hip: Hip, ordinal: int) -> _Description:
     return known[ordinal]
 
 
-@api.function()
-def hipGetDevicePropertiesR0600(hip: Hip, out: Ptr, ordinal: Int) -> None:
+@api.function(asks=True)
+def hipGetDevicePropertiesR0600(hip: Hip, out: Out, ordinal: Int) -> None:
     hip.store(out, _describe(hip, ordinal).properties)
 
 
-@api.function("hipGetDevicePropertiesR0000")
-def hipGetDeviceProperties(hip: Hip, out: Ptr, ordinal: Int) -> None:
+@api.function("hipGetDevicePropertiesR0000", asks=True)
+def hipGetDeviceProperties(hip: Hip, out: Out, ordinal: Int) -> None:
     """HIP 5's layout has some of the same fields in another order, and gcnArch."""
     current = _describe(hip, ordinal).properties
     old = hip5.hipDeviceProp_t(gcnArch=_gcn_arch(hip.runtime.context(ordinal).device.model))
@@ -238,8 +238,8 @@ def hipGetDeviceProperties(hip: Hip, out: Ptr, ordinal: Int) -> None:
     hip.store(out, old)
 
 
-@api.function()
-def hipDeviceGetAttribute(hip: Hip, out: Ptr, attribute: Int, ordinal: Int) -> None:
+@api.function(asks=True)
+def hipDeviceGetAttribute(hip: Hip, out: Out, attribute: Int, ordinal: Int) -> None:
     value = _describe(hip, ordinal).attributes.get(attribute, 0)
     require(any(attribute in known for known in _ATTRIBUTE_RANGES))
     hip.store(out, c_int(min(value, _LARGEST_INT)))
@@ -247,21 +247,21 @@ def hipDeviceGetAttribute(hip: Hip, out: Ptr, attribute: Int, ordinal: Int) -> N
 
 def _put_text(hip: Hip, out: int, room: int, text: bytes) -> None:
     require(room > 0)
-    hip.process.write(out, text[: room - 1] + b"\0")
+    hip.store(out, create_string_buffer(text[: room - 1]))
 
 
-@api.function()
-def hipDeviceGetName(hip: Hip, out: Ptr, room: Int, ordinal: Int) -> None:
+@api.function(asks=True)
+def hipDeviceGetName(hip: Hip, out: Out, room: Int, ordinal: Int) -> None:
     _put_text(hip, out, room, _describe(hip, ordinal).properties.name)
 
 
-@api.function()
-def hipDeviceGetUuid(hip: Hip, out: Ptr, ordinal: Int) -> None:
+@api.function(asks=True)
+def hipDeviceGetUuid(hip: Hip, out: Out, ordinal: Int) -> None:
     hip.store(out, _describe(hip, ordinal).properties.uuid)
 
 
-@api.function()
-def hipDeviceGetPCIBusId(hip: Hip, out: Ptr, room: Int, ordinal: Int) -> None:
+@api.function(asks=True)
+def hipDeviceGetPCIBusId(hip: Hip, out: Out, room: Int, ordinal: Int) -> None:
     _put_text(hip, out, room, b"0000:%02x:00.0" % _describe(hip, ordinal).properties.pciBusID)
 
 
@@ -276,13 +276,13 @@ def hipDeviceGetByPCIBusId(hip: Hip, out: Ptr, text: Ptr) -> None:
     hip.store(out, c_int(hip.runtime.visible.index(number)))
 
 
-@api.function()
-def hipDeviceComputeCapability(hip: Hip, major_out: Ptr, minor_out: Ptr, ordinal: Int) -> None:
+@api.function(asks=True)
+def hipDeviceComputeCapability(hip: Hip, major_out: Out, minor_out: Out, ordinal: Int) -> None:
     major, minor = version(hip.runtime.context(ordinal).device.model)
     hip.store(major_out, c_int(major))
     hip.store(minor_out, c_int(minor))
 
 
-@api.function()
-def hipDeviceTotalMem(hip: Hip, out: Ptr, ordinal: Int) -> None:
+@api.function(asks=True)
+def hipDeviceTotalMem(hip: Hip, out: Out, ordinal: Int) -> None:
     hip.store(out, c_size_t(_describe(hip, ordinal).properties.totalGlobalMem))

@@ -135,7 +135,7 @@ def __hipRegisterFatBinary(hip: Hip, wrapper: Ptr) -> int:
     return handle
 
 
-@api.function("__hipRegisterVar", posted=True)
+@api.function("__hipRegisterVar", deferred=True)
 def __hipRegisterFunction(hip: Hip, handle: Ptr, symbol: Ptr, host_name: Ptr, name: Ptr) -> None:
     registry = hip.session.state(Registry)
     if binary := registry.binaries.get(handle):

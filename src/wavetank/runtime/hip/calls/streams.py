@@ -9,7 +9,7 @@ from wavetank.runtime.hip.state import ordering
 from wavetank.runtime.hip.state.capture import capture_of
 from wavetank.runtime.hip.state.context import Stream
 from wavetank.runtime.hip.state.thread import Hip
-from wavetank.runtime.table import Int, Ptr, Status, UInt
+from wavetank.runtime.table import Int, Out, Ptr, Status, UInt
 
 _LEAST_PRIORITY = 1
 _GREATEST_PRIORITY = -1
@@ -28,8 +28,8 @@ api.define("hipStreamCreate", hipStreamCreateWithPriority, Ptr)
 api.define("hipStreamCreateWithFlags", hipStreamCreateWithPriority, Ptr, UInt)
 
 
-@api.function()
-def hipDeviceGetStreamPriorityRange(hip: Hip, least: Ptr, greatest: Ptr) -> None:
+@api.function(asks=True)
+def hipDeviceGetStreamPriorityRange(hip: Hip, least: Out, greatest: Out) -> None:
     hip.store_if_wanted(least, c_int(_LEAST_PRIORITY))
     hip.store_if_wanted(greatest, c_int(_GREATEST_PRIORITY))
 
@@ -68,29 +68,29 @@ def hipStreamQuery(hip: Hip, handle: Ptr) -> None:
     context.raise_failure()
 
 
-@api.function()
-def hipStreamGetFlags(hip: Hip, handle: Ptr, out: Ptr) -> None:
+@api.function(asks=True)
+def hipStreamGetFlags(hip: Hip, handle: Ptr, out: Out) -> None:
     hip.store(out, c_uint(0 if hip.stream(handle).blocking else StreamFlags.NonBlocking))
 
 
-@api.function()
-def hipStreamGetPriority(hip: Hip, handle: Ptr, out: Ptr) -> None:
+@api.function(asks=True)
+def hipStreamGetPriority(hip: Hip, handle: Ptr, out: Out) -> None:
     hip.store(out, c_int(hip.stream(handle).priority))
 
 
-@api.function()
-def hipStreamGetDevice(hip: Hip, handle: Ptr, out: Ptr) -> None:
+@api.function(asks=True)
+def hipStreamGetDevice(hip: Hip, handle: Ptr, out: Out) -> None:
     hip.store(out, c_int(hip.stream(handle).context.ordinal))
 
 
-@api.function()
-def hipStreamGetId(hip: Hip, handle: Ptr, out: Ptr) -> None:
+@api.function(asks=True)
+def hipStreamGetId(hip: Hip, handle: Ptr, out: Out) -> None:
     """Each device numbers its own streams, so its ordinal goes in the high half."""
     stream = hip.stream(handle)
     hip.store(out, c_uint64(stream.context.ordinal << 32 | stream.engine_stream.number))
 
 
-@api.function(exported=False)
+@api.function(exported=False, asks=True)
 def device_of_stream(hip: Hip, handle: Ptr) -> int:
     """For hipGetStreamDeviceId, whose result must not be remembered as an error."""
     try:

@@ -82,6 +82,7 @@ class Allocation:
     writable: bool = True
     fresh: bool = False  # nothing but its device and our copies can have written it
     pool: Pool | None = None
+    listed_by: object = None  # the thread that may have it on its list; see calls/shortcuts.py
     number: int = field(default_factory=lambda: next(_numbers))  # HIP's buffer ID
     guests: set[int] = field(default_factory=set)  # devices that were given access to this one alone
     advice: Advice = field(default_factory=Advice)
@@ -110,6 +111,7 @@ class Allocations:
         self.memories: dict[int, Memory] = {}  # by ordinal
         self.peers: set[tuple[int, int]] = set()  # the first can reach the second's memory
         self.used: dict[int, int] = {}  # bytes of device memory, by ordinal
+        self.registered = 0  # bytes of the program's own memory
         self.all: list[Allocation] = []  # in order of address
         self._lock = threading.RLock()
 
@@ -133,6 +135,8 @@ class Allocations:
     def _count(self, allocation: Allocation, change: int) -> None:
         if allocation.kind is Kind.DEVICE:
             self.used[allocation.ordinal] = self.used.get(allocation.ordinal, 0) + change
+        elif allocation.kind is Kind.REGISTERED:
+            self.registered += change
         if allocation.pool:
             allocation.pool.count(change)
 

@@ -114,6 +114,10 @@ class Context(Handle):
     def _finished(self, job: Job) -> None:
         self._failure = self._failure or job.error
 
+    @property
+    def has_failure(self) -> bool:
+        return self._failure is not None
+
     def raise_failure(self) -> None:
         """The next wait returns a kernel's error, once. Until then its stream's launches are dropped."""
         error, self._failure = self._failure, None

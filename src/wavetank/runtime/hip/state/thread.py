@@ -11,6 +11,7 @@ from wavetank.runtime.hip.state.context import Context, Stream
 from wavetank.runtime.hip.state.handles import Handle
 from wavetank.runtime.hip.state.runtime import Object, Runtime
 from wavetank.runtime.hip.structs import Pointer
+from wavetank.runtime.memory.arena import Block
 from wavetank.runtime.table import Status
 
 if TYPE_CHECKING:
@@ -35,6 +36,7 @@ class Hip:
         self.default_stream = StreamHandle.Legacy  # what a null handle means
         self.capture_mode: int = CaptureMode.Global
         self.permits: dict[int, Any] = {}  # by slot; see calls/permits.py
+        self.leases: list[Block] = []  # see calls/shortcuts.py
         self._own_streams: dict[Context, Stream] = {}
 
     @property
