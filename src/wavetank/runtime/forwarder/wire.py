@@ -202,7 +202,7 @@ class ThreadWire(Wire):
         """Waits that long at most for another request."""
         while self._at == len(self._data) and self._outbox.written == self._taken:
             if self._has_hung_up or not self._poll.poll(seconds * 1000):
-                return self._outbox.written == self._taken
+                return bool(self._outbox.written == self._taken)
             self._await_bell()
         return False
 

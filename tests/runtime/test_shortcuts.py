@@ -1,0 +1,26 @@
+"""HIP calls that need no answer from the server give what they would with one."""
+
+import re
+import sys
+
+import pytest
+from support.hip_programs import PROGRAMS, build, passes, run
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="exec needs Linux")
+
+
+def test_certain_calls_stay_in_the_program_and_no_answer_is_stale():
+    scenarios = "questions", "changed_answers", "settled", "many", "unannounced"
+    assert passes(build("shortcuts.hip"), *scenarios, options=["--devices", "2"]) == ""
+
+
+def test_mistakes_are_found_in_order_and_at_their_calls():
+    done = run(build("shortcuts.hip"), "mistakes")
+    assert (done.status, done.out) == (1, ""), done.err
+    lines = (PROGRAMS / "shortcuts.hip").read_text().splitlines()
+    marks = (re.search(r"// (memory-\S+)$", line) for line in lines)
+    expected = [(number, mark[1]) for number, mark in enumerate(marks, 1) if mark]
+    found = [(each["details"]["launched_by"]["source"]["line"], each["rule"]) for each in done.findings]
+    assert found == expected
+    allocator = done.findings[0]["details"]["allocated_by"]
+    assert (allocator["call"], allocator["function"]) == ("hipMalloc", "leased")
