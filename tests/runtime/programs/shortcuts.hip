@@ -146,7 +146,7 @@ SCENARIO(mistakes) {
 
   // A call that learns nothing of the failure must not hide it from the next copy.
   size_t free, total;
-  put<<<1, 1>>>((x = leased()) + 16, 0);  // memory-out-of-bounds
+  put<<<1, 1>>>((x = leased()) + 4096, 0);  // memory-out-of-bounds
   usleep(100000);
   OK(hipMemGetInfo(&free, &total));
   GIVES(hipErrorIllegalAddress, hipMemcpy(host, x, 4, hipMemcpyDefault));
