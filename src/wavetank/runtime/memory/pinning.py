@@ -47,7 +47,7 @@ class Window:
 
     def discard(self) -> None:
         """Gives its pages back to the system."""
-        libc.madvise(self._base, self._length, mmap.MADV_REMOVE)
+        libc.madvise(self._base, len(self.pages), mmap.MADV_REMOVE)
 
     def __del__(self) -> None:
         if hasattr(self, "host"):  # or else the mapping failed
