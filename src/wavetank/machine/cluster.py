@@ -114,7 +114,7 @@ class ClusterState:
     def run(self, program: Program, memory: Table) -> Event:
         header = self.header
         header.regions = memory.address
-        header.region_count = len(memory)
+        header.region_count = memory.length
         header.compiled = program.compiled.view
         header.frame = THREAD_FRAME.address
         header.runs = program.runs.table.view

@@ -32,17 +32,13 @@ class Dispatcher:
     def __init__(self, residents: Residents, services: Services) -> None:
         self.residents = residents
         self.services = services
-        self.renew_lock()
+        self.lock = threading.Lock()
         self.watch = Watch(residents)
         self.hooks = Hooks()
         self.instruction_budget: int | None = None  # for each job
         self._picks = 0
         self._cluster_finished = False  # since the last pick
         self._last_waiter = (0, 0)
-
-    def renew_lock(self) -> None:
-        self.lock = threading.Lock()
-        self.changed = threading.Condition(self.lock)  # notified when a sleeping thread should look again
 
     def pick(self, budget: int = BUDGET) -> Task | None:
         """Begins the turn that is due. None if there is none for now, or if a job has been given an error."""

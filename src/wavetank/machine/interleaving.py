@@ -10,8 +10,6 @@ _TURNS = 200
 
 def short_turns(seed: int) -> list[int]:
     """Budgets for a dispatch's first turns, so that clusters interleave even on one thread."""
-    if not seed:
-        return []
     import random
 
     chance = random.Random(seed)

@@ -46,7 +46,7 @@ class Job:
         self.session: Session | None = None  # while it runs, if it uses the host's services
         self.resident = 0  # records in use
         self.running = 0  # those that a thread is in
-        self.short_turns = interleaving.short_turns(plan.seed)
+        self.short_turns = interleaving.short_turns(plan.seed) if plan.seed else []
         self.output_seen = 0  # how many pieces of its output there were after its last turn
         self.stalled_turns = 0  # since a cluster last finished
         self._handed_back: list[tuple[int, int]] = []
@@ -79,11 +79,12 @@ class Job:
         dispatch.halts = variant.halts
         dispatch.packet = self._packet
         dispatch.regions = self.table.address
-        dispatch.region_count = len(self.table)
-        dispatch.kernarg = self.kernarg.start
+        dispatch.region_count = self.table.length
+        kernarg = self.kernarg
+        dispatch.kernarg = kernarg.start
         # Compilers widen kernarg loads, and a runtime leaves room for that.
-        slack = 64 if self.arguments.complete else -self.kernarg.size % 4
-        dispatch.kernarg_end = self.kernarg.end + slack
+        slack = 64 if self.arguments.complete else -kernarg.size % 4
+        dispatch.kernarg_end = kernarg.start + kernarg.size + slack
         if written := self.arguments.written:
             dispatch.queue = written.queue
 
@@ -183,11 +184,11 @@ class Job:
 
     def release(self, record: ClusterState) -> None:
         self.resident -= 1
-        if self.program.translator.reports.marks:
+        if numbers := self.program.translator.reports.marks:
             marks = record.header.marks
-            self.outcome.approximate.update(
-                name for name, number in list(self.program.translator.reports.marks.items()) if marks[number]
-            )
+            for name, number in numbers.copy().items():
+                if marks[number]:
+                    self.outcome.approximate.add(name)
             ctypes.memset(marks, 0, len(marks))
         if len(self.spare) < _SPARE_RECORDS:
             self.spare.append(record)

@@ -1,6 +1,5 @@
 """A code object in device memory."""
 
-import hashlib
 import weakref
 from functools import cached_property
 
@@ -40,6 +39,6 @@ class Executable:
 
     @cached_property
     def verdicts(self) -> Verdicts:
-        verdicts = Verdicts(hashlib.sha256(self.code.data).digest())
+        verdicts = Verdicts(self.machine_code.digest)
         weakref.finalize(self, verdicts.save)
         return verdicts

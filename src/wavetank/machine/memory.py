@@ -129,13 +129,14 @@ class Table(Sequence[Mapping]):
     It never changes, and holding it keeps its memory alive.
     """
 
-    __slots__ = ("_held", "_mappings", "_pointers", "address")
+    __slots__ = ("_held", "_mappings", "_pointers", "address", "length")
 
     def __init__(self, mappings: list[Mapping], pointers: "array[int]", held: object) -> None:
         self._mappings = mappings
         self._pointers = pointers
         self._held = held  # whatever must last as long as the table
         self.address = pointers.buffer_info()[0]
+        self.length = len(mappings)
 
     @classmethod
     def of(cls, mappings: Iterable[Mapping]) -> "Table":
@@ -145,7 +146,7 @@ class Table(Sequence[Mapping]):
         return cls(ordered, array("Q", [*range(first, first + len(regions), _REGION.size)]), regions)
 
     def __len__(self) -> int:
-        return len(self._mappings)
+        return self.length
 
     def __getitem__(self, index: Any) -> Any:
         return self._mappings[index]

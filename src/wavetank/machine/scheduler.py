@@ -3,6 +3,10 @@
 Work goes on a stream, and each stream belongs to an in-order hardware queue. A job at the head of its queue
 is active, and the dispatcher gives its clusters turns. The turns are taken by any host thread that waits for
 the device, and by helper threads. All of this is under one lock, which a thread gives up for its turn.
+
+Waking a thread costs more than a small launch does. So one helper comes for work in the background, and calls
+the others only if its first turn does not finish it. While a program makes launch after launch and waits
+for each, no helper is woken at all: one looks every millisecond for work that was left.
 """
 
 import os
@@ -22,10 +26,11 @@ from wavetank.machine.queues import Marker, Packet, Queue, Stream, WaitFor, Work
 from wavetank.machine.residents import Residents
 from wavetank.machine.safepoints import GUARD
 from wavetank.machine.services import Services
+from wavetank.machine.sleepers import Sleepers
 from wavetank.machine.turns import take_turn
 
 _FIRST_BUDGET = 20_000  # instructions; a launch that needs no more wakes no other thread
-_POLL = 0.001  # seconds between tries of a marker's step
+_POLL = 0.001  # seconds between tries of a marker's step, or looks for work that the host has left
 _NAP = 0.02  # seconds that a thread with nothing to do sleeps before it looks again
 _LINGER = 1.0  # seconds that an idle helper thread stays
 _GRACE = 0.25  # seconds that a lone helper holds back, so that the host's timing cannot change the schedule
@@ -50,7 +55,12 @@ class Scheduler:
         self._held = False  # some queue's head is a marker whose step has yet to succeed
         self._stopped: dict[Stream, Error] = {}  # until the host has been told, their launches are dropped
         self._helpers: set[threading.Thread] = set()
-        self._sleepers = 0  # threads that wait to be told of a change
+        self._idle_hosts = Sleepers(self.lock)
+        self._idle_helpers = Sleepers(self.lock)
+        self._host_takes_over = False  # a host thread was waiting when the last turn began
+        self._last_hand_over = 0.0
+        self._is_brisk = False  # it came within `_POLL` of the one before
+        self._watched = False  # a helper will look for work within `_POLL`
         self._streams = 0
         self._last_submission = 0.0
         self._time = self._time_skipped = 0  # the clocks, as the last dispatch left them
@@ -95,7 +105,7 @@ class Scheduler:
         with GUARD, self.dispatcher.lock:
             self._enqueue(stream, work)
             if background:
-                self._call_helpers(self.threads)
+                self._hand_over()
 
     def _enqueue(self, stream: Stream, work: Work) -> None:
         for submitted in self.dispatcher.hooks.submitted:
@@ -128,13 +138,13 @@ class Scheduler:
         with self.lock:
             if self._busy:
                 self._last_submission = time.monotonic()
-                self._call_helpers(self.threads)
+                self._hand_over()
 
     def poke(self) -> None:
         """Something that a marker's step or a waiting thread looks at has changed."""
         with self.lock:
             self._poll()
-            self._wake_sleepers()
+            self._wake_all()
 
     # Waiting
 
@@ -158,6 +168,8 @@ class Scheduler:
                     if first:
                         self._enqueue(*first)
                     self._work(finished, is_host=True)
+                    if self._busy:
+                        self._idle_helpers.wake_one()
             except BaseException:
                 self._abandon()
                 raise
@@ -195,21 +207,21 @@ class Scheduler:
 
     def _work(self, finished: Callable[[], bool], *, is_host: bool) -> None:
         """Under the lock: takes turns, or sleeps while none is due, until `finished`."""
-        budget = _FIRST_BUDGET if self.threads > 1 else BUDGET
         while not finished():
             if GUARD.wants_safepoint:
                 self._safepoint()
             if self._held:
                 self._poll()
-            if not (self._may_take_turn(is_host=is_host) and self._take_turn(budget)) and not finished():
-                self._sleep(self.dispatcher.watch.rest or (_POLL if self._held else _NAP))
-            budget = BUDGET
+            if not (self._may_take_turn(is_host=is_host) and self._take_turn()) and not finished():
+                self._rest(is_host=is_host)
 
-    def _take_turn(self, budget: int) -> bool:
+    def _take_turn(self) -> bool:
         """False if none was due."""
         dispatcher = self.dispatcher
         residents = self.residents
-        if task := dispatcher.pick(budget):
+        is_under_way = residents.working or residents.waiting or residents.running
+        if task := dispatcher.pick(BUDGET if is_under_way or self.threads == 1 else _FIRST_BUDGET):
+            self._host_takes_over = bool(residents.hosts)
             event = Event.FAULT
             dispatcher.lock.release()
             try:
@@ -218,7 +230,8 @@ class Scheduler:
                 dispatcher.lock.acquire()
                 dispatcher.settle(task, event)
             if residents.working and len(residents.running) + 1 < self.threads:
-                self._call_helpers(self.threads - 1)
+                self._start_helpers(self.threads - 1 if residents.hosts else self.threads)
+                self._wake_all()
         if deadlock := dispatcher.watch.take_deadlock():
             self.fail_all(deadlock)
         for job in residents.active.copy():
@@ -226,16 +239,21 @@ class Scheduler:
                 self.finish(job)
         return task is not None
 
-    def _sleep(self, seconds: float) -> None:
-        self._sleepers += 1
-        try:
-            self.dispatcher.changed.wait(seconds)
-        finally:
-            self._sleepers -= 1
+    def _rest(self, *, is_host: bool) -> None:
+        seconds = self.dispatcher.watch.rest or (_POLL if self._held else _NAP)
+        if is_host:
+            self._idle_hosts.sleep(seconds)
+        elif self._host_takes_over and self._is_brisk and not self._watched:
+            self._is_brisk = False  # unless more work comes meanwhile
+            self._watched = True
+            self._idle_helpers.sleep(min(seconds, _POLL))
+            self._watched = False
+        else:
+            self._idle_helpers.sleep(seconds)
 
-    def _wake_sleepers(self) -> None:
-        if self._sleepers:
-            self.dispatcher.changed.notify_all()
+    def _wake_all(self) -> None:
+        self._idle_hosts.wake_all()
+        self._idle_helpers.wake_all()
 
     def _safepoint(self) -> None:
         self.lock.release()
@@ -244,10 +262,18 @@ class Scheduler:
         finally:
             self.lock.acquire()
 
-    def _call_helpers(self, count: int) -> None:
+    def _hand_over(self) -> None:
+        """Sees to it that a helper comes for the work, which calls others if it turns out to be long."""
+        now = time.monotonic()
+        self._is_brisk = now - self._last_hand_over < _POLL
+        self._last_hand_over = now
+        self._start_helpers(max(1, min(len(self._busy), self.threads)))
+        if not (self._watched and self._host_takes_over):
+            self._idle_helpers.wake_one()
+
+    def _start_helpers(self, count: int) -> None:
         while len(self._helpers) < count:
             self._helpers.add(host.start_helper(self._help))
-        self._wake_sleepers()
 
     def _help(self) -> None:
         idle_since = time.monotonic()
@@ -289,7 +315,7 @@ class Scheduler:
         job.done = True
         self.residents.active.remove(job)
         self._advance()
-        self._wake_sleepers()
+        self._idle_hosts.wake_all()
 
     def fail_all(self, error: Error) -> None:
         """Under the lock: fails every job, whether it has started or not."""
@@ -300,7 +326,7 @@ class Scheduler:
                     self._stop(stream, work.error)
         for job in self.residents.active.copy():
             self.finish(job)
-        self._wake_sleepers()
+        self._wake_all()
 
     def _stop(self, stream: Stream, error: Error) -> None:
         if not stream.is_default:  # whose caller is waiting for the error
@@ -323,20 +349,22 @@ class Scheduler:
             self.fail_all(error)
             self._advance()
             while self.residents.running:
-                self._sleep(_NAP)
+                self._idle_hosts.sleep(_NAP)
 
     def _abandon(self) -> None:
         with self.lock:
             self.fail_all(INTERRUPTED)
             while any(task.job.error for task in self.residents.running):
-                self._sleep(_NAP)  # no kernel may go on writing the caller's arrays
+                self._idle_hosts.sleep(_NAP)  # no kernel may go on writing the caller's arrays
             self._stopped = {each: error for each, error in self._stopped.items() if error is not INTERRUPTED}
 
     def after_fork(self) -> None:
         """The child has none of the other threads, which may have held the lock or been in a turn."""
         residents = self.residents
-        self.dispatcher.renew_lock()
-        self._sleepers = 0
+        self.dispatcher.lock = threading.Lock()
+        self._idle_hosts = Sleepers(self.lock)
+        self._idle_helpers = Sleepers(self.lock)
+        self._watched = False
         self._helpers.clear()
         residents.hosts.clear()
         while residents.running:
@@ -351,7 +379,7 @@ class Scheduler:
         heads = (queue.packets[0] for queue in self._busy)
         if [head for head in heads if isinstance(head.work, Marker) and self._is_done(head)]:
             self._advance()
-            self._wake_sleepers()
+            self._wake_all()
 
     def _advance(self) -> None:
         """Retires what is done at the head of each queue, and starts what comes next."""

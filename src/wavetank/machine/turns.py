@@ -9,26 +9,35 @@ from wavetank.machine.cluster import ClusterState
 from wavetank.machine.memory import Memory, Table
 from wavetank.machine.residents import Task
 from wavetank.machine.safepoints import GUARD
+from wavetank.machine.services import Session
 from wavetank.semantics.mode import Mode
+
+# Looking up a member of an enum takes as long as a call.
+_UNTRANSLATED = Event.UNTRANSLATED
+_FAULT = Event.FAULT
 
 
 def take_turn(task: Task, memory: Memory) -> Event:
     """Raises only what a signal's handler does: a failure becomes the job's error."""
     job, record = task
     try:
-        while True:
-            if job.session:
-                with job.session.in_kernel():
-                    event = run(record, job.program, memory.table)
-            else:
-                event = run(record, job.program, memory.table)
-            if not serve(task, event):
-                break
+        if job.session:
+            event = _run_with_services(task, job.session, memory)
+        else:
+            event = run(record, job.program, memory.table)
         review(task, event, memory)
     except Exception as error:
         job.error = job.error or (error if isinstance(error, Error) else faults.internal(job, error))
-        return Event.FAULT
+        return _FAULT
     return event
+
+
+def _run_with_services(task: Task, session: Session, memory: Memory) -> Event:
+    while True:
+        with session.in_kernel():
+            event = run(task.record, task.job.program, memory.table)
+        if not serve(task, event):
+            return event
 
 
 def run(record: ClusterState, program: Program, table: Table) -> Event:
@@ -36,7 +45,7 @@ def run(record: ClusterState, program: Program, table: Table) -> Event:
     if program.is_hot:
         program.improve()
     header = record.header
-    while (event := record.run(program, table)) is Event.UNTRANSLATED:
+    while (event := record.run(program, table)) is _UNTRANSLATED:
         GUARD.safepoint()
         wave = record.current
         program.translate(Key(wave.pc, Mode(wave.mode)), record.dispatch.clusters * len(record.waves))
@@ -51,7 +60,7 @@ def run(record: ClusterState, program: Program, table: Table) -> Event:
 def serve(task: Task, event: Event) -> bool:
     """Answers the waves' calls to the host. True if the turn goes on, since that is what they spun for."""
     session = task.job.session
-    if not (session and session.has_calls) or event is Event.FAULT:
+    if not (session and session.has_calls) or event is _FAULT:
         return False
     session.answer_calls()
     if event is not Event.SPINNING:
@@ -65,5 +74,5 @@ def review(task: Task, event: Event, memory: Memory) -> None:
     job, record = task
     if record.header.incident_count:
         faults.collect(job, record, memory)
-    if event is Event.FAULT:
+    if event is _FAULT:
         raise faults.explain(job, record, memory)
