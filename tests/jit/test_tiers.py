@@ -178,6 +178,31 @@ class TestSharedTemplates:
         )
         assert set(stored(body)) == {8}
 
+    @pytest.mark.parametrize("seed", range(4))
+    def test_any_registers_and_literals(self, seed):
+        """Few registers, so that operands often coincide or overlap."""
+        rng = random.Random(seed)
+        v = [0] * 10
+        body = [f"v_mov_b32 v{n}, 0" for n in range(3, 10)]
+        for _ in range(300):
+            a, b, c = (rng.randrange(3, 9) for _ in range(3))
+            literal = rng.choice([65, 0xFFFF_0000, rng.getrandbits(32)])
+            match rng.randrange(4):
+                case 0:
+                    body.append(f"v_xor_b32 v{a}, {literal}, v{b}")
+                    v[a] = literal ^ v[b]
+                case 1:
+                    body.append(f"s_mov_b32 s{c + 2}, {literal}\nv_add3_u32 v{a}, v{b}, s{c + 2}, v{c}")
+                    v[a] = v[b] + literal + v[c] & 0xFFFF_FFFF
+                case 2:
+                    body.append(f"v_swap_b32 v{a}, v{b}")
+                    v[a], v[b] = v[b], v[a]
+                case 3:
+                    body.append(f"v_lshlrev_b64 v[{a}:{a + 1}], 1, v[{b}:{b + 1}]")
+                    v[a + 1], v[a] = divmod((v[b + 1] << 32 | v[b]) << 1 & (1 << 64) - 1, 1 << 32)
+        body += ["v_mov_b32 v1, 0", *(f"v_add_u32 v1, v1, v{n}" for n in range(3, 10))]
+        assert set(stored("\n".join(body), "gfx900")) == {sum(v) & 0xFFFF_FFFF}
+
     def test_the_float_mode(self):
         body = "v_mov_b32 v1, 1\nv_add_f32 v1, v1, v1"
         assert set(stored(body, float_denorm_mode_32=3)) == {2}
@@ -196,8 +221,9 @@ SECOND_RUN = """
 import sys
 import numpy as np
 import wavetank
-from wavetank.jit import native, translator
+from wavetank.jit import native, program, translator
 
+program.Program._allowance = 0
 if sys.argv[1] == "second":
     translator.Tracer = native._compile = None
 saxpy = wavetank.Device("gfx942").load(sys.argv[2])["saxpy"]

@@ -26,6 +26,7 @@ BREAK_EVEN = 3000
 _TRACING_SHARE = 3  # of that time, a third goes to tracing, which is done for a whole function
 _SHORTEST_PIECE = 100  # instructions; fewer take as long to compile
 _WARM = 4  # once anything is compiled, so is each piece that has come this near to its break-even
+_COST_OF_THE_INTERPRETER = 2_000_000  # of compiling its commonest handlers, in interpreted instructions
 _MEAN_SIZE = 6  # bytes of an instruction
 
 
@@ -34,6 +35,8 @@ class Program:
 
     One that is `like` another has the same states and register copies, so both can run the same records.
     """
+
+    _allowance = _COST_OF_THE_INTERPRETER  # what is left of it, in this process
 
     def __init__(
         self,
@@ -95,9 +98,18 @@ class Program:
                 self._entered += self.runs.add(key, self.compiled)
 
     def _compiles_at_once(self, key: Key, waves: int) -> bool:
-        """A short kernel is sure to be hot if it has enough waves."""
-        is_short = key.address == START and self._length <= compiler.PIECE and not self.stoppable
-        return not BREAK_EVEN or (is_short and waves >= BREAK_EVEN)
+        if not BREAK_EVEN:
+            return True
+        if key.address != START or self._length > compiler.PIECE or self.stoppable:
+            return False
+        if waves >= BREAK_EVEN:  # it is sure to be hot
+            return True
+        # The first few kernels on a machine cost less to compile than the interpreter does.
+        cost = self._cost_of_a_piece() * self.planes
+        if cost > Program._allowance or self.runs.are_cheap:
+            return False
+        Program._allowance -= cost
+        return True
 
     def count(self, interpreted: int, to_come: int) -> None:
         """Takes note of interpreted instructions, and of an estimate of those that will follow."""

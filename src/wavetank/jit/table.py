@@ -20,6 +20,9 @@ class EntryTable:
         self._tables: list[ctypes.Array[Entry]] = []
         self._grow(_FIRST_SIZE)
 
+    def __len__(self) -> int:
+        return len(self._entries)
+
     def __contains__(self, key: int) -> bool:
         return key in self._entries
 

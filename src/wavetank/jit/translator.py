@@ -125,12 +125,16 @@ class Translator:
     def decode(self, address: int) -> Instruction | None:
         return self._decoder.decode(self.code.read(address, MAX_SIZE), 0)
 
-    def alone(self, key: Key, kernel: Kernel) -> Alone:
-        """Traces an instruction without probes. `kernel` stands in for this one's."""
+    def decode_at(self, code: bytes, offset: int) -> Instruction | None:
+        """From bytes that `MachineCode.read` gave."""
+        return self._decoder.decode(code, offset)
+
+    def alone(self, key: Key, kernel: Kernel, instruction: Instruction | None) -> Alone:
+        """Traces one instruction without probes, with stand-ins for it and for the kernel."""
         apart = copy(self)
         apart.kernel = kernel
         apart.reports = Reports()
-        block = apart.block(key, (), 1)
+        block = apart.block(key, (), 1, instead=instruction)
         self.adopt(apart.reports)
         return Alone(block, apart.reports)
 
@@ -155,7 +159,12 @@ class Translator:
         return blocks
 
     def block(
-        self, key: Key, probes: Sequence[Probe], longest: int, leaders: Container[object] = ()
+        self,
+        key: Key,
+        probes: Sequence[Probe],
+        longest: int,
+        leaders: Container[object] = (),
+        instead: Instruction | None = None,
     ) -> Block:
         """Of at most `longest` instructions. It ends before any of the `leaders`."""
         tracer = Tracer(self, key)
@@ -169,14 +178,15 @@ class Translator:
         while not tracer.ended:
             cursor.address = cursor.next_address
             keys.append(Key(cursor.address, cursor.mode))
-            self._instruction(tracer, wave, probes)
+            self._instruction(tracer, wave, probes, instead or self.decode(cursor.address))
             if tracer.is_full or len(keys) == longest or (cursor.next_address, cursor.mode) in leaders:
                 break
         return tracer.finish()
 
-    def _instruction(self, tracer: Tracer, wave: Wave, probes: Sequence[Probe]) -> None:
+    def _instruction(
+        self, tracer: Tracer, wave: Wave, probes: Sequence[Probe], instruction: Instruction | None
+    ) -> None:
         cursor = tracer.cursor
-        instruction = self.decode(cursor.address)
         if instruction is None:
             tracer.fail(self._not_code(cursor.address))
             return

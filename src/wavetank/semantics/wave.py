@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import ClassVar
 
 from wavetank import rules
 from wavetank.findings import Finding, Rule
@@ -18,6 +19,8 @@ AGPR = 1024  # vector registers have one numbering: VGPRs from 0, AGPRs from her
 @dataclass(frozen=True)
 class Routine:
     """Describes work on a whole wave that runs as shared native code. Equal descriptions share it."""
+
+    is_simple: ClassVar[bool] = False  # so simple that LLVM's passes would only cost time
 
 
 @dataclass(frozen=True, slots=True)

@@ -41,6 +41,7 @@ from wavetank.jit.leaves import (
 )
 from wavetank.jit.records import Status
 from wavetank.jit.routines import Signature, Surroundings, address_of
+from wavetank.jit.routines.library import is_ready
 from wavetank.jit.states import States, element_type
 from wavetank.lanes import (
     BOOL,
@@ -80,7 +81,6 @@ _SIGN_MATTERS = frozenset(
     }
 )
 _RECORDS = {"": Base.WAVE, "group": Base.GROUP, "cluster": Base.CLUSTER, "dispatch": Base.DISPATCH}
-_FIRST_SCALAR = records.Wave.scalars.offset
 
 
 class TooLargeError(Exception):
@@ -93,12 +93,17 @@ class Handlers(dict[tuple[Any, ...], int]):
     def __init__(self, wave_size: int, host: Host) -> None:
         self.wave_size = wave_size
         self.host = host
+        self._loop = Signature(handlers.Interpret(), wave_size, (U64,), host=host)
         self._endings: dict[int, bytes] = {}
 
     @cached_property
     def loop(self) -> int:
         """The address of the code that goes from handler to handler."""
-        return address_of(Signature(handlers.Interpret(), self.wave_size, (U64,), host=self.host))
+        return address_of(self._loop)
+
+    def have_been_used(self) -> bool:
+        """On this machine, so that the commonest are likely to be in the cache."""
+        return is_ready(self._loop)
 
     def ending(self, mode: int) -> bytes:
         """Words that send the wave back to the native loop, at their entry's own address."""
@@ -267,7 +272,10 @@ class Encoder:
     # Places
 
     def _register_place(self, index: int) -> int:
-        return place(Base.WAVE, register_offset(self._kernel, index))
+        offset = register_offset(self._kernel, index)
+        if offset < records.VECTORS:  # the work-item ids
+            return place(Base.WAVE, offset)
+        return place(Base.VECTORS, offset - records.VECTORS)
 
     def _temporary_place(self, space: Temporary, offset: int = 0) -> int:
         if space not in self._temporaries:
@@ -418,4 +426,4 @@ class Encoder:
 
 
 def _scalar_place(index: int) -> int:
-    return place(Base.WAVE, _FIRST_SCALAR + 4 * index)
+    return place(Base.SCALARS, 4 * index)

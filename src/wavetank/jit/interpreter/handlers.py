@@ -20,7 +20,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 from wavetank.jit.host import Host
-from wavetank.jit.records import Record, Status
+from wavetank.jit.records import VECTORS, Record, Status
 from wavetank.jit.routines.library import Body, Signature, generates
 from wavetank.jit.vectors import elements, mask_of, splat
 from wavetank.lanes import (
@@ -51,13 +51,15 @@ _WORD = 8  # bytes
 
 
 class Base(IntEnum):
-    """What a place counts from. Those after the frame are named as the wave's record names them."""
+    """What a place counts from."""
 
     WAVE = 0
     FRAME = 1
     GROUP = 2
     CLUSTER = 3
     DISPATCH = 4
+    SCALARS = 5  # the wave's registers, which have bases of their own so that their places stand out
+    VECTORS = 6
 
 
 class RunEntry(Structure):
@@ -97,7 +99,12 @@ def signature_of(handler: Routine, wave_size: int, host: Host) -> Signature:
 
 
 @dataclass(frozen=True)
-class Interpret(Routine):
+class Handler(Routine):
+    is_simple = True
+
+
+@dataclass(frozen=True)
+class Interpret(Handler):
     """The loop. It is given the address of a run's entry, and goes on until a handler gives a status."""
 
 
@@ -105,6 +112,7 @@ class Interpret(Routine):
 def _interpret(f: Body, _: Interpret, first: Value) -> None:
     frame = f.wave.follow("cluster").frame
     bases = [f.wave.place, frame, f.wave.group, f.wave.cluster, f.wave.dispatch]
+    bases += f.wave.address_of("scalars"), f.wave.place + VECTORS
     for base in Base:
         f.store(frame + _WORD * base, bases[base])
     next_entry = f.variable(first.to(POINTER))
@@ -199,7 +207,7 @@ class _Operands:
 
 
 @dataclass(frozen=True)
-class Compute(Routine):
+class Compute(Handler):
     """One operation of the IR, on slots."""
 
     op: Op
@@ -228,7 +236,7 @@ def _compute(f: Body, compute: Compute, *given: Value) -> None:
 
 
 @dataclass(frozen=True)
-class Fill(Routine):
+class Fill(Handler):
     """A constant, from the two halves of 64 bits in which it repeats."""
 
 
@@ -241,7 +249,20 @@ def _fill(f: Body, _: Fill, *given: Value) -> None:
 
 
 @dataclass(frozen=True)
-class LaneNumbers(Routine):
+class Literal(Handler):
+    """A constant dword, in as many words as a `Load` has."""
+
+
+@generates(Literal)
+def _literal(f: Body, _: Literal, *given: Value) -> None:
+    operands = _Operands(f, *given)
+    result = operands.word()
+    operands.write(result, 0, operands.number())
+    operands.done()
+
+
+@dataclass(frozen=True)
+class LaneNumbers(Handler):
     pass
 
 
@@ -255,7 +276,7 @@ def _lane_numbers(f: Body, _: LaneNumbers, *given: Value) -> None:
 
 
 @dataclass(frozen=True)
-class LaneBits(Routine):
+class LaneBits(Handler):
     """Each lane's bit of a mask."""
 
     type: Type
@@ -273,7 +294,7 @@ def _lane_bits(f: Body, bits: LaneBits, *given: Value) -> None:
 
 
 @dataclass(frozen=True)
-class CountBallot(Routine):
+class CountBallot(Handler):
     type: Type
 
 
@@ -290,7 +311,7 @@ def _count_ballot(f: Body, ballot: CountBallot, *given: Value) -> None:
 
 
 @dataclass(frozen=True)
-class FindLargest(Routine):
+class FindLargest(Handler):
     pass
 
 
@@ -310,7 +331,7 @@ def _find_largest(f: Body, _: FindLargest, *given: Value) -> None:
 
 
 @dataclass(frozen=True)
-class Load(Routine):
+class Load(Handler):
     """With `indexed`, a third operand is the slot of a number of dwords to add to the place."""
 
     type: Type
@@ -329,7 +350,7 @@ def _load(f: Body, load: Load, *given: Value) -> None:
 
 
 @dataclass(frozen=True)
-class Store(Routine):
+class Store(Handler):
     type: Type
     indexed: bool = False
 
@@ -346,7 +367,7 @@ def _store(f: Body, store: Store, *given: Value) -> None:
 
 
 @dataclass(frozen=True)
-class LoadRow(Routine):
+class LoadRow(Handler):
     """A dword for each lane."""
 
 
@@ -361,7 +382,7 @@ def _load_row(f: Body, _: LoadRow, *given: Value) -> None:
 
 
 @dataclass(frozen=True)
-class StoreRow(Routine):
+class StoreRow(Handler):
     pass
 
 
@@ -376,7 +397,7 @@ def _store_row(f: Body, _: StoreRow, *given: Value) -> None:
 
 
 @dataclass(frozen=True)
-class Clear(Routine):
+class Clear(Handler):
     """The operands are a place and a number of bytes."""
 
 
@@ -391,7 +412,7 @@ def _clear(f: Body, _: Clear, *given: Value) -> None:
 
 
 @dataclass(frozen=True)
-class Invoke(Routine):
+class Invoke(Handler):
     """Calls a routine. The operands are its code, the instruction's address, and then the arguments."""
 
     arguments: tuple[Type | None, ...]  # of each uniform value, or None for a place
@@ -409,7 +430,7 @@ def _invoke(f: Body, invoke: Invoke, *given: Value) -> None:
 
 
 @dataclass(frozen=True)
-class SkipUnless(Routine):
+class SkipUnless(Handler):
     """The operands are a condition's slot, and how many words to pass over if it does not hold."""
 
 
@@ -422,7 +443,7 @@ def _skip_unless(f: Body, _: SkipUnless, *given: Value) -> None:
 
 
 @dataclass(frozen=True)
-class Fail(Routine):
+class Fail(Handler):
     """The operands are the instruction's address, the fault's number and the slot of its detail."""
 
 
@@ -436,7 +457,7 @@ def _fail(f: Body, _: Fail, *given: Value) -> None:
 
 
 @dataclass(frozen=True)
-class Count(Routine):
+class Count(Handler):
     """Adds to the wave's count of instructions."""
 
 
@@ -448,7 +469,7 @@ def _count(f: Body, _: Count, *given: Value) -> None:
 
 
 @dataclass(frozen=True)
-class Go(Routine):
+class Go(Handler):
     """The operands are an address, a mode, a status, and whether the wave's turn may end here."""
 
 
@@ -462,7 +483,7 @@ def _go(f: Body, _: Go, *given: Value) -> None:
 
 
 @dataclass(frozen=True)
-class Jump(Routine):
+class Jump(Handler):
     """The operands are the slots of an address and a mode, and the address of the jump itself."""
 
 

@@ -17,7 +17,7 @@ from wavetank.isa.decoder import MAX_SIZE
 from wavetank.jit.block import START, Key
 from wavetank.jit.interpreter.encoder import Encoder, TooLargeError, handlers_for
 from wavetank.jit.interpreter.handlers import RunEntry
-from wavetank.jit.interpreter.templates import Template, Templates, pointer_to, template_of
+from wavetank.jit.interpreter.templates import Template, Templates, template_of
 from wavetank.jit.probe import Probe
 from wavetank.jit.routines import Surroundings
 from wavetank.jit.states import States
@@ -58,6 +58,11 @@ class Runs:
     @cached_property
     def _templates(self) -> Templates:
         return Templates(self._translator, self._handlers)
+
+    @property
+    def are_cheap(self) -> bool:
+        """False until the interpreter's own code has been compiled on this machine."""
+        return self._handlers.have_been_used()
 
     def restart(self) -> None:
         """Forgets the runs, so that new ones can end where compiled code now begins."""
@@ -110,7 +115,7 @@ class Runs:
         block = translator.block(key, self._probes, longest)
         following = translator.kernel.start if key.address == START else block.end
         encoder = Encoder(self._handlers, translator.kernel, block, self._states, self._surroundings)
-        return template_of(encoder, block, block.end - key.address, following), len(block.keys)
+        return template_of(encoder, block, following), len(block.keys)
 
     def _add_instructions(self, source: Templates, key: Key, compiled: EntryTable) -> None:
         first, mode = key
@@ -123,10 +128,11 @@ class Runs:
         addresses = []
         targets = {first}
         is_sure = True  # that a wave which enters the run comes this far
+        has_compiled = bool(compiled)
         address = first
         while address - first < _LONGEST_RUN:
             key = Key(address, mode)
-            if templates and key.number in compiled:
+            if has_compiled and templates and key.number in compiled:
                 break
             if (found := source.find(code, address - first, key)) is None:
                 if not is_sure:  # tracing costs more than coming back here would
@@ -150,11 +156,12 @@ class Runs:
         entered_at: Sequence[int] | set[int],
     ) -> None:
         """`addresses` ends with where a wave goes on. It can be entered at its start and at `entered_at`."""
-        end = self._handlers.ending(mode)
+        words = [*[template.words for template in templates], self._handlers.ending(mode)]
+        pointers = (ctypes.c_char_p * len(words))(*words)
         run = np.zeros(len(addresses), _ENTRY)
-        run["words"] = [*[template.pointer for template in templates], pointer_to(end)]
+        run["words"] = np.frombuffer(memoryview(pointers), np.uintp)
         run["address"] = addresses
-        self._kept.append(templates)
+        self._kept.append(words)
         self._runs.append((mode, run))
         start = run.ctypes.data
         self.table.add(Key(addresses[0], mode).number, self._handlers.loop, start)

@@ -5,10 +5,10 @@ for. The words then serve for the same bytes in any kernel of which those facts 
 The templates that a code object has used are saved under its digest, so a second run traces nothing.
 """
 
-import ctypes
 import pickle
 import weakref
-from collections.abc import Hashable, Iterator
+from collections import defaultdict
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, NamedTuple, cast
@@ -17,16 +17,20 @@ import numpy as np
 import zstandard
 
 from wavetank import cache as disk
+from wavetank.isa.instruction import Instruction
 from wavetank.jit import native
 from wavetank.jit.block import START, Block, Key
+from wavetank.jit.interpreter import stencils
 from wavetank.jit.interpreter.encoder import Encoder, Handlers
 from wavetank.jit.interpreter.handlers import ADDRESS
+from wavetank.jit.interpreter.stencils import Stencil
 from wavetank.jit.routines import Surroundings
 from wavetank.jit.states import States
 from wavetank.jit.translator import MachineCode, Reports, Translator
 from wavetank.objects import Kernel
 
-_SIZES = (4, 8, 12, 16, 20)  # bytes that an instruction can have. None is the beginning of another
+_COMMON_SIZES = (4, 8)  # bytes of an instruction. None is the beginning of another
+_REGISTER_COUNTS = frozenset({"vgprs", "agprs", "total_vgprs"})  # words that depend on these get no stencil
 _MOST_IN_MEMORY = 1 << 18
 _FEWEST_TO_SAVE = 16  # new ones. Fewer are traced sooner than a file is written
 
@@ -45,7 +49,6 @@ class Conditions:
 
 class Template(NamedTuple):
     words: bytes
-    pointer: int  # to the words
     size: int  # bytes of machine code
     goes_on: bool  # to the next instruction, without leaving the interpreter
     targets: tuple[int, ...]  # where else a wave can go in the same mode, relative to the instruction
@@ -53,24 +56,21 @@ class Template(NamedTuple):
     conditions: Conditions | None = None
 
 
-def template_of(encoder: Encoder, block: Block, size: int, following: int) -> Template:
+def template_of(encoder: Encoder, block: Block, following: int) -> Template:
     words = encoder.encode(following)
     start = block.key
     targets = tuple([key.address - start.address for key in encoder.targets if key.mode == start.mode])
-    return Template(words, pointer_to(words), size, encoder.goes_on, targets)
-
-
-def pointer_to(words: bytes) -> int:
-    return ctypes.cast(words, ctypes.c_void_p).value or 0  # type: ignore[arg-type]
+    return Template(words, block.end - start.address, encoder.goes_on, targets)
 
 
 # By mode, and then by the instruction's bytes. One that depends on where it is has its address there too.
-Index = dict[int, dict[bytes | tuple[bytes, int], tuple[Template, ...]]]
+Index = defaultdict[int, dict[bytes | tuple[bytes, int], tuple[Template, ...]]]
 
 
 @cache
-def _in_memory(_setting: Hashable) -> Index:
-    return {}
+def _in_memory(_setting: Hashable) -> tuple[Index, dict[Hashable, tuple[tuple[Stencil, Template], ...]]]:
+    """Templates, and by mode and shape the stencils with the templates that they were cut from."""
+    return defaultdict(dict), {}
 
 
 _interned: dict[Hashable, Conditions] = {}
@@ -119,79 +119,114 @@ class Templates:
         self._vgprs = translator.kernel.total_vgprs
         self._handlers = words_of
         setting = translator.target.id, words_of.wave_size, translator.strict, translator.host
-        self._shared = _in_memory(setting)
+        self._shared, self._stencils = _in_memory(setting)
         self._shelf = _shelf_of(translator.code, setting)
-        self._verdicts: dict[Conditions | None, bool] = {None: True}
+        self._verdicts: dict[Conditions, bool] = {}
 
     def find(self, code: bytes, offset: int, key: Key) -> Template | None:
-        """A ready one for the instruction at `key`, whose bytes are at `offset` in `code`."""
-        if (used := self._shelf.index.get(key.mode)) and (
-            found := self._search(used, code, offset, key.address)
-        ):
-            return found[1]
-        if (shared := self._shared.get(key.mode)) and (
-            found := self._search(shared, code, offset, key.address)
-        ):
-            self._shelf.add(key.mode, *found)
-            return found[1]
+        """One that needs no tracing, for the instruction at `key`. Its bytes are at `offset` in `code`."""
+        address, mode = key
+        used = self._shelf.index[mode]
+        for size in _COMMON_SIZES:  # without decoding, which a second run has no other need of
+            if (found := used.get(code[offset : offset + size])) and (template := self._choose(found)):
+                return template
+        instruction = None if address == START else self._translator.decode_at(code, offset)
+        encoding = code[offset : offset + instruction.size] if instruction else code
+        for name in (encoding, (encoding, address)):
+            if (found := used.get(name)) and (template := self._choose(found)):
+                return template
+        template = self._choose(self._shared[mode].get(encoding, ()))
+        if template is None and instruction and (template := self._stamp(instruction, mode)):
+            self._share(mode, encoding, template)
+        if template:
+            self._shelf.add(mode, encoding, template)
+        return template
+
+    def _choose(self, templates: tuple[Template, ...]) -> Template | None:
+        for template in templates:
+            if template.vgprs <= self._vgprs and (
+                template.conditions is None or self._holds(template.conditions)
+            ):
+                return template
         return None
 
-    def _search(
-        self, index: dict[Any, tuple[Template, ...]], code: bytes, offset: int, address: int
-    ) -> tuple[bytes | tuple[bytes, int], Template] | None:
-        for name in _names(code, offset, address):
-            for template in index.get(name, ()):
-                verdict = self._verdicts.get(template.conditions)
-                if template.vgprs <= self._vgprs and (self._test(template) if verdict is None else verdict):
-                    return name, template
+    def _stamp(self, instruction: Instruction, mode: int) -> Template | None:
+        """From the stencil of one like it."""
+        parts = stencils.outline(instruction)
+        if parts and parts.vgprs <= self._vgprs:
+            for stencil, model in self._stencils.get((mode, parts.shape), ()):
+                if model.conditions is None or self._holds(model.conditions):
+                    words = stencil.filled(parts.operands)
+                    self._shelf.made += 1
+                    return Template(
+                        words, model.size, model.goes_on, model.targets, parts.vgprs, model.conditions
+                    )
         return None
 
-    def _test(self, template: Template) -> bool:
-        conditions = template.conditions
-        assert conditions
-        kernel = self._kernel
-        holds = all(
-            value == (kernel.descriptor[name[0]] if isinstance(name, tuple) else getattr(kernel, name))
-            for name, value in conditions.facts
-        )
-        self._verdicts[conditions] = holds = holds and self._translator.adopt(conditions.reports)
-        return holds
+    def _holds(self, conditions: Conditions) -> bool:
+        if conditions not in self._verdicts:
+            kernel = self._kernel
+            same_facts = all(
+                value == (kernel.descriptor[name[0]] if isinstance(name, tuple) else getattr(kernel, name))
+                for name, value in conditions.facts
+            )
+            self._verdicts[conditions] = same_facts and self._translator.adopt(conditions.reports)
+        return self._verdicts[conditions]
+
+    def _share(self, mode: int, encoding: bytes, template: Template) -> None:
+        shared = self._shared[mode]
+        if len(shared) > _MOST_IN_MEMORY:
+            shared.clear()
+            self._stencils.clear()
+        shared[encoding] = (*shared.get(encoding, ()), template)
 
     def trace(self, code: bytes, offset: int, key: Key) -> Template:
         """Makes one where `find` has none."""
-        kernel = _NotingKernel(self._kernel)
-        traced = self._translator.alone(key, cast(Kernel, kernel))
-        block = traced.block
-        following = self._kernel.start if key.address == START else block.end
-        encoder = Encoder(self._handlers, self._kernel, block, States(), Surroundings())
-        template = template_of(encoder, block, block.end - key.address, following)
-        if key.address == START:
-            del kernel.facts["start"]  # the run's next entry says where that is
-        elif not template.size:  # no instruction
+        address, mode = key
+        instruction = None if address == START else self._translator.decode_at(code, offset)
+        if instruction and self._cut_stencil(key, instruction) and (template := self.find(code, offset, key)):
             return template
-        conditions = _conditions(tuple(kernel.facts.items()), traced.reports)
-        template = template._replace(vgprs=block.vgprs, conditions=conditions)
-        encoding = code if key.address == START else code[offset : offset + template.size]
-        # What follows a scale prefix can make it part of a longer instruction.
-        instruction = self._translator.decode(key.address)
-        is_prefix = instruction and "scale_prefix" in instruction.opcode.traits
-        only_here = traced.holds_an_address or is_prefix
-        name = (encoding, key.address) if only_here else encoding
-        shared = self._shared.setdefault(key.mode, {})
-        if len(shared) > _MOST_IN_MEMORY:
-            shared.clear()
-        if not only_here:
-            shared[name] = (*shared.get(name, ()), template)
-        self._shelf.add(key.mode, name, template)
-        self._shelf.traced += 1
+        template, only_here = self._trace(key, instruction)
+        if instruction or address == START:
+            encoding = code[offset : offset + instruction.size] if instruction else code
+            self._shelf.add(mode, (encoding, address) if only_here else encoding, template)
+            self._shelf.made += 1
+            if not only_here:
+                self._share(mode, encoding, template)
         return template
 
+    def _trace(self, key: Key, instruction: Instruction | None) -> tuple[Template, bool]:
+        """Also whether it is right only at this address."""
+        kernel = _NotingKernel(self._kernel)
+        traced = self._translator.alone(key, cast(Kernel, kernel), instruction)
+        block = traced.block
+        following = block.end
+        if key.address == START:
+            following = self._kernel.start
+            del kernel.facts["start"]  # the run's next entry says where that is
+        encoder = Encoder(self._handlers, self._kernel, block, States(), Surroundings())
+        conditions = _conditions(tuple(kernel.facts.items()), traced.reports)
+        template = template_of(encoder, block, following)._replace(vgprs=block.vgprs, conditions=conditions)
+        # What follows a scale prefix can make it part of a longer instruction.
+        is_prefix = instruction is not None and "scale_prefix" in instruction.opcode.traits
+        return template, traced.holds_an_address or is_prefix
 
-def _names(code: bytes, offset: int, address: int) -> Iterator[bytes | tuple[bytes, int]]:
-    for size in _SIZES:
-        yield code[offset : offset + size]
-    for size in _SIZES:
-        yield code[offset : offset + size], address
+    def _cut_stencil(self, key: Key, instruction: Instruction) -> bool:
+        """False if the instruction has to be traced as it is."""
+        parts = stencils.outline(instruction)
+        if parts is None or not parts.operands or parts.vgprs > self._vgprs:
+            return False
+        shape = key.mode, parts.shape
+        if self._stencils.get(shape) == ():  # it has been tried
+            return False
+        model, only_here = self._trace(key, stencils.with_literal_in_a_register(instruction))
+        facts = dict(model.conditions.facts) if model.conditions else {}
+        stencil = stencils.stencil_of(model.words, parts.operands, self._handlers)
+        if stencil is None or only_here or model.vgprs > parts.vgprs or facts.keys() & _REGISTER_COUNTS:
+            self._stencils.setdefault(shape, ())
+            return False
+        self._stencils[shape] = (*self._stencils.get(shape, ()), (stencil, model))
+        return True
 
 
 class _Shelf:
@@ -199,18 +234,18 @@ class _Shelf:
 
     def __init__(self, key: bytes) -> None:
         self._key = key
-        self.index: Index = {}
-        self.traced = 0  # in this run
+        self.index: Index = defaultdict(dict)
+        self.made = 0  # in this run
         if stored := disk.get(key):
             self._unpack(stored)
 
     def add(self, mode: int, name: bytes | tuple[bytes, int], template: Template) -> None:
-        index = self.index.setdefault(mode, {})
+        index = self.index[mode]
         index[name] = (*index.get(name, ()), template)
 
     def save(self) -> None:
         """Each address among the words is replaced by its number in a list of the routines' digests."""
-        if self.traced < _FEWEST_TO_SAVE:
+        if self.made < _FEWEST_TO_SAVE:
             return
         entries = [
             (mode, name, template)
@@ -223,7 +258,7 @@ class _Shelf:
         addresses, numbers = np.unique(words[is_address], return_inverse=True)
         words[is_address] = numbers.astype(np.uint64) | np.uint64(ADDRESS)
         digests = [native.code_at(word ^ ADDRESS).digest for word in addresses.tolist()]
-        rows = [(mode, name, len(template.words), template[2:]) for mode, name, template in entries]
+        rows = [(mode, name, len(template.words), template[1:]) for mode, name, template in entries]
         disk.put(self._key, zstandard.compress(pickle.dumps((digests, words.tobytes(), rows)), 1))
 
     def _unpack(self, stored: bytes) -> None:
@@ -240,7 +275,7 @@ class _Shelf:
         offset = 0
         for mode, name, length, rest in rows:
             own = relocated[offset : offset + length]
-            self.add(mode, name, Template(own, pointer_to(own), *rest))
+            self.add(mode, name, Template(own, *rest))
             offset += length
 
 

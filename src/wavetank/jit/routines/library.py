@@ -148,7 +148,8 @@ def _generate(signature: Signature) -> native.Code:
     body = Body(replace(signature, wrapped=position))
     generator(body, signature.routine, *body.parameters[1:])
     body.leave()
-    code = native.load(body, native.Effort.BEST, code_of)
+    effort = native.Effort.GOOD if signature.routine.is_simple else native.Effort.BEST
+    code = native.load(body, effort, code_of)
     if shortcut:
         disk.put(shortcut, code.digest)
     return code
@@ -158,6 +159,11 @@ def code_of(signature: Hashable) -> native.Code:
     """A routine's, which is generated if this is its first use. It is never unloaded."""
     assert isinstance(signature, Signature), f"{signature} is no routine"
     return _LOADED.get(signature) or _LOADED.setdefault(signature, _generate(signature))
+
+
+def is_ready(signature: Signature) -> bool:
+    """Whether a routine has been compiled on this machine."""
+    return signature in _LOADED or bool((shortcut := _shortcut(signature)) and disk.get(shortcut))
 
 
 def address_of(signature: Signature) -> int:
