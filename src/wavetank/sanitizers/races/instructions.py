@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 
+from wavetank.isa.atomics import COMPARE_AND_SWAPS, EXCHANGES
 from wavetank.isa.instruction import Instruction, Kind
-
-_EXCHANGES = ("swap", "cmpst", "xchg")  # the tables have no trait for these, so their names must tell
 
 
 def operand_registers(instruction: Instruction, roles: Sequence[str]) -> int:
@@ -32,11 +31,8 @@ def may_access_lds(instruction: Instruction) -> bool:
 
 def is_exchange(instruction: Instruction) -> bool:
     """Exchanges and compare-and-swaps: the atomics that locks are made of."""
-    opcode = instruction.opcode
-    return "atomic" in opcode.traits and any(word in opcode.operation for word in _EXCHANGES)
+    return instruction.opcode.operation in EXCHANGES
 
 
 def is_returning_compare_and_swap(instruction: Instruction) -> bool:
-    return (
-        is_exchange(instruction) and "cmp" in instruction.opcode.operation and "vdst" in instruction.operands
-    )
+    return instruction.opcode.operation in COMPARE_AND_SWAPS and "vdst" in instruction.operands
