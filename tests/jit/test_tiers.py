@@ -221,9 +221,8 @@ SECOND_RUN = """
 import sys
 import numpy as np
 import wavetank
-from wavetank.jit import native, program, translator
+from wavetank.jit import native, translator
 
-program.Program._allowance = 0
 if sys.argv[1] == "second":
     translator.Tracer = native._compile = None
 saxpy = wavetank.Device("gfx942").load(sys.argv[2])["saxpy"]

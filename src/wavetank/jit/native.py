@@ -22,6 +22,7 @@ _LOCK = threading.RLock()
 class Effort(Enum):
     """How hard LLVM works on a function."""
 
+    QUICK = 0  # for the routines that cold code calls
     GOOD = 1  # the translator has already done what LLVM's own passes would
     BEST = 2  # for the small routines that every kernel shares
 
@@ -47,11 +48,11 @@ def _initialise() -> None:
 
 
 @cache
-def _machine(host: Host) -> llvm.TargetMachine:
+def _machine(host: Host, level: int) -> llvm.TargetMachine:
     _initialise()
     target = llvm.Target.from_triple(host.triple)
     return target.create_target_machine(
-        host.cpu, host.features, opt=2, reloc="pic", codemodel="small", jit=True
+        host.cpu, host.features, level, reloc="pic", codemodel="small", jit=True
     )
 
 
@@ -63,7 +64,7 @@ def _linker() -> llvm.LLJIT:
 
 
 def _compile(text: str, host: Host, effort: Effort) -> bytes:
-    machine = _machine(host)
+    machine = _machine(host, 0 if effort is Effort.QUICK else 2)
     with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
         module.triple = machine.triple
         module.data_layout = str(machine.target_data)

@@ -8,7 +8,8 @@ from one to the other at any block.
 
 import threading
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property
 
 from wavetank.findings import UnsupportedError
 from wavetank.jit import compiler
@@ -18,6 +19,7 @@ from wavetank.jit.interpreter.runs import Runs
 from wavetank.jit.probe import Probe
 from wavetank.jit.records import PLANES
 from wavetank.jit.routines import Surroundings
+from wavetank.jit.runner import runner
 from wavetank.jit.states import States
 from wavetank.jit.translator import Translator
 
@@ -26,7 +28,6 @@ BREAK_EVEN = 3000
 _TRACING_SHARE = 3  # of that time, a third goes to tracing, which is done for a whole function
 _SHORTEST_PIECE = 100  # instructions; fewer take as long to compile
 _WARM = 4  # once anything is compiled, so is each piece that has come this near to its break-even
-_COST_OF_THE_INTERPRETER = 2_000_000  # of compiling its commonest handlers, in interpreted instructions
 _MEAN_SIZE = 6  # bytes of an instruction
 
 
@@ -35,8 +36,6 @@ class Program:
 
     One that is `like` another has the same states and register copies, so both can run the same records.
     """
-
-    _allowance = _COST_OF_THE_INTERPRETER  # what is left of it, in this process
 
     def __init__(
         self,
@@ -76,6 +75,19 @@ class Program:
         self._lock = threading.Lock()
 
     @property
+    def loop(self) -> Callable[[int], int]:
+        """The native loop that runs its waves."""
+        return self._hot_loop if self.compiled else self._cold_loop
+
+    @cached_property
+    def _cold_loop(self) -> Callable[[int], int]:
+        return runner(self.host, self.kernel.wave_size, self.stoppable, cold=True)
+
+    @cached_property
+    def _hot_loop(self) -> Callable[[int], int]:
+        return runner(self.host, self.kernel.wave_size, self.stoppable, cold=False)
+
+    @property
     def covered(self) -> set[Key]:
         """If it is stoppable: every instruction that a wave may have reached."""
         return {*self._entered, *self._compiler.pieces}
@@ -98,18 +110,9 @@ class Program:
                 self._entered += self.runs.add(key, self.compiled)
 
     def _compiles_at_once(self, key: Key, waves: int) -> bool:
-        if not BREAK_EVEN:
-            return True
-        if key.address != START or self._length > compiler.PIECE or self.stoppable:
-            return False
-        if waves >= BREAK_EVEN:  # it is sure to be hot
-            return True
-        # The first few kernels on a machine cost less to compile than the interpreter does.
-        cost = self._cost_of_a_piece() * self.planes
-        if cost > Program._allowance or self.runs.are_cheap:
-            return False
-        Program._allowance -= cost
-        return True
+        """A short kernel is sure to be hot if it has enough waves."""
+        is_short = key.address == START and self._length <= compiler.PIECE and not self.stoppable
+        return not BREAK_EVEN or (is_short and waves >= BREAK_EVEN)
 
     def count(self, interpreted: int, to_come: int) -> None:
         """Takes note of interpreted instructions, and of an estimate of those that will follow."""

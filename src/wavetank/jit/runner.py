@@ -17,7 +17,7 @@ from wavetank.jit.clusters import claim, end_wave, scramble, start_cluster
 from wavetank.jit.function import Loop
 from wavetank.jit.host import Host
 from wavetank.jit.records import Entry, Record, Status
-from wavetank.jit.routines.library import Body, Signature, address_of, generates
+from wavetank.jit.routines.library import Body, Signature, address_of, for_cold_code, generates
 from wavetank.jit.table import HASH
 from wavetank.lanes import U32, U64, Value, constant, select
 from wavetank.semantics.wave import Routine
@@ -54,10 +54,11 @@ class _Run(Routine):
 
 
 @cache
-def runner(host: Host, wave_size: int, stoppable: bool) -> Callable[[int], int]:
+def runner(host: Host, wave_size: int, stoppable: bool, *, cold: bool) -> Callable[[int], int]:
     """A function of a cluster's first wave, which gives an `Event`. It runs without the GIL."""
     prototype = ctypes.CFUNCTYPE(ctypes.c_uint32, ctypes.c_void_p)
-    return prototype(address_of(Signature(_Run(stoppable), wave_size, (), host=host)))
+    signature = Signature(_Run(stoppable), wave_size, (), host=host)
+    return prototype(for_cold_code(signature) if cold else address_of(signature))
 
 
 @generates(_Run)

@@ -14,7 +14,7 @@ from wavetank.jit import records
 from wavetank.jit.interpreter.handlers import THREAD_FRAME
 from wavetank.jit.program import Program
 from wavetank.jit.records import VECTORS, Status, aligned
-from wavetank.jit.runner import Event, runner
+from wavetank.jit.runner import Event
 from wavetank.machine.geometry import Layout
 from wavetank.machine.memory import Table
 from wavetank.semantics.state import Scope, State
@@ -70,7 +70,6 @@ class ClusterState:
             records.Wave.from_address(header.waves + n * stride) for n in range(count * layout.waves)
         ]
         self._link(base + lds, base + private)
-        self._run = runner(program.host, kernel.wave_size, program.stoppable)
 
     def _link(self, lds: int, scratch: int) -> None:
         """Points each workgroup and wave at its share of the LDS and scratch at these addresses."""
@@ -119,7 +118,7 @@ class ClusterState:
         header.frame = THREAD_FRAME.address
         header.runs = program.runs.table.view
         self.has_run = True
-        return _EVENTS[self._run(header.waves)]
+        return _EVENTS[program.loop(header.waves)]
 
     def state_of(self, wave: records.Wave, state: State) -> Any:
         """What a probe has declared for each wave."""

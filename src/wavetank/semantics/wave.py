@@ -21,6 +21,7 @@ class Routine:
     """Describes work on a whole wave that runs as shared native code. Equal descriptions share it."""
 
     is_simple: ClassVar[bool] = False  # so simple that LLVM's passes would only cost time
+    is_long: ClassVar[bool] = False  # a call takes so long that even cold code wants it compiled well
 
 
 @dataclass(frozen=True, slots=True)

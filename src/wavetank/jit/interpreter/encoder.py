@@ -41,7 +41,7 @@ from wavetank.jit.leaves import (
 )
 from wavetank.jit.records import Status
 from wavetank.jit.routines import Signature, Surroundings, address_of
-from wavetank.jit.routines.library import is_ready
+from wavetank.jit.routines.library import for_cold_code
 from wavetank.jit.states import States, element_type
 from wavetank.lanes import (
     BOOL,
@@ -93,17 +93,12 @@ class Handlers(dict[tuple[Any, ...], int]):
     def __init__(self, wave_size: int, host: Host) -> None:
         self.wave_size = wave_size
         self.host = host
-        self._loop = Signature(handlers.Interpret(), wave_size, (U64,), host=host)
         self._endings: dict[int, bytes] = {}
 
     @cached_property
     def loop(self) -> int:
         """The address of the code that goes from handler to handler."""
-        return address_of(self._loop)
-
-    def have_been_used(self) -> bool:
-        """On this machine, so that the commonest are likely to be in the cache."""
-        return is_ready(self._loop)
+        return address_of(Signature(handlers.Interpret(), self.wave_size, (U64,), host=self.host))
 
     def ending(self, mode: int) -> bytes:
         """Words that send the wave back to the native loop, at their entry's own address."""
@@ -382,7 +377,7 @@ class Encoder:
             operands.append(self._temporary_place(call.results))
         words_of = self._handlers
         parameters = tuple([type or POINTER for type in types])
-        code = address_of(
+        code = for_cold_code(
             Signature(call.routine, words_of.wave_size, parameters, self._surroundings, words_of.host)
         )
         handler = words_of[handlers.Invoke, tuple(types)]

@@ -59,11 +59,6 @@ class Runs:
     def _templates(self) -> Templates:
         return Templates(self._translator, self._handlers)
 
-    @property
-    def are_cheap(self) -> bool:
-        """False until the interpreter's own code has been compiled on this machine."""
-        return self._handlers.have_been_used()
-
     def restart(self) -> None:
         """Forgets the runs, so that new ones can end where compiled code now begins."""
         self._kept += self.table, self._runs

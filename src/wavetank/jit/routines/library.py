@@ -8,6 +8,7 @@ import io
 import pickle
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
+from functools import cache
 from types import FunctionType
 from typing import Any, Protocol, TypeVar
 
@@ -57,6 +58,7 @@ class Signature:
     parameters: tuple[Type, ...]
     surroundings: Surroundings = field(default_factory=Surroundings)
     host: Host = field(default_factory=current_host)
+    quick: bool = False  # it, and all that it calls, is compiled quickly rather than well
     wrapped: int = 0  # how many wrappers have had their turn with this routine
 
 
@@ -78,7 +80,7 @@ class Body(Function):
     def run(self, routine: Routine, *args: Value) -> Value:
         """Calls another routine for the same wave, and gives what it returns."""
         types = tuple(arg.type for arg in args)
-        signature = Signature(routine, self.size, types, self.signature.surroundings, self.host)
+        signature = replace(self.signature, routine=routine, parameters=types, wrapped=0)
         return self.call(signature, self.wave.place, *args)
 
     def run_unobserved(self, routine: Routine, *args: Value) -> Value:
@@ -88,7 +90,8 @@ class Body(Function):
     def unobserved(self, routine: Routine, *args: Value) -> Signature:
         """What `run_unobserved` would call."""
         bare = replace(self.signature.surroundings, wrappers=())
-        return Signature(routine, self.size, tuple(arg.type for arg in args), bare, self.host)
+        types = tuple(arg.type for arg in args)
+        return replace(self.signature, routine=routine, parameters=types, surroundings=bare, wrapped=0)
 
     def proceed(self) -> Value:
         """For a wrapper's generator: calls what it stands in for, with the same arguments."""
@@ -140,6 +143,12 @@ def _shortcut(signature: Signature) -> bytes | None:
     return disk.key_of("routine", llvmlite.__version__) + description.getvalue()
 
 
+def _effort(signature: Signature) -> native.Effort:
+    if signature.quick:
+        return native.Effort.QUICK
+    return native.Effort.GOOD if signature.routine.is_simple else native.Effort.BEST
+
+
 def _generate(signature: Signature) -> native.Code:
     shortcut = _shortcut(signature)
     if shortcut and (digest := disk.get(shortcut)) and (code := native.reload(digest)):
@@ -148,8 +157,7 @@ def _generate(signature: Signature) -> native.Code:
     body = Body(replace(signature, wrapped=position))
     generator(body, signature.routine, *body.parameters[1:])
     body.leave()
-    effort = native.Effort.GOOD if signature.routine.is_simple else native.Effort.BEST
-    code = native.load(body, effort, code_of)
+    code = native.load(body, _effort(signature), code_of)
     if shortcut:
         disk.put(shortcut, code.digest)
     return code
@@ -161,9 +169,17 @@ def code_of(signature: Hashable) -> native.Code:
     return _LOADED.get(signature) or _LOADED.setdefault(signature, _generate(signature))
 
 
-def is_ready(signature: Signature) -> bool:
+def _is_ready(signature: Signature) -> bool:
     """Whether a routine has been compiled on this machine."""
     return signature in _LOADED or bool((shortcut := _shortcut(signature)) and disk.get(shortcut))
+
+
+@cache
+def for_cold_code(signature: Signature) -> int:
+    """The address of a routine's best code if that is at hand, or else of code that is quick to make."""
+    if signature.routine.is_long or _is_ready(signature):
+        return address_of(signature)
+    return address_of(replace(signature, quick=True))
 
 
 def address_of(signature: Signature) -> int:

@@ -32,6 +32,8 @@ class Matrix:
 class Product(Routine):
     """D = A B + C in every lane. Takes A, B, C, D, and then the indices or the scales."""
 
+    is_long = True
+
     a: Matrix
     b: Matrix
     c: Matrix
