@@ -169,8 +169,22 @@ def test_a_write_to_one_allocation_does_not_initialise_another():
     assert run(program(), "host_writes_another", options=["--checks", "all"]).rules == ["uninit-stored"]
 
 
-def test_a_registered_file_stays_shared():
-    passes(program(), "shared_file")
+@pytest.mark.parametrize("scenario", ["shared_file", "shared_read_only"])
+def test_a_registered_file_stays_shared(scenario):
+    passes(program(), scenario)
+
+
+def test_anonymous_memory_stays_shared_or_is_refused():
+    is_privileged = os.path.exists(next(Path("/proc/self/map_files").iterdir()))  # noqa: PTH110
+    done = run(program(), "shared_anonymous")
+    assert done[:2] == (0, "hipSuccess\n" if is_privileged else "hipErrorNotSupported\n")
+    assert is_privileged or "memfd_create" in done.err
+
+
+def test_a_range_that_is_partly_shared_is_refused():
+    done = run(program(), "partly_shared")
+    assert done.status == 0
+    assert "register each mapping apart" in done.err
 
 
 def test_registering_a_busy_page_loses_no_write():

@@ -19,9 +19,9 @@ libc.munmap.argtypes = [ctypes.c_size_t] * 2
 libc.madvise.argtypes = [ctypes.c_size_t] * 3
 
 
-def map_file(descriptor: int, offset: int, size: int, address: int = 0) -> int:
+def map_file(descriptor: int, offset: int, size: int, address: int = 0, *, writable: bool = True) -> int:
     """Maps it shared, at exactly `address` if that is given, and returns where it is."""
-    access = mmap.PROT_READ | mmap.PROT_WRITE
+    access = mmap.PROT_READ | mmap.PROT_WRITE if writable else mmap.PROT_READ
     placed: int = libc.mmap(address, size, access, mmap.MAP_SHARED | NO_RESERVE, descriptor, offset)
     if placed == _MAP_FAILED or address not in (0, placed):
         if placed != _MAP_FAILED:

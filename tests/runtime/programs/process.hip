@@ -113,6 +113,34 @@ void shared_file() {
   wait(0);
 }
 
+// The same through anonymous memory. If that is refused, it must still be shared.
+void shared_anonymous() {
+  int *x = (int *)mmap(0, 4096, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  hipError_t status = hipHostRegister(x, 64, 0);
+  if (fork() == 0) usleep(300000), *x = 1, _exit(0);
+  if (status == hipSuccess) await_flag<<<1, 1>>>(x);
+  EXPECT(hipDeviceSynchronize() == hipSuccess);
+  wait(0);
+  EXPECT(*x == 1);
+  puts(hipGetErrorName(status));
+}
+
+void shared_read_only() {
+  int file = memfd_create("shared", 0), value = 1;
+  EXPECT(ftruncate(file, 4096) == 0);
+  int *x = (int *)mmap(0, 4096, PROT_READ, MAP_SHARED, file, 0);
+  EXPECT(hipHostRegister(x, 64, hipHostRegisterReadOnly) == hipSuccess);
+  EXPECT(pwrite(file, &value, 4, 0) == 4);
+  await_flag<<<1, 1>>>(x);
+  EXPECT(hipDeviceSynchronize() == hipSuccess && hipHostUnregister(x) == hipSuccess);
+}
+
+void partly_shared() {
+  char *x = (char *)mmap(0, 3 * 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  mmap(x + 4096, 4096, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+  EXPECT(hipHostRegister(x, 3 * 4096, 0) == hipErrorNotSupported);
+}
+
 void endless() {
   signal(SIGINT, [](int) {});
   int *x = allocate();
@@ -141,6 +169,9 @@ int main(int, char **arguments) {
       {"host_writes_another", host_writes_another},
       {"busy_page", busy_page},
       {"shared_file", shared_file},
+      {"shared_anonymous", shared_anonymous},
+      {"shared_read_only", shared_read_only},
+      {"partly_shared", partly_shared},
       {"endless", endless},
       {"two_errors", two_errors},
       {"print", [] { say<<<1, 1>>>('\033'); }},

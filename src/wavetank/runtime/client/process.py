@@ -29,6 +29,7 @@ _PAGEMAP_ENTRY = 8  # bytes
 _PAGEMAP_CHUNK = 1 << 16  # entries
 _PRESENT_OR_SWAPPED = 3 << 62
 _OF_A_FILE = 1 << 61
+_FEW_PAGES = 1 << 20  # bytes
 
 _SYS_FUTEX = "202"
 _FUTEX_COMMAND = 0x7F  # the bits of its operation that are not flags
@@ -58,6 +59,19 @@ class Region(NamedTuple):
     offset: int
     inode: int
     path: str
+
+    @property
+    def is_writable(self) -> bool:
+        return "w" in self.access
+
+    @property
+    def is_shared(self) -> bool:
+        return "s" in self.access
+
+    @property
+    def file_base(self) -> int:
+        """The address that the start of its file would have."""
+        return self.start - self.offset
 
 
 class Process:
@@ -159,18 +173,25 @@ class Process:
         """Whether any of these pages is in its page tables, or None if those cannot be read."""
         return self._any_page_has(_PRESENT_OR_SWAPPED, address, size)
 
-    def may_be_in_a_file(self, address: int) -> bool:
-        """For a page that has been touched. It is far quicker than `regions`."""
-        return self._any_page_has(_OF_A_FILE, address, 1) is not False
+    def may_be_in_a_file(self, pages: range) -> bool:
+        """Shared anonymous memory is in one too. For a few pages, this is far quicker than `regions`."""
+        if len(pages) > _FEW_PAGES:
+            return True
+        self.read(pages.start, len(pages))  # the page tables tell only of pages that have been touched
+        return self._any_page_has(_OF_A_FILE, pages.start, len(pages)) is not False
 
     def open_file_of(self, region: Region) -> int | None:
-        """A descriptor for reading and writing, if the file still has a name or the client has it open."""
+        """A descriptor with the region's access, or None.
+
+        A file that has no name, and that the client does not hold open, takes privilege to open.
+        """
+        mapped = self._folder / f"map_files/{region.start:x}-{region.end:x}"
         held = (link for link in self._folder.glob("fd/*") if self._link(f"fd/{link.name}") == region.path)
-        for path in (Path(region.path), *held):
+        for path in (Path(region.path), *held, mapped):
             with suppress(OSError):
                 status = path.stat()
                 if stat.S_ISREG(status.st_mode) and status.st_ino == region.inode:
-                    return os.open(path, os.O_RDWR)
+                    return os.open(path, os.O_RDWR if region.is_writable else os.O_RDONLY)
         return None
 
     def _any_page_has(self, flags: int, address: int, size: int) -> bool | None:

@@ -10,7 +10,7 @@ from wavetank.runtime.hsa.enums import Code, Permission, PointerType, PoolFlag
 from wavetank.runtime.hsa.pools import pool_of
 from wavetank.runtime.hsa.state import runtime
 from wavetank.runtime.hsa.structs import hsa_amd_pointer_info_t
-from wavetank.runtime.memory.pinning import Window
+from wavetank.runtime.memory.pinning import CannotPin, Window
 from wavetank.runtime.probes import Probe
 from wavetank.runtime.session import misuse
 from wavetank.runtime.session.misuse import Frees
@@ -132,6 +132,8 @@ def hsa_amd_memory_lock(call: Call, address: Ptr, size: Size, agents: Ptr, count
             window = session.pins.pin(call, address, size)
         except BadAddress as error:  # programs fall back on copying
             raise Probe(Code.INVALID_ARGUMENT, str(error)) from None
+        except CannotPin as error:
+            raise Status(Code.NOT_SUPPORTED, str(error)) from None
         session.waiting.shares_memory |= window.is_shared_file
         name = session.allocated(call.site, size, may_leak=False)
         buffer = Buffer(address, size, window.host, name, Pool(CPU, PoolFlag.COARSE_GRAINED), window)

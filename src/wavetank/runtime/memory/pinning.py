@@ -3,19 +3,19 @@
 The client does the moving (native/moving.c), and its addresses stay as they were. A pin's first and last
 page may hold other things, and another pin too, so each is a piece apart, with a count of its users.
 
-A shared mapping of a file stays where it is, since a move would part it from the file. We map that file too.
+A shared mapping stays where it is, since a move would part it from its file and from other processes. We map
+that file too, or else refuse the pin.
 """
 
 import ctypes
 import mmap
 import os
 import time
-from fnmatch import fnmatch
 from itertools import pairwise
 
 from wavetank.rounding import round_up
 from wavetank.runtime import linux
-from wavetank.runtime.client.process import BadAddress, Process
+from wavetank.runtime.client.process import BadAddress, Process, Region
 from wavetank.runtime.client.thread import ClientThread
 from wavetank.runtime.forwarder.wire import Order
 from wavetank.runtime.linux import OUR_FILES, PAGE, libc
@@ -24,23 +24,25 @@ from wavetank.runtime.memory import arena
 _ADDRESS_SPACE = 1 << 47
 
 
+class CannotPin(Exception):
+    """Hardware could pin the memory, but we would lose writes to it."""
+
+
 class Window:
     """Where this process sees pinned memory. It stays mapped for as long as something refers to it."""
 
-    def __init__(self, descriptor: int, address: int, size: int, file_base: int = 0) -> None:
-        """`file_base` is the client's address for the start of the file."""
+    def __init__(self, descriptor: int, address: int, size: int, region: Region | None = None) -> None:
+        """`region` is the client's mapping of the file, if the file is the client's own."""
         self.address = address
         self.size = size
         self.pieces: list[range] = []  # that are shared for it
-        self.is_shared_file = False  # the client's own, which other processes may have too
+        self.is_shared_file = region is not None  # which other processes may have too
+        self.is_writable = region is None or region.is_writable
         self.pages = _pages(address, size)
-        self._base = linux.map_file(descriptor, self.pages.start - file_base, len(self.pages))
+        offset = self.pages.start - region.file_base if region else self.pages.start
+        self._base = linux.map_file(descriptor, offset, len(self.pages), writable=self.is_writable)
         self._unmap = libc.munmap  # modules' globals may be gone when the last finalisers run
         self.host = self._base + address - self.pages.start
-
-    @property
-    def is_writable(self) -> bool:
-        return self.is_shared_file or bool(self.pieces)
 
     def view(self) -> memoryview:
         return arena.view(self.host, self.size)
@@ -68,14 +70,17 @@ class Pins:
         self.epoch = ctypes.c_uint64.from_address(self._first_page.host).value = time.monotonic_ns()
 
     def pin(self, call: ClientThread, address: int, size: int, *, writable: bool = True) -> Window:
-        """The bytes must not overlap another pin's. Read-only pages cannot change, so they are copied."""
+        """The bytes must not overlap another pin's. Private, read-only pages are copied."""
         # Before mapping a size that may be nonsense.
         call.process.read(address, 1)
         call.process.read_last_byte(address, size)
         if address + size > _ADDRESS_SPACE:
             raise BadAddress(address, "read")
-        is_beside_a_pin = _pieces(_pages(address, size))[0] in self._users
-        if not is_beside_a_pin and (shared := _shared_file(call.process, address, size)):
+        unpinned = (piece for piece in _pieces(_pages(address, size)) if piece not in self._users)
+        may_be_shared = any(map(call.process.may_be_in_a_file, unpinned))
+        if may_be_shared and (shared := _shared_file(call.process, address, size)):
+            if writable and not shared.is_writable:
+                raise BadAddress(address, "write")
             return shared
         window = Window(self.descriptor, address, size)
         for piece in _pieces(window.pages):
@@ -85,6 +90,7 @@ class Pins:
                 if writable:
                     raise BadAddress(max(piece.start, address), "write")
                 call.process.read_into(window.host, address, size)
+                window.is_writable = False
                 break
             self._users[piece] = self._users.get(piece, 0) + 1
             window.pieces.append(piece)
@@ -113,21 +119,26 @@ def _pages(address: int, size: int) -> range:
 
 
 def _shared_file(client: Process, address: int, size: int) -> Window | None:
-    """If the bytes are in a writable, shared mapping of a file that we can open."""
-    if not client.may_be_in_a_file(address):
+    """None if the bytes are all private to the client."""
+    pages = _pages(address, size)
+    regions = [each for each in client.regions() if each.start < pages.stop and pages.start < each.end]
+    if not any(each.is_shared and OUR_FILES not in each.path for each in regions):
         return None
-    region = next((each for each in client.regions() if each.start <= address <= each.end - size), None)
-    if region is None or not fnmatch(region.access, "rw?s") or OUR_FILES in region.path:
-        return None
-    descriptor = client.open_file_of(region)
+    # Advice such as madvise's splits one mapping into several regions.
+    mappings = {(each.path, each.inode, each.file_base, each.access) for each in regions}
+    covered = sum(_overlap(range(each.start, each.end), pages) for each in regions)
+    if len(mappings) > 1 or covered < len(pages):
+        raise CannotPin("the range is only partly in one shared mapping; register each mapping apart")
+    descriptor = client.open_file_of(regions[0])
     if descriptor is None:
-        return None
+        raise CannotPin(
+            "the memory is shared, but has no file that wavetank can open; "
+            "map a file from shm_open or memfd_create and keep it open, or use MAP_PRIVATE"
+        )
     try:
-        window = Window(descriptor, address, size, region.start - region.offset)
+        return Window(descriptor, address, size, regions[0])
     finally:
         os.close(descriptor)
-    window.is_shared_file = True
-    return window
 
 
 def _pieces(pages: range) -> list[range]:

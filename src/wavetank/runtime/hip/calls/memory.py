@@ -18,6 +18,7 @@ from wavetank.runtime.hip.state.spans import allocation_for_call
 from wavetank.runtime.hip.state.thread import Hip
 from wavetank.runtime.hip.structs import ExtentBytes, Pointer, hipExtent, hipPitchedPtr
 from wavetank.runtime.memory.arena import Block
+from wavetank.runtime.memory.pinning import CannotPin
 from wavetank.runtime.probes import Probe
 from wavetank.runtime.session import misuse
 from wavetank.runtime.session.misuse import Frees
@@ -197,6 +198,8 @@ def hipHostRegister(hip: Hip, address: Ptr, size: Size, flags: UInt) -> None:
         window = hip.session.pins.pin(hip.call, address, size, writable=not read_only)
     except BadAddress as error:  # programs fall back on copying
         raise Probe(Code.InvalidValue, str(error)) from None
+    except CannotPin as error:
+        raise Status(Code.NotSupported, str(error)) from None
     # AMD's runtime ignores the flag, which is also hipExtHostRegisterCoarseGrained. The pages decide.
     writable = window.is_writable
     hip.session.waiting.shares_memory |= window.is_shared_file
