@@ -41,6 +41,14 @@ for _function in (libc.process_vm_readv, libc.process_vm_writev):
     _vectors: list[Any] = [ctypes.c_char_p, ctypes.c_size_t]
     _function.argtypes = [ctypes.c_int, *_vectors, *_vectors, ctypes.c_size_t]
 
+# Python's C API lets a new bytes object be filled in place. A bundle of code can be too large to copy twice.
+_new_bytes = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_char_p, ctypes.c_ssize_t)(
+    ("PyBytes_FromStringAndSize", ctypes.pythonapi)
+)
+_address_of_bytes = ctypes.PYFUNCTYPE(ctypes.c_size_t, ctypes.py_object)(
+    ("PyBytes_AsString", ctypes.pythonapi)
+)
+
 
 class BadAddress(Exception):
     """The client cannot itself read or write there."""
@@ -104,9 +112,9 @@ class Process:
     def read(self, address: int, size: int) -> bytes:
         if size > PAGE:  # before allocating for a size that may be nonsense
             self.read_last_byte(address, size)
-        buffer = ctypes.create_string_buffer(size)
-        self.read_into(ctypes.addressof(buffer), address, size)
-        return buffer.raw
+        data: bytes = _new_bytes(None, size)
+        self.read_into(_address_of_bytes(data), address, size)
+        return data
 
     def read_last_byte(self, address: int, size: int) -> None:
         """Only to raise `BadAddress` if there is none."""

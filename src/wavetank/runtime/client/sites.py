@@ -9,6 +9,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping
 from functools import cache, cached_property
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,6 +24,7 @@ from wavetank.runtime.client.process import Process, Region
 _OURS = re.compile(r"/(memfd:)?lib(wavetank-client|amdhip64|hsa-runtime64)\.so[.\d]*( \(deleted\))?$")
 # What compilers, sanitizers and HIP's headers put between the user's line and the library.
 _WRAPPER = re.compile(r"__device_stub__|^(\w+ )?hip[A-Z]\w*[<(]|^hip[A-Z]\w*$|interceptor_backtrace")
+_start = attrgetter("start")
 
 
 class _Caller(NamedTuple):
@@ -130,37 +132,52 @@ class Sites:
         self._process = process
         self._spellings = spellings
         self._regions: list[Region] = []
+        self._frames: dict[int, tuple[str, int] | None] = {}  # by return address, as `_regions` has them
+        self._paths: dict[str, str | None] = {}  # each region's as it is spelled, if it is the program's
         self._known: dict[tuple[str, bytes], Site] = {}
 
     def region(self, address: int) -> Region | None:
+        found = self._find(address)
+        return found and found._replace(path=self._spellings.get(found.path, found.path))
+
+    def _find(self, address: int) -> Region | None:
         """The process's map is read again only for an address that it did not have."""
         found = self._known_region(address)
         if found is None:
             self._regions = self._process.regions() or self._regions
+            self._frames.clear()
             found = self._known_region(address)
-        return found and found._replace(path=self._spellings.get(found.path, found.path))
+        return found
 
     def _known_region(self, address: int) -> Region | None:
-        index = bisect_right(self._regions, address, key=lambda region: region.start) - 1
+        index = bisect_right(self._regions, address, key=_start) - 1
         return self._regions[index] if index >= 0 and address < self._regions[index].end else None
 
     def in_program(self, stack: list[int]) -> list[int]:
         """A call's return addresses, from the first that is outside our own libraries."""
         for depth, address in enumerate(stack):
-            if self._programs_region(address):
+            if self._frame(address):
                 return stack[depth:]
         return []
 
-    def _programs_region(self, address: int) -> Region | None:
-        region = self.region(address)
-        return region if region and region.path.startswith("/") and not _OURS.search(region.path) else None
+    def _frame(self, address: int) -> tuple[str, int] | None:
+        """The file and offset of the call before a return address, unless that is not the program's."""
+        region = self._find(address)
+        if region is None:
+            return None
+        if region.path not in self._paths:
+            path = self._spellings.get(region.path, region.path)
+            self._paths[region.path] = path if path.startswith("/") and not _OURS.search(path) else None
+        in_call = address - 1  # a return address may belong to the next line
+        file = self._paths[region.path]
+        frame = self._frames[address] = (file, in_call - region.start + region.offset) if file else None
+        return frame
 
     def site(self, function: str, stack: bytes) -> Site:
         if (site := self._known.get((function, stack))) is None:
-            frames = []
-            for address in memoryview(stack).cast("Q"):
-                if region := self._programs_region(address):
-                    in_call = address - 1  # a return address may belong to the next line
-                    frames.append((region.path, in_call - region.start + region.offset))
-            site = self._known[function, stack] = Site(function, frames)
+            seen = self._frames  # most of a new site's callers are also an earlier one's
+            frames = [
+                seen[each] if each in seen else self._frame(each) for each in memoryview(stack).cast("Q")
+            ]
+            site = self._known[function, stack] = Site(function, list(filter(None, frames)))
         return site

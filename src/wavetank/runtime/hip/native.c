@@ -1,9 +1,11 @@
 // The calls that keep their state in the client, and the launches that need no answer.
 #include <dlfcn.h>
+#include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 typedef struct bytes12 dim3;
-enum { INVALID_VALUE = 1, MISSING_CONFIGURATION = 52, NOT_READY = 600, LAST_CODE = 1100 };
+enum { INVALID_VALUE = 1, OUT_OF_MEMORY = 2, MISSING_CONFIGURATION = 52, NOT_READY = 600, LAST_CODE = 1100 };
 enum { PER_THREAD_STREAM = 2 };                         // hipStreamPerThread
 enum { PER_THREAD_ENTRY_POINT = 2 };                    // hipEnablePerThreadDefaultStream
 enum { BUFFER_POINTER = 1, BUFFER_SIZE = 2, END = 3 };  // HIP_LAUNCH_PARAM_*
@@ -56,14 +58,31 @@ int __hipPopCallConfiguration(dim3 *grid, dim3 *block, size_t *shared, uint64_t 
 
 // Once the server has accepted a launch it leaves a permit, with which the same launch with other arguments
 // is posted. calls/permits.py has the other half, and the layout of a permit.
-enum { SLOT_BITS = 6, PERMITS = 1 << SLOT_BITS, MOST_ARGUMENTS = 48 };
+enum { SLOT_BITS = 9, PERMITS = 1 << SLOT_BITS, MOST_ARGUMENTS = 48 };
 struct shape { uint64_t function, shared, stream; dim3 grid, block; };
 struct permit { uint64_t epoch; uint32_t size, count; struct { uint16_t offset, size; } arguments[MOST_ARGUMENTS]; };
-static __thread struct { struct shape shape; struct permit permit; } permits[PERMITS];
+struct slot { struct shape shape; struct permit permit; };
+static __thread struct slot *permits;  // on the heap, since thread-local storage comes out of a thread's stack
+static pthread_key_t permits_key;
+
+static void drop_permits(void *own) {
+  free(own);
+  permits = 0;
+}
+
+__attribute__((constructor)) static void start(void) { pthread_key_create(&permits_key, drop_permits); }
+
+static unsigned slot_of(const struct shape *shape) {
+  uint64_t words[sizeof *shape / 8], hash = 0;
+  memcpy(words, shape, sizeof words);
+  for (unsigned i = 0; i < sizeof words / 8; i++) hash = (hash ^ hash >> 32 ^ words[i]) * 0x9e3779b97f4a7c15;
+  return hash >> (64 - SLOT_BITS);
+}
 
 static inline __attribute__((always_inline)) int launch(struct shape shape, int in_module, void **arguments, void *extra) {
-  uint64_t hash = (shape.function * 31 + shape.stream) * 31 + shape.grid.word[0];
-  unsigned slot = hash * 0x9e3779b97f4a7c15 >> (64 - SLOT_BITS);  // Fibonacci hashing
+  if (!permits) pthread_setspecific(permits_key, permits = calloc(PERMITS, sizeof *permits));
+  if (!permits) return remember(OUT_OF_MEMORY);
+  unsigned slot = slot_of(&shape);
   struct permit *permit = &permits[slot].permit;
   if (!extra && permit->epoch && permit->epoch == wavetank_epoch() && (arguments || !permit->count) &&
       !memcmp(&permits[slot].shape, &shape, sizeof shape)) {

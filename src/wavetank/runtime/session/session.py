@@ -186,7 +186,8 @@ class Session:
     def _job_finished(self, ordinal: int, job: Job) -> None:
         origin = job.origin if isinstance(job.origin, Origin) else None
         self.reporter.kernels.add(job.kernel.name)
-        self._report_job(job, origin.site if origin else None)
+        if job.error or job.failure or job.outcome.findings:
+            self._report_job(job, origin.site if origin else None)
         if self.trace:
             self.trace.span(
                 self.process.pid,

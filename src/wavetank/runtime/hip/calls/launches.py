@@ -77,12 +77,7 @@ class KernelLaunch(Operation):
 
     def start(self, hip: Hip, stream: Stream) -> None:
         require(self.function.context is stream.context, Code.InvalidDevice, "the kernel is another device's")
-        block = bytearray(self.values) + self.plan.hidden[len(self.values) :]
-        job = stream.context.device.engine.job(self.plan, Arguments(block, [], []))
-        job.origin = Origin(self.site, stream.track)
-        stream.submit(job)
-        if stream.engine_stream.unfinished >= _BACKLOG:
-            hip.session.invalidate()  # so that the next launch is not posted, and can be made to wait
+        submit(hip, stream, self.plan, self.values, Origin(self.site, stream.track))
 
     def parameters(self, hip: Hip) -> bytes:
         parameters = hipKernelNodeParams(
@@ -103,6 +98,15 @@ class KernelLaunch(Operation):
         table = table_type(*(values + argument.offset for argument in arguments))
         self._shown.view()[:] = bytes(table) + self.values
         return self._shown.address
+
+
+def submit(hip: Hip, stream: Stream, plan: Plan, values: bytes, origin: Origin) -> None:
+    block = bytearray(values) + plan.hidden[len(values) :]
+    job = stream.context.device.engine.job(plan, Arguments(block, [], []))
+    job.origin = origin
+    stream.submit(job)
+    if stream.engine_stream.unfinished >= _BACKLOG:
+        hip.session.invalidate()  # so that the next launch is not posted, and can be made to wait
 
 
 def _values_from_pointers(hip: Hip, function: Function, arguments: int) -> bytes:

@@ -71,7 +71,8 @@ def adopt(
     fresh: bool = False,
     may_leak: bool = True,
 ) -> Allocation:
-    """Makes an allocation of a block's first bytes."""
+    """Makes an allocation of a block, which is cut down to its size."""
+    block.size = size
     name = hip.session.allocated(hip.call.site, size, may_leak=may_leak)
     allocation = Allocation(
         kind, block.address, size, block.address, block, name, ordinal, flags, fresh=fresh

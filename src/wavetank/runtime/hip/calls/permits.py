@@ -7,17 +7,19 @@ whenever something happens that could change a launch's outcome.
 """
 
 from ctypes import c_uint16, c_uint32, c_uint64
+from dataclasses import replace
 from functools import lru_cache
 
 from wavetank.engine import Launch
 from wavetank.runtime.declarations import Struct
 from wavetank.runtime.hip.base import api
-from wavetank.runtime.hip.calls.launches import KernelLaunch, launch_kernel, launching, shape_of
+from wavetank.runtime.hip.calls.launches import launch_kernel, launching, shape_of, submit
 from wavetank.runtime.hip.state import ordering
 from wavetank.runtime.hip.state.capture import active_captures
 from wavetank.runtime.hip.state.code import Argument, Function
 from wavetank.runtime.hip.state.thread import Hip
 from wavetank.runtime.hip.structs import Dim3Bytes
+from wavetank.runtime.session import Origin
 from wavetank.runtime.table import Int, Ptr, Size, UInt
 
 _MOST_ARGUMENTS = 48
@@ -81,5 +83,8 @@ def launch_again(hip: Hip, slot: Size) -> None:
     """The arguments' bytes follow the slot's number."""
     call = hip.call
     call.name, stream, first = hip.permits[slot]
-    launch = KernelLaunch(first.address, first.function, first.config, first.plan, call.rest, call.site)
-    ordering.enqueue(hip, stream, launch)
+    if hip.runtime.captures:  # another thread has just begun one
+        ordering.enqueue(hip, stream, replace(first, values=call.rest, site=call.site))
+    else:
+        submit(hip, stream, first.plan, call.rest, Origin(call.site, stream.track))
+        call.on_idle.add(stream.context.wake)

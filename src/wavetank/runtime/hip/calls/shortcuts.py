@@ -17,7 +17,6 @@ from wavetank.runtime.declarations import Struct
 from wavetank.runtime.hip.base import api
 from wavetank.runtime.hip.calls import memory
 from wavetank.runtime.hip.state.allocations import Allocation, Kind
-from wavetank.runtime.hip.state.capture import active_captures
 from wavetank.runtime.hip.state.thread import Hip
 from wavetank.runtime.memory import placement
 from wavetank.runtime.table import Ptr, Size
@@ -51,7 +50,7 @@ def _is_settled(hip: Hip) -> bool:
             return False
     if session.output.pending or session.waiting.agents or session.waiting.shares_memory:
         return False
-    if _is_observed(hip) or active_captures(hip) or hip.allocations.registered:
+    if _is_observed(hip) or hip.runtime.captures or hip.allocations.registered:
         return False
     return hip.allocations.used.get(hip.ordinal, 0) + _LEASES * _LEASE_SIZE <= session.settings.capacity
 

@@ -15,7 +15,6 @@ from wavetank.runtime.hip.state.handles import new_handle
 from wavetank.runtime.hip.state.operation import Operation
 from wavetank.runtime.hip.state.thread import Hip
 from wavetank.runtime.memory.arena import Block
-from wavetank.runtime.session import Session
 from wavetank.runtime.table import Status
 
 
@@ -68,14 +67,9 @@ class Capture:
         self.tails.clear()
 
 
-class _Captures:
-    def __init__(self, session: Session) -> None:
-        self.active: list[Capture] = []
-
-
 def active_captures(hip: Hip) -> list[Capture]:
     """Of all the process's threads."""
-    return hip.session.state(_Captures).active
+    return hip.runtime.captures
 
 
 def capture_of(hip: Hip, stream: Stream) -> Capture | None:

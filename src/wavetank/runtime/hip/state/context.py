@@ -9,6 +9,7 @@ an event on one device can put two streams of another in order.
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from wavetank.api.device import Device
 from wavetank.findings import Error
@@ -102,9 +103,12 @@ class Context(Handle):
         call.wait(self.device, finished)
         if self.scheduler.idle:
             self.scheduler.host_saw(None)
-        if self.others or not self.scheduler.idle:
-            for marker in markers:
-                self.host_saw(marker)
+            if not self.others:
+                self._undrained.clear()
+                self.unjoined.clear()
+                return
+        for marker in markers:
+            self.host_saw(marker)
         # Keep the streams that were given more work during the wait.
         self._undrained = {
             each: latest for each, latest in self._undrained.items() if latest != draining.get(each)
@@ -149,7 +153,7 @@ class Stream(Resource):
     branch_number: int = 0  # if it is such a branch, this chooses its queue
     null_awaited: int = 0  # how many of the null stream's submissions it waits for
 
-    @property
+    @cached_property
     def track(self) -> str:
         """Its name in traces."""
         return "null stream" if self is self.context.null else f"stream {self.engine_stream.number}"

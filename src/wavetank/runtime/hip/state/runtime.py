@@ -1,7 +1,7 @@
 """What HIP keeps for a process: its devices, its allocations, and everything that has a handle."""
 
 import weakref
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from wavetank.runtime.call import Call
 from wavetank.runtime.hip import environment
@@ -22,6 +22,7 @@ class Runtime:
         self.contexts: dict[int, Context] = {}  # by ordinal, for the devices that have been used
         self.allocations = Allocations()
         self.graph_memory: weakref.WeakSet[Allocation] = weakref.WeakSet()  # what graphs' nodes allocate
+        self.captures: list[Any] = []  # see `capture.active_captures`
         self.visible = environment.visible_devices(session.environment, session.settings.devices)
         self.launches_block = environment.launches_block(session.environment)
         session.on_exit.append(self._drain)
