@@ -10,7 +10,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="exec needs Linu
 
 
 def test_certain_calls_stay_in_the_program_and_no_answer_is_stale():
-    scenarios = "questions", "changed_answers", "settled", "many", "unannounced"
+    scenarios = "questions", "changed_answers", "capturing", "settled", "many", "unannounced"
     assert passes(build("shortcuts.hip"), *scenarios, options=["--devices", "2"]) == ""
 
 

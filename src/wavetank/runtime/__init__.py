@@ -16,7 +16,7 @@ holds the devices, and serves the client's calls in Python. From the bottom up:
 One call, from the program to the engine and back:
 
 1. The program calls `hipLaunchKernel`. The dynamic linker has bound that to the forwarder, which packs the
-   arguments and the return addresses, and writes them to the calling thread's own socket.
+   arguments and the return addresses, and writes them to the calling thread's own outbox (`forwarder.wire`).
 2. `Call.serve` reads the request, takes the session's lock, and runs the handler that `table` has for it.
 3. The handler reads whatever the arguments point to (`client.process`), and submits a `Launch` to the engine
    of one of the session's devices. Device memory is in an arena, so nothing is copied for the kernel.
@@ -24,6 +24,11 @@ One call, from the program to the engine and back:
 5. The program calls `hipDeviceSynchronize`. `Call.wait` gives up the lock, and this thread helps the
    scheduler to run kernels. As each ends, the session adds the host's call sites to its findings, and the
    reporter prints them. What kernels printed goes to the client ahead of the status.
+
+A round trip costs more than most handlers do, so the client avoids them where the outcome is certain. It
+posts repeated launches (`hip.calls.permits`), keeps the answers to questions (`Api.function`), and allocates,
+copies and frees by itself while the devices are idle (`hip.calls.shortcuts`). `Session.invalidate` ends all
+three.
 
 Threads. The main thread waits for the program and passes signals on, and another accepts connections. Each
 client process has one that waits for its end, and each client thread has one that serves it. The client

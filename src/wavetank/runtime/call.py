@@ -110,6 +110,8 @@ class Call:
             self.idle(but=scheduler.wake)
             with self.unlocked(blocked=blocked):
                 scheduler.wait(lambda: finished() or session.ended or bool(output))
+            if scheduler.idle:
+                self.on_idle.discard(scheduler.wake)
             if session.ended:
                 raise Gone
             self._print()
@@ -242,6 +244,7 @@ class Call:
     def _ask(self, function: Function, values: tuple[int, ...]) -> int:
         """Runs a handler, and notes what the client needs in order to give the same answer again."""
         assert function.handler
+        epoch = self.session.epoch  # a handler that changes it has its own answer forgotten
         stored: dict[int, int] = {}
         self._stored = stored
         try:
@@ -249,7 +252,7 @@ class Call:
         finally:
             self._stored = None
         if len(stored) == len(function.outputs):  # or else a pointer was null, or two were the same
-            self._kept = self.session.epoch, *(stored[values[index]] for index in function.outputs)
+            self._kept = epoch, *(stored[values[index]] for index in function.outputs)
         return result
 
     def _failed(self, error: Exception) -> None:

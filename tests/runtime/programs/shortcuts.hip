@@ -78,6 +78,28 @@ SCENARIO(changed_answers) {
   hipGetLastError();
 }
 
+SCENARIO(capturing) {
+  hipStream_t stream;
+  hipGraph_t graph;
+  hipStreamCaptureStatus status;
+  int *x = leased();
+  OK(hipStreamCreate(&stream));
+  OK(hipStreamIsCapturing(stream, &status));
+  EXPECT(status == hipStreamCaptureStatusNone);
+  OK(hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal));
+  OK(hipStreamIsCapturing(stream, &status));
+  EXPECT(status == hipStreamCaptureStatusActive);
+  GIVES(hipErrorStreamCaptureUnsupported, hipFree(x));
+  OK(hipStreamIsCapturing(stream, &status));
+  EXPECT(status == hipStreamCaptureStatusInvalidated);
+  GIVES(hipErrorStreamCaptureInvalidated, hipStreamEndCapture(stream, &graph));
+  OK(hipStreamIsCapturing(stream, &status));
+  EXPECT(status == hipStreamCaptureStatusNone);
+  OK(hipStreamDestroy(stream));
+  GIVES(hipErrorContextIsDestroyed, hipStreamSynchronize(stream));
+  OK(hipFree(x));
+}
+
 SCENARIO(settled) {
   int *x = leased(), *y, value = 41, back = 0;
   OK(hipDeviceSynchronize());

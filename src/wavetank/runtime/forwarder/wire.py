@@ -116,7 +116,7 @@ _FRAME_SIZE = sizeof(c_uint64)
 _POSTED = Flag.POSTED.value  # as a plain number, which is many times quicker to test
 _CHUNK = 400  # bytes to receive at once: more than a greeting, and few enough for Python's quick allocator
 _TICK = bytes((c_long * 2)(0, 1000))  # a struct timeval, which Linux rounds up to a tick of its clock
-_WATCHED_TICKS = 4  # without a request, after which the server stops watching
+_WATCHED_TICKS = 2  # without a request, after which the server stops watching
 _ANSWER = struct.Struct("=3Q40x")  # a wt_order that returns a result, and `settled`
 _RETURN = Order.RETURN.value
 

@@ -10,7 +10,7 @@ from wavetank.runtime.hip.state.context import Stream
 from wavetank.runtime.hip.state.graph import Graph, Node, nodes_at
 from wavetank.runtime.hip.state.thread import Hip
 from wavetank.runtime.hip.structs import Pointer
-from wavetank.runtime.table import Ptr, Size, Status, UInt
+from wavetank.runtime.table import Out, Ptr, Size, Status, UInt
 
 
 def _begin(hip: Hip, handle: int, mode: int, graph: Graph, tail: list[Node]) -> None:
@@ -84,7 +84,13 @@ def hipStreamGetCaptureInfo_v2(
 
 
 api.define("hipStreamGetCaptureInfo", hipStreamGetCaptureInfo_v2, Ptr, Ptr, Ptr)
-api.define("hipStreamIsCapturing", hipStreamGetCaptureInfo_v2, Ptr, Ptr)
+
+
+@api.function(asks=True)
+def hipStreamIsCapturing(hip: Hip, handle: Ptr, status: Out) -> None:
+    hipStreamGetCaptureInfo_v2(hip, handle, status)
+    if active_captures(hip):  # many calls could then change the answer
+        hip.session.invalidate()
 
 
 @api.function()

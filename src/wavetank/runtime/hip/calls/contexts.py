@@ -7,7 +7,7 @@ from wavetank.runtime.hip.codes import Code, require
 from wavetank.runtime.hip.state.context import Context
 from wavetank.runtime.hip.state.thread import Hip
 from wavetank.runtime.hip.structs import Pointer
-from wavetank.runtime.table import Int, Ptr, UInt
+from wavetank.runtime.table import Int, Out, Ptr, UInt
 
 
 @api.function()
@@ -39,8 +39,8 @@ def hipCtxDestroy(hip: Hip, handle: Ptr) -> None:
         hip.select(hip.pushed.pop())
 
 
-@api.function()
-def hipCtxGetCurrent(hip: Hip, out: Ptr) -> None:
+@api.function(asks=True)
+def hipCtxGetCurrent(hip: Hip, out: Out) -> None:
     hip.store(out, Pointer(hip.context.handle))
 
 

@@ -7,16 +7,16 @@ from wavetank.runtime.hip.codes import Code, require
 from wavetank.runtime.hip.enums import PeerAttribute, is_member
 from wavetank.runtime.hip.state import ordering
 from wavetank.runtime.hip.state.thread import Hip
-from wavetank.runtime.table import Int, Ptr, UInt
+from wavetank.runtime.table import Int, Out, UInt
 
 
-@api.function()
-def hipDeviceCanAccessPeer(hip: Hip, out: Ptr, ordinal: Int, peer: Int) -> None:
+@api.function(asks=True)
+def hipDeviceCanAccessPeer(hip: Hip, out: Out, ordinal: Int, peer: Int) -> None:
     hip.store(out, c_int(hip.runtime.context(ordinal) is not hip.runtime.context(peer)))
 
 
-@api.function()
-def hipDeviceGetP2PAttribute(hip: Hip, out: Ptr, attribute: UInt, ordinal: Int, peer: Int) -> None:
+@api.function(asks=True)
+def hipDeviceGetP2PAttribute(hip: Hip, out: Out, attribute: UInt, ordinal: Int, peer: Int) -> None:
     require(hip.runtime.context(ordinal) is not hip.runtime.context(peer), Code.InvalidDevice)
     require(is_member(attribute, PeerAttribute))
     hip.store(out, c_int(attribute in (PeerAttribute.AccessSupported, PeerAttribute.NativeAtomicSupported)))
