@@ -73,7 +73,7 @@ class Packer:
                 arrays.append((buffer, parameter))
         if by_value:
             _write_values(block, by_value, arrays)
-        if _may_overlap(arrays):
+        if len(arrays) > 1 and _may_overlap(arrays):
             for run in _runs(arrays):
                 self._map_together(run, arguments)
         else:

@@ -107,10 +107,8 @@ def packet(geometry: Geometry, descriptor: int) -> bytes:
     return bytes(fields)
 
 
-def with_kernarg(packet: bytes, address: int) -> bytearray:
-    completed = bytearray(packet)
-    _POINTER.pack_into(completed, _KERNARG_ADDRESS, address)
-    return completed
+def set_kernarg(packet: bytearray, address: int) -> None:
+    _POINTER.pack_into(packet, _KERNARG_ADDRESS, address)
 
 
 def queue() -> bytearray:

@@ -10,16 +10,16 @@ from typing import Any
 from wavetank.findings import Error, Finding, KernelError
 from wavetank.jit import records
 from wavetank.jit.program import Program
-from wavetank.machine import abi, interleaving
+from wavetank.machine import interleaving
 from wavetank.machine.arguments import Arguments, Outcome
 from wavetank.machine.cluster import ClusterState
-from wavetank.machine.memory import Mapping, Memory, Table, address_of
+from wavetank.machine.memory import Mapping, Memory, Table
+from wavetank.machine.passing import PassingMemory
 from wavetank.machine.plan import Plan, Variant
 from wavetank.machine.services import Session, as_text
 from wavetank.semantics.state import Scope, State
 
 _SPARE_RECORDS = 8
-_PACKET_OFFSET = 1 << 32  # from the kernarg block
 
 
 class Job:
@@ -50,23 +50,16 @@ class Job:
         self.output_seen = 0  # how many pieces of its output there were after its last turn
         self.stalled_turns = 0  # since a cluster last finished
         self._handed_back: list[tuple[int, int]] = []
+        self._passing = PassingMemory(arguments, plan.packet, memory)
 
-        block = arguments.block
-        start = memory.passing_address(len(block))
-        if written := arguments.written:
-            self.kernarg = written.kernarg
-            contents = bytearray(written.packet)
-        else:
-            self.kernarg = Mapping(start, len(block), address_of(block), False, "the kernarg block", block)
-            contents = abi.with_kernarg(plan.packet, start)
-        packet = Mapping(
-            start + _PACKET_OFFSET, 64, address_of(contents), False, "the dispatch packet", contents
-        )
-        if memory.shadows:
-            for mapping in arguments.mappings:
-                memory.give_shadow(mapping)
-        self.table = Table.of([*arguments.mappings, self.kernarg, packet])
-        self._packet = packet.start
+    @property
+    def kernarg(self) -> Mapping:
+        return self._passing.kernarg
+
+    @property
+    def table(self) -> Table:
+        """The mappings that last for this dispatch only."""
+        return self._passing.table
 
     def use(self, variant: Variant) -> None:
         self.program = variant.program
@@ -77,14 +70,14 @@ class Job:
         self.dispatch = dispatch = records.Dispatch.from_buffer(self.memory, room)
         dispatch.id = self.number
         dispatch.halts = variant.halts
-        dispatch.packet = self._packet
-        dispatch.regions = self.table.address
-        dispatch.region_count = self.table.length
-        kernarg = self.kernarg
-        dispatch.kernarg = kernarg.start
+        passing = self._passing
+        dispatch.packet = passing.packet_address
+        dispatch.regions = passing.regions
+        dispatch.region_count = passing.region_count
+        dispatch.kernarg = passing.kernarg_address
         # Compilers widen kernarg loads, and a runtime leaves room for that.
-        slack = 64 if self.arguments.complete else -kernarg.size % 4
-        dispatch.kernarg_end = kernarg.start + kernarg.size + slack
+        slack = 64 if self.arguments.complete else -passing.kernarg_size % 4
+        dispatch.kernarg_end = passing.kernarg_address + passing.kernarg_size + slack
         if written := self.arguments.written:
             dispatch.queue = written.queue
 

@@ -23,8 +23,8 @@ from wavetank.jit.records import Region
 from wavetank.machine.views import Views
 from wavetank.rounding import round_up
 
-_REGION = struct.Struct("=10Q")
-assert _REGION.size == ctypes.sizeof(Region)
+REGION = struct.Struct("=10Q")
+assert REGION.size == ctypes.sizeof(Region)
 
 # Mappings are far apart, so that no overrun lands in a neighbour, and are not reused for as long as
 # possible, so that a stale pointer faults. Both ranges lie below those that hosts give to processes.
@@ -94,9 +94,14 @@ def _packed(mapping: Mapping) -> bytes:
         fast_size = 0 if views.checks_loads else size
         fast_writable_size = 0
         gaps = views.address
-    return _REGION.pack(
+    return REGION.pack(
         mapping.start, size, writable_size, mapping.host, shadow, 0, 0, fast_size, fast_writable_size, gaps
     )
+
+
+def pack_read_only(buffer: bytearray, offset: int, start: int, size: int, host: int) -> None:
+    """Writes the `Region` of memory that has no `Mapping`, and so no shadow and no gaps."""
+    REGION.pack_into(buffer, offset, start, size, 0, host, 0, 0, 0, size, 0, 0)
 
 
 class _Change(NamedTuple):
@@ -143,7 +148,7 @@ class Table(Sequence[Mapping]):
         ordered = sorted(mappings, key=_start)
         regions = bytearray().join(map(_packed, ordered))
         first = address_of(regions)
-        return cls(ordered, array("Q", [*range(first, first + len(regions), _REGION.size)]), regions)
+        return cls(ordered, array("Q", [*range(first, first + len(regions), REGION.size)]), regions)
 
     def __len__(self) -> int:
         return self.length
@@ -246,7 +251,7 @@ class Memory:
 
     def add(self, mapping: Mapping) -> None:
         self.give_shadow(mapping)
-        mapping.region = mapping.region or bytearray(_REGION.size)
+        mapping.region = mapping.region or bytearray(REGION.size)
         mapping.region[:] = _packed(mapping)
         self._in_turn(partial(self._insert, mapping))
 

@@ -77,13 +77,8 @@ class JobObserver(Plugin):
     def __init__(
         self, *, started: Callable[[Job], None] | None = None, finished: Callable[[Job], None] | None = None
     ) -> None:
-        self._on_start = started
-        self._on_finish = finished
-
-    def started(self, job: Job) -> None:
-        if self._on_start:
-            self._on_start(job)
-
-    def finished(self, job: Job) -> None:
-        if self._on_finish:
-            self._on_finish(job)
+        # In place of the methods, so that an event that it has no function for costs nothing.
+        if started:
+            self.started = started  # type: ignore[assignment, method-assign]
+        if finished:
+            self.finished = finished  # type: ignore[assignment, method-assign]

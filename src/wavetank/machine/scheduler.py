@@ -34,6 +34,7 @@ _POLL = 0.001  # seconds between tries of a marker's step, or looks for work tha
 _NAP = 0.02  # seconds that a thread with nothing to do sleeps before it looks again
 _LINGER = 1.0  # seconds that an idle helper thread stays
 _GRACE = 0.25  # seconds that a lone helper holds back, so that the host's timing cannot change the schedule
+_FAULT = Event.FAULT
 
 INTERRUPTED = InputError("the launch was interrupted")
 CANCELLED = InputError("the dispatch was cancelled")
@@ -222,7 +223,7 @@ class Scheduler:
         is_under_way = residents.working or residents.waiting or residents.running
         if task := dispatcher.pick(BUDGET if is_under_way or self.threads == 1 else _FIRST_BUDGET):
             self._host_takes_over = bool(residents.hosts)
-            event = Event.FAULT
+            event = _FAULT  # should the turn be interrupted
             dispatcher.lock.release()
             try:
                 event = take_turn(task, self.memory)
@@ -276,18 +277,19 @@ class Scheduler:
             self._helpers.add(host.start_helper(self._help))
 
     def _help(self) -> None:
-        idle_since = time.monotonic()
+        idle_since: float | None = None
 
         def finished() -> bool:
             nonlocal idle_since
-            if not self.idle:
-                idle_since = time.monotonic()
-            if time.monotonic() - idle_since > _LINGER:
-                self._helpers.discard(threading.current_thread())
-            return threading.current_thread() not in self._helpers
+            if self._busy:
+                idle_since = None
+                return False
+            idle_since = idle_since or time.monotonic()
+            return time.monotonic() - idle_since > _LINGER
 
         with GUARD, self.lock:
             self._work(finished, is_host=False)
+            self._helpers.discard(threading.current_thread())
 
     # Ending jobs
 
