@@ -117,8 +117,12 @@ class Dispatcher:
         # With no patience, every waiter sees a change before any has acted on it.
         impatient = self.residents.waiting and job.program.yields_at_polls
         record.begin_turn(budget, 0 if impatient else record.patience)
+        self.adopt(task)
+
+    def adopt(self, task: Task) -> None:
+        """Counts a task as running, once its record has begun a turn."""
         self.residents.running.add(task)
-        job.running += 1
+        task.job.running += 1
 
     def settle(self, task: Task, event: Event) -> None:
         """Ends a turn. `event` is what the native loop last returned."""

@@ -64,6 +64,7 @@ class Plan:
     seed: int
     threads: int
     service_slots: dict[str, int]  # see services.slots_of
+    is_small: bool = False  # its last launch ran few instructions, and needed only native code
     executable: Executable = field(init=False)
     kernel: Kernel = field(init=False)
     pattern: int = field(init=False)  # what unset registers, LDS and scratch hold

@@ -69,6 +69,7 @@ class Hooks:
         self.findings = defined(Plugin.findings)
         self.finished = defined(Plugin.finished)
         self.host_saw = defined(Plugin.host_saw)
+        self.follow_jobs = any((self.submitted, self.started, self.admitted, self.findings, self.finished))
 
 
 class JobObserver(Plugin):

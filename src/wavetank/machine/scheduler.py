@@ -17,23 +17,23 @@ from weakref import WeakSet
 
 from wavetank.findings import Error, InputError
 from wavetank.jit.runner import Event
-from wavetank.machine import host
+from wavetank.machine import host, turns
 from wavetank.machine.dispatcher import BUDGET, Dispatcher
 from wavetank.machine.job import Job
 from wavetank.machine.memory import Memory
 from wavetank.machine.plugin import Plugin
 from wavetank.machine.queues import Marker, Packet, Queue, Stream, WaitFor, Work
-from wavetank.machine.residents import Residents
+from wavetank.machine.residents import Residents, Task
 from wavetank.machine.safepoints import GUARD
 from wavetank.machine.services import Services
 from wavetank.machine.sleepers import Sleepers
-from wavetank.machine.turns import take_turn
 
 _FIRST_BUDGET = 20_000  # instructions; a launch that needs no more wakes no other thread
 _POLL = 0.001  # seconds between tries of a marker's step, or looks for work that the host has left
 _NAP = 0.02  # seconds that a thread with nothing to do sleeps before it looks again
 _LINGER = 1.0  # seconds that an idle helper thread stays
 _GRACE = 0.25  # seconds that a lone helper holds back, so that the host's timing cannot change the schedule
+_EXHAUSTED = Event.EXHAUSTED
 _FAULT = Event.FAULT
 
 INTERRUPTED = InputError("the launch was interrupted")
@@ -152,6 +152,8 @@ class Scheduler:
     def run(self, stream: Stream, job: Job) -> None:
         """Submits a job, waits for it, and raises its errors."""
         self.wait(lambda: job.done, (stream, job))
+        plan = job.plan
+        plan.is_small = job.outcome.instructions < _FIRST_BUDGET and not (plan.service_slots or plan.seed)
         self.host_saw(stream)
         if job.failure:
             raise job.failure
@@ -166,8 +168,8 @@ class Scheduler:
             try:
                 self.residents.hosts[thread] = finished
                 with self.dispatcher.lock:
-                    if first:
-                        self._enqueue(*first)
+                    if first and self._begin(*first):
+                        return
                     self._work(finished, is_host=True)
                     if self._busy:
                         self._idle_helpers.wake_one()
@@ -216,29 +218,72 @@ class Scheduler:
             if not (self._may_take_turn(is_host=is_host) and self._take_turn()) and not finished():
                 self._rest(is_host=is_host)
 
+    def _begin(self, stream: Stream, job: Job) -> bool:
+        """Submits a job that this thread waits for. True if it is over already.
+
+        Queueing a small job takes longer than running it. So on an idle device its first turn begins at once,
+        under the lock, where no other thread can tell. It is queued only if that does not see it through.
+        """
+        dispatcher = self.dispatcher
+        is_watched = dispatcher.hooks.follow_jobs or self.driven or dispatcher.instruction_budget is not None
+        if self._busy or self._stopped or is_watched or not job.plan.is_small or job.program.is_hot:
+            self._enqueue(stream, job)
+            return False
+        self._set_clocks(job)
+        record = job.take_record()
+        record.begin_turn(self._first_budget, record.patience)
+        event = record.run(job.program, self.memory.table)
+        header = record.header
+        if event is not _EXHAUSTED or header.incident_count:
+            self._enqueue(stream, job)
+            task = Task(job, record)
+            dispatcher.adopt(task)
+            self._complete_turn(task, event)
+            self._finish_ended()
+            return False
+        if header.interpreted:
+            turns.run(record, job.program, self.memory.table, event)  # which only counts them
+        job.outcome.instructions = header.instructions
+        job.release(record)
+        job.conclude()
+        self._keep_clocks(job)
+        job.done = True
+        return True
+
+    @property
+    def _first_budget(self) -> int:
+        return BUDGET if self.threads == 1 else _FIRST_BUDGET
+
     def _take_turn(self) -> bool:
         """False if none was due."""
-        dispatcher = self.dispatcher
         residents = self.residents
         is_under_way = residents.working or residents.waiting or residents.running
-        if task := dispatcher.pick(BUDGET if is_under_way or self.threads == 1 else _FIRST_BUDGET):
-            self._host_takes_over = bool(residents.hosts)
-            event = _FAULT  # should the turn be interrupted
-            dispatcher.lock.release()
-            try:
-                event = take_turn(task, self.memory)
-            finally:
-                dispatcher.lock.acquire()
-                dispatcher.settle(task, event)
-            if residents.working and len(residents.running) + 1 < self.threads:
-                self._start_helpers(self.threads - 1 if residents.hosts else self.threads)
-                self._wake_all()
-        if deadlock := dispatcher.watch.take_deadlock():
+        if task := self.dispatcher.pick(BUDGET if is_under_way else self._first_budget):
+            self._complete_turn(task)
+        self._finish_ended()
+        return task is not None
+
+    def _complete_turn(self, task: Task, event_so_far: Event | None = None) -> None:
+        dispatcher = self.dispatcher
+        residents = self.residents
+        self._host_takes_over = bool(residents.hosts)
+        event = _FAULT  # should the turn be interrupted
+        dispatcher.lock.release()
+        try:
+            event = turns.take_turn(task, self.memory, event_so_far)
+        finally:
+            dispatcher.lock.acquire()
+            dispatcher.settle(task, event)
+        if residents.working and len(residents.running) + 1 < self.threads:
+            self._start_helpers(self.threads - 1 if residents.hosts else self.threads)
+            self._wake_all()
+
+    def _finish_ended(self) -> None:
+        if deadlock := self.dispatcher.watch.take_deadlock():
             self.fail_all(deadlock)
-        for job in residents.active.copy():
+        for job in self.residents.active.copy():
             if job.error or job.is_over:
                 self.finish(job)
-        return task is not None
 
     def _rest(self, *, is_host: bool) -> None:
         seconds = self.dispatcher.watch.rest or (_POLL if self._held else _NAP)
@@ -307,11 +352,7 @@ class Scheduler:
             if found := findings_of(job):
                 job.report(found)
         job.conclude()
-        dispatch = job.dispatch
-        if dispatch.time > self._time:
-            self._time = dispatch.time
-        if dispatch.time_skipped > self._time_skipped:
-            self._time_skipped = dispatch.time_skipped
+        self._keep_clocks(job)
         for finished in hooks.finished:
             finished(job)
         job.done = True
@@ -425,11 +466,22 @@ class Scheduler:
             if stream.is_default:  # another stream's error has been told with an earlier launch
                 job.failure = job.error
             return
-        job.dispatch.time = self._time
-        job.dispatch.time_skipped = self._time_skipped
+        if not job.resident:  # or else it has begun already
+            self._set_clocks(job)
         self.residents.active.append(job)
         for started in self.dispatcher.hooks.started:
             started(job)
+
+    def _set_clocks(self, job: Job) -> None:
+        job.dispatch.time = self._time
+        job.dispatch.time_skipped = self._time_skipped
+
+    def _keep_clocks(self, job: Job) -> None:
+        dispatch = job.dispatch
+        if dispatch.time > self._time:
+            self._time = dispatch.time
+        if dispatch.time_skipped > self._time_skipped:
+            self._time_skipped = dispatch.time_skipped
 
 
 _SCHEDULERS: WeakSet[Scheduler] = WeakSet()

@@ -17,14 +17,14 @@ _UNTRANSLATED = Event.UNTRANSLATED
 _FAULT = Event.FAULT
 
 
-def take_turn(task: Task, memory: Memory) -> Event:
-    """Raises only what a signal's handler does: a failure becomes the job's error."""
+def take_turn(task: Task, memory: Memory, event: Event | None = None) -> Event:
+    """Raises only what a signal's handler does: a failure becomes the job's error. `event` is as in `run`."""
     job, record = task
     try:
         if job.session:
             event = _run_with_services(task, job.session, memory)
         else:
-            event = run(record, job.program, memory.table)
+            event = run(record, job.program, memory.table, event)
         review(task, event, memory)
     except Exception as error:
         job.error = job.error or (error if isinstance(error, Error) else faults.internal(job, error))
@@ -40,15 +40,21 @@ def _run_with_services(task: Task, session: Session, memory: Memory) -> Event:
             return event
 
 
-def run(record: ClusterState, program: Program, table: Table) -> Event:
-    """Runs native code until it has something to tell other than that code is missing."""
-    if program.is_hot:
-        program.improve()
+def run(record: ClusterState, program: Program, table: Table, event: Event | None = None) -> Event:
+    """Runs native code until it has something to tell other than that code is missing.
+
+    `event` is what the native loop returned, if the caller has already entered it in this turn.
+    """
+    if event is None:
+        if program.is_hot:
+            program.improve()
+        event = record.run(program, table)
     header = record.header
-    while (event := record.run(program, table)) is _UNTRANSLATED:
+    while event is _UNTRANSLATED:
         GUARD.safepoint()
         wave = record.current
         program.translate(Key(wave.pc, Mode(wave.mode)), record.dispatch.clusters * len(record.waves))
+        event = record.run(program, table)
     if interpreted := header.interpreted:
         header.interpreted = 0
         # The clusters that are left are taken to be like those of this turn.
