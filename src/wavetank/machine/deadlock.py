@@ -295,6 +295,7 @@ class Watch:
         residents = self.residents
         if self._accessed is None:
             self._accessed = _accessed(residents.waiting)
+            return
         if quiet <= patience:
             return
         # A round looks at one place in each mapping. This closer look would cost too much to take as often.

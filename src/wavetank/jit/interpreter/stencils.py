@@ -1,8 +1,8 @@
 """Lets one traced instruction stand for all that differ from it only in their registers and their literal.
 
 Definitions hand register numbers to the wave and never compute with them. So the words for another choice of
-registers are the same words with other places, provided that the same operands coincide. A literal is traced
-as if it were in a spare scalar register, so that nothing is folded into it.
+registers are the same words with other places, provided that the operands overlap in the same way. A literal
+is traced as if it were in a spare scalar register, so that nothing is folded into it.
 """
 
 from array import array
@@ -47,7 +47,7 @@ def _is_free_literal(operand: Operand, instruction: Instruction) -> bool:
 
 
 def outline(instruction: Instruction) -> Outline | None:
-    """None if its registers overlap without being equal, or include the spare one."""
+    """None if it uses the spare register."""
     shape: list[Hashable] = []
     varying: list[Operand] = []
     positions: dict[int, int] = {}  # in `varying`, by the set of registers. The literal has the empty one
@@ -67,7 +67,11 @@ def outline(instruction: Instruction) -> Outline | None:
                 continue
             if registers not in positions:
                 if registers & named:
-                    return None
+                    shape += [
+                        (n, operand.index - varying[n].index)
+                        for other, n in positions.items()
+                        if other & registers
+                    ]
                 named |= registers
                 positions[registers] = len(varying)
                 varying.append(operand)

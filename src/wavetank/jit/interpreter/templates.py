@@ -32,7 +32,7 @@ from wavetank.objects import Kernel
 _COMMON_SIZES = (4, 8)  # bytes of an instruction. None is the beginning of another
 _REGISTER_COUNTS = frozenset({"vgprs", "agprs", "total_vgprs"})  # words that depend on these get no stencil
 _MOST_IN_MEMORY = 1 << 18
-_FEWEST_TO_SAVE = 16  # new ones. Fewer are traced sooner than a file is written
+_FEWEST_TO_SAVE = 4  # new ones. Fewer are traced sooner than a file is written
 
 Fact = tuple[
     str | tuple[str], object
