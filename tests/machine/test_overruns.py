@@ -215,6 +215,8 @@ READ_LDS = """v_lshlrev_b32 v0, 2, v0
     "address",
     [
         "v_mov_b32 v1, 0xf00000",
+        "s_lshl_b32 s4, 15, 20\nv_mov_b32 v1, s4",
+        "v_mov_b32 v3, 15\nv_lshlrev_b32 v1, 20, v3",
         "s_mov_b32 s4, 0x80000000\nv_mov_b32 v1, s4\nv_xor_b32 v1, 0x400, v1",
         "v_mov_b32 v3, 0xfffff000\ns_mov_b64 vcc, 0\nv_cndmask_b32 v1, v3, v0, vcc",
         "v_mov_b32 v1, 0xf00000\ns_mov_b64 exec, 0\nv_add_u32 v1, 4, v0\ns_mov_b64 exec, -1",
@@ -230,6 +232,7 @@ def test_a_constant_address_beyond_the_chips_lds_reads_zero(address):
     "address",
     [
         "v_mov_b32 v1, 0x8000",
+        "s_add_i32 s4, 0, 0xf00000\nv_mov_b32 v1, s4",
         "v_add_u32 v1, 0xf00000, v0",
         "v_mov_b32 v1, -16\nv_add_u32 v1, -16, v0",
     ],
@@ -237,6 +240,41 @@ def test_a_constant_address_beyond_the_chips_lds_reads_zero(address):
 def test_other_addresses_beyond_the_lds_are_errors(address):
     with pytest.raises(wavetank.KernelError, match="memory-lds-out-of-bounds"):
         launch("gfx90a", READ_LDS.format(address), [np.ones(64, "u4")], lds=1024)
+
+
+GUARDED = """
+#define KERNEL(name, result) extern "C" __global__ void name(int *out, int shift) { \\
+  __shared__ int tile[64]; \\
+  int lane = threadIdx.x, i = lane + shift; \\
+  tile[lane] = lane; \\
+  __syncthreads(); \\
+  int value = ((volatile SPACE int *)tile)[i]; \\
+  out[lane] = result; \\
+}
+KERNEL(unused, 7)
+KERNEL(guarded, i < 64 ? value : 7)
+KERNEL(guarded_later, i >= 64u ? 7 : value ^ 5)
+KERNEL(guarded_twice, i < 64 & lane != 3 ? value : 7)
+KERNEL(off_by_one, i <= 64 ? value : 7)
+KERNEL(wrong_index, lane < 64 - shift / 2 ? value : 7)
+KERNEL(wrong_arm, i < 64 ? 7 : value)
+KERNEL(either, i < 64 | lane == 63 ? value : 7)
+KERNEL(also_used, (i < 64 ? value : 7) + value)
+KERNEL(compared, value == 9)
+"""
+
+
+@pytest.mark.parametrize("space", ["", "__attribute__((address_space(3)))"], ids=["flat", "ds"])
+@pytest.mark.parametrize(("target", "stops"), [("gfx90a", False), ("gfx1100", True), ("gfx1250", False)])
+def test_a_read_beyond_the_lds_is_an_error_only_if_its_value_matters(target, stops, space):
+    code = compile_text(GUARDED.replace("SPACE", space), ".hip", target)
+    module = wavetank.Device(target, stop_at_first_error=stops).load(code)
+    out = np.zeros(64, "i4")
+    for name in ("unused", "guarded", "guarded_later", "guarded_twice"):
+        assert module[name](1, 64, [out, 1]).findings == []
+        assert out[63] == 7
+    for name in ("off_by_one", "wrong_index", "wrong_arm", "either", "also_used", "compared"):
+        assert only_error(module[name], 1, 64, [out, 1]).rule == "memory-lds-out-of-bounds"
 
 
 @pytest.mark.parametrize("at", [-1, 64, 0xF00000 // 4])

@@ -1,4 +1,4 @@
-"""Which instructions only move values, as their definitions show.
+"""Which instructions only move values, and which add them, as their definitions show.
 
 An opcode is traced once, with a register of its own for each operand and with no modifiers. That keeps an
 addition of zero from passing for a move, and a negated move from passing for arithmetic.
@@ -32,6 +32,17 @@ def moved_sources(instruction: Instruction) -> list[Operand]:
     if instruction.opcode not in _moved:
         _moved[instruction.opcode] = _moved_roles(instruction)
     return [instruction.operands[role] for role in _moved[instruction.opcode]]
+
+
+def adds(instruction: Instruction) -> bool:
+    """Whether an addition goes into its results."""
+    if instruction.opcode.traits.isdisjoint(("salu", "valu")):
+        return False
+    return any(map(_has_addition, trace(_generic(instruction)).results.values()))
+
+
+def _has_addition(value: Value) -> bool:
+    return value.op is Op.ADD or any(map(_has_addition, value.args))
 
 
 def _moved_roles(instruction: Instruction) -> tuple[str, ...]:

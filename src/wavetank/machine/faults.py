@@ -74,7 +74,7 @@ def collect(job: Job, record: ClusterState, memory: Memory) -> None:
             job.occurrences[key] += incident.count
             continue
         in_doubt = incident.fault in idioms.IN_DOUBT
-        if in_doubt and idioms.is_intended(job.plan.loaded, incident):
+        if in_doubt and idioms.is_intended(job.plan.loaded, incident, job.plan.geometry.layout.lds):
             continue
         finding = _finding(job, incident, memory)
         with _MERGING:

@@ -10,14 +10,16 @@ from operator import or_
 from weakref import WeakKeyDictionary
 
 from wavetank.analysis import Block, Graph, graph, solve
-from wavetank.analysis.moves import destination, moved_sources
-from wavetank.analysis.register_sets import EXEC_PAIR, VECTOR_REGISTERS, lowest
+from wavetank.analysis.discards import is_discarded, is_plain_read
+from wavetank.analysis.moves import adds, destination, moved_sources
+from wavetank.analysis.register_sets import EXEC_PAIR, VECTOR_REGISTERS, lowest, members
+from wavetank.analysis.trails import Trail, steps_to
 from wavetank.isa.instruction import VGPR_BIT, Instruction, Kind
 from wavetank.jit.records import Failure, Incident
 from wavetank.machine.plan import LoadedKernel
 from wavetank.semantics.access import lds_on_chip
 
-IN_DOUBT = frozenset({Failure.PARTIAL_DWORD, Failure.LDS_PARTIAL_DWORD, Failure.LDS_FAR})
+IN_DOUBT = frozenset({Failure.PARTIAL_DWORD, Failure.LDS, Failure.LDS_PARTIAL_DWORD, Failure.LDS_FAR})
 
 # For each 32-bit compare-and-swap: the operand with the value to compare, and its dword there.
 _COMPARED = {
@@ -43,11 +45,17 @@ def _idioms(kernel: LoadedKernel) -> "_Idioms":
     return _known[kernel]
 
 
-def is_intended(kernel: LoadedKernel, incident: Incident) -> bool:
-    """Whether an incident whose failure is `IN_DOUBT` is by design."""
+def is_intended(kernel: LoadedKernel, incident: Incident, lds: int) -> bool:
+    """Whether an incident whose failure is `IN_DOUBT` is by design. `lds` is the workgroup's, in bytes."""
     idioms = _idioms(kernel)
-    if incident.fault != Failure.LDS_FAR:
+    if incident.fault == Failure.PARTIAL_DWORD:
         return idioms.seeds_swap(incident.pc)
+    if incident.fault == Failure.LDS_PARTIAL_DWORD and idioms.seeds_swap(incident.pc):
+        return True
+    if incident.fault != Failure.LDS_FAR:
+        beyond = range(lds - incident.size + 1, incident.furthest - incident.size + 1)
+        return idioms.discards(incident.pc, beyond)
+    # Other instructions with the same far address share the incident, so one's unused value proves nothing.
     chip = lds_on_chip(kernel.info.target)
     return any(
         address <= incident.detail and incident.furthest <= address + chip
@@ -60,6 +68,13 @@ def may_be_intended(kernel: LoadedKernel, failure: Failure) -> bool:
     if failure not in IN_DOUBT:
         return False
     idioms = _idioms(kernel)
+    if failure in (Failure.LDS, Failure.LDS_PARTIAL_DWORD):
+        # A select that guards the end of an array drops at least these.
+        furthest = range(lds_on_chip(kernel.info.target), 2 * lds_on_chip(kernel.info.target))
+        if any(is_plain_read(each) and idioms.discards(address, furthest) for address, each in idioms):
+            return True
+    if failure == Failure.LDS:
+        return False
     if failure != Failure.LDS_FAR:
         return any(_compared(instruction) for _, instruction in idioms)
     to_lds = (address for address, each in idioms if not each.opcode.traits.isdisjoint(("ds", "flat")))
@@ -74,6 +89,7 @@ class _Idioms:
         self._blocks = code.blocks + [block for callee in code.possible_callees for block in callee.blocks]
         self._has_stack = bool(code.kernel.scratch_size or code.kernel.dynamic_stack)
         self.seeds_swap = cache(self._seeds_swap)
+        self.discards = cache(self._discards)
         self.far_addresses = cache(self._far_addresses)
 
     def __iter__(self) -> Iterator[tuple[int, Instruction]]:
@@ -83,6 +99,13 @@ class _Idioms:
     def _holding(self, addresses: Container[int]) -> dict[Block, int]:
         """The blocks that have any of these instructions, each with no registers yet."""
         return {block: 0 for block in self._blocks if any(each in addresses for each in block.addresses)}
+
+    def _discards(self, access: int, addresses: range) -> bool:
+        """Whether an instruction is an LDS read, whose value goes unused where it has these addresses."""
+        blocks = self._holding([access])
+        return bool(blocks) and all(
+            is_plain_read(dict(block)[access]) and is_discarded(block, access, addresses) for block in blocks
+        )
 
     def _seeds_swap(self, load: int) -> bool:
         """Whether what a load gives goes on to be the value that a compare-and-swap expects.
@@ -127,7 +150,11 @@ class _Idioms:
         constants: set[int] = set()
 
         def flow(block: Block, wanted: int) -> Iterator[tuple[Block, int]]:
-            for address, instruction in reversed(list(block)):
+            steps = steps_to(block)
+            trail = Trail(steps)
+            for position in reversed(range(len(steps) - len(block.addresses), len(steps))):
+                address, instruction = steps[position]
+                constants.update(_computed(trail, position, instruction, wanted))
                 wanted = _trace_back(instruction, wanted, constants)
                 if address in accesses and (operand := instruction.operands.get("addr")):
                     wanted |= 1 << lowest(operand.registers)
@@ -145,6 +172,20 @@ def _compared(instruction: Instruction) -> int:
         return 0
     role, dword = _COMPARED[instruction.opcode.operation]
     return 1 << lowest(instruction.operands[role].registers) + dword
+
+
+def _computed(trail: Trail, position: int, instruction: Instruction, wanted: int) -> Iterator[int]:
+    """The constants that an instruction works out for these registers, as by a shift.
+
+    A sum is left out, since that is how compilers index dynamic LDS. Moves are for `_trace_back`.
+    """
+    for half in filter(None, (instruction, instruction.partner)):
+        result = destination(half)
+        if not (result and result.registers & wanted & ~EXEC_PAIR) or moved_sources(half) or adds(half):
+            continue
+        for register in members(result.registers & wanted):
+            if isinstance(value := trail.result(position, register), int):
+                yield value
 
 
 def _trace_back(instruction: Instruction, wanted: int, constants: set[int]) -> int:

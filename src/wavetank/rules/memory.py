@@ -137,7 +137,7 @@ MEMORY_LDS_OUT_OF_BOUNDS = Rule(
     summary="An LDS access is beyond the workgroup's LDS",
     explanation="A workgroup has the LDS that its descriptor states, plus what the launch adds as "
     "`shared_mem`. A constant address beyond all the LDS that the chip has is no error: kernels use one to "
-    "clear registers or to turn lanes off.",
+    "clear registers or to turn lanes off. Nor is a read whose value the code is seen to throw away.",
     hardware="reads give zero and writes are dropped, with no error",
     **by_launch(
         "v_lshlrev_b32 v1, 2, v0\nds_write_b32 v1, v0",
