@@ -19,9 +19,10 @@ def store(register, count):
 @pytest.mark.parametrize(
     ("sound", "faulty", "rule"),
     [
+        ([WIDE, MOVE, *store("v8", 1)], [NARROW, MOVE, *store("v8", 1)], "expert-valu-then-memory"),
         (
-            [WIDE, *[MOVE] * 6, *store("v8", 1)],
-            [WIDE, *[MOVE] * 5, *store("v8", 1)],
+            [NARROW, *[MOVE] * 6, *store("v8", 1)],
+            [NARROW, *[MOVE] * 5, *store("v8", 1)],
             "expert-valu-then-memory",
         ),
         (
