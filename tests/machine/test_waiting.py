@@ -1,6 +1,7 @@
 """Waits that are no deadlock: on a clock, on another device, on printf. And their twins that are."""
 
 import logging
+import signal
 import subprocess
 import threading
 import time
@@ -169,6 +170,21 @@ def test_a_wait_for_another_process_is_no_deadlock(tmp_path):
     script = "sleep 0.5; printf '\\1' 1<> flag"
     with subprocess.Popen(["sh", "-c", script], cwd=tmp_path):
         assert module["play"](1, 1, [word(), flag, 1]).findings == []
+
+
+def test_a_wait_for_an_alarm_is_no_deadlock():
+    _, module = load()
+    module["play"](1, 1, [word(), np.ones(1, "i4"), 1])  # so that translation does not outlast the wait
+    flag = word()
+    earlier = signal.signal(signal.SIGALRM, lambda *_: flag.fill(1))
+    timer = signal.setitimer(signal.ITIMER_REAL, 0.3)
+    try:
+        assert module["play"](1, 1, [word(), flag, 1]).findings == []
+        with pytest.raises(wavetank.KernelError, match="deadlock-endless-wait"):
+            module["play"](1, 1, [word(), word(), 1])
+    finally:
+        signal.signal(signal.SIGALRM, earlier)
+        signal.setitimer(signal.ITIMER_REAL, *timer)
 
 
 def test_a_spinner_that_counts_is_warned_of(impatient):

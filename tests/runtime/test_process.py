@@ -187,6 +187,16 @@ def test_a_range_that_is_partly_shared_is_refused():
     assert "register each mapping apart" in done.err
 
 
+@pytest.mark.parametrize("scenario", ["alarm", "timer", "child_signals"])
+def test_a_wait_that_a_signal_handler_ends_is_no_deadlock(scenario):
+    assert run(program(), scenario)[:2] == (0, "hipSuccess\n")
+
+
+@pytest.mark.parametrize("scenario", ["no_alarm", "spent_alarm"])
+def test_a_handler_that_nothing_will_run_hides_no_deadlock(scenario):
+    assert run(program(), scenario).rules == ["deadlock-endless-wait"]
+
+
 def test_registering_a_busy_page_loses_no_write():
     passes(program(), "busy_page")
 

@@ -1,5 +1,7 @@
 """This process's threads and devices, and whether one of them could still end a kernel's wait."""
 
+import inspect
+import signal
 import sys
 import sysconfig
 import threading
@@ -77,11 +79,21 @@ def _reaches(device: Residents, polled: Collection[Mapping]) -> bool:
 
 def _may_act(blocked: Collection[int]) -> bool:
     """Whether any thread but those blocked on the device might yet write memory or launch a kernel."""
-    if not blocked:
+    if not blocked or _expects_alarm():
         return True
     frames = sys._current_frames()  # noqa: SLF001
     others = (t for t in threading.enumerate() if t.name != _HELPER and t.ident not in blocked)
     return any(_is_active(thread, list(_stack(frames.get(thread.ident or 0)))) for thread in others)
+
+
+def _expects_alarm() -> bool:
+    """Whether a timer is set to run a handler of the user's. A library's is taken for a test's time limit."""
+    if sys.platform == "win32" or not signal.getitimer(signal.ITIMER_REAL)[0]:
+        return False
+    handler = signal.getsignal(signal.SIGALRM)
+    if inspect.isfunction(handler) or inspect.ismethod(handler):
+        return not _is_a_library(handler.__code__.co_filename)
+    return callable(handler)
 
 
 def _stack(frame: FrameType | None) -> Iterator[FrameType]:
@@ -104,5 +116,8 @@ def _is_active(thread: threading.Thread, stack: list[FrameType]) -> bool:
 
 
 def _is_in_a_library(frame: FrameType) -> bool:
-    file = frame.f_code.co_filename
+    return _is_a_library(frame.f_code.co_filename)
+
+
+def _is_a_library(file: str) -> bool:
     return file.startswith(_STANDARD_LIBRARY) or not _PACKAGE_FOLDERS.isdisjoint(Path(file).parts)

@@ -141,6 +141,35 @@ void partly_shared() {
   EXPECT(hipHostRegister(x, 3 * 4096, 0) == hipErrorNotSupported);
 }
 
+// A kernel waits for a flag that the third signal sets. `send` has one sent later.
+void await_signal(int number, void (*send)()) {
+  static int *flag, count;
+  static void (*again)();
+  again = send;
+  EXPECT(hipHostMalloc(&flag, 4) == hipSuccess);
+  *flag = 1;
+  await_flag<<<1, 1>>>(flag);  // so that translation does not outlast the wait
+  EXPECT(hipDeviceSynchronize() == hipSuccess);
+  *flag = 0;
+  signal(number, [](int) { ++count < 3 ? again() : void(*flag = 1); });
+  send();
+  await_flag<<<1, 1>>>(flag);
+  puts(hipGetErrorName(hipDeviceSynchronize()));
+}
+
+void set_timer() {
+  timer_t timer;
+  itimerspec soon = {{}, {0, 200'000'000}};
+  EXPECT(timer_create(CLOCK_MONOTONIC, 0, &timer) == 0 && timer_settime(timer, 0, &soon, 0) == 0);
+}
+
+void signal_from_child() {
+  static int calls;
+  if (calls++ || fork()) return;
+  for (int i = 0; i < 3; i++) usleep(200000), kill(getppid(), SIGUSR1);
+  _exit(0);
+}
+
 void endless() {
   signal(SIGINT, [](int) {});
   int *x = allocate();
@@ -172,6 +201,11 @@ int main(int, char **arguments) {
       {"shared_anonymous", shared_anonymous},
       {"shared_read_only", shared_read_only},
       {"partly_shared", partly_shared},
+      {"alarm", [] { await_signal(SIGALRM, [] { ualarm(200000, 0); }); }},
+      {"timer", [] { await_signal(SIGALRM, set_timer); }},
+      {"child_signals", [] { await_signal(SIGUSR1, signal_from_child); }},
+      {"no_alarm", [] { signal(SIGUSR1, [](int) {}), await_signal(SIGALRM, [] {}); }},
+      {"spent_alarm", [] { ualarm(300000, 0), await_signal(SIGALRM, [] {}); }},
       {"endless", endless},
       {"two_errors", two_errors},
       {"print", [] { say<<<1, 1>>>('\033'); }},

@@ -3,6 +3,7 @@
 import ctypes
 import errno
 import os
+import re
 import stat
 import struct
 from collections.abc import Collection
@@ -22,6 +23,7 @@ _LONGEST_STRING = 1 << 20
 _TERMINALS = {4, 5, *range(136, 144)}  # major device numbers: consoles and serial lines, /dev/tty, /dev/pts
 
 # /proc/PID/stat, counted from the field after the program's name. See proc_pid_stat(5).
+_PARENT = 1
 _MINOR_FAULTS = 7
 _MAJOR_FAULTS = 9
 
@@ -172,9 +174,12 @@ class Process:
         status = self._status(descriptor)
         return bool(status and stat.S_ISCHR(status.st_mode) and os.major(status.st_rdev) in _TERMINALS)
 
+    def _statistics(self) -> list[str]:
+        return self._text("stat").rpartition(")")[2].split()
+
     def page_faults(self) -> int:
         """Of all its threads so far."""
-        fields = self._text("stat").rpartition(")")[2].split()
+        fields = self._statistics()
         return int(fields[_MINOR_FAULTS]) + int(fields[_MAJOR_FAULTS]) if fields else 0
 
     def has_touched(self, address: int, size: int) -> bool | None:
@@ -230,6 +235,25 @@ class Process:
             start, end = (int(bound, 16) for bound in span.split("-"))
             regions.append(Region(start, end, access, int(offset, 16), int(inode), "".join(path)))
         return regions
+
+    def caught_signals(self) -> set[int]:
+        """Those that it has handlers for."""
+        found = re.search(r"^SigCgt:\s*(\w+)", self._text("status"), re.MULTILINE)
+        mask = int(found[1], 16) if found else 0
+        return {bit + 1 for bit in range(mask.bit_length()) if mask >> bit & 1}
+
+    def timer_signals(self) -> set[int]:
+        """Those of its POSIX timers. Linux does not tell which of these are set."""
+        return set(map(int, re.findall(r"^signal: (\d+)", self._text("timers"), re.MULTILINE)))
+
+    def has_relatives(self) -> bool:
+        """Whether it has a child that is still running, or was forked from a process that is."""
+        lists = (self._text(f"task/{task.name}/children") for task in self._folder.glob("task/*"))
+        if any(Process(int(child)).program for children in lists for child in children.split()):
+            return True
+        fields = self._statistics()
+        parent = int(fields[_PARENT]) if fields else os.getpid()
+        return parent != os.getpid() and Process(parent).program == self.program
 
     def has_active_thread(self, but: Collection[int]) -> bool:
         """Whether any other thread does more than wait, with no time limit, for another of its threads."""

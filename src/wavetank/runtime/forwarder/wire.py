@@ -97,6 +97,15 @@ class wt_outbox(Struct):
     )
 
 
+class wt_notices(Struct):
+    """What both sides share without a message. It is at the start of `pages`, which no program can pin."""
+
+    _fields_ = (
+        ("epoch", c_uint64),  # what wavetank_epoch() gives
+        ("has_alarm", c_uint64),  # whether the client's ITIMER_REAL is set; its waiting threads renew this
+    )
+
+
 class wt_answer(Struct):
     _fields_ = (
         ("result", c_uint64),

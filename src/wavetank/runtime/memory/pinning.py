@@ -7,7 +7,6 @@ A shared mapping stays where it is, since a move would part it from its file and
 that file too, or else refuse the pin.
 """
 
-import ctypes
 import mmap
 import os
 import time
@@ -17,7 +16,7 @@ from wavetank.rounding import round_up
 from wavetank.runtime import linux
 from wavetank.runtime.client.process import BadAddress, Process, Region
 from wavetank.runtime.client.thread import ClientThread
-from wavetank.runtime.forwarder.wire import Order
+from wavetank.runtime.forwarder.wire import Order, wt_notices
 from wavetank.runtime.linux import OUR_FILES, PAGE, libc
 from wavetank.runtime.memory import arena
 
@@ -63,11 +62,12 @@ class Pins:
         self.descriptor = linux.sparse_file(2 * _ADDRESS_SPACE)  # threads' outboxes are in the upper half
         self._users: dict[range, int] = {}
         self._first_page = Window(self.descriptor, 0, PAGE)
+        self.notices = wt_notices.from_address(self._first_page.host)
         self.set_epoch()
 
     def set_epoch(self) -> None:
-        """Changes what wavetank_epoch() gives. It is on the file's first page, which no program can pin."""
-        self.epoch = ctypes.c_uint64.from_address(self._first_page.host).value = time.monotonic_ns()
+        """Changes what wavetank_epoch() gives."""
+        self.epoch = self.notices.epoch = time.monotonic_ns()
 
     def pin(self, call: ClientThread, address: int, size: int, *, writable: bool = True) -> Window:
         """The bytes must not overlap another pin's. Private, read-only pages are copied."""

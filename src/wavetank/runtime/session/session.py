@@ -81,12 +81,12 @@ class Session:
         self.serving = threading.local()  # its `call` is the one that this thread serves
         self.errands: queue.SimpleQueue[Task | None] = queue.SimpleQueue()  # None ends the errand thread
         self.has_errand_thread = False
-        self.waiting = Waiting(self.process, self.blocked, self.devices)
+        self.pins = Pins()
+        self.waiting = Waiting(self.process, self.blocked, self.devices, self.pins)
 
         # Its memory
         self._touches = Touches(self.process, self._touched, reporter)
         self.arena = ClientArena(self.process, self._maps, self._touches, reporter)
-        self.pins = Pins()
         self.on_touch: list[Callable[[int], object]] = []  # it has touched the guarded block at this address
         self._constants: dict[bytes, arena.Block] = {}
         self._allocators: dict[str, Site] = {}  # by the allocation's name

@@ -12,11 +12,13 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/time.h>
 #include <sys/un.h>
 #include <unistd.h>
 
 enum { FRAMES = 10 };  // return addresses that a sited call brings
 static const uint64_t OUTBOXES = 1ull << 47;  // their offset in `pages`, which is above every address
+static const struct timeval ALARM_POLL = {.tv_usec = 50000};  // how often a waiting thread notes the alarm
 
 struct link {
   int socket;
@@ -33,7 +35,7 @@ static uint64_t links_made, links_open;
 static struct range *ranges;  // the program's own memory that the device can reach
 static int lifeline = -1, pages = -1;
 static uint64_t session, parent, parent_posted, posted, server;
-static uint64_t *epoch;
+static wt_notices *notices;
 static uint64_t arena;  // where the device's memory starts, once it is mapped; a forked child has it too
 
 static _Noreturn void fail(const char *what) {
@@ -41,10 +43,18 @@ static _Noreturn void fail(const char *what) {
   _exit(2);
 }
 
+// A handler of the alarm could end a kernel's wait, and only this process can see whether one is set.
+static void note_alarm(void) {
+  struct itimerval timer;
+  if (notices && !syscall(SYS_getitimer, ITIMER_REAL, &timer))
+    __atomic_store_n(&notices->has_alarm, timerisset(&timer.it_value), __ATOMIC_RELAXED);
+}
+
 static void transfer(int socket, void *data, size_t size, int sending) {
   for (char *at = data; size;) {
+    if (!sending) note_alarm();
     ssize_t done = sending ? send(socket, at, size, MSG_NOSIGNAL) : recv(socket, at, size, 0);
-    if (done < 0 && errno == EINTR) continue;
+    if (done < 0 && (errno == EINTR || errno == EAGAIN)) continue;
     if (done <= 0) fail("lost the connection to `wavetank exec`");
     at += done;
     size -= done;
@@ -124,8 +134,8 @@ static void open_session(void) {
   server = reply.server;
   prctl(PR_SET_PTRACER, server, 0, 0, 0);  // lets it read our memory even if we are orphaned
   pages = servers_file(reply.pages);
-  epoch = mmap(0, PAGE, PROT_READ, MAP_SHARED, pages, 0);  // no page of ours has that offset
-  if (epoch == MAP_FAILED) fail("cannot map the memory of `wavetank exec`");
+  notices = mmap(0, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED, pages, 0);  // no page of ours has that offset
+  if (notices == MAP_FAILED) fail("cannot map the memory of `wavetank exec`");
 }
 
 static wt_outbox *map_outbox(uint64_t offset) {
@@ -147,6 +157,7 @@ static struct link *connection(void) {
     links_open++;
     pthread_mutex_unlock(&lock);
     pthread_setspecific(link_key, link);
+    setsockopt(link->socket, SOL_SOCKET, SO_RCVTIMEO, &ALARM_POLL, sizeof ALARM_POLL);
     wt_join hello = {session, syscall(SYS_gettid), outbox};
     greet(link->socket, WT_JOIN, &hello, sizeof hello);
   }
@@ -213,7 +224,7 @@ static void in_child(void) {
   if (lifeline >= 0) {
     close(lifeline);
     close(pages);
-    munmap(epoch, PAGE);
+    munmap(notices, PAGE);
     parent = session;
     parent_posted = posted;
   }
@@ -221,7 +232,7 @@ static void in_child(void) {
   posted = 0;
   links_open = 0;
   ranges = 0;
-  epoch = 0;
+  notices = 0;
   pthread_setspecific(link_key, 0);
   pthread_mutex_unlock(&lock);
 }
@@ -301,7 +312,7 @@ uint64_t wavetank_settled(void) {
 
 void wavetank_unsettle(void) { connection()->settled = 0; }
 
-uint64_t wavetank_epoch(void) { return epoch ? __atomic_load_n(epoch, __ATOMIC_RELAXED) : 0; }
+uint64_t wavetank_epoch(void) { return notices ? __atomic_load_n(&notices->epoch, __ATOMIC_RELAXED) : 0; }
 
 __attribute__((constructor)) static void start(void) {
   pthread_key_create(&link_key, hang_up);

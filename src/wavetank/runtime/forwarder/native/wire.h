@@ -11,4 +11,5 @@ typedef struct { uint64_t parent, parent_posted, arena; } wt_open;
 typedef struct { uint64_t session, server, pages; } wt_opened;
 typedef struct { uint64_t session, thread, outbox; } wt_join;
 typedef struct { uint64_t written, watched; uint8_t requests[(1 << 17) - 16]; } wt_outbox;
+typedef struct { uint64_t epoch, has_alarm; } wt_notices;
 typedef struct { uint64_t result, settled, epoch, sizes[2]; } wt_answer;
