@@ -33,6 +33,14 @@ struct Holder { float *p; };
 KERNEL copy_pair(float *y, Pair pair) { *y = pair.a; }
 KERNEL use_pair(float *y, Pair pair) { *y = pair.a * pair.b; }
 KERNEL use_holder(float *y, Holder holder) { *y = *holder.p + 1; }
+struct Base { real values[1]; };
+struct Wrapped : Base { static const int count = 1; };
+struct Wide { double a; };
+KERNEL wrapped(Wrapped *y, float a) { y->values[0] = a; }
+__global__ void mangled_wrapped(Wrapped *y, float a) { y->values[0] = a; }
+__global__ void mangled_pair(float *y, Pair pair) { *y = pair.a; }
+KERNEL pairs(Pair *y) { y->a = 2; }
+KERNEL wide(double *y, Wide wide) { *y = wide.a; }
 KERNEL rows(float (*y)[1], float a) { y[0][0] = a; }
 __global__ void mangled_rows(float (*y)[1][1], float a) { y[0][0][0] = a; }
 KERNEL untyped(void *y, char *z) { *(int *)y = *z; }
@@ -140,6 +148,17 @@ def test_assembly_takes_integers_as_they_are():
         ("vectors", "f4", [np.float64(2)], "is a float2"),
         *[(name, "f4", [np.ones(2, "f4")], "tobytes") for name in ("vectors", "copy_pair", "use_pair")],
         *[(name, "f8", [2], "use float32") for name in ("rows", "mangled_rows")],
+        *[
+            (name, dtype, [2], "use float32")
+            for name in ("wrapped", "mangled_wrapped")
+            for dtype in ("f8", "i4")
+        ],
+        ("pairs", "f8", [], "no float64 in it"),
+        *[
+            (name, "f4", [value], "is a Pair")
+            for name in ("copy_pair", "mangled_pair")
+            for value in (np.float64(2), np.int64(2), 2.5)
+        ],
         ("vectors", "f8", [bytes(8)], "use float32"),
         *[("fill", dtype, [2], "use float32") for dtype in ("i4", "u4", "f2", "f8", "i8")],
         *[("fill_int", dtype, [2], "use int32") for dtype in ("f4", "i2", "i8", "?")],
@@ -155,6 +174,22 @@ def test_what_does_not_suit_a_known_type_is_refused(described, name, dtype, valu
 def test_a_struct_that_holds_a_pointer_takes_an_array(described, bare):
     for module in (described, bare):
         assert outcome(module["use_holder"], "f4", np.full(2, 4, "f4")) == 5
+
+
+def test_a_struct_takes_what_it_is_made_of(described):
+    assert outcome(described["mangled_wrapped"], "f4", 2) == 2
+    assert outcome(described["wide"], "f8", np.float64(2)) == 2
+    assert outcome(described["copy_pair"], "f4", np.array([2, 0], "f4").view("u8")[0]) == 2
+    for dtype in ("f4", "i4", "u8", "f4,i4"):
+        pairs = np.zeros(2, dtype)
+        described["pairs"](1, 1, [pairs])
+        assert pairs.view("f4")[0] == 2
+
+
+def test_a_build_describes_the_structs_that_kernels_take():
+    source = source_file("struct Cell { float a; }; __global__ void set(Cell *y) { y->a = 2; }", ".hip")
+    with pytest.raises(wavetank.InputError, match="no int32 in it"):
+        outcome(wavetank.Device("gfx942").load(source)["set"], "i4")
 
 
 def test_the_code_shows_the_types_of_arrays(bare):

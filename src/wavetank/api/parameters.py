@@ -38,6 +38,12 @@ class Evidence:
         question = "argument usage", self._kernel.name, sorted(self._pointers)
         return self._executable.verdicts.answer(question, Usage, self._analyse)
 
+    @cached_property
+    def member_names(self) -> dict[int, list[str]]:
+        """What the debug information adds about structs."""
+        read = partial(described.member_names, self._executable.code, self._kernel)
+        return self._executable.verdicts.answer(("members", self._kernel.name), dict[int, list[str]], read)
+
     def _analyse(self) -> Usage:
         from wavetank import analysis  # both take a while to import
         from wavetank.api.argument_use import Uses
@@ -69,6 +75,14 @@ class Parameter:
     def element(self) -> Number | None:
         """The numbers that it is known to point to."""
         return type_names.element(self.type_name)
+
+    @cached_property
+    def members(self) -> list[Number]:
+        """The numbers in the struct that it is or points to. Empty unless all of them are known."""
+        if not (self.evidence and self.type_name) or _is_known(self):
+            return []
+        found = [type_names.member(name) for name in self.evidence.member_names.get(self.offset, [])]
+        return list(dict.fromkeys(filter(None, found))) if all(found) else []
 
     @cached_property
     def use(self) -> Use:

@@ -82,6 +82,13 @@ def element(type_name: str) -> Number | None:
     return UNSIGNED[8] if pointee.endswith("*") else number(pointee) or component(pointee)
 
 
+def member(type_name: str) -> Number | None:
+    """The number that a struct's member holds. None if it may hold anything, as an array of bytes may."""
+    if type_name.endswith("*"):
+        return UNSIGNED[8]
+    return None if type_name in (*_ANY_MEMORY, "unsigned char") else number(type_name)
+
+
 @lru_cache(maxsize=256)
 def held_by(dtype: object) -> Number | None:
     """The numbers in an array of a NumPy or PyTorch type. None for plain bytes and for records."""

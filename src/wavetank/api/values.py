@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from wavetank.api import type_names
-from wavetank.api.parameters import Parameter, Takes
+from wavetank.api.parameters import Parameter, Takes, takes
 from wavetank.api.type_names import BFLOAT, BOOL, DOUBLE, FLOAT, HALF, SIGNED, UNSIGNED, Number
 from wavetank.findings import InputError
 
@@ -102,6 +102,8 @@ def _means_bits(parameter: Parameter, value: np.generic) -> bool:
         return True
     if type_names.component(parameter.type_name) and not isinstance(value, np.unsignedinteger):
         return False  # one number is no vector, though it may have the size of one
+    if not _suits_members(parameter, type_names.held_by(value.dtype)):
+        raise _needs_struct(parameter)
     if value.nbytes != parameter.size:
         # NumPy's default types were hardly chosen. Any other is, and so its size is an error.
         return parameter.number is None and not isinstance(value, np.int64 | np.float64)
@@ -112,13 +114,30 @@ def _means_bits(parameter: Parameter, value: np.generic) -> bool:
     return parameter.number is not BOOL and isinstance(value, np.integer) and not isinstance(value, np.int64)
 
 
+def _suits_members(parameter: Parameter, given: Number | None) -> bool:
+    """Whether a struct may be made of such numbers. Unsigned integers may be any type's bits."""
+    if given is None or given.kind == "u" or not parameter.members:
+        return True
+    # Libraries keep their own narrow floats in unsigned members.
+    return any(
+        type_names.can_stand_for(given, member) or (member.kind == "u" and member.size == given.size <= 2)
+        for member in parameter.members
+    )
+
+
+def _needs_struct(parameter: Parameter) -> InputError:
+    return InputError(f"{parameter.name} is a {parameter.type_name}; pass its bytes, or a NumPy record")
+
+
 def _inferred(parameter: Parameter, value: int | float, arrays: Arrays) -> Number | None:
     """The float type to give a Python number whose parameter has no known type. None for an integer."""
     if type(value) is int and value == 0:  # the same bits in every type
         return None
     if type_names.component(parameter.type_name):
-        raise InputError(f"{parameter.name} is a {parameter.type_name}; pass its bytes, or a NumPy record")
+        raise _needs_struct(parameter)
     if type(value) is float:
+        if parameter.members and _FLOATS.get(parameter.size) not in parameter.members:
+            raise _needs_struct(parameter)
         return _inferred_for_float(parameter, value, arrays)
     if parameter.size not in _FLOATS:
         return None
@@ -201,6 +220,9 @@ def check_array(parameter: Parameter, held: Number) -> None:
         if type_names.can_stand_for(held, wanted):
             return
         problem = f"{parameter.name} is a {parameter.type_name}"
+    elif takes(parameter.type_name) is Takes.POINTER and not _suits_members(parameter, held):
+        wanted = parameter.members[0]
+        problem = f"{parameter.name} is a {parameter.type_name}, whose struct has no {held.name} in it"
     elif wanted := _read_as(parameter, held):
         problem = f"the kernel reads {parameter.name} as {wanted.name}"
     else:

@@ -28,6 +28,8 @@ _INCLUDE = re.compile(r'^[ \t]*([.#])[ \t]*include[ \t]*["<]([^">\n]+)', re.M | 
 # A byte order mark of UTF-16 or UTF-32, or two characters with a zero byte each.
 _WIDE = re.compile(rb"\xff\xfe|(\0\0)?\xfe\xff|([^\0]\0){2}|(\0[^\0]){2}")
 _C_LINKAGE = re.compile(r'\bextern\s*"C"')
+_STRUCT = re.compile(r"\b(?:struct|class|union)\s+(\w+)\s*[:{]")
+_KERNEL_HEAD = re.compile(r"\b__global__\b([^{;]*)")
 _HIP_HEADER = re.compile(r'^[ \t]*#[ \t]*include[ \t]*[<"]hip/', re.M)
 
 
@@ -112,10 +114,19 @@ def _first(
 def type_flags(path: str | os.PathLike[str]) -> list[str]:
     """The flags that make a build state its kernels' argument types.
 
-    Mangled names and OpenCL's metadata do so already, which leaves `extern "C"` kernels. Only their sources
-    get -g, since it changes the code slightly.
+    Mangled names and OpenCL's metadata do so already, which leaves `extern "C"` kernels and the members of
+    structs. Only their sources get -g, since it changes the code slightly.
     """
-    return ["-g"] if language_of(path) == "hip" and _C_LINKAGE.search(read_text(path)) else []
+    if language_of(path) != "hip":
+        return []
+    text = read_text(path)
+    return ["-g"] if _C_LINKAGE.search(text) or _passes_structs(text) else []
+
+
+def _passes_structs(text: str) -> bool:
+    """Whether a kernel's declaration names a struct that the text defines."""
+    words = re.findall(r"\w+", " ".join(_KERNEL_HEAD.findall(text)))
+    return not set(_STRUCT.findall(text)).isdisjoint(words)
 
 
 def is_cuda(path: Path, text: str) -> bool:
