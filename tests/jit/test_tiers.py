@@ -14,6 +14,10 @@ from support.tools import ROOT
 
 import wavetank
 from wavetank.jit import compiler, program
+from wavetank.objects import CodeObject
+
+END_PROGRAM = bytes.fromhex("000081bf")  # on gfx9
+NO_OPERATION = bytes.fromhex("000080bf")
 
 # Each takes v[2:3], v[4:5] and v[6:7], and together they use every kind of operation that the IR has.
 INSTRUCTIONS = """
@@ -202,6 +206,44 @@ class TestSharedTemplates:
                     v[a + 1], v[a] = divmod((v[b + 1] << 32 | v[b]) << 1 & (1 << 64) - 1, 1 << 32)
         body += ["v_mov_b32 v1, 0", *(f"v_add_u32 v1, v1, v{n}" for n in range(3, 10))]
         assert set(stored("\n".join(body), "gfx900")) == {sum(v) & 0xFFFF_FFFF}
+
+    def test_a_relative_move_past_the_end_reads_s0_whatever_it_writes(self):
+        body = """s_mov_b64 s[8:9], s[0:1]
+            s_mov_b32 m0, 100
+            s_mov_b32 s0, 7
+            s_mov_b32 s6, 9
+            s_movrels_b32 s0, vcc_lo
+            s_movrels_b32 s6, vcc_lo
+            v_mov_b32 v1, s6
+            s_mov_b64 s[0:1], s[8:9]"""
+        assert set(stored(body, "gfx900", "bounds")) == {7}
+
+    def test_a_loop_s_branch_that_first_led_below_address_zero(self):
+        stored("s_cmp_lg_u32 0, 0\ns_cbranch_scc1 -2003", checks="bounds")
+        body = """v_mov_b32 v1, 1
+            s_mov_b32 s4, 500
+            again: .rept 2000
+            s_nop 0
+            .endr
+            s_sub_u32 s4, s4, 1
+            s_cmp_lg_u32 s4, 0
+            s_cbranch_scc1 again"""
+        gpu = wavetank.Device("gfx942", checks="bounds", max_instructions=10_000)
+        out = np.zeros(64, "u4")
+        with pytest.raises(wavetank.KernelError):
+            gpu.load(assemble_kernel(body + STORE_V1, "gfx942"))["k"](1, 64, [out])
+        assert not out.any()  # the wave's turn ended at the branch, so it was stopped inside the loop
+
+    def test_running_off_the_end_from_the_last_instruction(self):
+        body = "s_getpc_b64 s[4:5]\ns_add_u32 s4, s4, 16\ns_addc_u32 s5, s5, 0\ns_setpc_b64 s[4:5]\ns_nop 1"
+        code = bytearray(assemble_kernel(body, "gfx900"))
+        end = CodeObject(bytes(code)).code_ranges[-1].stop
+        last = code.rindex(END_PROGRAM)
+        code[last : last + len(NO_OPERATION)] = NO_OPERATION
+        with pytest.raises(wavetank.KernelError) as caught:
+            wavetank.Device("gfx900", checks="bounds").load(bytes(code))["k"](1, 64, [None])
+        [finding] = caught.value.findings
+        assert (finding.rule, finding.address) == ("isa-jump-outside-code", end)
 
     def test_the_float_mode(self):
         body = "v_mov_b32 v1, 1\nv_add_f32 v1, v1, v1"

@@ -47,7 +47,9 @@ def _is_free_literal(operand: Operand, instruction: Instruction) -> bool:
 
 
 def outline(instruction: Instruction) -> Outline | None:
-    """None if it uses the spare register."""
+    """None if it uses the spare register, or if M0 can take it to registers that it does not name."""
+    if "relative" in instruction.opcode.traits:
+        return None
     shape: list[Hashable] = []
     varying: list[Operand] = []
     positions: dict[int, int] = {}  # in `varying`, by the set of registers. The literal has the empty one

@@ -31,6 +31,7 @@ from wavetank.objects import Kernel
 
 _COMMON_SIZES = (4, 8)  # bytes of an instruction. None is the beginning of another
 _REGISTER_COUNTS = frozenset({"vgprs", "agprs", "total_vgprs"})  # words that depend on these get no stencil
+_WRAPPED = 1 << 31  # bytes; a branch seems to go this far only if its target is negative
 _MOST_IN_MEMORY = 1 << 18
 _FEWEST_TO_SAVE = 4  # new ones. Fewer are traced sooner than a file is written
 
@@ -131,6 +132,8 @@ class Templates:
             if (found := used.get(code[offset : offset + size])) and (template := self._choose(found)):
                 return template
         instruction = None if address == START else self._translator.decode_at(code, offset)
+        if instruction is None and address != START:
+            return None
         encoding = code[offset : offset + instruction.size] if instruction else code
         for name in (encoding, (encoding, address)):
             if (found := used.get(name)) and (template := self._choose(found)):
@@ -209,7 +212,9 @@ class Templates:
         template = template_of(encoder, block, following)._replace(vgprs=block.vgprs, conditions=conditions)
         # What follows a scale prefix can make it part of a longer instruction.
         is_prefix = instruction is not None and "scale_prefix" in instruction.opcode.traits
-        return template, traced.holds_an_address or is_prefix
+        # A backward branch to below address 0 looks like a forward one, where a turn cannot end.
+        wraps = any(distance >= _WRAPPED for distance in template.targets)
+        return template, traced.holds_an_address or is_prefix or wraps
 
     def _cut_stencil(self, key: Key, instruction: Instruction) -> bool:
         """False if the instruction has to be traced as it is."""
