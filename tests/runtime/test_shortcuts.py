@@ -2,6 +2,7 @@
 
 import re
 import sys
+import time
 
 import pytest
 from support.hip_programs import PROGRAMS, build, passes, run
@@ -24,3 +25,13 @@ def test_mistakes_are_found_in_order_and_at_their_calls():
     assert found == expected
     allocator = done.findings[0]["details"]["allocated_by"]
     assert (allocator["call"], allocator["function"]) == ("hipMalloc", "leased")
+
+
+def test_the_epoch_changes_though_the_clock_does_not(monkeypatch):
+    from wavetank.runtime.memory.pinning import Pins  # which needs Linux
+
+    monkeypatch.setattr(time, "monotonic_ns", lambda: 1000)
+    pins = Pins()
+    first = pins.epoch
+    pins.set_epoch()
+    assert pins.epoch != first

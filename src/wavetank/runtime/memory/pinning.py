@@ -67,7 +67,8 @@ class Pins:
 
     def set_epoch(self) -> None:
         """Changes what wavetank_epoch() gives."""
-        self.epoch = self.notices.epoch = time.monotonic_ns()
+        # The time sets a forked child's apart from its parent's, but a coarse clock may not have moved on.
+        self.epoch = self.notices.epoch = max(time.monotonic_ns(), self.notices.epoch + 1)
 
     def pin(self, call: ClientThread, address: int, size: int, *, writable: bool = True) -> Window:
         """The bytes must not overlap another pin's. Private, read-only pages are copied."""
