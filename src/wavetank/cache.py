@@ -28,6 +28,8 @@ def _source_digest() -> bytes:
     for parent, folders, names in os.walk(Path(__file__).parent):
         folders[:] = sorted(set(folders) - {"__pycache__"})
         for name in sorted(names):
+            if name.startswith("."):  # an editor's, which may be a link to nothing
+                continue
             with open(f"{parent}/{name}", "rb", buffering=0) as file:  # noqa: PTH123 (Path doubles the time)
                 digest.update(name.encode() + b"\0" + file.readall())
     return digest.digest()

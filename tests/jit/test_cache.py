@@ -89,3 +89,14 @@ def test_processes_share_an_empty_cache_and_then_a_damaged_one(tmp_path):
             assert b"min 5  max 5" in process.communicate()[0]
         for entry in tmp_path.rglob("*.entry"):
             entry.write_bytes(entry.read_bytes()[:-50] + bytes(50))
+
+
+def test_keys_follow_the_source_but_not_an_editor_s_lock(tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "__file__", str(tmp_path / "cache.py"))
+    monkeypatch.setattr(cache, "_source_digest", cache._source_digest.__wrapped__)
+    (tmp_path / "cache.py").write_text("one")
+    key = cache.key_of()
+    (tmp_path / ".#cache.py").symlink_to("nothing")
+    assert cache.key_of() == key
+    (tmp_path / "cache.py").write_text("two")
+    assert cache.key_of() != key
