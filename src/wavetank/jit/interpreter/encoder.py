@@ -7,9 +7,11 @@ before that step.
 
 import ctypes
 from array import array
+from dataclasses import replace
 from functools import cache, cached_property
 from typing import Any
 
+from wavetank.isa.instruction import EXEC
 from wavetank.jit import records
 from wavetank.jit.block import (
     START,
@@ -18,6 +20,7 @@ from wavetank.jit.block import (
     Check,
     Key,
     LaneLoop,
+    Merge,
     ReadLane,
     ReadState,
     Step,
@@ -26,7 +29,7 @@ from wavetank.jit.block import (
     WriteState,
 )
 from wavetank.jit.emit import register_offset
-from wavetank.jit.host import Host
+from wavetank.jit.host import VECTOR_WIDTHS, Host
 from wavetank.jit.interpreter import handlers
 from wavetank.jit.interpreter.handlers import ADDRESS, PER_LANE, Base, place
 from wavetank.jit.leaves import (
@@ -65,6 +68,7 @@ from wavetank.semantics.state import Field, Scope
 from wavetank.semantics.wave import Registers
 
 _ALIGNMENT = 64
+_JOIN = Op.JOIN
 _SAME_BITS = frozenset({Op.VIEW, Op.COPY})
 _SIGN_MATTERS = frozenset(
     {
@@ -92,7 +96,10 @@ class Handlers(dict[tuple[Any, ...], int]):
 
     def __init__(self, wave_size: int, host: Host) -> None:
         self.wave_size = wave_size
-        self.host = host
+        self.host = host  # that routines are made for
+        # Slots are the handlers' own, so they can always have the widest slices, which take the fewest steps.
+        self._own_host = replace(host, vector_width=max(VECTOR_WIDTHS))
+        self.stride = handlers.stride(self._own_host)
         self._endings: dict[int, bytes] = {}
 
     @cached_property
@@ -112,7 +119,9 @@ class Handlers(dict[tuple[Any, ...], int]):
         handler = kind(*fields)
         if isinstance(handler, handlers.Compute):
             handler = _general(handler)
-        self[key] = word = ADDRESS | address_of(handlers.signature_of(handler, self.wave_size, self.host))
+        self[key] = word = ADDRESS | address_of(
+            handlers.signature_of(handler, self.wave_size, self._own_host)
+        )
         return word
 
 
@@ -143,7 +152,7 @@ class Encoder:
         self._block = block
         self._states = states
         self._surroundings = surroundings
-        self._uniform_size = max(handlers.stride(words_of.host), _ALIGNMENT)
+        self._uniform_size = words_of.stride
         self._per_lane_size = 8 * words_of.wave_size
         self._frame_used = handlers.FIRST_SLOT
         self._slots: dict[Value, int] = {}
@@ -195,6 +204,10 @@ class Encoder:
             value = stack[-1]
             if value in slots:
                 stack.pop()
+                continue
+            if value.op is _JOIN and _is_exec(value):  # which nearly every instruction reads
+                slot = slots[stack.pop()] = self._new_slot(False)
+                self._words += self._handlers[handlers.Load, U64], slot, _scalar_place(EXEC)
                 continue
             needed = (value.source,) if isinstance(value, (Ballot, Largest)) else value.args
             missing = [arg for arg in needed if arg not in slots]
@@ -286,7 +299,8 @@ class Encoder:
             if overwritten_at is None or overwritten_at >= len(self._steps) - 1:
                 return self._register_place(value.contents.register)
         copy = self._temporary_place(Temporary(4 * self._handlers.wave_size))
-        self._store_row(self._slot(value), copy)
+        words = self._row_store(value, copy)
+        self._words += words
         return copy
 
     def _state_place(self, path: str | Field) -> tuple[int, Type]:
@@ -302,8 +316,20 @@ class Encoder:
 
     # Steps
 
-    def _store_row(self, slot: int, row: int) -> None:
-        self._words += self._handlers[handlers.StoreRow,], slot, row
+    def _row_store(self, value: Value, row: int) -> tuple[int, ...]:
+        """Computes the value, and gives the words that would store it."""
+        return self._handlers[handlers.StoreRow,], self._slot(value), row
+
+    def _register_write(self, index: int, value: Value) -> tuple[int, ...]:
+        """Likewise. Most writes keep the lanes that a mask turns off, and one handler does all of that."""
+        row = self._register_place(index)
+        if isinstance(value, Merge):
+            active, new, old = value.args
+            is_there = isinstance(old, VectorRegister) and old.contents.overwritten_at == len(self._steps) - 1
+            if is_there and isinstance(active, LaneBit):
+                mask = active.args[0]
+                return self._handlers[handlers.MergeRow, mask.type], self._slot(new), row, self._slot(mask)
+        return self._row_store(value, row)
 
     def _store(self, value: Value, destination: int) -> None:
         slot = self._slot(value)
@@ -329,10 +355,12 @@ class Encoder:
         match step:
             case LaneLoop():
                 # Every value first: the stores replace what they are computed from.
-                rows = [(self._slot(value), self._temporary_place(space)) for space, value in step.outputs]
-                rows += [(self._slot(value), self._register_place(index)) for index, value in step.writes]
-                for slot, row in rows:
-                    self._store_row(slot, row)
+                stores = [
+                    self._row_store(value, self._temporary_place(space)) for space, value in step.outputs
+                ]
+                stores += [self._register_write(index, value) for index, value in step.writes]
+                for words in stores:
+                    self._words += words
             case Call():
                 self._call(step)
             case ReadState():
@@ -418,6 +446,10 @@ class Encoder:
         self._add_if(
             when, self._handlers[handlers.Go,], self._relative(key.address), key.mode, status, may_yield
         )
+
+
+def _is_exec(pair: Value) -> bool:
+    return [half.index for half in pair.args if isinstance(half, ScalarRegister)] == [EXEC, EXEC + 1]
 
 
 def _scalar_place(index: int) -> int:

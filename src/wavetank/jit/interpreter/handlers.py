@@ -288,9 +288,13 @@ def _lane_bits(f: Body, bits: LaneBits, *given: Value) -> None:
     result = operands.word()
     mask = operands.uniform(bits.type)
     with operands.slices() as lane:
-        own = elements([1 << each for each in range(f.width)])
-        operands.write(result, lane, (own & (mask >> lane).to(U32)) != 0)
+        operands.write(result, lane, _bits_of_slice(f, mask, lane))
     operands.done()
+
+
+def _bits_of_slice(f: Body, mask: Value, lane: Value) -> Value:
+    own = elements([1 << each for each in range(f.width)])
+    return (own & (mask >> lane).to(U32)) != 0
 
 
 @dataclass(frozen=True)
@@ -393,6 +397,26 @@ def _store_row(f: Body, _: StoreRow, *given: Value) -> None:
     row = operands.place()
     with operands.slices() as lane:
         f.store(row + lane * 4, operands.read(source, lane, U32))
+    operands.done()
+
+
+@dataclass(frozen=True)
+class MergeRow(Handler):
+    """Stores only the lanes of a mask, whose slot is a third operand."""
+
+    type: Type  # of the mask
+
+
+@generates(MergeRow)
+def _merge_row(f: Body, merge: MergeRow, *given: Value) -> None:
+    operands = _Operands(f, *given)
+    source = operands.word()
+    row = operands.place()
+    mask = operands.uniform(merge.type)
+    with operands.slices() as lane:
+        old = f.load(row + lane * 4, U32, f.width)
+        merged = select(_bits_of_slice(f, mask, lane), operands.read(source, lane, U32), old)
+        f.store(row + lane * 4, merged, volatile=True)  # or LLVM makes it a masked store, which is slower
     operands.done()
 
 
