@@ -142,6 +142,7 @@ def test_faults_are_exact_to_the_byte(space, verb, size):
     text += {"global": ", s[12:13] offset:-64", "ds": "", "scratch": ", off"}[space]
     body = "v_lshlrev_b32 v0, 2, v0\nglobal_load_b32 v1, v0, s[14:15]\n"
     body += "".join(f"v_mov_b32 v{n}, 0\n" for n in range(4, 8)) + f"WAIT\n{space}_{text}\nWAIT"
+    body += "\nglobal_store_b32 v0, v4, s[12:13]"  # an LDS read out of range is an error only if it is used
     # A stack is rounded up, so its size is chosen to need no rounding.
     room = 1024 if space == "scratch" else room
     for _ in range(12):
