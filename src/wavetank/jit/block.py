@@ -195,3 +195,15 @@ class Block:
     scalar_writes: dict[int, Value] = field(default_factory=dict)
     marks: set[int] = field(default_factory=set)  # the numbers of its approximate operations
     exit: Exit = field(default_factory=Exit)
+
+    @property
+    def last_address(self) -> int:
+        """Of its last instruction."""
+        return self.keys[-1].address if self.keys else START
+
+    def goes_back_to(self, target: Key) -> bool:
+        """A wave's turn can end on such a branch, in either tier."""
+        return target.address <= self.last_address
+
+    def may_yield_onward(self, onward: Key) -> bool:
+        return self.exit.yields or self.goes_back_to(onward)

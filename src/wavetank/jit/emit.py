@@ -41,13 +41,13 @@ from wavetank.jit.leaves import (
 from wavetank.jit.lower import spell
 from wavetank.jit.records import VECTORS, WORK_ITEM_IDS, Record, Status
 from wavetank.jit.routines import Signature, Surroundings
-from wavetank.jit.states import States, element_type
+from wavetank.jit.states import States, element_type, field_offset
 from wavetank.jit.stops import refuse_if_stopping
 from wavetank.jit.trace import IDS, PLANE
 from wavetank.jit.vectors import elements, mask_of, splat
 from wavetank.lanes import POINTER, U8, U32, U64, External, Op, Value, constant, join, maximum
 from wavetank.objects import Kernel
-from wavetank.semantics.state import Field, Scope
+from wavetank.semantics.state import Field
 from wavetank.semantics.wave import AGPR, Registers
 
 _ROW_ALIGNMENT = 32  # bytes, of every register and temporary
@@ -119,14 +119,12 @@ class Emitter(Function):
         self.leave(Status.FAULTED)
 
     def _clear_states(self) -> None:
-        for state in self._states.declared:
-            if state.scope is Scope.WAVE and state.cleared:
-                place = self._states.record(state, self._wave).place
-                self.clear(place, constant(ctypes.sizeof(state.layout), U64))
+        for state in self._states.cleared_for_each_wave:
+            place = self._states.record(state, self._wave).place
+            self.clear(place, constant(ctypes.sizeof(state.layout), U64))
 
     def _field_place(self, field: Field) -> Value:
-        record = self._states.record(field.state, self._wave)
-        return record.address_of(field.name) + field.element * (element_type(field).bits // 8)
+        return self._states.record(field.state, self._wave).place + field_offset(field)
 
     def _locate(self, value: Value) -> _Location:
         if isinstance(value, InTemporary):
@@ -354,12 +352,11 @@ class Emitter(Function):
     def _depart(self, block: Block, count: Value) -> None:
         """Takes the block's exit. Going backwards ends the wave's turn if `count` has reached its limit."""
         exit = block.exit
-        last = block.keys[-1].address if block.keys else START
         if exit.condition is not None and exit.taken:
             with self.when(exit.condition):
-                self._go_to(exit.taken, count, may_yield=exit.taken.address <= last)
+                self._go_to(exit.taken, count, may_yield=block.goes_back_to(exit.taken))
         if exit.address is not None and exit.mode is not None:
-            with self.when((exit.address <= last) & (count >= self._wave.limit), rare=True):
+            with self.when((exit.address <= block.last_address) & (count >= self._wave.limit), rare=True):
                 self._stop(exit.address, exit.mode, Status.YIELDED)
             self._stop(exit.address, exit.mode, Status.READY)
         elif exit.onward is None:
@@ -367,7 +364,7 @@ class Emitter(Function):
         elif exit.waits:
             self._stop(*exit.onward, Status.WAITING)
         else:
-            self._go_to(exit.onward, count, may_yield=exit.yields or exit.onward.address <= last)
+            self._go_to(exit.onward, count, may_yield=block.may_yield_onward(exit.onward))
 
     def _go_to(self, key: Key, count: Value, *, may_yield: bool) -> None:
         chains = key in self._labels

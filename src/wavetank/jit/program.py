@@ -66,9 +66,8 @@ class Program:
         self.runs = Runs(translator, probes, self.states, surroundings, singly=stoppable)
         self.is_hot = False  # then `improve` has work to do
         self._entered: list[Key] = []  # where waves have entered the interpreter, the earliest first
-        self._length = (
-            self.kernel.size or _MEAN_SIZE * compiler.PIECE
-        ) // _MEAN_SIZE  # instructions, roughly
+        size = self.kernel.size or _MEAN_SIZE * compiler.PIECE
+        self._length = size // _MEAN_SIZE  # instructions, roughly
         self._interpreted = 0  # instructions, since code was last compiled
         self._expected = 0  # likewise, with those that the dispatch has yet to run
         self._patience = self._cost_of_a_piece() + self._length * BREAK_EVEN // _TRACING_SHARE
@@ -125,7 +124,6 @@ class Program:
         if not self._lock.acquire(blocking=False):
             return
         try:
-            self.is_hot = False
             if hot := self._hot_pieces():
                 self._compiler.compile(hot)
                 self.runs.restart()

@@ -29,6 +29,10 @@ class States:
     def for_routines(self) -> "States":
         return States(tuple(state for state in self.declared if state.for_routines))
 
+    @property
+    def cleared_for_each_wave(self) -> list[State]:
+        return [state for state in self.declared if state.scope is Scope.WAVE and state.cleared]
+
     def offset(self, wanted: State) -> int:
         """From the start of the wave's or the dispatch's record. It is negative."""
         offset = 0
@@ -48,6 +52,12 @@ class States:
         """As native code sees it."""
         owner = wave if state.scope is Scope.WAVE else wave.follow("dispatch")
         return wave.at(owner.place + self.offset(state), state.layout)
+
+
+def field_offset(field: Field) -> int:
+    """From the start of its state."""
+    start: int = getattr(field.state.layout, field.name).offset
+    return start + field.element * element_type(field).bits // 8
 
 
 def element_type(field: Field) -> Type:

@@ -45,7 +45,7 @@ from wavetank.jit.leaves import (
 from wavetank.jit.records import Status
 from wavetank.jit.routines import Signature, Surroundings, address_of
 from wavetank.jit.routines.library import for_cold_code
-from wavetank.jit.states import States, element_type
+from wavetank.jit.states import States, element_type, field_offset
 from wavetank.lanes import (
     BOOL,
     POINTER,
@@ -141,6 +141,11 @@ def _general(compute: handlers.Compute) -> handlers.Compute:
     return handlers.Compute(op, general(compute.type), arguments, compute.field_bits, compute.table)
 
 
+def next_entry(kernel: Kernel, key: Key, size: int) -> int:
+    """The address that a run has after the entry for `size` bytes of machine code."""
+    return kernel.start if key.address == START else key.address + size
+
+
 class Encoder:
     """For one block. If that goes straight on, its words just end, and the run's next entry follows."""
 
@@ -163,8 +168,7 @@ class Encoder:
         self.goes_on = False  # whether a wave can run past its last word
         self.targets: list[Key] = []  # where else it can send a wave, if that is known
 
-    def encode(self, following: int) -> bytes:
-        """`following` is the address that the run's next entry will have."""
+    def encode(self) -> bytes:
         block = self._block
         for step in block.steps:
             self._begin_step()
@@ -172,7 +176,7 @@ class Encoder:
                 self._clear_states()
             self._step(step)
         self._begin_step()
-        self._finish(following)
+        self._finish()
         if self._frame_used > handlers.FRAME:
             raise TooLargeError
         words = array("Q")
@@ -306,10 +310,8 @@ class Encoder:
     def _state_place(self, path: str | Field) -> tuple[int, Type]:
         if isinstance(path, Field):
             state = path.state
-            type = element_type(path)
-            field = getattr(state.layout, path.name).offset + path.element * type.bits // 8
             base = Base.WAVE if state.scope is Scope.WAVE else Base.DISPATCH
-            return place(base, self._states.offset(state) + field), type
+            return place(base, self._states.offset(state) + field_offset(path)), element_type(path)
         link, _, name = path.rpartition(".")
         layout = records.LINKS[link] if link else records.Wave
         return place(_RECORDS[link], getattr(layout, name).offset), records.lane_type(records.Wave, path)
@@ -345,10 +347,9 @@ class Encoder:
         return address - self._block.key.address & U32.ones
 
     def _clear_states(self) -> None:
-        for state in self._states.declared:
-            if state.scope is Scope.WAVE and state.cleared:
-                start = place(Base.WAVE, self._states.offset(state))
-                self._words += self._handlers[handlers.Clear,], start, ctypes.sizeof(state.layout)
+        for state in self._states.cleared_for_each_wave:
+            start = place(Base.WAVE, self._states.offset(state))
+            self._words += self._handlers[handlers.Clear,], start, ctypes.sizeof(state.layout)
 
     def _step(self, step: Step) -> None:
         words_of = self._handlers
@@ -413,7 +414,7 @@ class Encoder:
 
     # Leaving
 
-    def _finish(self, following: int) -> None:
+    def _finish(self) -> None:
         block = self._block
         exit = block.exit
         # Every value first: the stores replace what they are computed from.
@@ -426,18 +427,18 @@ class Encoder:
             self._store(constant(1, U8), place(Base.CLUSTER, records.Cluster.marks.offset + mark))
         self._words += self._handlers[handlers.Count,], len(block.keys)
 
-        last = block.keys[-1].address if block.keys else START
+        following = next_entry(self._kernel, block.key, block.end - block.key.address)
         if exit.condition is not None and exit.taken:
-            self._go(exit.taken, Status.READY, exit.condition, may_yield=exit.taken.address <= last)
+            self._go(exit.taken, Status.READY, exit.condition, may_yield=block.goes_back_to(exit.taken))
         if exit.address is not None and exit.mode is not None:
-            operands = self._slot(exit.address), self._slot(exit.mode), self._relative(last)
+            operands = self._slot(exit.address), self._slot(exit.mode), self._relative(block.last_address)
             self._words += self._handlers[handlers.Jump,], *operands
         elif exit.onward is None:
             self._words += self._handlers[handlers.Go,], 0, block.key.mode, Status.ENDED, False
         elif exit.waits:
             self._go(exit.onward, Status.WAITING, may_yield=False)
         elif exit.yields or exit.onward != (following, block.key.mode):
-            self._go(exit.onward, Status.READY, may_yield=exit.yields or exit.onward.address <= last)
+            self._go(exit.onward, Status.READY, may_yield=block.may_yield_onward(exit.onward))
         else:
             self.goes_on = True
 

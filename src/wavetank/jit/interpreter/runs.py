@@ -15,7 +15,7 @@ import numpy as np
 
 from wavetank.isa.decoder import MAX_SIZE
 from wavetank.jit.block import START, Key
-from wavetank.jit.interpreter.encoder import Encoder, TooLargeError, handlers_for
+from wavetank.jit.interpreter.encoder import Encoder, TooLargeError, handlers_for, next_entry
 from wavetank.jit.interpreter.handlers import RunEntry
 from wavetank.jit.interpreter.templates import Template, Templates, template_of
 from wavetank.jit.probe import Probe
@@ -95,7 +95,7 @@ class Runs:
         return added
 
     def _following(self, key: Key, template: Template) -> int:
-        return self._translator.kernel.start if key.address == START else key.address + template.size
+        return next_entry(self._translator.kernel, key, template.size)
 
     def _block(self, key: Key) -> Template:
         if key not in self._blocks:
@@ -108,9 +108,8 @@ class Runs:
     def _trace(self, key: Key, longest: int) -> tuple[Template, int]:
         translator = self._translator
         block = translator.block(key, self._probes, longest)
-        following = translator.kernel.start if key.address == START else block.end
         encoder = Encoder(self._handlers, translator.kernel, block, self._states, self._surroundings)
-        return template_of(encoder, block, following), len(block.keys)
+        return template_of(encoder, block), len(block.keys)
 
     def _add_instructions(self, source: Templates, key: Key, compiled: EntryTable) -> None:
         first, mode = key

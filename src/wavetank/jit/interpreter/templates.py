@@ -35,9 +35,8 @@ _WRAPPED = 1 << 31  # bytes; a branch seems to go this far only if its target is
 _MOST_IN_MEMORY = 1 << 18
 _FEWEST_TO_SAVE = 4  # new ones. Fewer are traced sooner than a file is written
 
-Fact = tuple[
-    str | tuple[str], object
-]  # a kernel's attribute, or in a tuple its descriptor's field, and the value
+# A kernel's attribute, or in a tuple its descriptor's field, and the value.
+Fact = tuple[str | tuple[str], object]
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,8 +56,8 @@ class Template(NamedTuple):
     conditions: Conditions | None = None
 
 
-def template_of(encoder: Encoder, block: Block, following: int) -> Template:
-    words = encoder.encode(following)
+def template_of(encoder: Encoder, block: Block) -> Template:
+    words = encoder.encode()
     start = block.key
     targets = tuple([key.address - start.address for key in encoder.targets if key.mode == start.mode])
     return Template(words, block.end - start.address, encoder.goes_on, targets)
@@ -147,9 +146,7 @@ class Templates:
 
     def _choose(self, templates: tuple[Template, ...]) -> Template | None:
         for template in templates:
-            if template.vgprs <= self._vgprs and (
-                template.conditions is None or self._holds(template.conditions)
-            ):
+            if template.vgprs <= self._vgprs and self._holds(template.conditions):
                 return template
         return None
 
@@ -158,7 +155,7 @@ class Templates:
         parts = stencils.outline(instruction)
         if parts and parts.vgprs <= self._vgprs:
             for stencil, model in self._stencils.get((mode, parts.shape), ()):
-                if model.conditions is None or self._holds(model.conditions):
+                if self._holds(model.conditions):
                     words = stencil.filled(parts.operands)
                     self._shelf.made += 1
                     return Template(
@@ -166,7 +163,9 @@ class Templates:
                     )
         return None
 
-    def _holds(self, conditions: Conditions) -> bool:
+    def _holds(self, conditions: Conditions | None) -> bool:
+        if conditions is None:
+            return True
         if conditions not in self._verdicts:
             kernel = self._kernel
             same_facts = all(
@@ -203,13 +202,11 @@ class Templates:
         kernel = _NotingKernel(self._kernel)
         traced = self._translator.alone(key, cast(Kernel, kernel), instruction)
         block = traced.block
-        following = block.end
         if key.address == START:
-            following = self._kernel.start
             del kernel.facts["start"]  # the run's next entry says where that is
         encoder = Encoder(self._handlers, self._kernel, block, States(), Surroundings())
         conditions = _conditions(tuple(kernel.facts.items()), traced.reports)
-        template = template_of(encoder, block, following)._replace(vgprs=block.vgprs, conditions=conditions)
+        template = template_of(encoder, block)._replace(vgprs=block.vgprs, conditions=conditions)
         # What follows a scale prefix can make it part of a longer instruction.
         is_prefix = instruction is not None and "scale_prefix" in instruction.opcode.traits
         # A backward branch to below address 0 looks like a forward one, where a turn cannot end.
